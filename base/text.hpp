@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace larder {
+
+// `bytes` in double quotes, with all but printable ASCII escaped: safe for a log or a terminal.
+std::string quote(std::string_view bytes);
+
+// ASCII only, whatever the locale.
+std::string to_lower(std::string_view text);
+
+// Accepts only the one way of writing each integer, as Redis does: no plus, space or leading zero.
+std::optional<int64_t> parse_integer(std::string_view text);
+
+// As INFO prints sizes: "512B", "1.50M".
+std::string human_size(uint64_t bytes);
+
+}  // namespace larder

@@ -1,0 +1,189 @@
+/* Larder's C API: the stable ABI under every other language.
+ *
+ * Keys and values are binary. Times are milliseconds, and deadlines are Unix time. A call that
+ * fails leaves its cause and remedy in larder_last_error(). An output pointer may be NULL if the
+ * answer is not wanted. A handle may be shared by threads and survives fork(). No call is safe in
+ * a signal handler. */
+#ifndef LARDER_LARDER_H
+#define LARDER_LARDER_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define LARDER_API __attribute__((visibility("default")))
+
+#define LARDER_MAX_KEY_SIZE 65536
+#define LARDER_MAX_VALUE_SIZE 67108864
+#define LARDER_DATABASES 16
+/* No deadline. A TTL of zero or less is an error, never "for ever". */
+#define LARDER_NO_TTL INT64_MAX
+
+typedef struct larder_client larder_client;
+typedef struct larder_options larder_options;
+
+typedef enum {
+  LARDER_OK = 0,
+  LARDER_MISS = 1,
+  LARDER_BUFFER_TOO_SMALL = 2, /* len is set to the size needed, and nothing has changed */
+  LARDER_OUT_OF_MEMORY = 3,
+  LARDER_UNAVAILABLE = 4, /* not applied, and never will be */
+  LARDER_OUTCOME_UNKNOWN =
+      5, /* queued, then a timeout or a crash: may have applied, or still may */
+  LARDER_CONDITION_FAILED = 6,
+  LARDER_INVALID_ARGUMENT = 7,
+  LARDER_NOT_INTEGER = 8, /* the value is not an integer, or the sum is past 64 bits */
+  LARDER_TOO_LARGE = 9,
+  LARDER_PERMISSION_DENIED = 10,
+  LARDER_INCOMPATIBLE = 11
+} larder_status;
+
+/* Each write says which of these it takes; any other is LARDER_INVALID_ARGUMENT. */
+enum {
+  LARDER_POST = 1 << 0,     /* return once queued, as larder_post_set() does; outputs are not set */
+  LARDER_DEADLINE = 1 << 1, /* ttl_ms is a Unix time; one in the past deletes the key */
+  LARDER_KEEP_TTL = 1 << 2, /* an existing key keeps its deadline; ttl_ms is for a new one */
+  LARDER_IF_ABSENT = 1 << 3,
+  LARDER_IF_PRESENT = 1 << 4,
+  LARDER_IF_EQUAL = 1 << 5 /* only if the key holds `expected` */
+};
+
+typedef struct {
+  const void* key; /* in */
+  size_t key_len;
+  void* buf;
+  size_t cap;
+  size_t len; /* out */
+  int64_t deadline_ms;
+  larder_status status;
+} larder_read;
+
+typedef struct {
+  const void* key;
+  size_t key_len;
+  const void* value;
+  size_t len;
+  int64_t ttl_ms;
+} larder_write;
+
+/* Receives bytes that are valid until it returns. It may call Larder. */
+typedef void (*larder_bytes_fn)(void* context, const void* bytes, size_t len);
+
+/* ---- Handles ---- */
+
+/* Database 0, a timeout of one second, the program's name, and no lazy connect. larder_open()
+ * checks the values and copies them. */
+LARDER_API larder_options* larder_options_new(void);
+LARDER_API void larder_options_free(larder_options* options);
+LARDER_API void larder_options_set_database(larder_options* options, int database);
+/* The longest that any one call waits: 1 ms to one day. */
+LARDER_API void larder_options_set_timeout(larder_options* options, int64_t timeout_ms);
+/* Shown in the daemon's log and statistics; cut to 63 bytes. */
+LARDER_API void larder_options_set_name(larder_options* options, const char* name);
+/* Lets larder_open() succeed before the daemon is up. */
+LARDER_API void larder_options_set_lazy_connect(larder_options* options, int lazy);
+
+/* NULL options are the defaults. A NULL socket is $LARDER_SOCKET, else this user's own daemon if
+ * its socket exists, else /run/larder/larder.sock. */
+LARDER_API larder_status larder_open(const char* socket, const larder_options* options,
+                                     larder_client** out);
+/* No other thread may be in a call on this handle. What was posted is still applied. */
+LARDER_API void larder_close(larder_client* client);
+LARDER_API larder_status larder_ping(larder_client* client);
+
+LARDER_API const char* larder_version(void);
+LARDER_API const char* larder_strerror(larder_status status);
+/* This thread's last failure. MISS, BUFFER_TOO_SMALL and CONDITION_FAILED are answers, and leave it
+ * as it was. */
+LARDER_API const char* larder_last_error(void);
+
+/* ---- Local reads: no lock, system call or allocation. Unless the status is OK, buf is junk. ----
+ */
+
+LARDER_API larder_status larder_get(larder_client* client, const void* key, size_t key_len,
+                                    void* buf, size_t cap, size_t* len);
+/* OK even if some keys miss or some buffers are too small: see each read's status. */
+LARDER_API larder_status larder_get_many(larder_client* client, larder_read* reads, size_t count);
+/* OK or MISS. Neither of these two counts as an access for eviction. */
+LARDER_API larder_status larder_exists(larder_client* client, const void* key, size_t key_len);
+/* The time left, or LARDER_NO_TTL. */
+LARDER_API larder_status larder_ttl(larder_client* client, const void* key, size_t key_len,
+                                    int64_t* ttl_ms);
+
+/* ---- Writes: unless posted, they return once the daemon has applied them. ---- */
+
+LARDER_API larder_status larder_set(larder_client* client, const void* key, size_t key_len,
+                                    const void* value, size_t len, int64_t ttl_ms);
+/* Takes every flag, and at most one of the three conditions. */
+LARDER_API larder_status larder_set_with(larder_client* client, const larder_write* write,
+                                         unsigned flags, const void* expected, size_t expected_len);
+/* All or none; at most 1,048,576 keys and 128 MiB. Takes POST and DEADLINE. */
+LARDER_API larder_status larder_set_many(larder_client* client, const larder_write* writes,
+                                         size_t count, unsigned flags);
+
+/* Deleting an absent key is MISS. */
+LARDER_API larder_status larder_del(larder_client* client, const void* key, size_t key_len);
+/* Takes POST and IF_EQUAL. */
+LARDER_API larder_status larder_del_with(larder_client* client, const void* key, size_t key_len,
+                                         unsigned flags, const void* expected, size_t expected_len);
+LARDER_API larder_status larder_getdel(larder_client* client, const void* key, size_t key_len,
+                                       void* buf, size_t cap, size_t* len);
+/* Reads a value and gives it a new TTL; LARDER_NO_TTL removes the old one. Takes DEADLINE. */
+LARDER_API larder_status larder_getex(larder_client* client, const void* key, size_t key_len,
+                                      int64_t ttl_ms, unsigned flags, void* buf, size_t cap,
+                                      size_t* len);
+
+/* Counters are decimal text, as in Redis. An absent key counts as 0. */
+LARDER_API larder_status larder_incr(larder_client* client, const void* key, size_t key_len,
+                                     int64_t by, int64_t ttl_ms_if_new, int64_t* result);
+/* Also gives the counter's deadline. Takes POST, DEADLINE and IF_PRESENT (absent is then MISS). */
+LARDER_API larder_status larder_incr_with(larder_client* client, const void* key, size_t key_len,
+                                          int64_t by, int64_t ttl_ms_if_new, unsigned flags,
+                                          int64_t* result, int64_t* deadline_ms);
+
+/* OK or MISS. Takes POST and DEADLINE. */
+LARDER_API larder_status larder_expire(larder_client* client, const void* key, size_t key_len,
+                                       int64_t ttl_ms, unsigned flags);
+/* OK, MISS, or CONDITION_FAILED if the key had no TTL. Takes POST. */
+LARDER_API larder_status larder_persist(larder_client* client, const void* key, size_t key_len,
+                                        unsigned flags);
+/* Empties the handle's database, or all of them. Both take POST. */
+LARDER_API larder_status larder_clear(larder_client* client, unsigned flags);
+LARDER_API larder_status larder_clear_all(larder_client* client, unsigned flags);
+
+/* A post returns once queued, waiting up to the timeout for room, and is applied even if the client
+ * then exits. One thread's writes apply in order; a read may overtake a post. */
+LARDER_API larder_status larder_post_set(larder_client* client, const void* key, size_t key_len,
+                                         const void* value, size_t len, int64_t ttl_ms);
+/* Waits for all that any thread posted through the handle, and reports the first failure since the
+ * last sync. A MISS is no failure; a post lost with the daemon is. */
+LARDER_API larder_status larder_sync(larder_client* client);
+
+/* ---- Questions for the daemon ---- */
+
+/* One step of a walk over the keys that match a Redis glob (NULL: all; at most 1024 bytes). Start
+ * with *cursor = 0, and stop when it is 0 again. A key that is there throughout comes at least
+ * once. `count` says about how many keys to look at, up to 10,000. */
+LARDER_API larder_status larder_scan(larder_client* client, uint64_t* cursor, const void* pattern,
+                                     size_t pattern_len, size_t count, larder_bytes_fn on_key,
+                                     void* context);
+/* The keys in the handle's database, with those that have expired but are not yet reclaimed. */
+LARDER_API larder_status larder_size(larder_client* client, uint64_t* keys);
+/* Redis's "name:value" lines, as one text. A NULL section is all of them. */
+LARDER_API larder_status larder_info(larder_client* client, const char* section,
+                                     larder_bytes_fn on_text, void* context);
+/* Calls on_text twice for each setting that matches the glob: its name, then its value. */
+LARDER_API larder_status larder_config_get(larder_client* client, const char* pattern,
+                                           larder_bytes_fn on_text, void* context);
+/* Lasts until the daemon restarts, or until that setting changes in its file. */
+LARDER_API larder_status larder_config_set(larder_client* client, const char* name,
+                                           const char* value);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* LARDER_LARDER_H */

@@ -1,0 +1,54 @@
+// Every setting's value, typed. The table in setting_table.cpp gives names, ranges and help.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace larder::config {
+
+enum class Policy {
+  kNoEviction,
+  kVolatileTtl,
+  kVolatileRandom,
+  kVolatileLru,
+  kVolatileLfu,
+  kAllKeysRandom,
+  kAllKeysLru,
+  kAllKeysLfu,
+};
+
+enum class LogLevel { kDebug, kVerbose, kNotice, kWarning, kNothing };
+
+// As Redis spells it: "allkeys-lru".
+std::string_view name_of(Policy policy);
+
+inline constexpr uint64_t kMinMaxmemory = uint64_t{1} << 20;
+inline constexpr uint64_t kMaxMaxmemory = uint64_t{60} << 30;
+inline constexpr uint64_t kDefaultMaxmemory = uint64_t{256} << 20;
+
+struct Settings {
+  // Fixed at start. Loading fills in the paths that were left out, and makes all of them absolute.
+  std::string socket;
+  uint32_t socket_mode = 0600;
+  std::string socket_group;  // empty: the daemon's own
+  std::string segment;
+  std::string dir;
+
+  // The rest can change while the daemon runs.
+  bool keep_segment = true;
+  std::optional<uint64_t> maxmemory;  // unset: the default or what fits; 0: as much as fits
+  Policy maxmemory_policy = Policy::kNoEviction;
+  int maxmemory_samples = 5;
+  int lfu_log_factor = 10;
+  int lfu_decay_time = 1;
+  int active_expire_effort = 1;
+  int hz = 10;
+  int maxclients = 10000;
+  LogLevel loglevel = LogLevel::kNotice;
+
+  bool operator==(const Settings&) const = default;
+};
+
+}  // namespace larder::config

@@ -1,0 +1,19 @@
+find_package(GTest REQUIRED)
+
+# larder_test(NAME SOURCES ... LINK ...) declares the GoogleTest program NAME_test.
+function(larder_test name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;LINK" ${ARGN})
+  add_executable(${name}_test ${ARG_SOURCES})
+  target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${name}_test PRIVATE ${ARG_LINK} GTest::gtest_main)
+  # Optimising GoogleTest's macros costs more time than it saves.
+  target_compile_options(${name}_test PRIVATE -O0)
+  add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+endfunction()
+
+add_subdirectory(support)
+add_subdirectory(config)
+add_subdirectory(unit)
+add_subdirectory(integration)
+add_subdirectory(system)
