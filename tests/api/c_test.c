@@ -1,0 +1,54 @@
+/* The header is plain C99, and the static library links into a C program. Its argument is the
+ * socket of an empty daemon. */
+#include <larder/larder.h>
+#include <stdio.h>
+#include <string.h>
+
+static int failures = 0;
+
+static void check(int holds, const char* claim) {
+  if (holds) return;
+  fprintf(stderr, "false: %s\nlast error: %s\n", claim, larder_last_error());
+  ++failures;
+}
+#define CHECK(claim) check(claim, #claim)
+
+static void count_key(void* count, const void* key, size_t len) {
+  CHECK(len == 6 && memcmp(key, "visits", len) == 0);
+  ++*(int*)count;
+}
+
+int main(int argc, char** argv) {
+  larder_client* client = NULL;
+  if (argc != 2 || larder_open(argv[1], NULL, &client) != LARDER_OK) {
+    fprintf(stderr, "usage: api_c_test SOCKET\n%s\n", larder_last_error());
+    return 1;
+  }
+
+  char buffer[8];
+  size_t len = 0;
+  CHECK(larder_get(client, "k", 1, buffer, sizeof buffer, &len) == LARDER_MISS);
+  CHECK(larder_set(client, "k", 1, "a\0b", 3, LARDER_NO_TTL) == LARDER_OK);
+  CHECK(larder_get(client, "k", 1, buffer, 2, &len) == LARDER_BUFFER_TOO_SMALL && len == 3);
+  CHECK(larder_get(client, "k", 1, buffer, sizeof buffer, &len) == LARDER_OK);
+  CHECK(len == 3 && memcmp(buffer, "a\0b", 3) == 0);
+  CHECK(larder_set(client, "k", 1, "v", 1, 0) == LARDER_INVALID_ARGUMENT);
+  CHECK(strlen(larder_last_error()) > 0);
+
+  int64_t sum = 0;
+  CHECK(larder_post_set(client, "visits", 6, "40", 2, 3600000) == LARDER_OK);
+  CHECK(larder_incr(client, "visits", 6, 2, LARDER_NO_TTL, &sum) == LARDER_OK && sum == 42);
+  CHECK(larder_sync(client) == LARDER_OK);
+
+  int keys = 0;
+  uint64_t cursor = 0;
+  do {
+    CHECK(larder_scan(client, &cursor, "v*", 2, 100, count_key, &keys) == LARDER_OK);
+  } while (cursor != 0 && failures == 0);
+  CHECK(keys == 1);
+
+  CHECK(larder_del(client, "k", 1) == LARDER_OK);
+  CHECK(larder_del(client, "k", 1) == LARDER_MISS);
+  larder_close(client);
+  return failures != 0;
+}
