@@ -1,0 +1,31 @@
+#pragma once
+
+#include <larder/larder.h>
+
+namespace larder::cli {
+
+// Scripts depend on these numbers, and docs/cli.md lists them.
+enum ExitCode {
+  kDone = 0,
+  kDeclined = 1,  // a miss, or a condition that did not hold
+  kUsage = 2,
+  kUnavailable = 3,
+  kRefused = 4,
+  kOutcomeUnknown = 5,
+  kInputOutput = 6,
+};
+
+constexpr ExitCode exit_code_of(larder_status status) {
+  switch (status) {
+    case LARDER_OK: return kDone;
+    case LARDER_MISS:
+    case LARDER_CONDITION_FAILED: return kDeclined;
+    case LARDER_UNAVAILABLE:
+    case LARDER_PERMISSION_DENIED:
+    case LARDER_INCOMPATIBLE: return kUnavailable;
+    case LARDER_OUTCOME_UNKNOWN: return kOutcomeUnknown;
+    default: return kRefused;
+  }
+}
+
+}  // namespace larder::cli

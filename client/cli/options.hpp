@@ -1,0 +1,27 @@
+#pragma once
+
+#include <larder/larder.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/result.hpp"
+
+namespace larder::cli {
+
+struct Options {
+  ClientOptions client;
+  bool read_input = false;
+  bool raw = false;
+  bool null = false;
+  bool post = false;
+  bool help = false;
+  bool version = false;
+  std::vector<std::string_view> words;  // the command and its arguments
+};
+
+// Options end at the command, so an argument may start with a dash.
+Result<Options> parse_options(int argc, char** argv);
+std::string help_text();
+
+}  // namespace larder::cli

@@ -1,0 +1,99 @@
+#include <charconv>
+#include <unordered_set>
+
+#include "client/cli/command.hpp"
+
+namespace larder::cli {
+namespace {
+
+Action get(Arguments& args) {
+  return [key = args.word("key")](const Context& c) { return c.print_value(c.client.get(key)); };
+}
+
+Action mget(Arguments& args) {
+  return [keys = args.keys()](const Context& c) -> Status {
+    const auto values = c.client.get_many(keys);
+    if (!values) return values;
+    bool missed = false;
+    for (const auto& value : *values) {
+      c.out.item(value);
+      missed = missed || !value;
+    }
+    return missed ? LARDER_MISS : LARDER_OK;
+  };
+}
+
+Action exists(Arguments& args) {
+  return [keys = args.keys()](const Context& c) {
+    return c.print_count(keys, [&](std::string_view key) { return c.client.exists(key); });
+  };
+}
+
+// Unsigned, so Arguments::integer() would refuse half of them.
+uint64_t parse_cursor(Arguments& args) {
+  const std::string_view digits = args.word("cursor");
+  const char* end = digits.data() + digits.size();
+  uint64_t cursor = 0;
+  const auto [stop, error] = std::from_chars(digits.data(), end, cursor);
+  if (error != std::errc() || stop != end) {
+    args.fail("the cursor must be 0, or the number that the last scan printed first");
+  }
+  return cursor;
+}
+
+Action scan(Arguments& args) {
+  const uint64_t cursor = parse_cursor(args);
+  std::string_view pattern = "*";
+  int64_t count = 10;
+  while (args.more()) {
+    if (args.accept("match")) {
+      pattern = args.word("pattern");
+    } else if (args.accept("count")) {
+      count = args.integer("count");
+      if (count < 1) args.fail("the count must be above zero");
+    } else {
+      args.expect_end();
+    }
+  }
+  return [=](const Context& c) -> Status {
+    std::vector<std::string> found;
+    const auto next = c.client.scan_step(cursor, pattern, static_cast<size_t>(count),
+                                         [&](std::string_view key) { found.emplace_back(key); });
+    if (!next) return next;
+    c.out.line(std::to_string(*next));
+    for (const std::string& key : found) c.out.item(key);
+    return {};
+  };
+}
+
+Action keys(Arguments& args) {
+  return [pattern = args.word("pattern")](const Context& c) {
+    std::unordered_set<std::string> seen;  // a scan may repeat a key
+    return c.client.scan(pattern, [&](std::string_view key) {
+      if (seen.emplace(key).second) c.out.item(key);
+    });
+  };
+}
+
+Action dbsize(Arguments&) {
+  return [](const Context& c) -> Status {
+    const auto size = c.client.size();
+    if (size) c.out.line(std::to_string(*size));
+    return size;
+  };
+}
+
+}  // namespace
+
+std::vector<Command> read_commands() {
+  return {
+      {"get", "KEY", "Print a value", get},
+      {"mget", "KEY...", "Print values, one a line", mget},
+      {"exists", "KEY...", "Count the keys that exist", exists},
+      {"keys", "PATTERN", "List the keys that match a glob", keys},
+      {"scan", "CURSOR [MATCH PATTERN] [COUNT N]", "Print the next cursor, then some keys", scan},
+      {"dbsize", "", "Count the keys of the database", dbsize},
+  };
+}
+
+}  // namespace larder::cli
