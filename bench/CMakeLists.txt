@@ -1,0 +1,13 @@
+find_package(absl REQUIRED)
+pkg_check_modules(hiredis REQUIRED IMPORTED_TARGET hiredis)
+pkg_check_modules(lmdb REQUIRED IMPORTED_TARGET lmdb)
+
+add_executable(larder-bench
+               bench.cpp larder_store.cpp lmdb_store.cpp main.cpp map_store.cpp redis_store.cpp
+               rows.cpp workload.cpp)
+target_link_libraries(larder-bench PRIVATE larder_base larder_test_support absl::flat_hash_map
+                                           PkgConfig::hiredis PkgConfig::lmdb)
+
+# Only that every row runs and every read hits. No figure is judged.
+add_test(NAME bench_smoke COMMAND larder-bench --keys 2000 --reads 5000 --rounds 2 --idle-ms 100)
+set_tests_properties(bench_smoke PROPERTIES TIMEOUT 120)

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <ctime>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "bench/workload.hpp"
+#include "tests/support/daemon.hpp"
+
+namespace larder::bench {
+
+// One contender, loaded with the workload's keys. Each operation loops inside the store, so that no
+// virtual call is timed. Failures throw.
+class Store {
+ public:
+  virtual ~Store() = default;
+
+  virtual std::string name() const = 0;
+  // Each request is a round trip, so it is given fewer of them.
+  virtual bool remote() const { return false; }
+  // Looks up each key, checks its deadline and copies its value out. Counts the right values.
+  virtual size_t get_each(std::span<const Key> keys) = 0;
+};
+
+std::unique_ptr<Store> load_larder(const test::Daemon& daemon, std::span<const Key> keys);
+std::unique_ptr<Store> load_map(std::span<const Key> keys);
+std::unique_ptr<Store> load_lmdb(std::span<const Key> keys);
+// `program` is redis-server or valkey-server.
+std::unique_ptr<Store> load_redis(const std::string& program, std::span<const Key> keys);
+
+// The clock of the stores that have no expiry of their own: the cheapest there is.
+inline int64_t coarse_now_ms() {
+  timespec now{};
+  clock_gettime(CLOCK_REALTIME_COARSE, &now);
+  return now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
+}
+
+// Copies out as a caller's get would, and keeps the compiler from dropping the unchecked part.
+inline bool copy_and_check(const Key& key, const void* bytes, size_t len) {
+  Value value;
+  if (len > value.size()) return false;
+  std::memcpy(value.data(), bytes, len);
+  asm volatile("" : : "r"(value.data()) : "memory");
+  return is_value_of(key, value, len);
+}
+
+}  // namespace larder::bench
