@@ -9,6 +9,7 @@
 
 #include "base/result.hpp"
 #include "config/settings.hpp"
+#include "config/toml_file.hpp"
 
 namespace larder::config {
 
@@ -31,7 +32,12 @@ class Config {
   const Settings& settings() const { return settings_; }
 
  private:
+  bool has_flag(std::string_view name) const;
+
   Settings settings_;
+  std::optional<std::string> file_;
+  FileValues file_values_;  // as last read, to tell which keys a reload changes
+  Assignments flags_;
 };
 
 // Every setting as CONFIG GET shows it: sizes in plain bytes, booleans as yes and no.

@@ -1,0 +1,92 @@
+#include "config/config.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "config/paths.hpp"
+#include "config/setting_table.hpp"
+#include "config/values.hpp"
+
+namespace larder::config {
+namespace {
+
+std::optional<std::string> value_in(const FileValues& values, std::string_view name) {
+  const auto found = values.find(name);
+  if (found == values.end()) return std::nullopt;
+  return found->second;
+}
+
+}  // namespace
+
+Result<Config> Config::load(const std::optional<std::string>& file, const Assignments& flags) {
+  Config config;
+  config.file_ = file;
+  config.flags_ = flags;
+  if (file) {
+    auto values = apply_toml_file(*file, config.settings_);
+    if (!values) return values.error();
+    config.file_values_ = std::move(*values);
+  }
+  for (const auto& [name, value] : flags) {
+    const auto setting = find_setting(name);
+    if (!setting) return setting.error();
+    if (const auto done = (*setting)->assign({value}, config.settings_); !done) {
+      return Error{"--" + done.error().message};
+    }
+  }
+  if (const auto done = fill_default_paths(config.settings_); !done) return done.error();
+  return config;
+}
+
+Result<Config> Config::with(std::string_view name, std::string_view value) const {
+  const auto setting = find_setting(name);
+  if (!setting) return setting.error();
+  if ((*setting)->change == Change::kFixedAtStart) {
+    return Error{fmt::format("{} is fixed at start; change the file or the flag, and restart",
+                             (*setting)->name)};
+  }
+  Config next = *this;
+  const auto done = (*setting)->assign({std::string(value)}, next.settings_);
+  if (!done) return done.error();
+  return next;
+}
+
+Result<Config> Config::reloaded(std::vector<std::string>& warnings) const {
+  if (!file_) {
+    warnings.emplace_back("there is no file to reload; start larderd with --config FILE");
+    return *this;
+  }
+  auto fresh = load(file_, flags_);
+  if (!fresh) return fresh;
+
+  Config next = *this;
+  next.file_values_ = fresh->file_values_;
+  for (const Setting& setting : all_settings()) {
+    const std::string_view name = setting.name;
+    if (value_in(file_values_, name) == value_in(next.file_values_, name)) continue;
+    if (has_flag(name)) {
+      warnings.push_back(fmt::format("{0} changed in the file, but the flag --{0} wins", name));
+    } else if (setting.change == Change::kLive) {
+      setting.field.copy(fresh->settings_, next.settings_);
+    } else if (setting.field.print(fresh->settings_) != setting.field.print(settings_)) {
+      warnings.push_back(fmt::format("{} changed in the file; restart to apply it", name));
+    }
+  }
+  return next;
+}
+
+bool Config::has_flag(std::string_view name) const {
+  return std::any_of(flags_.begin(), flags_.end(),
+                     [&](const auto& flag) { return canonical(flag.first) == name; });
+}
+
+Assignments describe(const Settings& settings) {
+  Assignments all;
+  for (const Setting& setting : all_settings()) {
+    all.emplace_back(setting.name, setting.shown(setting.field.print(settings)));
+  }
+  return all;
+}
+
+}  // namespace larder::config

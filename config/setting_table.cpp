@@ -1,0 +1,176 @@
+#include "config/setting_table.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <vector>
+
+#include "base/text.hpp"
+#include "config/paths.hpp"
+#include "config/values.hpp"
+
+namespace larder::config {
+namespace {
+
+// In the order of their enums.
+constexpr std::array<std::string_view, 8> kPolicies = {
+    "noeviction",   "volatile-ttl",   "volatile-random", "volatile-lru",
+    "volatile-lfu", "allkeys-random", "allkeys-lru",     "allkeys-lfu"};
+constexpr std::array<std::string_view, 5> kLogLevels = {"debug", "verbose", "notice", "warning",
+                                                        "nothing"};
+
+constexpr size_t kMaxEchoedLength = 200;
+
+std::string echo(std::string_view text) {
+  return quote(text.substr(0, kMaxEchoedLength)) + (text.size() > kMaxEchoedLength ? "..." : "");
+}
+
+// `parse` turns an Input into a Result; `print` turns the member into text that `parse` accepts.
+template <class T, class Parse, class Print>
+Field field(std::string_view kind, T Settings::*member, Parse parse, Print print) {
+  return {kind,
+          [=](const Input& input, Settings& settings) -> Result<> {
+            const auto value = parse(input);
+            if (!value) return value.error();
+            settings.*member = static_cast<T>(*value);
+            return {};
+          },
+          [=](const Settings& settings) { return std::string(print(settings.*member)); },
+          [=](const Settings& from, Settings& to) { to.*member = from.*member; }};
+}
+
+std::string decimal(int64_t number) { return std::to_string(number); }
+
+Field whole(int Settings::*member, int least, int most) {
+  return field(
+      "NUMBER", member, [=](const Input& in) { return parse_whole(in.text, least, most); },
+      decimal);
+}
+
+Field clamped(int Settings::*member, int64_t least, int64_t most) {
+  const auto parse = [=](const Input& in) {
+    auto value = parse_whole(in.text, 0, INT_MAX);
+    if (value) *value = std::clamp(*value, least, most);
+    return value;
+  };
+  return field("NUMBER", member, parse, decimal);
+}
+
+Field boolean(bool Settings::*member) {
+  return field(
+      "yes|no", member, [](const Input& in) { return parse_boolean(in.text); },
+      [](bool value) { return value ? "yes" : "no"; });
+}
+
+template <class Enum>
+Field choice(Enum Settings::*member, std::span<const std::string_view> names) {
+  return field(
+      "NAME", member, [=](const Input& in) { return parse_choice(in.text, names); },
+      [=](Enum value) { return names[static_cast<size_t>(value)]; });
+}
+
+Field text(std::string Settings::*member) {
+  return field(
+      "TEXT", member, [](const Input& in) { return Result<std::string>(in.text); },
+      std::identity());
+}
+
+Field path(std::string Settings::*member, size_t max_length = PATH_MAX - 1) {
+  return field(
+      "PATH", member, [=](const Input& in) { return parse_path(in.text, in.folder, max_length); },
+      std::identity());
+}
+
+Field mode(uint32_t Settings::*member) {
+  return field(
+      "MODE", member, [](const Input& in) { return parse_mode(in.text); },
+      [](uint32_t value) { return fmt::format("{:o}", value); });
+}
+
+Field memory_limit(std::optional<uint64_t> Settings::*member) {
+  const auto parse = [](const Input& in) -> Result<uint64_t> {
+    auto bytes = parse_size(in.text);
+    if (!bytes || *bytes == 0 || (*bytes >= kMinMaxmemory && *bytes <= kMaxMaxmemory)) return bytes;
+    return Error{fmt::format("is too {}; give {}mb to {}gb with its unit, or 0 for all that fits",
+                             *bytes < kMinMaxmemory ? "small" : "large", kMinMaxmemory >> 20,
+                             kMaxMaxmemory >> 30)};
+  };
+  return field("SIZE", member, parse, [](std::optional<uint64_t> bytes) {
+    return std::to_string(bytes.value_or(kDefaultMaxmemory));
+  });
+}
+
+// For a setting that Redis's users and tools expect, and that has only one value here.
+Field constant(int value) {
+  return {"NUMBER",
+          [=](const Input& in, Settings&) -> Result<> {
+            if (parse_whole(in.text, value, value)) return {};
+            return Error{fmt::format("is not supported; the value is always {}", value)};
+          },
+          [=](const Settings&) { return decimal(value); }, [](const Settings&, Settings&) {}};
+}
+
+}  // namespace
+
+std::span<const Setting> all_settings() {
+  using enum Change;
+  static const std::vector<Setting> kTable = {
+      {"socket", kFixedAtStart, path(&Settings::socket, kMaxSocketPath),
+       "The Unix socket that clients connect to"},
+      {"socket-mode", kFixedAtStart, mode(&Settings::socket_mode),
+       "The socket's permissions, in octal"},
+      {"socket-group", kFixedAtStart, text(&Settings::socket_group), "The socket's group"},
+      {"segment", kFixedAtStart, path(&Settings::segment), "The shared-memory file, on a tmpfs"},
+      {"dir", kFixedAtStart, path(&Settings::dir), "The folder for the daemon's own files"},
+      {"databases", kFixedAtStart, constant(16), "The number of databases"},
+      {"keep-segment", kLive, boolean(&Settings::keep_segment),
+       "Whether the cache outlives a clean stop"},
+      {"maxmemory", kLive, memory_limit(&Settings::maxmemory),
+       "The cache's size, such as 1gb; 0 is all that fits"},
+      {"maxmemory-policy", kLive, choice(&Settings::maxmemory_policy, kPolicies),
+       "What to evict at maxmemory, such as allkeys-lru"},
+      {"maxmemory-samples", kLive, whole(&Settings::maxmemory_samples, 1, 1024),
+       "Keys examined for each eviction"},
+      {"lfu-log-factor", kLive, whole(&Settings::lfu_log_factor, 0, INT_MAX),
+       "How slowly the LFU counter climbs"},
+      {"lfu-decay-time", kLive, whole(&Settings::lfu_decay_time, 0, INT_MAX),
+       "Idle minutes for the LFU counter to fall by one"},
+      {"active-expire-effort", kLive, whole(&Settings::active_expire_effort, 1, 10),
+       "How hard to look for expired keys, 1 to 10"},
+      {"hz", kLive, clamped(&Settings::hz, 1, 500), "Background ticks a second"},
+      {"maxclients", kLive, whole(&Settings::maxclients, 1, INT_MAX),
+       "The most connections at once"},
+      {"loglevel", kLive, choice(&Settings::loglevel, kLogLevels),
+       "debug, verbose, notice, warning or nothing"},
+  };
+  return kTable;
+}
+
+Result<const Setting*> find_setting(std::string_view name) {
+  const std::string wanted = canonical(name);
+  std::vector<std::string_view> names;
+  for (const Setting& setting : all_settings()) {
+    if (setting.name == wanted) return &setting;
+    names.push_back(setting.name);
+  }
+  return Error{fmt::format("unknown setting {}; the nearest is {} (larderd --help lists them all)",
+                           echo(name), nearest(name, names))};
+}
+
+Result<> Setting::assign(const Input& input, Settings& settings) const {
+  // Paths and names go on to C functions, which would stop at a NUL.
+  const Result<> parsed = input.text.find('\0') == std::string::npos ? field.parse(input, settings)
+                                                                     : Error{"holds a NUL byte"};
+  if (parsed) return {};
+  return Error{fmt::format("{}: {} {}", name, echo(shown(input.text)), parsed.error().message)};
+}
+
+std::string Setting::shown(std::string_view value) const {
+  return std::string(secret && !value.empty() ? "(hidden)" : value);
+}
+
+std::string_view name_of(Policy policy) { return kPolicies[static_cast<size_t>(policy)]; }
+
+}  // namespace larder::config

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "base/result.hpp"
+#include "config/settings.hpp"
+
+namespace larder::config {
+
+inline constexpr size_t kMaxFileSize = size_t{1} << 20;
+
+// The settings that a file names, each with its value in printed form: "1gb" equals "1024 MiB".
+using FileValues = std::map<std::string_view, std::string>;
+
+// Assigns the file's keys to `settings`, or reports its first mistake as "FILE:LINE: cause".
+Result<FileValues> apply_toml_file(const std::string& path, Settings& settings);
+
+}  // namespace larder::config

@@ -1,0 +1,143 @@
+#include "config/values.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <numeric>
+#include <optional>
+#include <vector>
+
+#include "base/text.hpp"
+
+namespace larder::config {
+namespace {
+
+constexpr size_t kMaxComparedLength = 64;
+constexpr size_t kMaxFractionDigits = 18;
+
+template <class T>
+std::optional<T> from_digits(std::string_view text, int base = 10) {
+  T value{};
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, value, base);
+  if (error != std::errc() || stop != end) return std::nullopt;
+  return value;
+}
+
+size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), size_t{0});
+  for (const char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t i = 1; i < row.size(); ++i) {
+      const size_t replaced = diagonal + (letter == to[i - 1] ? 0 : 1);
+      diagonal = row[i];
+      row[i] = std::min({replaced, row[i] + 1, row[i - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+std::optional<uint64_t> unit_bytes(std::string_view unit) {
+  if (unit.empty() || unit == "b") return 1;
+  const size_t power = std::string_view("kmgt").find(unit[0]);
+  const std::string_view tail = unit.substr(1);
+  if (power == std::string_view::npos || !(tail.empty() || tail == "b" || tail == "ib")) {
+    return std::nullopt;
+  }
+  uint64_t bytes = 1;
+  for (size_t i = 0; i <= power; ++i) bytes *= tail.empty() ? 1000 : 1024;
+  return bytes;
+}
+
+}  // namespace
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view kBlanks = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
+  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
+}
+
+std::string canonical(std::string_view name) {
+  std::string out = to_lower(trim(name));
+  std::replace(out.begin(), out.end(), '_', '-');
+  return out;
+}
+
+std::string_view nearest(std::string_view name, std::span<const std::string_view> choices) {
+  const std::string typed = canonical(name.substr(0, kMaxComparedLength));
+  const auto rank = [&](std::string_view choice) {
+    // A fragment ("policy") is many edits away from the name that it stands for.
+    const bool fragment = typed.size() >= 3 && choice.find(typed) != std::string_view::npos;
+    return std::pair(!fragment, edit_distance(typed, choice));
+  };
+  return *std::min_element(choices.begin(), choices.end(),
+                           [&](auto left, auto right) { return rank(left) < rank(right); });
+}
+
+Result<size_t> parse_choice(std::string_view text, std::span<const std::string_view> choices) {
+  const auto found = std::find(choices.begin(), choices.end(), canonical(text));
+  if (found != choices.end()) return static_cast<size_t>(found - choices.begin());
+  return Error{fmt::format("is not one of {}; the nearest is {}", fmt::join(choices, ", "),
+                           nearest(text, choices))};
+}
+
+Result<bool> parse_boolean(std::string_view text) {
+  const std::string word = canonical(text);
+  if (word == "yes" || word == "true" || word == "on" || word == "1") return true;
+  if (word == "no" || word == "false" || word == "off" || word == "0") return false;
+  return Error{"is neither true nor false"};
+}
+
+Result<int64_t> parse_whole(std::string_view text, int64_t least, int64_t most) {
+  text = trim(text);
+  const int base = text.starts_with("0x")   ? 16
+                   : text.starts_with("0o") ? 8
+                   : text.starts_with("0b") ? 2
+                                            : 10;
+  const auto value = from_digits<int64_t>(text.substr(base == 10 ? 0 : 2), base);
+  if (value && *value >= least && *value <= most) return *value;
+  return Error{fmt::format("is not a whole number from {} to {}", least, most)};
+}
+
+Result<uint64_t> parse_size(std::string_view text) {
+  if (const auto bytes = parse_whole(text, 0, INT64_MAX)) return static_cast<uint64_t>(*bytes);
+
+  text = trim(text);
+  const std::string_view number = text.substr(0, text.find_first_not_of("0123456789."));
+  const auto unit = unit_bytes(to_lower(trim(text.substr(number.size()))));
+  const size_t point = std::min(number.find('.'), number.size());
+  const std::string_view fraction = number.substr(std::min(point + 1, number.size()));
+  if (!unit || number.empty() || number == "." || fraction.find('.') != std::string_view::npos) {
+    return Error{"is not a size; write a number and a unit, such as 512mb or 1.5gb"};
+  }
+  if (*unit == 1 && point != number.size()) {
+    return Error{"has a fraction but no unit; add one, such as mb or gb"};
+  }
+
+  // In integers, because a double would make 4.1g one byte short of 4100m.
+  __uint128_t numerator = 0;
+  uint64_t denominator = 1;
+  for (const char digit : fraction.substr(0, kMaxFractionDigits)) {
+    numerator = numerator * 10 + static_cast<unsigned>(digit - '0');
+    denominator *= 10;
+  }
+  const __uint128_t whole =
+      point == 0 ? 0 : from_digits<uint64_t>(number.substr(0, point)).value_or(UINT64_MAX);
+  __uint128_t bytes = whole * *unit + numerator * *unit / denominator;
+  if (bytes == 0 && numerator != 0) bytes = 1;  // zero often means "no limit"
+  return static_cast<uint64_t>(std::min<__uint128_t>(bytes, UINT64_MAX));
+}
+
+Result<uint32_t> parse_mode(std::string_view text) {
+  text = trim(text);
+  if (text.starts_with("0o")) text.remove_prefix(2);
+  const auto mode = from_digits<uint32_t>(text, 8);
+  if (!mode || *mode > 0777) return Error{"is not a file mode; write octal digits, such as 660"};
+  // This also catches a mode written in decimal, such as 432 for 0660.
+  if ((*mode & 0600) != 0600) return Error{"shuts out the owner; use a mode such as 600 or 660"};
+  return *mode;
+}
+
+}  // namespace larder::config

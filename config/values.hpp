@@ -1,0 +1,36 @@
+// Names and values as people type them. An error here continues a sentence whose subject is the
+// value ("is not a size; ..."), so that the caller decides whether the value may be shown.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/result.hpp"
+
+namespace larder::config {
+
+std::string_view trim(std::string_view text);
+
+// Lower case, with hyphens for underscores.
+std::string canonical(std::string_view name);
+
+// The choice that takes the fewest edits to reach from `name`. `choices` must not be empty.
+std::string_view nearest(std::string_view name, std::span<const std::string_view> choices);
+
+// The position of `text` among `choices`.
+Result<size_t> parse_choice(std::string_view text, std::span<const std::string_view> choices);
+
+Result<bool> parse_boolean(std::string_view text);
+
+// Decimal, or with one of TOML's prefixes: 0x, 0o, 0b.
+Result<int64_t> parse_whole(std::string_view text, int64_t least, int64_t most);
+
+// Bytes, with Redis's units (k is 1000, kb is 1024) and kib to tib. Saturates at UINT64_MAX.
+Result<uint64_t> parse_size(std::string_view text);
+
+// Permission bits, always octal: 660, 0660 or 0o660.
+Result<uint32_t> parse_mode(std::string_view text);
+
+}  // namespace larder::config

@@ -1,0 +1,74 @@
+#include "config/values.hpp"
+
+#include <gtest/gtest.h>
+
+#include "config/setting_table.hpp"
+
+namespace larder::config {
+namespace {
+
+constexpr uint64_t kMiB = uint64_t{1} << 20;
+
+TEST(Values, SizesAsPeopleTypeThem) {
+  const std::pair<const char*, uint64_t> cases[] = {{"1gb", 1024 * kMiB},
+                                                    {"4GB", 4096 * kMiB},
+                                                    {"512 MiB", 512 * kMiB},
+                                                    {"1.5gb", 1536 * kMiB},
+                                                    {".5Gb", 512 * kMiB},
+                                                    {" 2kb\t", 2048},
+                                                    {"1k", 1000},
+                                                    {"4.1g", 4100000000},
+                                                    {"1048576", kMiB},
+                                                    {"0x100000", kMiB},
+                                                    {"0b", 0},
+                                                    {"7 B", 7},
+                                                    {"0.00001kb", 1},
+                                                    {"1tb", kMiB * kMiB},
+                                                    {"99999999999999999999gb", UINT64_MAX}};
+  for (const auto& [text, bytes] : cases) {
+    const auto size = parse_size(text);
+    ASSERT_TRUE(size) << text;
+    EXPECT_EQ(*size, bytes) << text;
+  }
+}
+
+TEST(Values, DoubtfulSizesAreRefused) {
+  for (const char* text : {"", "gb", ".gb", "-1", "-1gb", "1,5gb", "1,024mb", "1.2.3mb", "1.5",
+                           "1 000", "1gbb", "1e3mb", "50%", "1gb 2mb"}) {
+    EXPECT_FALSE(parse_size(text)) << text;
+  }
+}
+
+TEST(Values, ModesAreOctal) {
+  for (const char* text : {"660", "0660", "0o660"}) EXPECT_EQ(*parse_mode(text), 0660U) << text;
+  for (const char* text : {"", "680", "1660", "432", "-660", "rw"}) {
+    EXPECT_FALSE(parse_mode(text)) << text;
+  }
+}
+
+TEST(SettingTable, EveryPolicyHasItsName) {
+  using enum Policy;
+  const std::pair<const char*, Policy> cases[] = {
+      {"noeviction", kNoEviction},    {"volatile-ttl", kVolatileTtl},
+      {"volatile-lru", kVolatileLru}, {"volatile-random", kVolatileRandom},
+      {"volatile-lfu", kVolatileLfu}, {"allkeys-random", kAllKeysRandom},
+      {"allkeys-lru", kAllKeysLru},   {"allkeys-lfu", kAllKeysLfu}};
+  for (const auto& [name, policy] : cases) {
+    Settings settings;
+    ASSERT_TRUE((*find_setting("maxmemory-policy"))->assign({name}, settings)) << name;
+    EXPECT_EQ(settings.maxmemory_policy, policy);
+    EXPECT_EQ(name_of(policy), name);
+  }
+}
+
+TEST(SettingTable, ASecretStaysOutOfErrors) {
+  Setting setting = **find_setting("hz");
+  setting.secret = true;
+  Settings settings;
+  EXPECT_EQ(setting.assign({"swordfish"}, settings).error().message.find("swordfish"),
+            std::string::npos);
+  EXPECT_EQ(setting.shown("swordfish"), "(hidden)");
+}
+
+}  // namespace
+}  // namespace larder::config
