@@ -3,6 +3,7 @@ project(larder VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "A cache shared by all the processes of one Linux host")
 
 option(LARDER_DAEMON "Build larderd and larder-cli as well as the library" ${PROJECT_IS_TOP_LEVEL})
+option(LARDER_BENCH "Build the benchmarks along with the tests" ON)
 option(LARDER_WERROR "Treat warnings as errors" OFF)
 option(LARDER_SANITIZE "Build with ASan and UBSan" OFF)
 
@@ -34,7 +35,13 @@ if(LARDER_DAEMON)
   if(BUILD_TESTING)
     enable_testing()
     add_subdirectory(tests)
-    add_subdirectory(bench)
     add_subdirectory(examples)
+    if(LARDER_BENCH)
+      add_subdirectory(bench)
+    endif()
+  elseif(PROJECT_IS_TOP_LEVEL)
+    # The demonstration needs no test package, and is built when asked for by name.
+    add_subdirectory(tests/support EXCLUDE_FROM_ALL)
+    add_subdirectory(examples EXCLUDE_FROM_ALL)
   endif()
 endif()

@@ -1,11 +1,12 @@
 find_package(CLI11 REQUIRED)
 pkg_check_modules(TOMLPLUSPLUS REQUIRED IMPORTED_TARGET tomlplusplus)
-pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
+pkg_check_modules(LIBXXHASH REQUIRED IMPORTED_TARGET libxxhash)
 
 larder_library(config
   SOURCES command_line.cpp config.cpp paths.cpp setting_table.cpp toml_file.cpp values.cpp
   LINK larder_base)
-target_link_libraries(larder_config PRIVATE CLI11::CLI11 PkgConfig::TOMLPLUSPLUS PkgConfig::XXHASH)
+target_link_libraries(larder_config PRIVATE CLI11::CLI11 PkgConfig::TOMLPLUSPLUS
+                      PkgConfig::LIBXXHASH)
 
 # CLI11 runs once and takes long to optimise.
 set_source_files_properties(command_line.cpp PROPERTIES

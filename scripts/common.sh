@@ -1,0 +1,60 @@
+# shellcheck shell=bash
+# Sourced by the scripts beside it and by .ci/run. Moves to the project's root.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+# How many compilers or linters run at once.
+: "${JOBS:=$(nproc)}"
+
+step() { printf '\n==> %s\n' "$*"; }
+
+# install_packages LIST... installs what is missing from scripts/packages/LIST.txt.
+install_packages() {
+  local list package missing=() as_root=()
+  if ! command -v apt-get >/dev/null; then
+    echo "There is no apt-get here. If the build fails, see scripts/packages/ for what it needs."
+    return
+  fi
+  for list in "$@"; do
+    while read -r package; do
+      [[ -z $package || $package == \#* ]] && continue
+      [[ $(dpkg-query -Wf '${db:Status-Abbrev}' "$package" 2>/dev/null) == *[ih]i* ]] ||
+        missing+=("$package")
+    done <"scripts/packages/$list.txt"
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  if ((EUID != 0)); then
+    if ! command -v sudo >/dev/null; then
+      echo "Packages are missing, and so is sudo. As root, run: apt-get install ${missing[*]}" >&2
+      return 1
+    fi
+    as_root=(sudo)
+  fi
+  step "Installing ${missing[*]}"
+  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive
+    apt-get -q -o DPkg::Lock::Timeout=300)
+  # One broken source, which may be none of ours, fails the whole update.
+  "${apt[@]}" update || echo "apt-get update failed; trying the package lists as they are." >&2
+  "${apt[@]}" install -y --no-install-recommends "${missing[@]}"
+}
+
+# configure FOLDER [CMAKE_OPTION...]. A folder that exists keeps the generator it was made with.
+configure() {
+  CMAKE_GENERATOR=Ninja cmake -S . -B "$1" --log-level=WARNING "${@:2}"
+}
+
+# build FOLDER [TARGET...]
+build() {
+  local folder=$1
+  shift
+  step "Building in $folder"
+  cmake --build "$folder" --parallel "$JOBS" --target "${@:-all}"
+}
+
+# run_tests FOLDER [CTEST_OPTION...]
+run_tests() {
+  step "Testing in $1"
+  ctest --test-dir "$1" --output-on-failure --no-tests=error "${@:2}"
+}
