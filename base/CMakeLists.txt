@@ -1,2 +1,5 @@
 find_package(fmt REQUIRED)
-larder_library(base SOURCES glob.cpp text.cpp LINK fmt::fmt)
+find_package(spdlog REQUIRED)
+larder_library(base
+  SOURCES event_loop.cpp glob.cpp log.cpp text.cpp
+  LINK larder_shm fmt::fmt spdlog::spdlog)

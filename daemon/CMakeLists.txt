@@ -1,0 +1,6 @@
+add_subdirectory(store)
+add_subdirectory(expiry)
+add_subdirectory(eviction)
+add_subdirectory(commands)
+add_subdirectory(ipc)
+add_subdirectory(server)

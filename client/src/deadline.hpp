@@ -1,0 +1,40 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <ctime>
+#include <optional>
+
+namespace larder::client {
+
+// The end of one call's patience. It starts at the first wait, so a call that never waits never
+// reads the clock.
+class Deadline {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  explicit Deadline(std::chrono::milliseconds timeout) : timeout_(timeout) {}
+
+  Clock::duration left() {
+    const Clock::time_point now = Clock::now();
+    if (!end_) end_ = now + timeout_;
+    return std::max(*end_ - now, Clock::duration::zero());
+  }
+  bool passed() { return left() == Clock::duration::zero(); }
+
+  // What is left, but no more than `most`.
+  timespec slice(Clock::duration most) {
+    const std::chrono::nanoseconds span = std::min(left(), most);
+    return {span / std::chrono::seconds(1), (span % std::chrono::seconds(1)).count()};
+  }
+  void nap(Clock::duration most) {
+    const timespec span = slice(most);
+    nanosleep(&span, nullptr);
+  }
+
+ private:
+  std::chrono::milliseconds timeout_;
+  std::optional<Clock::time_point> end_;
+};
+
+}  // namespace larder::client

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <larder/larder.h>
+
+#include <initializer_list>
+#include <new>
+#include <string_view>
+
+#include "shm/records.hpp"
+
+namespace larder::client {
+
+using shm::Status;
+
+// Joins `parts` into this thread's last error, without allocating, and returns `status`.
+[[gnu::cold]] Status fail(Status status, std::initializer_list<std::string_view> parts);
+const char* last_error();
+std::string_view errno_text(int number);
+
+// Where C++ meets the C API: no exception gets past.
+template <class Call>
+larder_status guarded(Call call) noexcept {
+  try {
+    return static_cast<larder_status>(call());
+  } catch (const std::bad_alloc&) {
+    return static_cast<larder_status>(
+        fail(Status::kOutOfMemory, {"this process is out of memory"}));
+  }
+}
+
+inline std::string_view bytes_at(const void* data, size_t size) {
+  return {static_cast<const char*>(data), size};
+}
+
+template <class T, class U>
+void give(T* out, U value) {
+  if (out != nullptr) *out = static_cast<T>(value);
+}
+
+}  // namespace larder::client

@@ -1,0 +1,138 @@
+#include "client/src/handle.hpp"
+
+#include <sched.h>
+#include <sys/stat.h>
+
+namespace larder::client {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int kYieldsBeforeNapping = 200;
+
+Status explain_post_failure(Status status) {
+  switch (status) {
+    case Status::kOk: return status;
+    case Status::kUnavailable:
+      return fail(status, {"a post was not applied, as the daemon went away; send it again"});
+    case Status::kOutcomeUnknown:
+      return fail(status, {"the daemon died while applying a post, and later ones were lost"});
+    default:
+      return fail(status,
+                  {"a post was refused: ", larder_strerror(static_cast<larder_status>(status)),
+                   "; make the write without posting it to learn more"});
+  }
+}
+
+}  // namespace
+
+std::mutex& process_lock() {
+  static constinit std::mutex lock;
+  return lock;
+}
+
+Status Handle::attach(const shm::Welcome& welcome, const shm::PassedFds& fds) {
+  const auto cannot_map = [] {
+    return fail(Status::kUnavailable, {"cannot map the daemon's files: ", errno_text(errno),
+                                       "; raise the limits on address space and open files"});
+  };
+  Attachment next = attachment_;
+  struct stat status {};
+  if (fstat(fds[0].get(), &status) != 0) return cannot_map();
+  const std::pair control_file(status.st_dev, status.st_ino);
+  if (next.control == nullptr || control_file != control_file_) {
+    shm::Mapping page(fds[0], shm::kControlPageSize, shm::Mapping::kReadOnly);
+    if (!page) return cannot_map();
+    next.control = control_pages_.emplace_back(std::move(page)).as<const shm::ControlPage>();
+  }
+  // A welcome may lie unread for long, and its segment may have been replaced since.
+  if (next.control->segment_id != welcome.segment_id) return Status::kOk;
+
+  if (next.segment_id != welcome.segment_id) {
+    shm::Mapping segment;
+    if (welcome.segment_format == shm::kSegmentFormat) {
+      segment = shm::Mapping(fds[1], welcome.segment_capacity, shm::Mapping::kReadOnly);
+      if (!segment) return cannot_map();
+      segment.exclude_from_core_dumps();
+    }
+    if (next.segment != nullptr) segments_.back().overlay_with_zeros();
+    next.segment = segment.as<const shm::Header>();
+    next.segment_id = welcome.segment_id;
+    if (segment) {
+      next.hash_seed = next.segment->hash_seed;
+      segments_.push_back(std::move(segment));
+    }
+  }
+  control_file_ = control_file;
+  attachment_ = next;
+  return Status::kOk;
+}
+
+Link* Handle::open_link() {
+  reap_links();
+  std::shared_ptr<Link> link = Link::create();
+  if (!link) {
+    fail(Status::kUnavailable, {"cannot create a channel: ", errno_text(errno),
+                                "; raise the limits on memory and open files"});
+    return nullptr;
+  }
+  return links_.emplace_back(Entry{std::move(link)}).link.get();
+}
+
+void Handle::release_link(Link* link) {
+  for (Entry& entry : links_) entry.released |= entry.link.get() == link;
+  link->finish();
+  reap_links();
+}
+
+void Handle::note_failure(Link& link) {
+  const Status failure = link.take_post_failure();
+  if (post_failure_ == Status::kOk) post_failure_ = failure;
+}
+
+void Handle::reap_links() {
+  std::erase_if(links_, [&](const Entry& entry) {
+    Link& link = *entry.link;
+    if (!entry.released || (!link.settled(link.last_post()) && !link.hung_up())) return false;
+    note_failure(link);
+    return true;
+  });
+}
+
+void Handle::disown_links() {
+  // A thread that did not come through the fork may hold a reference for ever.
+  for (const Entry& entry : links_) entry.link->disown();
+  links_.clear();
+  post_failure_ = Status::kOk;
+}
+
+Status Handle::sync(Deadline& deadline) {
+  std::vector<std::pair<std::shared_ptr<Link>, uint64_t>> waiting;
+  std::unique_lock lock(process_lock());
+  for (const auto& [link, released] : links_) {
+    if (!link->settled(link->last_post())) waiting.emplace_back(link, link->last_post());
+  }
+  lock.unlock();
+
+  for (const auto& [link, number] : waiting) {
+    for (int turn = 0; !link->settled(number) && !link->hung_up(); ++turn) {
+      if (deadline.passed()) {
+        return fail(Status::kOutcomeUnknown, {"timed out waiting for posts, which may still be "
+                                              "applied; check that larderd is running"});
+      }
+      if (turn < kYieldsBeforeNapping) {
+        sched_yield();
+      } else {
+        deadline.nap(200us);
+      }
+    }
+  }
+
+  lock.lock();
+  waiting.clear();
+  for (const Entry& entry : links_) note_failure(*entry.link);
+  reap_links();
+  return explain_post_failure(std::exchange(post_failure_, Status::kOk));
+}
+
+}  // namespace larder::client

@@ -1,0 +1,84 @@
+// What the threads that use one larder_client share. Reads and writes never touch the lock;
+// attaching, syncing and forking do, and nothing waits for the daemon while holding it.
+#pragma once
+
+#include <chrono>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "client/src/link.hpp"
+#include "shm/control.hpp"
+#include "shm/segment.hpp"
+
+struct larder_options {
+  int database = 0;
+  int64_t timeout_ms = 1000;
+  std::string name;
+  bool lazy_connect = false;
+};
+
+namespace larder::client {
+
+// One lock for the whole process, so that fork() has one to take.
+std::mutex& process_lock();
+
+// The daemon's files, as one welcome handed them over.
+struct Attachment {
+  const shm::ControlPage* control = nullptr;
+  const shm::Header* segment = nullptr;  // null if its format is unknown: read through the daemon
+  uint64_t segment_id = 0;
+  uint64_t hash_seed = 0;
+
+  bool is_current() const { return control != nullptr && control->segment_id == segment_id; }
+};
+
+class Handle {
+ public:
+  Handle(std::string socket, larder_options options)
+      : socket_(std::move(socket)), options_(std::move(options)) {}
+
+  const std::string& socket() const { return socket_; }
+  const larder_options& options() const { return options_; }
+  Deadline deadline() const { return Deadline(std::chrono::milliseconds(options_.timeout_ms)); }
+
+  // Waits for what every thread has posted, and gives the first failure.
+  Status sync(Deadline& deadline);
+
+  // ---- The rest need the process lock. ----
+
+  const Attachment& attachment() const { return attachment_; }
+  Status attach(const shm::Welcome& welcome, const shm::PassedFds& fds);
+
+  Link* open_link();
+  // The link stays until the fate of its posts is known.
+  void release_link(Link* link);
+  void disown_links();
+
+ private:
+  struct Entry {
+    std::shared_ptr<Link> link;
+    bool released = false;
+  };
+
+  void note_failure(Link& link);
+  void reap_links();
+
+  std::string socket_;
+  larder_options options_;
+  Attachment attachment_;
+  // Old ones stay until the handle closes, since another thread may be inside them.
+  std::list<shm::Mapping> control_pages_;
+  std::list<shm::Mapping> segments_;
+  std::pair<dev_t, ino_t> control_file_;
+  std::vector<Entry> links_;
+  Status post_failure_ = Status::kOk;
+};
+
+}  // namespace larder::client
+
+struct larder_client final : larder::client::Handle {
+  using Handle::Handle;
+};

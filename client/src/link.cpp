@@ -1,0 +1,205 @@
+#include "client/src/link.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
+
+#include <cstring>
+
+namespace larder::client {
+namespace {
+
+using namespace std::chrono_literals;
+using shm::Record;
+
+constexpr auto kRelaxed = std::memory_order_relaxed;
+
+// A running daemon answers within these pauses. After them the thread yields its core for a while,
+// if that has been paying, and then sleeps.
+constexpr int kPausesBeforeYielding = 128;
+constexpr std::chrono::nanoseconds kMaxSpin = 200us;
+// A dying daemon wakes nobody, so a sleeper looks at the socket this often.
+constexpr auto kSleepSlice = 10ms;
+constexpr auto kRoomSleepSlice = 200us;
+
+constexpr size_t kMaxInlinePayload = shm::kMaxRecordSize - sizeof(Record);
+
+}  // namespace
+
+std::shared_ptr<Link> Link::create() {
+  auto link = std::shared_ptr<Link>(new Link);
+  link->memory_ = shm::Fd(memfd_create("larder-channel", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  const int memory = link->memory_.get();
+  if (memory < 0 || ftruncate(memory, sizeof(shm::Channel)) != 0 ||
+      fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
+    return nullptr;
+  }
+  link->mapping_ = shm::Mapping(link->memory_, sizeof(shm::Channel), shm::Mapping::kReadWrite);
+  if (!link->mapping_) return nullptr;
+  // Not value-initialised: the memory is zero, and pages that are never used should cost nothing.
+  new (&link->channel()) shm::Channel;
+  link->spin_ = kMaxSpin;
+  return link;
+}
+
+int Link::dial(const std::string& path, std::string_view name) {
+  const auto address = shm::socket_address(path);
+  if (!address) return ENAMETOOLONG;
+  shm::Fd socket(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  shm::Hello hello{.request_queue_size = sizeof(shm::RequestQueue),
+                   .touch_queue_size = sizeof(shm::TouchQueue),
+                   .name = {}};
+  hello.name.assign(name);
+  if (!socket ||
+      connect(socket.get(), reinterpret_cast<const sockaddr*>(&*address), sizeof *address) != 0 ||
+      shm::send_packet(socket, hello, {memory_.get()}) < 0) {
+    return errno;
+  }
+  socket_ = std::move(socket);
+  memory_ = {};
+  return 0;
+}
+
+bool Link::poll_socket(short events, timespec limit) const {
+  pollfd watched{socket_.get(), events, 0};
+  return ppoll(&watched, 1, &limit, nullptr) > 0;
+}
+
+bool Link::wait_for_packet(Deadline& deadline) const {
+  while (!poll_socket(POLLIN, deadline.slice(1h))) {
+    if (deadline.passed()) return false;
+  }
+  return true;
+}
+
+bool Link::wait_for_hang_up(Deadline& deadline) const {
+  while (!poll_socket(POLLRDHUP, deadline.slice(1h))) {
+    if (deadline.passed()) return false;
+  }
+  return true;
+}
+
+bool Link::hung_up() const { return !socket_ || poll_socket(POLLRDHUP, {}); }
+
+bool Link::receive_welcome(shm::Welcome& welcome, shm::PassedFds& fds) {
+  return shm::receive_packet(socket_, welcome, fds) > 0;
+}
+
+void Link::disown() {
+  memory_ = {};
+  socket_ = {};
+  mapping_ = {};
+}
+
+// ---- Requests ----
+
+template <class Done>
+Link::Wait Link::wait_until(Done done, Deadline& deadline, bool daemon_wakes_us) {
+  for (int pauses = 0; pauses < kPausesBeforeYielding; ++pauses) {
+    if (done()) return Wait::kDone;
+    shm::spin_pause();
+  }
+  const auto start = Deadline::Clock::now();
+  deadline.left();
+  while (!done() && Deadline::Clock::now() - start < spin_) sched_yield();
+
+  std::atomic<uint32_t>& asleep = channel().client_asleep;
+  Wait outcome = Wait::kDone;
+  while (!done() && outcome == Wait::kDone) {
+    // Sequentially consistent: pairs with Connection::deliver(), so that no wake-up is lost.
+    asleep.store(1);
+    if (!done() && channel().closed.load() == 0) {
+      shm::futex_wait(asleep, 1, deadline.slice(daemon_wakes_us ? kSleepSlice : kRoomSleepSlice));
+    }
+    asleep.store(0, kRelaxed);
+    if (done()) break;
+    if (hung_up()) outcome = Wait::kHungUp;
+    if (outcome == Wait::kDone && deadline.passed()) outcome = Wait::kTimedOut;
+  }
+  spin_ = Deadline::Clock::now() - start < kMaxSpin ? kMaxSpin : spin_ / 2;
+  // The daemon may have answered just before it hung up.
+  return done() ? Wait::kDone : outcome;
+}
+
+Link::Wait Link::send(Call& call, Deadline& deadline) {
+  Record record = call.record;
+  record.number = ++number_;
+  record.key_size = static_cast<uint32_t>(call.key.size());
+  record.value_size = static_cast<uint32_t>(call.value.size());
+  record.extra_size = static_cast<uint32_t>(call.extra.size());
+  std::array parts = {call.key, call.value, call.extra};
+
+  if (record.payload_size() > kMaxInlinePayload) [[unlikely]] {
+    Record piece{.number = record.number,
+                 .op = shm::Op::kPiece,
+                 .amount = static_cast<int64_t>(record.payload_size())};
+    for (std::string_view& part : parts) {
+      for (; !part.empty(); part.remove_prefix(piece.value_size)) {
+        piece.value_size = static_cast<uint32_t>(std::min(part.size(), kMaxInlinePayload));
+        const Wait pushed = push(piece, {part.substr(0, piece.value_size)}, deadline);
+        if (pushed != Wait::kDone) return pushed;
+      }
+    }
+    record.flags |= shm::kStreamed;
+  }
+  const Wait pushed = push(record, parts, deadline);
+  if (pushed == Wait::kDone && (record.flags & shm::kPost) != 0)
+    last_post_.store(number_, kRelaxed);
+  return pushed;
+}
+
+Link::Wait Link::push(const Record& record, std::array<std::string_view, 3> parts,
+                      Deadline& deadline) {
+  char* const start = reinterpret_cast<char*>(staging_.data());
+  std::memcpy(start, &record, sizeof record);
+  char* end = start + sizeof record;
+  for (const std::string_view part : parts) end = std::copy(part.begin(), part.end(), end);
+  const size_t cells = shm::cells_for(end - start);
+
+  // Boost would push part of it, and the daemon must never see part of a record.
+  shm::RequestQueue& queue = channel().requests;
+  const auto has_room = [&] { return queue.write_available() >= cells; };
+  if (!has_room()) [[unlikely]] {
+    const Wait waited = wait_until(has_room, deadline, /*daemon_wakes_us=*/false);
+    if (waited != Wait::kDone) return waited;
+  }
+  queue.push(staging_.data(), cells);
+  signal();
+  return Wait::kDone;
+}
+
+void Link::signal() {
+  // Pairs with the fence in Connection::park(): either it sees the record, or we see the flag.
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  if (channel().daemon_awake.load(kRelaxed) != 0) [[likely]] {
+    return;
+  }
+  channel().daemon_awake.store(1, kRelaxed);
+  const char byte = 0;
+  ::send(socket_.get(), &byte, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+// Acquire, at least: pairs with Connection::deliver(), which filled the mailbox first.
+bool Link::answered() const { return channel().mailbox.number.load() == number_; }
+
+Link::Wait Link::await_reply(Deadline& deadline) {
+  return wait_until([this] { return answered(); }, deadline, /*daemon_wakes_us=*/true);
+}
+
+// ---- Posts ----
+
+bool Link::settled(uint64_t number) const {
+  // Acquire: pairs with Connection::complete().
+  return channel().finished.load(std::memory_order_acquire) >= number;
+}
+
+Status Link::take_post_failure() {
+  // In this order: once the daemon has hung up, the words below are final.
+  const bool lost = !settled(last_post()) && hung_up() && !settled(last_post()) &&
+                    !std::exchange(reported_loss_, true);
+  const Status refused = channel().post_failure.exchange(Status::kOk);
+  if (refused != Status::kOk || !lost) return refused;
+  return channel().started > channel().finished ? Status::kOutcomeUnknown : Status::kUnavailable;
+}
+
+}  // namespace larder::client

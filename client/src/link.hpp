@@ -1,0 +1,92 @@
+// The client's end of one channel, with the socket that it was handed over on.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "client/src/deadline.hpp"
+#include "client/src/failure.hpp"
+#include "shm/channel.hpp"
+#include "shm/handshake.hpp"
+#include "shm/mapping.hpp"
+
+namespace larder::client {
+
+// A request: the record's sizes and number are filled in when it is sent.
+struct Call {
+  shm::Record record;
+  std::string_view key{};
+  std::string_view value{};
+  std::string_view extra{};
+};
+
+// One thread sends on a link. Others may ask how its posts have fared, through the last group of
+// functions.
+class Link {
+ public:
+  enum class Wait { kDone, kTimedOut, kHungUp };
+
+  // Null, with errno set, if there is no memory or descriptor for it.
+  static std::shared_ptr<Link> create();
+
+  shm::Channel& channel() const { return *mapping_.as<shm::Channel>(); }
+
+  // ---- Opening. None of these waits, except the one that says so. ----
+
+  // Connects and says hello. Returns an errno, or 0. A link is dialled once.
+  int dial(const std::string& path, std::string_view name);
+  bool dialled() const { return static_cast<bool>(socket_); }
+  bool wait_for_packet(Deadline& deadline) const;
+  // False if the daemon has hung up instead.
+  bool receive_welcome(shm::Welcome& welcome, shm::PassedFds& fds);
+  // The epoch of the daemon that accepted it, or 0.
+  uint64_t epoch() const { return epoch_; }
+  void set_epoch(uint64_t epoch) { epoch_ = epoch; }
+
+  // ---- Requests ----
+
+  // Unless this is kDone, the request will never be applied.
+  Wait send(Call& call, Deadline& deadline);
+  // For the mailbox to answer the request last sent.
+  Wait await_reply(Deadline& deadline);
+  // Once the daemon has hung up: whether it may have applied the request last sent.
+  bool may_have_applied() const { return channel().started.load() >= number_; }
+  bool wait_for_hang_up(Deadline& deadline) const;
+
+  // ---- Posts ----
+
+  uint64_t last_post() const { return last_post_.load(std::memory_order_relaxed); }
+  // Whether the request with this number, and all before it, are done.
+  bool settled(uint64_t number) const;
+  bool hung_up() const;
+  // The first failure since the last call, of posts that were refused or lost with the daemon.
+  Status take_post_failure();
+  // Nothing more will be sent. The daemon applies what is queued, and then hangs up.
+  void finish() { shutdown(socket_.get(), SHUT_WR); }
+
+  // In a forked child: lets go of what is the parent's, without a word to the daemon.
+  void disown();
+
+ private:
+  template <class Done>
+  Wait wait_until(Done done, Deadline& deadline, bool daemon_wakes_us);
+  Wait push(const shm::Record& record, std::array<std::string_view, 3> parts, Deadline& deadline);
+  void signal();
+  bool answered() const;
+  bool poll_socket(short events, timespec limit) const;
+
+  shm::Fd memory_;  // until it is handed over
+  shm::Fd socket_;
+  shm::Mapping mapping_;
+  uint64_t epoch_ = 0;
+  uint64_t number_ = 0;
+  std::atomic<uint64_t> last_post_ = 0;
+  bool reported_loss_ = false;
+  std::chrono::nanoseconds spin_{};
+  std::array<shm::Cell, shm::cells_for(shm::kMaxRecordSize)> staging_;
+};
+
+}  // namespace larder::client

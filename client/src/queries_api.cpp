@@ -1,0 +1,87 @@
+// The C API: questions for the daemon.
+#include <cstring>
+
+#include "client/src/arguments.hpp"
+
+using namespace larder;
+using namespace larder::client;
+using shm::Op;
+
+namespace {
+
+std::string_view text_or(const char* text, std::string_view fallback) {
+  return text != nullptr ? text : fallback;
+}
+
+// The reply is copied out of the channel first, so that a callback may use the channel again.
+larder_status ask(larder_client* client, const Call& call, std::string& text,
+                  int64_t* integer = nullptr) {
+  Answer answer{.text = &text};
+  const Status checked = first_failure(check_key(call.key.data(), call.key.size()),
+                                       check_value(call.value.data(), call.value.size()));
+  const larder_status status = guarded([&] { return submit(client, checked, call, answer); });
+  if (status == LARDER_OK) give(integer, answer.integer);
+  return status;
+}
+
+void give_list(std::string_view list, larder_bytes_fn receive, void* context) {
+  shm::ListedSize size = 0;
+  while (receive != nullptr && list.size() >= sizeof size) {
+    std::memcpy(&size, list.data(), sizeof size);
+    const std::string_view element = list.substr(sizeof size, size);
+    list.remove_prefix(sizeof size + element.size());
+    receive(context, element.data(), element.size());
+  }
+}
+
+}  // namespace
+
+larder_status larder_ping(larder_client* client) {
+  return guarded([&] { return submit(client, Status::kOk, {{.op = Op::kPing}}); });
+}
+
+larder_status larder_scan(larder_client* client, uint64_t* cursor, const void* pattern,
+                          size_t pattern_len, size_t count, larder_bytes_fn on_key, void* context) {
+  if (cursor == nullptr) return guarded(null_argument);
+  std::string keys;
+  int64_t next = 0;
+  const larder_status status = ask(client,
+                                   {{.op = Op::kScan, .amount = room_in(count)},
+                                    pattern != nullptr ? bytes_at(pattern, pattern_len) : "*",
+                                    bytes_at(cursor, sizeof *cursor)},
+                                   keys, &next);
+  if (status != LARDER_OK) return status;
+  *cursor = next;
+  give_list(keys, on_key, context);
+  return LARDER_OK;
+}
+
+larder_status larder_size(larder_client* client, uint64_t* keys) {
+  std::string none;
+  int64_t size = 0;
+  const larder_status status = ask(client, {{.op = Op::kSize}}, none, &size);
+  give(keys, size);
+  return status;
+}
+
+larder_status larder_info(larder_client* client, const char* section, larder_bytes_fn on_text,
+                          void* context) {
+  std::string text;
+  const larder_status status = ask(client, {{.op = Op::kInfo}, text_or(section, "")}, text);
+  if (status == LARDER_OK && on_text != nullptr) on_text(context, text.data(), text.size());
+  return status;
+}
+
+larder_status larder_config_get(larder_client* client, const char* pattern, larder_bytes_fn on_text,
+                                void* context) {
+  std::string pairs;
+  const larder_status status = ask(client, {{.op = Op::kConfigGet}, text_or(pattern, "*")}, pairs);
+  if (status == LARDER_OK) give_list(pairs, on_text, context);
+  return status;
+}
+
+larder_status larder_config_set(larder_client* client, const char* name, const char* value) {
+  if (name == nullptr || value == nullptr) return guarded(null_argument);
+  std::string none;
+  return ask(client, {{.op = Op::kConfigSet}, name, value}, none);
+}

@@ -1,0 +1,187 @@
+// The C API: local reads.
+#include <ctime>
+
+#include "client/src/arguments.hpp"
+#include "shm/lookup.hpp"
+
+using namespace larder;
+using namespace larder::client;
+
+namespace {
+
+// A reader that loses this many races for one key asks the daemon, which cannot lose.
+constexpr int kMaxAttempts = 16;
+// The coarse clock lags by milliseconds, and the precise one stalls the pipeline.
+constexpr int64_t kCoarseClockMarginMs = 1000;
+constexpr size_t kBatchWindow = 32;
+
+enum class Purpose { kValue, kPeek };
+
+int64_t unix_ms(clockid_t clock) {
+  timespec now{};
+  clock_gettime(clock, &now);
+  return now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
+}
+
+void add_one(std::atomic<uint64_t>& own_counter) {
+  own_counter.store(own_counter.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+}
+
+[[gnu::cold]] Status read_through_daemon(Session& session, Purpose purpose, larder_read& read) {
+  Answer answer{.buffer = {static_cast<char*>(read.buf), read.cap}};
+  const shm::Op op = purpose == Purpose::kValue ? shm::Op::kGet : shm::Op::kPeek;
+  const Status status = session.call(
+      {{.op = op, .amount = room_in(read.cap)}, bytes_at(read.key, read.key_len)}, answer);
+  read.len = answer.size;
+  read.deadline_ms = answer.deadline;
+  return status;
+}
+
+// The session is ready to read, and `hash` is for its segment.
+template <Purpose kPurpose>
+Status read_key(Session& session, int database, uint64_t hash, larder_read& read) {
+  const shm::Header& segment = *session.view().segment;
+  shm::Channel& channel = session.channel();
+  // A hit needs a time from after the lookup. A miss needs one from before it: otherwise the key
+  // could have been renewed in between, and have been there throughout.
+  int64_t before_lookup = 0;
+  for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
+    shm::Found found;
+    const shm::Lookup outcome = shm::look_up(segment, database, bytes_at(read.key, read.key_len),
+                                             hash, static_cast<char*>(read.buf), read.cap, found);
+    if (outcome == shm::Lookup::kRaced) [[unlikely]] {
+      continue;
+    }
+    if (outcome == shm::Lookup::kAbsent || found.deadline < before_lookup) {
+      if (outcome == shm::Lookup::kFound) {
+        session.toucher().on_expired(channel.touches, database, hash, found.deadline);
+      }
+      add_one(channel.misses);
+      return Status::kMiss;
+    }
+    if (found.deadline != shm::kNoDeadline &&
+        found.deadline < unix_ms(CLOCK_REALTIME_COARSE) + kCoarseClockMarginMs) [[unlikely]] {
+      before_lookup = unix_ms(CLOCK_REALTIME);
+      if (found.deadline < before_lookup) continue;
+    }
+    read.len = found.value_size;
+    read.deadline_ms = found.deadline;
+    if constexpr (kPurpose == Purpose::kValue) {
+      // The caller will ask again, and that is the access that counts.
+      if (found.value_size > read.cap) return Status::kBufferTooSmall;
+      session.toucher().on_hit(channel.touches, segment.access, database, hash, found.access);
+    }
+    add_one(channel.hits);
+    return Status::kOk;
+  }
+  return read_through_daemon(session, kPurpose, read);
+}
+
+Status check_read(const larder_read& read) {
+  return is_null(read.buf, read.cap) ? null_argument() : check_key(read.key, read.key_len);
+}
+
+uint64_t hash_of(const Session& session, const larder_read& read) {
+  return shm::hash_key(bytes_at(read.key, read.key_len), session.view().hash_seed);
+}
+
+template <Purpose kPurpose>
+Status read_one(larder_client* client, larder_read& read) {
+  if (client == nullptr) return null_argument();
+  if (const Status checked = check_read(read); checked != Status::kOk) return checked;
+  Session& session = Session::of(*client);
+  if (const Status ready = session.ready_to_read(); ready != Status::kOk) return ready;
+  if (session.view().segment == nullptr) return read_through_daemon(session, kPurpose, read);
+  return read_key<kPurpose>(session, client->options().database, hash_of(session, read), read);
+}
+
+// Asks for all the buckets, and then for all the items, so that their cache misses overlap.
+void prefetch(const shm::Header& segment, int database, std::span<const uint64_t> hashes) {
+  shm::BucketVisit visit(segment);
+  const int table = shm::table_of(visit.order(), database);
+  std::array<const shm::Bucket*, kBatchWindow> homes;
+  for (size_t i = 0; i < hashes.size(); ++i) {
+    homes[i] = visit.locate(table, hashes[i]);
+    __builtin_prefetch(homes[i]);
+  }
+  for (size_t i = 0; i < hashes.size(); ++i) {
+    const uint32_t slots =
+        homes[i] != nullptr ? slots_tagged(*homes[i], shm::tag_of(hashes[i])) : 0;
+    if (slots == 0) continue;
+    const shm::Ref ref = homes[i]->items[std::countr_zero(slots)].load(std::memory_order_relaxed);
+    __builtin_prefetch(shm::at<char>(segment, ref));
+    __builtin_prefetch(shm::at<char>(segment, ref) + 64);
+  }
+}
+
+// The first failure, which is also the status of the reads that were not made.
+Status read_many(larder_client& client, std::span<larder_read> reads) {
+  Status failure = Status::kOk;
+  for (larder_read& read : reads) {
+    read.len = 0;
+    read.deadline_ms = LARDER_NO_TTL;
+    if (failure == Status::kOk) failure = check_read(read);
+  }
+  Session& session = Session::of(client);
+  const int database = client.options().database;
+  std::array<uint64_t, kBatchWindow> hashes;
+  for (size_t done = 0; done < reads.size();) {
+    if (failure == Status::kOk) failure = session.ready_to_read();
+    if (failure != Status::kOk) {
+      reads[done++].status = static_cast<larder_status>(failure);
+      continue;
+    }
+    const std::span window = reads.subspan(done, std::min(kBatchWindow, reads.size() - done));
+    const shm::Header* segment = session.view().segment;
+    for (size_t i = 0; i < window.size(); ++i) hashes[i] = hash_of(session, window[i]);
+    if (segment != nullptr) prefetch(*segment, database, std::span(hashes).first(window.size()));
+    // Reading through the daemon can bring a new segment, and with it new hashes.
+    for (size_t i = 0; i < window.size() && session.view().segment == segment; ++i, ++done) {
+      const Status status = segment != nullptr
+                                ? read_key<Purpose::kValue>(session, database, hashes[i], window[i])
+                                : read_through_daemon(session, Purpose::kValue, window[i]);
+      window[i].status = static_cast<larder_status>(status);
+      if (status > Status::kBufferTooSmall) {
+        failure = status;
+        break;
+      }
+    }
+  }
+  return failure;
+}
+
+larder_read read_of(const void* key, size_t key_len, void* buf = nullptr, size_t cap = 0) {
+  return {key, key_len, buf, cap, 0, LARDER_NO_TTL, LARDER_OK};
+}
+
+}  // namespace
+
+larder_status larder_get(larder_client* client, const void* key, size_t key_len, void* buf,
+                         size_t cap, size_t* len) {
+  larder_read read = read_of(key, key_len, buf, cap);
+  const larder_status status = guarded([&] { return read_one<Purpose::kValue>(client, read); });
+  give(len, read.len);
+  return status;
+}
+
+larder_status larder_get_many(larder_client* client, larder_read* reads, size_t count) {
+  return guarded([&] {
+    if (client == nullptr || is_null(reads, count)) return null_argument();
+    return read_many(*client, {reads, count});
+  });
+}
+
+larder_status larder_exists(larder_client* client, const void* key, size_t key_len) {
+  return larder_ttl(client, key, key_len, nullptr);
+}
+
+larder_status larder_ttl(larder_client* client, const void* key, size_t key_len, int64_t* ttl_ms) {
+  larder_read read = read_of(key, key_len);
+  const larder_status status = guarded([&] { return read_one<Purpose::kPeek>(client, read); });
+  if (status == LARDER_OK && ttl_ms != nullptr) {
+    *ttl_ms = read.deadline_ms == LARDER_NO_TTL
+                  ? LARDER_NO_TTL
+                  : std::max<int64_t>(read.deadline_ms - unix_ms(CLOCK_REALTIME), 0);
+  }
+  return status;
+}

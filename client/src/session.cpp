@@ -1,0 +1,226 @@
+#include "client/src/session.hpp"
+
+#include <cstring>
+
+namespace larder::client {
+namespace {
+
+using namespace std::chrono_literals;
+using Wait = Link::Wait;
+
+constexpr auto kRedialPause = 2ms;
+
+Status explain_dial_failure(int error, const std::string& socket) {
+  switch (error) {
+    case EACCES:
+    case EPERM:
+      return fail(Status::kPermissionDenied,
+                  {"no permission to use ", socket,
+                   "; join the socket's group, or change the daemon's socket-mode"});
+    case ENAMETOOLONG:
+      return fail(Status::kInvalidArgument, {"the socket's path is over 107 bytes: ", socket});
+    case EPROTOTYPE:
+      return fail(Status::kIncompatible, {socket, " is not larderd's socket for linked clients"});
+    case ENOENT:
+    case ECONNREFUSED:
+      return fail(Status::kUnavailable, {"no daemon is listening on ", socket,
+                                         "; start larderd, or set LARDER_SOCKET to its socket"});
+    default:
+      return fail(Status::kUnavailable, {"cannot connect to ", socket, ": ", errno_text(error)});
+  }
+}
+
+Status timed_out(Status status) {
+  return fail(status, {"timed out waiting for the daemon, and the request ",
+                       status == Status::kUnavailable ? "was not applied" : "may still be applied",
+                       "; check that larderd is running, or raise the timeout"});
+}
+
+// Asking again after a crash can do no harm.
+bool changes_nothing(shm::Op op) {
+  using enum shm::Op;
+  return op == kPing || op == kGet || op == kPeek || op == kScan || op == kSize || op == kInfo ||
+         op == kConfigGet;
+}
+
+bool is_failure(Status status) {
+  return status != Status::kOk && status != Status::kMiss && status != Status::kBufferTooSmall &&
+         status != Status::kConditionFailed;
+}
+
+}  // namespace
+
+Session::Session(Handle& handle, const volatile char* not_forked)
+    : not_forked_(not_forked),
+      handle_(&handle),
+      toucher_(Deadline::Clock::now().time_since_epoch().count() ^ (uint64_t(gettid()) << 40)) {}
+
+// ---- Attaching. Links are opened and closed under the process lock, so that fork() sees them all.
+// ----
+
+void Session::drop_link() {
+  if (link_ != nullptr) handle().release_link(std::exchange(link_, nullptr));
+  view_ = {};
+  channel_ = nullptr;
+}
+
+Status Session::renew_link() {
+  drop_link();
+  link_ = handle().open_link();
+  if (link_ == nullptr) return Status::kUnavailable;
+  channel_ = &link_->channel();
+  return Status::kOk;
+}
+
+Status Session::refresh() {
+  std::unique_lock lock(process_lock());
+  for (Deadline deadline = handle().deadline();;) {
+    const Attachment attachment = handle().attachment();
+    const uint64_t epoch = attachment.control != nullptr ? attachment.control->epoch.load() : 0;
+    if (attachment.is_current()) {
+      // The segment is enough to read from. The link carries touches, and nothing waits for it.
+      if (link_ == nullptr || (link_->epoch() != epoch && link_->hung_up())) {
+        if (const Status renewed = renew_link(); renewed != Status::kOk) return renewed;
+        link_->dial(handle().socket(), handle().options().name);
+      }
+      view_ = attachment;
+      epoch_ = epoch;
+      return Status::kOk;
+    }
+    view_ = {};
+    lock.unlock();
+    if (const Status status = connect(deadline, /*patient=*/false); status != Status::kOk) {
+      return status;
+    }
+    lock.lock();
+    if (!handle().attachment().is_current() && deadline.passed()) {
+      return timed_out(Status::kUnavailable);
+    }
+  }
+}
+
+bool Session::connected() const {
+  return view_.control != nullptr && link_->epoch() == epoch_ &&
+         view_.control->epoch.load(std::memory_order_relaxed) == epoch_ &&
+         view_.control->daemon_present() && channel_->closed.load(std::memory_order_relaxed) == 0;
+}
+
+Status Session::connect(Deadline& deadline, bool patient) {
+  for (;;) {
+    bool may_come_later = false;
+    const Status status = try_connect(deadline, may_come_later);
+    if (status == Status::kOk || !may_come_later || !patient || deadline.passed()) return status;
+    deadline.nap(kRedialPause);
+  }
+}
+
+Status Session::try_connect(Deadline& deadline, bool& may_come_later) {
+  // The old daemon may still be applying this thread's posts, which must not be overtaken.
+  const bool spent = link_ != nullptr && link_->epoch() != 0;
+  if (spent) {
+    link_->finish();
+    if (!link_->wait_for_hang_up(deadline)) return timed_out(Status::kUnavailable);
+  }
+
+  std::unique_lock lock(process_lock());
+  if (link_ == nullptr || (link_->dialled() && link_->hung_up())) {
+    if (const Status renewed = renew_link(); renewed != Status::kOk) return renewed;
+  }
+  if (!link_->dialled()) {
+    if (const int error = link_->dial(handle().socket(), handle().options().name)) {
+      may_come_later = error == ENOENT || error == ECONNREFUSED || error == EAGAIN ||
+                       error == EPIPE || error == ECONNRESET;
+      return explain_dial_failure(error, handle().socket());
+    }
+  }
+  lock.unlock();
+  if (!link_->wait_for_packet(deadline)) return timed_out(Status::kUnavailable);
+
+  lock.lock();
+  shm::Welcome welcome{.magic = 0, .refusal = {}};
+  shm::PassedFds fds;
+  Status status = Status::kOk;
+  if (!link_->receive_welcome(welcome, fds)) {
+    may_come_later = true;
+    status = fail(Status::kUnavailable, {"the daemon went away; check larderd's log"});
+  } else if (welcome.magic != shm::kHandshakeMagic) {
+    status = fail(Status::kIncompatible, {handle().socket(), " is not larderd's socket"});
+  } else if (welcome.status != Status::kOk) {
+    status = fail(welcome.status, {welcome.refusal.view()});
+  } else {
+    status = handle().attach(welcome, fds);
+  }
+  if (status != Status::kOk) {
+    drop_link();
+    return status;
+  }
+  link_->set_epoch(welcome.epoch);
+  if (handle().attachment().segment_id == welcome.segment_id) {
+    view_ = handle().attachment();
+    epoch_ = welcome.epoch;
+  }
+  return Status::kOk;
+}
+
+// ---- Requests ----
+
+Status Session::call(Call call, Answer& answer) {
+  call.record.database = static_cast<uint8_t>(handle().options().database);
+  const bool harmless = changes_nothing(call.record.op);
+  const Status unknown = harmless ? Status::kUnavailable : Status::kOutcomeUnknown;
+  Deadline deadline = handle().deadline();
+  for (bool hung_up = false;; hung_up = true) {
+    if (hung_up && deadline.passed()) return timed_out(Status::kUnavailable);
+    if (hung_up || !connected()) [[unlikely]] {
+      if (const Status status = connect(deadline, /*patient=*/true); status != Status::kOk) {
+        return status;
+      }
+    }
+    const Wait sent = link_->send(call, deadline);
+    if (sent == Wait::kTimedOut) return timed_out(Status::kUnavailable);
+    if (sent == Wait::kHungUp) continue;
+    if ((call.record.flags & shm::kPost) != 0) return Status::kOk;
+
+    const Wait replied = link_->await_reply(deadline);
+    if (replied == Wait::kTimedOut) return timed_out(unknown);
+    if (replied == Wait::kDone) {
+      const Status status = read_answer(answer, deadline);
+      return status == Status::kOutcomeUnknown ? unknown : status;
+    }
+    if (!harmless && link_->may_have_applied()) {
+      return fail(unknown, {"the daemon died while applying the request; read the key to learn "
+                            "whether it took effect"});
+    }
+  }
+}
+
+Status Session::read_answer(Answer& answer, Deadline& deadline) {
+  const shm::Mailbox& mailbox = channel_->mailbox;
+  const auto piece = [&](size_t left) {
+    return std::string_view(mailbox.data.data(), std::min(left, mailbox.data.size()));
+  };
+  const Status status = mailbox.status;
+  if (is_failure(status)) return fail(status, {piece(mailbox.size)});
+  answer.integer = mailbox.integer;
+  answer.deadline = mailbox.deadline;
+  answer.size = status == Status::kBufferTooSmall ? mailbox.integer : mailbox.size;
+  if (status != Status::kOk) return status;
+  if (answer.text != nullptr) {
+    answer.text->resize(answer.size);
+    answer.buffer = *answer.text;
+  }
+  if (answer.size > answer.buffer.size()) return Status::kBufferTooSmall;
+
+  for (size_t copied = 0;;) {
+    copied += piece(answer.size - copied).copy(answer.buffer.data() + copied, answer.size - copied);
+    if (copied == answer.size) return Status::kOk;
+    Call more{{.op = shm::Op::kMore, .amount = static_cast<int64_t>(copied)}};
+    if (link_->send(more, deadline) != Wait::kDone || link_->await_reply(deadline) != Wait::kDone ||
+        mailbox.status != Status::kOk) {
+      return fail(Status::kOutcomeUnknown, {"the request was applied, but its long reply was cut "
+                                            "off; check larderd, or raise the timeout"});
+    }
+  }
+}
+
+}  // namespace larder::client

@@ -1,0 +1,84 @@
+// One thread's use of one handle: its view of the segment, and its link to the daemon.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "client/src/handle.hpp"
+#include "client/src/toucher.hpp"
+
+namespace larder::client {
+
+// What a request returns, and where its data should go.
+struct Answer {
+  std::span<char> buffer{};
+  std::string* text = nullptr;  // instead of the buffer, for data of any length
+  size_t size = 0;
+  int64_t integer = 0;
+  int64_t deadline = shm::kNoDeadline;
+};
+
+class Session {
+ public:
+  // This thread's session, made at its first call.
+  static Session& of(Handle& handle) {
+    Session* first = t_sessions;
+    if (first != nullptr && *first->not_forked_ != 0 &&
+        first->handle_.load(std::memory_order_relaxed) == &handle) [[likely]] {
+      return *first;
+    }
+    return find_or_create(handle);
+  }
+
+  static void register_handle(Handle& handle);
+  // Ends every thread's session.
+  static void forget_handle(Handle& handle);
+
+  // Makes view() current. It waits only if the segment is new to this process.
+  Status ready_to_read() {
+    // Acquire: pairs with ControlFile::enter_service(), which stored segment_id first.
+    if (view_.control != nullptr && view_.control->epoch.load(std::memory_order_acquire) == epoch_)
+        [[likely]] {
+      return Status::kOk;
+    }
+    return refresh();
+  }
+  const Attachment& view() const { return view_; }
+  shm::Channel& channel() const { return *channel_; }
+  Toucher& toucher() { return toucher_; }
+
+  // Waits for a daemon's welcome. If `patient`, it also waits for one to start listening.
+  Status connect(Deadline& deadline, bool patient);
+  // Sends a request to the handle's database and, unless it is a post, waits for the answer.
+  Status call(Call call, Answer& answer);
+
+ private:
+  friend struct Process;
+
+  Session(Handle& handle, const volatile char* not_forked);
+
+  static Session& find_or_create(Handle& handle);
+  Handle& handle() const { return *handle_.load(std::memory_order_relaxed); }
+
+  Status refresh();
+  bool connected() const;
+  Status renew_link();
+  void drop_link();
+  Status try_connect(Deadline& deadline, bool& may_come_later);
+  Status read_answer(Answer& answer, Deadline& deadline);
+
+  // Most recently used first. Initial-exec, so that finding it is one load even in a shared
+  // library.
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local Session* t_sessions;
+
+  const volatile char* not_forked_;
+  std::atomic<Handle*> handle_;  // null once the handle has closed
+  Session* next_ = nullptr;
+  Attachment view_;
+  uint64_t epoch_ = 0;
+  shm::Channel* channel_ = nullptr;  // set whenever view_ is
+  Link* link_ = nullptr;
+  Toucher toucher_;
+};
+
+}  // namespace larder::client

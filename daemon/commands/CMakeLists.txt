@@ -1,0 +1,2 @@
+larder_library(commands SOURCES commands.cpp engine.cpp keys.cpp strings.cpp
+  LINK larder_eviction larder_expiry)

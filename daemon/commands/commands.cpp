@@ -1,0 +1,129 @@
+#include "daemon/commands/commands.hpp"
+
+#include <fmt/core.h>
+
+#include "base/glob.hpp"
+#include "base/text.hpp"
+
+namespace larder::commands {
+namespace {
+
+// A buffer that one huge value has stretched past this is given back.
+constexpr size_t kKeptCapacity = 1 << 20;
+
+}  // namespace
+
+void Commands::execute(const Request& request, Completion& completion) {
+  completion.complete(run(request));
+  if (data_.capacity() > kKeptCapacity) std::string().swap(data_);
+}
+
+Reply Commands::run(const Request& request) {
+  ++statistics_.processed;
+  if (request.key.bytes.size() > shm::kMaxKeySize) {
+    return failure(Status::kTooLarge, "the key is longer than 64 KiB; use a hash of it");
+  }
+  switch (request.op) {
+    case Op::kPing: return {};
+    case Op::kGet:
+    case Op::kPeek: return get(request);
+    case Op::kSet: return set(request);
+    case Op::kSetMany: return set_many(request);
+    case Op::kDelete: return remove(request);
+    case Op::kGetDelete:
+    case Op::kGetExpire: return get_and_change(request);
+    case Op::kIncrement: return increment(request);
+    case Op::kExpire:
+    case Op::kPersist: return expire(request);
+    case Op::kClear: keyspace_.clear(request.key.database); return {};
+    case Op::kClearAll: keyspace_.clear_all(); return {};
+    case Op::kScan: return scan(request);
+    case Op::kSize:
+      return {.integer = static_cast<int64_t>(keyspace_.dict(request.key.database).size())};
+    case Op::kInfo: return {.data = data_ = administration_.info(request.key.bytes)};
+    case Op::kConfigGet:
+    case Op::kConfigSet: return configuration(request);
+    default:
+      return failure(Status::kIncompatible,
+                     "this daemon does not know the request; upgrade larderd");
+  }
+}
+
+Reply Commands::configuration(const Request& request) {
+  if (request.key.bytes.size() > kMaxPatternSize) {
+    return failure(Status::kTooLarge, "the setting's name is longer than 1024 bytes");
+  }
+  if (request.op == Op::kConfigSet) {
+    const Result<> changed = administration_.change_settings(
+        {{std::string(request.key.bytes), std::string(request.value)}});
+    return changed ? Reply{} : failure(Status::kInvalidArgument, data_ = changed.error().message);
+  }
+  std::string pattern = to_lower(request.key.bytes);
+  std::ranges::replace(pattern, '_', '-');
+  data_.clear();
+  for (const auto& [name, value] : administration_.describe_settings()) {
+    if (!glob_match(pattern, name)) continue;
+    add_to_list(name);
+    add_to_list(value);
+  }
+  return {.data = data_};
+}
+
+void Commands::add_to_list(std::string_view text) {
+  const auto size = static_cast<shm::ListedSize>(text.size());
+  data_.append(reinterpret_cast<const char*>(&size), sizeof size).append(text);
+}
+
+store::Slot Commands::find_for_read(const store::Key& key) {
+  const store::Slot slot = keyspace_.find(key);
+  ++(slot ? statistics_.hits : statistics_.misses);
+  return slot;
+}
+
+std::optional<int64_t> Commands::deadline_of(int64_t time, uint8_t flags) const {
+  if (time == shm::kNoDeadline || (flags & shm::kDeadline) != 0) return time;
+  if (time <= 0 || time >= shm::kNoDeadline - keyspace_.now()) return std::nullopt;
+  return keyspace_.now() + time;
+}
+
+Reply Commands::invalid_time() {
+  return failure(Status::kInvalidArgument,
+                 "a TTL must be above zero and end within 64 bits; use LARDER_NO_TTL for none");
+}
+
+store::Change Commands::put(const store::Key& key, std::string_view value, int64_t deadline,
+                            store::Cause cause) const {
+  // A value that is dead on arrival still displaces the old one.
+  if (deadline < keyspace_.now()) {
+    return {.kind = store::Change::kRemove, .cause = store::Cause::kDelete, .key = key};
+  }
+  return {.cause = cause, .key = key, .value = value, .deadline = deadline};
+}
+
+Reply Commands::commit(std::span<store::Change> batch) {
+  for (const store::Change& change : batch) {
+    if (change.key.bytes.size() > shm::kMaxKeySize || change.value.size() > shm::kMaxValueSize) {
+      return failure(Status::kTooLarge, "a key may have 64 KiB and a value 64 MiB; split it up");
+    }
+  }
+  const auto refusal = keyspace_.commit(batch);
+  if (!refusal) return {};
+  const std::string limit = human_size(keyspace_.maxmemory());
+  switch (*refusal) {
+    case store::Refusal::kTooLarge:
+      data_ = fmt::format("the write is larger than maxmemory ({}); raise maxmemory", limit);
+      break;
+    case store::Refusal::kOverMaxmemory:
+      data_ = fmt::format(
+          "maxmemory ({}) is reached and maxmemory-policy can evict too little; delete keys, raise "
+          "maxmemory, or choose a policy such as allkeys-lru",
+          limit);
+      break;
+    case store::Refusal::kSegmentFull:
+      data_ = "the segment's file system is full; free space on it, or enlarge it";
+      break;
+  }
+  return failure(Status::kOutOfMemory, data_);
+}
+
+}  // namespace larder::commands

@@ -1,0 +1,127 @@
+// The commands that read or write a value.
+#include <fmt/format.h>
+
+#include <cstring>
+#include <unordered_map>
+
+#include "base/text.hpp"
+#include "daemon/commands/commands.hpp"
+
+namespace larder::commands {
+namespace {
+
+using store::Cause;
+using store::Change;
+using store::Slot;
+
+constexpr size_t kMaxIntegerSize = 20;
+
+std::optional<Reply> too_small(const Request& request, const shm::ItemView& item) {
+  const auto size = static_cast<int64_t>(item.value_size());
+  if (size <= request.amount) return std::nullopt;
+  return Reply{.status = Status::kBufferTooSmall, .integer = size, .deadline = item.deadline()};
+}
+
+// A commit may not both put and remove a key, so only each key's last change is kept.
+void keep_last_changes(std::vector<Change>& batch) {
+  std::unordered_map<std::string_view, const Change*> last;
+  for (const Change& change : batch) last[change.key.bytes] = &change;
+  std::vector<Change> kept;
+  for (const Change& change : batch) {
+    if (last[change.key.bytes] == &change) kept.push_back(change);
+  }
+  batch = std::move(kept);
+}
+
+}  // namespace
+
+Reply Commands::get(const Request& request) {
+  const Slot slot = find_for_read(request.key);
+  if (!slot) return {.status = Status::kMiss};
+  const shm::ItemView item = keyspace_.view(slot);
+  if (request.op == Op::kPeek) return {.deadline = item.deadline()};
+  if (const auto refusal = too_small(request, item)) return *refusal;
+  keyspace_.touch(slot);
+  return {.deadline = item.deadline(), .data = item.value(data_)};
+}
+
+Reply Commands::set(const Request& request) {
+  auto deadline = deadline_of(request.time, request.flags);
+  if (!deadline) return invalid_time();
+  if ((request.flags & (shm::kIfAbsent | shm::kIfPresent | shm::kIfEqual | shm::kKeepTtl)) != 0) {
+    const Slot slot = keyspace_.find(request.key);
+    const bool allowed = !slot ? (request.flags & (shm::kIfPresent | shm::kIfEqual)) == 0
+                               : (request.flags & shm::kIfAbsent) == 0 &&
+                                     ((request.flags & shm::kIfEqual) == 0 ||
+                                      keyspace_.view(slot).has_value(request.extra));
+    if (!allowed) {
+      if (slot) keyspace_.touch(slot);
+      return {.status = Status::kConditionFailed};
+    }
+    if (slot && (request.flags & shm::kKeepTtl) != 0) deadline = keyspace_.view(slot).deadline();
+  }
+  Change change = put(request.key, request.value, *deadline, Cause::kSet);
+  return commit({&change, 1});
+}
+
+Reply Commands::set_many(const Request& request) {
+  const Reply malformed = failure(Status::kInvalidArgument, "the batch is malformed");
+  batch_.clear();
+  bool has_removal = false;
+  for (std::string_view rest = request.value; !rest.empty();) {
+    shm::BatchEntry entry{};
+    if (rest.size() < sizeof entry || batch_.size() == shm::kMaxBatchKeys) return malformed;
+    std::memcpy(&entry, rest.data(), sizeof entry);
+    rest.remove_prefix(sizeof entry);
+    const size_t size = size_t{entry.key_size} + entry.value_size;
+    if (rest.size() < size) return malformed;
+    const auto deadline = deadline_of(entry.time, request.flags);
+    if (!deadline) return invalid_time();
+    batch_.push_back(put(keyspace_.key(request.key.database, rest.substr(0, entry.key_size)),
+                         rest.substr(entry.key_size, entry.value_size), *deadline, Cause::kSet));
+    has_removal |= batch_.back().kind == Change::kRemove;
+    rest.remove_prefix(size);
+  }
+  if (has_removal) keep_last_changes(batch_);
+  return commit(batch_);
+}
+
+Reply Commands::get_and_change(const Request& request) {
+  const auto deadline = request.op == Op::kGetDelete ? std::optional<int64_t>(0)
+                                                     : deadline_of(request.time, request.flags);
+  if (!deadline) return invalid_time();
+  const Slot slot = find_for_read(request.key);
+  if (!slot) return {.status = Status::kMiss};
+  const shm::ItemView item = keyspace_.view(slot);
+  if (const auto refusal = too_small(request, item)) return *refusal;
+  data_.resize(item.value_size());
+  item.copy(item.key_size(), data_.size(), data_.data());
+  apply_deadline(request.key, slot, *deadline);
+  return {.data = data_};
+}
+
+Reply Commands::increment(const Request& request) {
+  auto deadline = deadline_of(request.time, request.flags);
+  if (!deadline) return invalid_time();
+  std::optional<int64_t> count = 0;
+  if (const Slot slot = keyspace_.find(request.key)) {
+    const shm::ItemView item = keyspace_.view(slot);
+    count =
+        item.value_size() <= kMaxIntegerSize ? parse_integer(item.value(scratch_)) : std::nullopt;
+    deadline = item.deadline();
+  } else if ((request.flags & shm::kIfPresent) != 0) {
+    return {.status = Status::kMiss};
+  }
+  // Redis's words, which the Redis-protocol front passes on.
+  if (!count) return failure(Status::kNotInteger, "value is not an integer or out of range");
+  int64_t sum = 0;
+  if (__builtin_add_overflow(*count, request.amount, &sum)) {
+    return failure(Status::kNotInteger, "increment or decrement would overflow");
+  }
+  const fmt::format_int text(sum);
+  Change change = put(request.key, {text.data(), text.size()}, *deadline, Cause::kIncrement);
+  const Reply committed = commit({&change, 1});
+  return committed.status != Status::kOk ? committed : Reply{.integer = sum, .deadline = *deadline};
+}
+
+}  // namespace larder::commands

@@ -1,0 +1,78 @@
+#include "daemon/eviction/evictor.hpp"
+
+#include "daemon/eviction/random_victims.hpp"
+#include "daemon/eviction/ranked_victims.hpp"
+
+namespace larder::eviction {
+namespace {
+
+using Scope = store::Policy::Scope;
+
+struct Traits {
+  Scope scope;
+  std::optional<Ranking> ranking;
+};
+
+Traits traits_of(config::Policy policy) {
+  using enum config::Policy;
+  switch (policy) {
+    case kVolatileTtl: return {Scope::kVolatileKeys, Ranking::kNearestDeadline};
+    case kVolatileRandom: return {Scope::kVolatileKeys, std::nullopt};
+    case kVolatileLru: return {Scope::kVolatileKeys, Ranking::kOldestStamp};
+    case kVolatileLfu: return {Scope::kVolatileKeys, Ranking::kLowestCounter};
+    case kAllKeysRandom: return {Scope::kAllKeys, std::nullopt};
+    case kAllKeysLru: return {Scope::kAllKeys, Ranking::kOldestStamp};
+    case kAllKeysLfu: return {Scope::kAllKeys, Ranking::kLowestCounter};
+    case kNoEviction: break;
+  }
+  return {Scope::kNothing, std::nullopt};
+}
+
+}  // namespace
+
+Evictor::Evictor(store::Keyspace& keyspace, uint64_t seed, int64_t monotonic_us)
+    : keyspace_(keyspace), random_(seed), tracker_(keyspace, random_, monotonic_us) {
+  keyspace.set_policy(*this);
+}
+
+void Evictor::configure(const config::Settings& settings) {
+  const auto [scope, ranking] = traits_of(settings.maxmemory_policy);
+  scope_ = scope;
+  tracker_.configure(
+      ranking == Ranking::kLowestCounter ? shm::AccessKind::kFrequency : shm::AccessKind::kRecency,
+      settings.lfu_log_factor, settings.lfu_decay_time);
+  Sampler sampler(keyspace_, random_, scope == Scope::kVolatileKeys);
+  if (ranking) {
+    victims_ = std::make_unique<RankedVictims>(keyspace_, tracker_, std::move(sampler), *ranking,
+                                               settings.maxmemory_samples);
+  } else {
+    victims_ = std::make_unique<RandomVictims>(std::move(sampler), random_);
+  }
+}
+
+bool Evictor::evict_one() {
+  if (scope_ == Scope::kNothing) return false;
+  if (collect_touches_ && !std::exchange(touches_collected_, true)) {
+    const uint64_t used = keyspace_.used_memory();
+    collect_touches_();
+    if (keyspace_.used_memory() < used) return true;  // a touch led to an expired key
+  }
+  const auto victim = victims_->choose();
+  if (!victim) return false;
+  const bool expired = keyspace_.is_expired(keyspace_.view(victim->slot));
+  keyspace_.remove(victim->database, victim->slot,
+                   expired ? store::Cause::kExpired : store::Cause::kEvicted);
+  return true;
+}
+
+Access Evictor::on_insert(const store::Key& /*key*/) {
+  tracker_.count_write();
+  return tracker_.fresh();
+}
+
+Access Evictor::on_overwrite(Access access) {
+  tracker_.count_write();
+  return tracker_.accessed(access);
+}
+
+}  // namespace larder::eviction

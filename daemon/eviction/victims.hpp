@@ -1,0 +1,63 @@
+// How a family of policies chooses what to evict.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "daemon/store/keyspace.hpp"
+#include "shm/random.hpp"
+
+namespace larder::eviction {
+
+struct Victim {
+  int database;
+  store::Slot slot;
+};
+
+class Victims {
+ public:
+  virtual ~Victims() = default;
+  // Nothing if no key is in scope.
+  virtual std::optional<Victim> choose() = 0;
+};
+
+// Draws keys at random: any key, or those with a TTL.
+class Sampler {
+ public:
+  Sampler(store::Keyspace& keyspace, shm::Random& random, bool volatile_only)
+      : keyspace_(keyspace), random_(random), volatile_only_(volatile_only) {}
+
+  bool in_scope(const shm::ItemView& item) const {
+    return !volatile_only_ || item.deadline() != shm::kNoDeadline;
+  }
+
+  // At least `count` keys, or as many as the database has. It takes whole buckets: stopping part
+  // way would shelter the keys in a bucket's later slots for ever.
+  const std::vector<store::Slot>& sample(int database, uint64_t count) {
+    const store::Dict& dict = keyspace_.dict(database);
+    const uint64_t population = volatile_only_ ? dict.expires().size() : dict.size();
+    count = std::min(count, population);
+    slots_.clear();
+    if (count == 0) return slots_;
+    // Keys with a TTL may be few and far between, so those are found by rank.
+    uint64_t position = random_.below(volatile_only_ ? population : dict.bucket_count());
+    while (slots_.size() < count) {
+      const uint32_t home = volatile_only_ ? dict.expires().bucket_of_rank(position % population)
+                                           : position % dict.bucket_count();
+      dict.prefetch_items_in(home);
+      dict.for_each_in(home, [&](store::Slot slot) {
+        if (!volatile_only_ || in_scope(keyspace_.view(slot))) slots_.push_back(slot);
+      });
+      position += volatile_only_ ? dict.expires().tally(home).count : 1;
+    }
+    return slots_;
+  }
+
+ private:
+  store::Keyspace& keyspace_;
+  shm::Random& random_;
+  bool volatile_only_;
+  std::vector<store::Slot> slots_;
+};
+
+}  // namespace larder::eviction

@@ -1,0 +1,1 @@
+larder_library(expiry SOURCES cycle.cpp LINK larder_store)

@@ -1,0 +1,1 @@
+larder_library(ipc SOURCES connection.cpp front.cpp LINK larder_commands)

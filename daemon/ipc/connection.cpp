@@ -1,0 +1,233 @@
+#include "daemon/ipc/connection.hpp"
+
+#include <cstring>
+
+#include "daemon/ipc/drain.hpp"
+
+namespace larder::ipc {
+namespace {
+
+using commands::Reply;
+using shm::Op;
+using shm::Record;
+using shm::Status;
+
+constexpr auto kRelaxed = std::memory_order_relaxed;
+
+// After this many it is the next client's turn.
+constexpr int kWindowsPerTurn = 16;
+constexpr size_t kKeptInboxCells = 64;
+constexpr size_t kMailboxRoom = sizeof(shm::Mailbox::data);
+
+bool may_reply_at_length(const Record& record) {
+  if (record.op == Op::kScan) return true;
+  return (record.op == Op::kGet || record.op == Op::kGetDelete || record.op == Op::kGetExpire) &&
+         record.amount > static_cast<int64_t>(kMailboxRoom);
+}
+
+}  // namespace
+
+Connection::Connection(Shared& shared, shm::Mapping mapping)
+    : shared_(shared), mapping_(std::move(mapping)), channel_(*mapping_.as<shm::Channel>()) {}
+
+Connection::~Connection() {
+  channel_.closed.store(1, kRelaxed);
+  shm::futex_wake(channel_.client_asleep);
+}
+
+void Connection::fill_inbox() {
+  if (!has_unread()) {
+    inbox_.clear();
+    next_cell_ = 0;
+  }
+  if (!drain(channel_.requests, shm::kRequestCells, inbox_))
+    garbled_ = "its request queue is garbled";
+}
+
+bool Connection::serve() {
+  if (!has_unread() && !hung_up_) fill_inbox();
+  if (!has_unread() || awaited_ || garbled_ != nullptr) return false;
+  commands::Engine& engine = shared_.commands.engine();
+  engine.begin_batch();
+
+  bool served = false;
+  for (int windows = 0; windows < kWindowsPerTurn && has_unread(); ++windows) {
+    std::array<Parsed, kWindow>& window = shared_.window;
+    size_t count = 0;
+    for (size_t cell = next_cell_; count < kWindow && cell < inbox_.size();) {
+      if (!parse(cell, window[count])) return served;
+      const store::Key& key = window[count].request.key;
+      engine.keyspace().dict(key.database).prefetch_bucket(key.hash);
+      cell += window[count++].cells;
+    }
+    for (size_t i = 1; i < count; ++i) {
+      const store::Key& key = window[i].request.key;
+      engine.keyspace().dict(key.database).prefetch_matches(key.hash);
+    }
+    for (size_t i = 0; i < count; ++i) {
+      if (!dispatch(window[i])) return served;
+      next_cell_ += window[i].cells;
+      served = true;
+      if (awaited_ || garbled_ != nullptr) return true;
+    }
+  }
+  return served;
+}
+
+bool Connection::parse(size_t cell, Parsed& out) {
+  const char* bytes = reinterpret_cast<const char*>(inbox_.data()) + cell * sizeof(shm::Cell);
+  Record& record = out.record;
+  std::memcpy(&record, bytes, sizeof record);
+  const bool streamed = (record.flags & shm::kStreamed) != 0;
+  const uint64_t size = record.header_size + (streamed ? 0 : record.payload_size());
+  out.cells = shm::cells_for(size);
+  if (record.number == 0 || record.header_size < sizeof record || size > shm::kMaxRecordSize ||
+      out.cells > inbox_.size() - cell || record.database >= shm::kDatabases) {
+    garbled_ = "it sent a malformed record";
+    return false;
+  }
+  out.request = {.op = record.op,
+                 .flags = record.flags,
+                 .key = {record.database, {}},
+                 .time = record.time,
+                 .amount = record.amount};
+  if (!streamed) bind_payload(out, {bytes + record.header_size, record.payload_size()});
+  return true;
+}
+
+void Connection::bind_payload(Parsed& parsed, std::string_view payload) const {
+  const Record& record = parsed.record;
+  parsed.request.key =
+      shared_.commands.engine().keyspace().key(record.database, {payload.data(), record.key_size});
+  parsed.request.value = {payload.data() + record.key_size, record.value_size};
+  parsed.request.extra = {parsed.request.value.end(), record.extra_size};
+}
+
+// False if the record has to wait for the transfer budget.
+bool Connection::dispatch(Parsed& parsed) {
+  const Record& record = parsed.record;
+  if (record.op == Op::kMore) {
+    send_more(record);
+    return true;
+  }
+  // Whatever the client was sending or fetching before, it has given up.
+  if (transfer_ && transfer_->number != record.number) transfer_.reset();
+  const bool starts_upload = record.op == Op::kPiece && record.number != last_upload_;
+  waits_for_budget_ = !transfer_ && (starts_upload || may_reply_at_length(record)) &&
+                      shared_.transfer_bytes >= kTransferBudget;
+  if (waits_for_budget_) return false;
+  if (record.op == Op::kPiece) {
+    take_piece(parsed);
+    return true;
+  }
+
+  awaited_ = {record.number, (record.flags & shm::kPost) != 0};
+  // The commit's release stores keep this before any of its effects.
+  channel_.started.store(record.number, kRelaxed);
+  executing_ = true;
+  if ((record.flags & shm::kStreamed) == 0) {
+    shared_.commands.execute(parsed.request, *this);
+  } else if (transfer_ && transfer_->bytes.size() == record.payload_size()) {
+    const std::string payload = std::move(transfer_->bytes);
+    transfer_.reset();
+    bind_payload(parsed, payload);
+    shared_.commands.execute(parsed.request, *this);
+  } else {
+    complete(commands::failure(Status::kUnavailable,
+                               "the client stalled while sending a long value; try again"));
+  }
+  executing_ = false;
+  return true;
+}
+
+void Connection::take_piece(const Parsed& parsed) {
+  const Record& record = parsed.record;
+  const auto total = static_cast<uint64_t>(record.amount);
+  if (std::exchange(last_upload_, record.number) != record.number) {
+    if (total > shm::kMaxPayloadSize) {
+      garbled_ = "it announced a payload over the limit";
+      return;
+    }
+    transfer_.emplace(shared_.transfer_bytes, record.number, total);
+  }
+  if (!transfer_) return;  // given up; the request itself will be refused
+  if (transfer_->bytes.size() + parsed.request.value.size() > transfer_->size) {
+    garbled_ = "it sent more than it announced";
+    return;
+  }
+  transfer_->bytes += parsed.request.value;
+}
+
+void Connection::complete(const Reply& reply) {
+  const auto [number, posted] = *awaited_;
+  awaited_.reset();
+  if (!posted) {
+    if (reply.data.size() > kMailboxRoom) {
+      transfer_.emplace(shared_.transfer_bytes, number, reply.data.size());
+      transfer_->bytes = reply.data;
+    }
+    deliver(number, reply, 0);
+  } else if (reply.status != Status::kOk && reply.status != Status::kMiss) {
+    Status none = Status::kOk;
+    channel_.post_failure.compare_exchange_strong(none, reply.status, kRelaxed);
+  }
+  // Release: pairs with Link::settled(), which then reads post_failure, and the write's effects.
+  channel_.finished.store(number, std::memory_order_release);
+  if (!executing_) resume();
+}
+
+void Connection::send_more(const Record& record) {
+  const auto offset = static_cast<uint64_t>(record.amount);
+  if (!transfer_ || offset >= transfer_->bytes.size()) {
+    return deliver(record.number,
+                   commands::failure(Status::kOutcomeUnknown,
+                                     "the client stalled while fetching a long reply"),
+                   0);
+  }
+  deliver(record.number, {.data = transfer_->bytes}, offset);
+  if (transfer_->bytes.size() - offset <= kMailboxRoom) transfer_.reset();
+}
+
+void Connection::deliver(uint64_t number, const Reply& reply, size_t offset) {
+  shm::Mailbox& mailbox = channel_.mailbox;
+  reply.data.copy(mailbox.data.data(), kMailboxRoom, offset);
+  mailbox.status = reply.status;
+  mailbox.size = static_cast<uint32_t>(reply.data.size());
+  mailbox.integer = reply.integer;
+  mailbox.deadline = reply.deadline;
+  // Release: pairs with Link::answered(). Sequentially consistent, as is the client's store in
+  // Link::sleep(): either it sees this number, or the load below sees that it sleeps.
+  mailbox.number.store(number);
+  if (channel_.client_asleep.load() != 0) {
+    channel_.client_asleep.store(0, kRelaxed);
+    shm::futex_wake(channel_.client_asleep);
+  }
+}
+
+bool Connection::park() {
+  if (awaited_ || waits_for_budget_) return true;  // the daemon itself will wake it
+  channel_.daemon_awake.store(0, kRelaxed);
+  // Pairs with the fence in Link::signal(): either the client sees the flag, or we see its record.
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  if (has_unread() || channel_.requests.read_available() != 0) {
+    unpark();
+    return false;
+  }
+  if (inbox_.capacity() > kKeptInboxCells) {
+    inbox_ = std::vector<shm::Cell>();
+    next_cell_ = 0;
+  }
+  return true;
+}
+
+void Connection::hang_up() {
+  if (!std::exchange(hung_up_, true)) fill_inbox();
+}
+
+void Connection::collect_touches(std::vector<shm::Touch>& touches) {
+  if (drain(channel_.touches, shm::kTouches, touches)) return;
+  touches.clear();
+  garbled_ = "its touch queue is garbled";
+}
+
+}  // namespace larder::ipc

@@ -1,0 +1,92 @@
+// The daemon's end of one channel. Nothing in the channel is trusted: requests are copied to
+// private memory before they are looked at, and replies go to fixed places.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "daemon/commands/commands.hpp"
+#include "daemon/ipc/transfer.hpp"
+#include "shm/channel.hpp"
+#include "shm/mapping.hpp"
+
+namespace larder::ipc {
+
+class Connection : public commands::Completion {
+ public:
+  struct Parsed {
+    shm::Record record;
+    commands::Request request;
+    size_t cells = 0;
+  };
+
+  // Requests are looked up this many at a time, so that their cache misses overlap.
+  static constexpr size_t kWindow = 16;
+
+  // What all the connections of one front share.
+  struct Shared {
+    commands::Commands& commands;
+    uint64_t transfer_bytes = 0;
+    std::array<Parsed, kWindow> window{};
+  };
+
+  Connection(Shared& shared, shm::Mapping mapping);
+  ~Connection() override;
+
+  // Runs a bounded number of requests, and says whether there were any.
+  bool serve();
+  void complete(const commands::Reply& reply) override;
+
+  // Leaves the polling set, so that the client signals its next request. False if one has just
+  // come.
+  bool park();
+  void unpark() { channel_.daemon_awake.store(1, std::memory_order_relaxed); }
+
+  // Whole records that the client left behind are still applied.
+  void hang_up();
+  // Whether it can be closed: it is garbled, or has hung up and is done.
+  bool ended() const { return garbled_ != nullptr || (hung_up_ && !has_unread() && !awaited_); }
+  const char* garbled() const { return garbled_; }
+
+  void collect_touches(std::vector<shm::Touch>& touches);
+  uint64_t hits() const { return channel_.hits.load(std::memory_order_relaxed); }
+  uint64_t misses() const { return channel_.misses.load(std::memory_order_relaxed); }
+
+  bool waits_for_budget() const { return waits_for_budget_; }
+  void give_up_transfer() { transfer_.reset(); }
+
+ protected:
+  // A reply has come later, and serve() can go on.
+  virtual void resume() = 0;
+
+ private:
+  struct Awaited {
+    uint64_t number;
+    bool posted;
+  };
+
+  bool has_unread() const { return next_cell_ < inbox_.size(); }
+  void fill_inbox();
+  bool parse(size_t cell, Parsed& out);
+  void bind_payload(Parsed& parsed, std::string_view payload) const;
+  bool dispatch(Parsed& parsed);
+  void take_piece(const Parsed& parsed);
+  void send_more(const shm::Record& record);
+  void deliver(uint64_t number, const commands::Reply& reply, size_t offset);
+
+  Shared& shared_;
+  shm::Mapping mapping_;
+  shm::Channel& channel_;
+  std::vector<shm::Cell> inbox_;
+  size_t next_cell_ = 0;
+  std::optional<Awaited> awaited_;
+  std::optional<Transfer> transfer_;
+  uint64_t last_upload_ = 0;
+  const char* garbled_ = nullptr;
+  bool executing_ = false;
+  bool waits_for_budget_ = false;
+  bool hung_up_ = false;
+};
+
+}  // namespace larder::ipc

@@ -1,0 +1,243 @@
+#include "daemon/ipc/front.hpp"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include "base/log.hpp"
+#include "base/text.hpp"
+
+namespace larder::ipc {
+namespace {
+
+using shm::Status;
+
+constexpr int64_t kHelloTimeoutUs = 5'000'000;
+// A channel with no request for this long leaves the polling set, even if others keep the loop
+// awake.
+constexpr int64_t kIdleUs = 2'000;
+constexpr int kSignalsAtOnce = 16;
+
+void refuse(const Fd& socket, Status status, std::string_view reason) {
+  shm::Welcome welcome;
+  welcome.status = status;
+  welcome.refusal.assign(reason);
+  shm::send_packet(socket, welcome, {});
+}
+
+}  // namespace
+
+class Front::Client final : public Connection {
+ public:
+  Client(Front& front, shm::Mapping mapping, Fd client_socket, std::string_view client_name)
+      : Connection(front.shared_, std::move(mapping)),
+        socket(std::move(client_socket)),
+        name(client_name),
+        front_(front) {}
+
+  Fd socket;
+  std::optional<EventLoop::Watch> watch;
+  std::string name;
+  size_t index = 0;  // in clients_
+  bool busy = false;
+  int64_t last_served_us = 0;
+
+ private:
+  void resume() override { front_.wake(*this); }
+
+  Front& front_;
+};
+
+Front::Front(EventLoop& loop, commands::Commands& commands, const Offer& offer)
+    : loop_(loop), shared_{commands}, offer_(offer) {
+  commands.engine().evictor().collect_touches_with([this] { collect_touches(); });
+}
+
+Front::~Front() { shared_.commands.engine().evictor().collect_touches_with(nullptr); }
+
+// ---- Admission ----
+
+void Front::admit(Fd socket) {
+  const int fd = socket.get();
+  Applicant& applicant = applicants_[fd];
+  applicant.socket = std::move(socket);
+  applicant.since_us = shared_.commands.engine().clock().monotonic_us();
+  applicant.watch.emplace(loop_, fd, EPOLLIN, [this, fd](uint32_t) { greet(fd); });
+}
+
+void Front::greet(int fd) {
+  shm::Hello hello{.magic = 0, .name = {}};
+  shm::PassedFds passed;
+  Applicant& applicant = applicants_.at(fd);
+  const ssize_t size = shm::receive_packet(applicant.socket, hello, passed);
+  if (size < 0 && errno == EAGAIN) return;
+  applicant.watch.reset();
+  Fd socket = std::move(applicant.socket);
+  applicants_.erase(fd);
+  if (size <= 0) return;
+
+  if (clients_.size() >= max_clients_) {
+    ++statistics_.rejected;
+    return refuse(socket, Status::kUnavailable,
+                  fmt::format("too many clients: each thread counts as one, and maxclients is {}; "
+                              "raise it, or share fewer threads",
+                              max_clients_));
+  }
+  Result<shm::Mapping> mapping = check_channel(hello, passed[0]);
+  if (!mapping) {
+    ++statistics_.rejected;
+    return refuse(socket, Status::kIncompatible, mapping.error().message);
+  }
+  // If this fails the client has gone, which the watch will report. Its touches still count.
+  shm::send_packet(socket, offer_.welcome, {offer_.control_fd, offer_.segment_fd});
+  auto client =
+      std::make_shared<Client>(*this, std::move(*mapping), std::move(socket), hello.name.view());
+  client->watch.emplace(loop_, fd, EPOLLIN | EPOLLRDHUP,
+                        [this, &self = *client](uint32_t events) { on_signal(self, events); });
+  if (!client->watch->active()) return;
+  client->index = clients_.size();
+  clients_.push_back(client);
+  ++statistics_.accepted;
+  wake(*client);
+}
+
+Result<shm::Mapping> Front::check_channel(const shm::Hello& hello, const Fd& memory) const {
+  if (hello.magic != shm::kHandshakeMagic) return Error{"this socket is for Larder's library"};
+  if (hello.request_queue_size != sizeof(shm::RequestQueue) ||
+      hello.touch_queue_size != sizeof(shm::TouchQueue)) {
+    return Error{"the client's Boost lays out its queues differently; use the daemon's liblarder"};
+  }
+  // Unless it is plain memory that cannot shrink, touching it could raise SIGBUS or block.
+  const int seals = fcntl(memory.get(), F_GET_SEALS);
+  struct stat status {};
+  struct statfs file_system {};
+  if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstat(memory.get(), &status) != 0 ||
+      status.st_size < static_cast<off_t>(sizeof(shm::Channel)) ||
+      fstatfs(memory.get(), &file_system) != 0 || file_system.f_type != TMPFS_MAGIC) {
+    return Error{"the channel is not a sealed memfd of the right size"};
+  }
+  shm::Mapping mapping(memory, sizeof(shm::Channel), shm::Mapping::kReadWrite);
+  if (!mapping) return Error{"the daemon cannot map the channel: " + describe_errno(errno)};
+  return mapping;
+}
+
+// ---- Serving ----
+
+void Front::on_signal(Client& client, uint32_t events) {
+  if ((events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0) {
+    client.watch.reset();
+    client.hang_up();
+  } else {
+    std::array<mmsghdr, kSignalsAtOnce> ignored{};
+    recvmmsg(client.socket.get(), ignored.data(), ignored.size(), MSG_DONTWAIT, nullptr);
+  }
+  wake(client);
+}
+
+void Front::wake(Client& client) {
+  if (std::exchange(client.busy, true)) return;
+  client.unpark();
+  client.last_served_us = shared_.commands.engine().clock().monotonic_us();
+  busy_.push_back(&client);
+}
+
+bool Front::serve(int64_t now_us) {
+  bool served = false;
+  // By index: serving one client can wake another.
+  for (size_t i = 0; i < busy_.size();) {
+    Client& client = *busy_[i];
+    if (client.serve()) {
+      served = true;
+      client.last_served_us = now_us;
+    }
+    has_budget_waiters_ |= client.waits_for_budget();
+    const bool ended = client.ended();
+    if (!ended && (now_us - client.last_served_us < kIdleUs || !client.park())) {
+      ++i;
+      continue;
+    }
+    client.busy = false;
+    busy_[i] = busy_.back();
+    busy_.pop_back();
+    if (ended) close(client);
+  }
+  if (has_budget_waiters_ && shared_.transfer_bytes < kTransferBudget) {
+    has_budget_waiters_ = false;
+    for (const auto& client : clients_) {
+      if (client->waits_for_budget()) wake(*client);
+    }
+    return true;
+  }
+  return served;
+}
+
+bool Front::park_all() {
+  std::erase_if(busy_, [](Client* client) {
+    client->busy = client->ended() || !client->park();
+    return !client->busy;
+  });
+  return busy_.empty();
+}
+
+void Front::close(Client& client) {
+  shared_.commands.engine().begin_batch();
+  collect_touches(client);
+  if (client.garbled() != nullptr) {
+    ++statistics_.dropped;
+    log::warning("dropped the client {}: {}", quote(client.name), client.garbled());
+  } else {
+    statistics_.hits += client.hits();
+    statistics_.misses += client.misses();
+  }
+  const size_t index = client.index;
+  std::swap(clients_[index], clients_.back());
+  clients_[index]->index = index;
+  clients_.pop_back();
+}
+
+void Front::shut_down() {
+  applicants_.clear();
+  for (const auto& client : clients_) {
+    client->hang_up();
+    wake(*client);
+  }
+  while (serve(0)) {
+  }
+  busy_.clear();
+  clients_.clear();
+}
+
+// ---- Housekeeping ----
+
+void Front::collect_touches(Client& client) {
+  touches_.clear();
+  client.collect_touches(touches_);
+  if (!touches_.empty()) shared_.commands.engine().evictor().tracker().apply(touches_);
+}
+
+void Front::collect_touches() {
+  for (const auto& client : clients_) collect_touches(*client);
+}
+
+void Front::tick(int64_t now_us) {
+  collect_touches();
+  const int64_t patience = has_budget_waiters_ ? kContendedTransferTimeoutUs : kTransferTimeoutUs;
+  for (const auto& client : clients_) {
+    if (!client->busy && now_us - client->last_served_us > patience) client->give_up_transfer();
+    if (client->ended()) wake(*client);
+  }
+  std::erase_if(applicants_,
+                [&](const auto& each) { return now_us - each.second.since_us > kHelloTimeoutUs; });
+}
+
+Front::Statistics Front::statistics() const {
+  Statistics total = statistics_;
+  for (const auto& client : clients_) {
+    total.hits += client->hits();
+    total.misses += client->misses();
+  }
+  return total;
+}
+
+}  // namespace larder::ipc

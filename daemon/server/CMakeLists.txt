@@ -1,0 +1,11 @@
+pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET libsystemd)
+
+larder_library(server
+  SOURCES control_file.cpp info.cpp listener.cpp loop.cpp segment_file.cpp server.cpp service.cpp
+          takeover.cpp
+  LINK larder_ipc PkgConfig::SYSTEMD)
+target_compile_definitions(larder_server PRIVATE LARDER_VERSION="${PROJECT_VERSION}")
+
+add_executable(larderd main.cpp)
+target_link_libraries(larderd PRIVATE larder_server)
+install(TARGETS larderd COMPONENT daemon)

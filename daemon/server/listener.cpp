@@ -1,0 +1,106 @@
+#include "daemon/server/listener.hpp"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <sys/stat.h>
+
+#include <filesystem>
+
+#include "base/log.hpp"
+#include "base/text.hpp"
+#include "shm/handshake.hpp"
+#include "shm/socket_path.hpp"
+
+namespace larder::server {
+namespace {
+
+constexpr int kAcceptsAtOnce = 64;
+
+Result<> prepare_folder(const std::filesystem::path& folder) {
+  namespace fs = std::filesystem;
+  std::error_code failure;
+  // The socket's own mode is the access control.
+  if (fs::create_directories(folder, failure)) fs::permissions(folder, fs::perms{0755}, failure);
+  if (failure) return Error{failure.message()};
+  // The default socket's folder may be in /tmp, where another user could have made it first.
+  struct stat status {};
+  if (folder == fs::path(shm::user_socket()).parent_path() &&
+      (lstat(folder.c_str(), &status) != 0 || status.st_uid != geteuid())) {
+    return Error{"its folder belongs to another user"};
+  }
+  return {};
+}
+
+Result<> clear_stale_socket(const Listener::UnixAddress& address, const sockaddr_un& name) {
+  struct stat status {};
+  if (lstat(address.path.c_str(), &status) != 0) return {};
+  if (!S_ISSOCK(status.st_mode)) return Error{"a file that is not a socket has that name"};
+  const Fd probe(socket(AF_UNIX, address.type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (connect(probe.get(), reinterpret_cast<const sockaddr*>(&name), sizeof name) == 0 ||
+      errno == EAGAIN || errno == EPROTOTYPE) {
+    return Error{"another larderd, or another program, is already listening there"};
+  }
+  if (unlink(address.path.c_str()) != 0) return Error{describe_errno(errno)};
+  return {};
+}
+
+Result<> grant_access(const Listener::UnixAddress& address) {
+  if (!address.group.empty()) {
+    const group* named = getgrnam(address.group.c_str());  // NOLINT(concurrency-mt-unsafe)
+    const auto id = named != nullptr ? named->gr_gid : parse_integer(address.group);
+    if (!id) return Error{fmt::format("there is no group {}", quote(address.group))};
+    if (chown(address.path.c_str(), -1, static_cast<gid_t>(*id)) != 0) {
+      return Error{fmt::format("this user is not in the group {}", quote(address.group))};
+    }
+  }
+  if (chmod(address.path.c_str(), address.mode) != 0) return Error{describe_errno(errno)};
+  return {};
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Listener>> Listener::bind(const UnixAddress& address) {
+  const auto failure = [&](const std::string& cause) {
+    return Error{fmt::format("cannot listen on {}: {}; mend that, or choose another socket",
+                             quote(address.path), cause)};
+  };
+  const auto name = shm::socket_address(address.path);
+  if (!name) return failure("the path is too long");
+  Result<> step = prepare_folder(std::filesystem::path(address.path).parent_path());
+  if (step) step = clear_stale_socket(address, *name);
+  if (!step) return failure(step.error().message);
+
+  auto listener = std::make_unique<Listener>(Fd(socket(AF_UNIX, address.type | SOCK_CLOEXEC, 0)));
+  const int fd = listener->socket_.get();
+  if (::bind(fd, reinterpret_cast<const sockaddr*>(&*name), sizeof *name) != 0) {
+    return failure(describe_errno(errno));
+  }
+  listener->owned_path_ = address.path;
+  if (step = grant_access(address); !step) return failure(step.error().message);
+  if (listen(fd, SOMAXCONN) != 0) return failure(describe_errno(errno));
+  return listener;
+}
+
+Listener::~Listener() {
+  if (!owned_path_.empty()) unlink(owned_path_.c_str());
+}
+
+void Listener::start(EventLoop& loop, std::function<void(Fd)> on_connection) {
+  fcntl(socket_.get(), F_SETFL, O_NONBLOCK);
+  watch_.emplace(loop, socket_.get(), EPOLLIN, [this, admit = std::move(on_connection)](uint32_t) {
+    for (int accepted = 0; accepted < kAcceptsAtOnce; ++accepted) {
+      Fd connection(accept4(socket_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+      if (connection) {
+        admit(std::move(connection));
+      } else if (errno == EAGAIN) {
+        return;
+      } else if (errno != ECONNABORTED) {
+        log::warning("cannot accept a client: {}; raise the limit on open files",
+                     describe_errno(errno));
+        return watch_->set_events(0);
+      }
+    }
+  });
+}
+
+}  // namespace larder::server

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/event_loop.hpp"
+
+namespace larder::server {
+
+// A listening socket. Connections wait in its backlog until start().
+class Listener {
+ public:
+  struct UnixAddress {
+    std::string path;
+    int type;
+    uint32_t mode;
+    std::string group;  // empty: the daemon's own
+  };
+
+  // Takes the place of a dead daemon's socket, but not of a live one's, or of any other file.
+  static Result<std::unique_ptr<Listener>> bind(const UnixAddress& address);
+
+  explicit Listener(Fd socket) : socket_(std::move(socket)) {}
+  ~Listener();
+
+  void start(EventLoop& loop, std::function<void(Fd)> on_connection);
+  // On every tick: accepts again, if descriptors had run out.
+  void resume() { watch_->set_events(EPOLLIN); }
+
+ private:
+  Fd socket_;
+  std::string owned_path_;
+  std::optional<EventLoop::Watch> watch_;
+};
+
+}  // namespace larder::server

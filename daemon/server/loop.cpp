@@ -1,0 +1,70 @@
+// The daemon's one thread: channels, then sockets, then the tick, then a slice of background work.
+#include <sched.h>
+
+#include <algorithm>
+
+#include "daemon/server/server.hpp"
+
+namespace larder::server {
+namespace {
+
+// Short enough that a write never waits long behind it.
+constexpr int64_t kBackgroundSliceUs = 100;
+// Asking the kernel costs as much as a write does, so a busy loop does not ask on every turn.
+constexpr int64_t kSocketPollIntervalUs = 25;
+// Waking a sleeping daemon costs a client tens of microseconds. So the loop spins for a while
+// first, as long as requests have been coming soon enough for that to pay.
+constexpr int64_t kMaxSpinUs = 200;
+// Past this, a client that shares the core may be what the loop is waiting for.
+constexpr int64_t kYieldAfterUs = 10;
+
+}  // namespace
+
+void Server::run() {
+  int64_t last_request_us = 0;
+  int64_t next_poll_us = 0;
+  while (!stopping_) {
+    const int64_t now = clock_.monotonic_us();
+    const int64_t quiet_us = now - last_request_us;
+    const bool served = linked_->serve(now);
+    if (served) {
+      spin_us_ = quiet_us <= kMaxSpinUs ? kMaxSpinUs : spin_us_ / 2;
+      last_request_us = now;
+    }
+    if (now >= next_poll_us) {
+      loop_->poll(0);
+      next_poll_us = now + kSocketPollIntervalUs;
+    }
+    if (now >= next_tick_us_) tick(now);
+    watchdog_.feed(now);
+    engine().cycle().try_begin_fast();
+
+    if (engine().has_background_work()) {
+      engine().step(kBackgroundSliceUs);
+    } else if (served) {
+      continue;
+    } else if (quiet_us >= spin_us_ || !linked_->has_busy_channels()) {
+      rest(now);
+    } else if (quiet_us >= kYieldAfterUs) {
+      sched_yield();
+    } else {
+      shm::spin_pause();
+    }
+  }
+}
+
+void Server::tick(int64_t now_us) {
+  next_tick_us_ = now_us + 1'000'000 / settings_.hz;
+  engine().begin_batch();
+  linked_->tick(now_us);
+  listener_->resume();
+  engine().cycle().begin_slow();
+}
+
+void Server::rest(int64_t now_us) {
+  if (stopping_ || !linked_->park_all()) return;
+  const int64_t wake_us = std::min(next_tick_us_, watchdog_.due_us());
+  loop_->poll(static_cast<int>(std::max<int64_t>(wake_us - now_us + 999, 0) / 1000));
+}
+
+}  // namespace larder::server

@@ -1,0 +1,44 @@
+#include <sys/stat.h>
+
+#include <cstdlib>
+
+#include "base/log.hpp"
+#include "config/command_line.hpp"
+#include "daemon/server/server.hpp"
+
+namespace larder::server {
+namespace {
+
+Result<> check(config::Settings settings) {
+  const Result<uint64_t> maxmemory = resolve_maxmemory(settings.maxmemory, settings.segment);
+  if (!maxmemory) return maxmemory.error();
+  settings.maxmemory = *maxmemory;
+  for (const auto& [name, value] : config::describe(settings)) fmt::print("{} {}\n", name, value);
+  return {};
+}
+
+Result<> run(const config::CommandLine& command_line) {
+  Result<config::Config> config = config::Config::load(command_line.file, command_line.flags);
+  if (!config) return config.error();
+  if (command_line.check) return check(config->settings());
+
+  umask(0077);
+  Server server(std::move(*config));
+  if (Result<> started = server.start(); !started) return started;
+  server.run();
+  return server.stop();
+}
+
+}  // namespace
+}  // namespace larder::server
+
+// NOLINTNEXTLINE(bugprone-exception-escape): only lack of memory throws, and dying is safe.
+int main(int argc, char** argv) {
+  using namespace larder;
+  const auto command_line = config::parse_command_line(argc, argv);
+  if (const int* status = std::get_if<int>(&command_line)) return *status;
+  log::start();
+  const Result<> outcome = server::run(std::get<config::CommandLine>(command_line));
+  if (!outcome) log::error("{}", outcome.error().message);
+  return outcome ? EXIT_SUCCESS : EXIT_FAILURE;
+}

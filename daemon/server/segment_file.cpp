@@ -1,0 +1,209 @@
+#include "daemon/server/segment_file.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "base/text.hpp"
+#include "config/settings.hpp"
+#include "daemon/server/system.hpp"
+#include "daemon/store/keyspace.hpp"
+
+namespace larder::server {
+namespace {
+
+static_assert(store::segment_size_for(config::kMaxMaxmemory) <= shm::kMaxSegmentSize);
+
+struct FileSystem {
+  uint64_t size = 0;
+  uint64_t available = 0;
+  bool in_memory = false;
+};
+
+std::string folder_of(const std::string& path) { return std::filesystem::path(path).parent_path(); }
+
+Result<FileSystem> file_system_of(const std::string& path) {
+  struct statfs status {};
+  if (statfs(folder_of(path).c_str(), &status) != 0) {
+    return Error{fmt::format("cannot use {} for the segment: {}; name a file on a tmpfs",
+                             quote(folder_of(path)), describe_errno(errno))};
+  }
+  const uint64_t memory = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+  const bool in_memory = status.f_type == TMPFS_MAGIC;
+  if (status.f_blocks == 0) return FileSystem{memory, memory, in_memory};  // mounted with no limit
+  const uint64_t block = status.f_bsize;
+  return FileSystem{std::min(status.f_blocks * block, memory),
+                    std::min(status.f_bavail * block, memory), in_memory};
+}
+
+decltype(shm::Header::boot_id) boot_id() {
+  decltype(shm::Header::boot_id) id{};
+  std::ifstream("/proc/sys/kernel/random/boot_id").getline(id.data(), id.size());
+  return id;
+}
+
+}  // namespace
+
+uint64_t room_beside(const std::string& path) {
+  const Result<FileSystem> file_system = file_system_of(path);
+  return file_system ? file_system->available : 0;
+}
+
+Result<uint64_t> resolve_maxmemory(std::optional<uint64_t> setting, const std::string& path) {
+  const Result<FileSystem> file_system = file_system_of(path);
+  if (!file_system) return file_system.error();
+  struct stat status {};
+  const uint64_t held = stat(path.c_str(), &status) == 0 ? status.st_blocks * 512 : 0;
+  const uint64_t room = std::min(file_system->available + held, file_system->size);
+  const uint64_t fits = std::min(store::maxmemory_for(room) >> 20 << 20, config::kMaxMaxmemory);
+
+  uint64_t wanted = setting.value_or(std::min(config::kDefaultMaxmemory, fits));
+  if (wanted == 0) wanted = std::max(fits, config::kMinMaxmemory);
+  if (store::segment_size_for(wanted) <= room) return wanted;
+  return Error{fmt::format(
+      "maxmemory {} needs a segment of {}, but {} has room for {}. {}nlarge that tmpfs "
+      "(mount -o remount,size=...; Docker gives 64 MB unless run with --shm-size)",
+      human_size(wanted), human_size(store::segment_size_for(wanted)), quote(folder_of(path)),
+      human_size(room), fits == 0 ? "E" : fmt::format("Lower it to {}mb, or e", fits >> 20))};
+}
+
+Result<> SegmentFile::attach(const std::string& name, int flags) {
+  const auto unusable = [&](const std::string& cause) {
+    return Error{fmt::format("cannot use {} as the segment: {}; remove it, or set another segment",
+                             quote(name), cause)};
+  };
+  file_ = shm::Fd(::open(name.c_str(), flags | O_RDWR | O_NOFOLLOW | O_CLOEXEC, 0600));
+  struct stat status {};
+  if (!file_ || fstat(file_.get(), &status) != 0) return unusable(describe_errno(errno));
+  // Anyone can plant a file in /dev/shm.
+  if (!S_ISREG(status.st_mode) || status.st_uid != geteuid()) {
+    return unusable("it is not a plain file of this user's");
+  }
+  fchmod(file_.get(), 0600);
+  read_only_ = shm::Fd(::open(name.c_str(), O_RDONLY | O_NOFOLLOW | O_CLOEXEC));
+  if (!read_only_) return unusable(describe_errno(errno));
+
+  // Clients can take read locks, so only a write lock is a sign of another daemon.
+  struct flock lock {};
+  lock.l_type = F_WRLCK;
+  if (fcntl(file_.get(), F_OFD_SETLK, &lock) != 0 && fcntl(file_.get(), F_OFD_GETLK, &lock) == 0 &&
+      lock.l_type == F_WRLCK) {
+    return Error{fmt::format(
+        "another larderd is already using the segment {}; stop it, or set another segment",
+        quote(name))};
+  }
+  return {};
+}
+
+Result<std::unique_ptr<SegmentFile>> SegmentFile::open(const std::string& path) {
+  struct stat status {};
+  if (lstat(path.c_str(), &status) != 0 && errno == ENOENT) return std::unique_ptr<SegmentFile>();
+  auto segment = std::make_unique<SegmentFile>();
+  segment->path_ = path;
+  if (Result<> attached = segment->attach(path, 0); !attached) return attached.error();
+
+  // On a disk, a file that is not a segment is more likely a mistake in the setting than damage.
+  uint64_t magic = 0;
+  const Result<FileSystem> file_system = file_system_of(path);
+  if (file_system && !file_system->in_memory &&
+      pread(segment->file_.get(), &magic, sizeof magic, 0) > 0 && magic != shm::kSegmentMagic) {
+    return Error{
+        fmt::format("{} is not a Larder segment; move it, or set another segment", quote(path))};
+  }
+  return segment;
+}
+
+Result<std::unique_ptr<SegmentFile>> SegmentFile::create(const std::string& path) {
+  const Result<FileSystem> file_system = file_system_of(path);
+  if (!file_system) return file_system.error();
+  auto segment = std::make_unique<SegmentFile>();
+  segment->path_ = path;
+  segment->temporary_path_ = path + ".new";
+  unlink(segment->temporary_path_.c_str());
+  if (Result<> attached = segment->attach(segment->temporary_path_, O_CREAT | O_EXCL); !attached) {
+    return attached.error();
+  }
+  if (!segment->reserve(0, store::kEmptySegmentSize)) {
+    return Error{
+        fmt::format("{} is full; free space on it, or enlarge it", quote(folder_of(path)))};
+  }
+  // Clients map all that it could ever grow to, so that they never have to map it again.
+  const uint64_t capacity =
+      std::min(file_system->size, shm::kMaxSegmentSize) / shm::kPageSize * shm::kPageSize;
+  if (Result<> mapped = segment->map(capacity); !mapped) return mapped.error();
+  segment->header().boot_id = boot_id();
+  store::format_segment(segment->header(), random_word(), capacity, random_word());
+  return segment;
+}
+
+SegmentFile::~SegmentFile() {
+  if (is_at(temporary_path_)) unlink(temporary_path_.c_str());
+}
+
+Result<> SegmentFile::map() {
+  shm::Header header{};
+  struct stat status {};
+  if (pread(file_.get(), &header, sizeof header, 0) != sizeof header ||
+      header.magic != shm::kSegmentMagic || fstat(file_.get(), &status) != 0) {
+    return Error{"its header is damaged"};
+  }
+  if (header.format != shm::kSegmentFormat) {
+    return Error{fmt::format("it has format version {}, and this larderd uses {}", header.format,
+                             shm::kSegmentFormat)};
+  }
+  const uint64_t in_use = header.high_water * shm::kRefUnit + shm::kPageSize;
+  if (header.capacity > shm::kMaxSegmentSize || in_use > header.capacity ||
+      in_use > static_cast<uint64_t>(status.st_size)) {
+    return Error{"it is shorter than its header says"};
+  }
+  if (Result<> mapped = map(header.capacity); !mapped) return mapped;
+  if (header.boot_id != boot_id()) return Error{"it is from before the last boot"};
+  return {};
+}
+
+Result<> SegmentFile::map(uint64_t capacity) {
+  mapping_ = shm::Mapping(file_, capacity, shm::Mapping::kReadWrite);
+  if (!mapping_) {
+    return Error{fmt::format("cannot map {} for the segment: {}; raise the address-space limit",
+                             human_size(capacity), describe_errno(errno))};
+  }
+  mapping_.exclude_from_core_dumps();
+  return {};
+}
+
+Result<> SegmentFile::install() {
+  if (rename(temporary_path_.c_str(), path_.c_str()) == 0) return {};
+  return Error{fmt::format("cannot create the segment {}: {}; set another segment", quote(path_),
+                           describe_errno(errno))};
+}
+
+void SegmentFile::retire() {
+  if (mapping_) header().generation = 0;
+}
+
+void SegmentFile::remove() {
+  if (is_at(path_)) unlink(path_.c_str());
+}
+
+bool SegmentFile::is_at(const std::string& name) const {
+  struct stat mine {};
+  struct stat named {};
+  return fstat(file_.get(), &mine) == 0 && stat(name.c_str(), &named) == 0 &&
+         mine.st_dev == named.st_dev && mine.st_ino == named.st_ino;
+}
+
+bool SegmentFile::reserve(uint64_t begin, uint64_t end) {
+  int error = EINTR;
+  while (error == EINTR) {
+    error =
+        posix_fallocate(file_.get(), static_cast<off_t>(begin), static_cast<off_t>(end - begin));
+  }
+  return error == 0;
+}
+
+}  // namespace larder::server

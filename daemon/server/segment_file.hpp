@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/result.hpp"
+#include "daemon/store/heap.hpp"
+#include "shm/mapping.hpp"
+
+namespace larder::server {
+
+// What maxmemory comes to for a segment at `path`, given the room on its file system.
+Result<uint64_t> resolve_maxmemory(std::optional<uint64_t> setting, const std::string& path);
+// The free bytes there.
+uint64_t room_beside(const std::string& path);
+
+// The file behind a segment, mapped and locked against other daemons.
+class SegmentFile final : public store::Backing {
+ public:
+  // Null if there is no such file.
+  static Result<std::unique_ptr<SegmentFile>> open(const std::string& path);
+  // An empty segment under a temporary name, which goes again unless it is installed.
+  static Result<std::unique_ptr<SegmentFile>> create(const std::string& path);
+  ~SegmentFile() override;
+
+  // Maps an opened file, or says why it cannot be taken over.
+  Result<> map();
+  // Takes the name `path`, in one step, from any segment that has it.
+  Result<> install();
+  // Makes every read of it fail, which sends readers to the daemon for the next one.
+  void retire();
+  void remove();
+
+  shm::Header& header() const { return *mapping_.as<shm::Header>(); }
+  int read_only_fd() const { return read_only_.get(); }
+  bool reserve(uint64_t begin, uint64_t end) override;
+
+ private:
+  Result<> attach(const std::string& name, int flags);
+  Result<> map(uint64_t capacity);
+  bool is_at(const std::string& name) const;
+
+  std::string path_;
+  std::string temporary_path_;
+  shm::Fd file_;
+  shm::Fd read_only_;
+  shm::Mapping mapping_;
+};
+
+}  // namespace larder::server

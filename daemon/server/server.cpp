@@ -1,0 +1,181 @@
+#include "daemon/server/server.hpp"
+
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+
+#include <csignal>
+
+#include "base/log.hpp"
+#include "base/text.hpp"
+
+namespace larder::server {
+namespace {
+
+// For the daemon's own files, and for clients that are still being greeted.
+constexpr size_t kSpareDescriptors = 48;
+
+size_t raise_descriptor_limit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return limit.rlim_cur;
+}
+
+log::Level log_level_for(config::LogLevel level) {
+  static_assert(static_cast<int>(config::LogLevel::kNothing) ==
+                static_cast<int>(log::Level::kError));
+  return static_cast<log::Level>(level);
+}
+
+}  // namespace
+
+Result<> Server::start() {
+  settings_ = config_.settings();
+  log::set_level(log_level_for(settings_.loglevel));
+  descriptor_limit_ = raise_descriptor_limit();
+  auto loop = EventLoop::create();
+  if (!loop) return loop.error();
+  loop_ = std::move(*loop);
+  if (Result<> watching = watch_signals(); !watching) return watching;
+
+  auto control = ControlFile::open(settings_.dir);
+  if (!control) return control.error();
+  control_ = std::move(*control);
+  const Result<uint64_t> maxmemory = resolve_maxmemory(settings_.maxmemory, settings_.segment);
+  if (!maxmemory) return maxmemory.error();
+  settings_.maxmemory = *maxmemory;
+  // Before the cache is ready, so that clients wait for it instead of failing.
+  if (Result<> listening = listen(); !listening) return listening;
+
+  Result<Cache> cache = take_over(settings_, *control_, clock_);
+  if (!cache) return cache.error();
+  cache_ = std::move(*cache);
+  commands_.emplace(engine(), *this);
+
+  const shm::Header& segment = cache_.file->header();
+  const shm::Welcome welcome{.segment_format = segment.format,
+                             .epoch = control_->enter_service(segment.id),
+                             .segment_id = segment.id,
+                             .segment_capacity = segment.capacity,
+                             .refusal = {}};
+  linked_.emplace(*loop_, *commands_,
+                  ipc::Offer{welcome, control_->read_only_fd(), cache_.file->read_only_fd()});
+  listener_->start(*loop_, [this](Fd socket) { linked_->admit(std::move(socket)); });
+  apply_settings();
+
+  log::notice("larderd {} is ready on {}: maxmemory {}, {}", LARDER_VERSION,
+              quote(settings_.socket), human_size(*maxmemory),
+              config::name_of(settings_.maxmemory_policy));
+  notify_ready("serving");
+  return {};
+}
+
+Result<> Server::listen() {
+  if (Fd activated = take_activated_socket()) {
+    listener_ = std::make_unique<Listener>(std::move(activated));
+    return {};
+  }
+  auto bound = Listener::bind(
+      {settings_.socket, SOCK_SEQPACKET, settings_.socket_mode, settings_.socket_group});
+  if (!bound) return bound.error();
+  listener_ = std::move(*bound);
+  return {};
+}
+
+Result<> Server::watch_signals() {
+  // A closed log, or a file-size limit, is an error to report and no reason to die.
+  for (const int ignored : {SIGPIPE, SIGXFSZ}) std::signal(ignored, SIG_IGN);
+  sigset_t handled;
+  sigemptyset(&handled);
+  for (const int number : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&handled, number);
+  pthread_sigmask(SIG_BLOCK, &handled, nullptr);
+  signals_ = Fd(signalfd(-1, &handled, SFD_NONBLOCK | SFD_CLOEXEC));
+  if (!signals_) return Error{"cannot watch signals: " + describe_errno(errno)};
+  signal_watch_.emplace(*loop_, signals_.get(), EPOLLIN, [this](uint32_t) {
+    signalfd_siginfo signal{};
+    if (read(signals_.get(), &signal, sizeof signal) != sizeof signal) return;
+    if (signal.ssi_signo == SIGHUP) return reload();
+    stopping_ = true;
+  });
+  return {};
+}
+
+Result<> Server::stop() {
+  notify_stopping();
+  listener_.reset();
+  control_->leave_service();
+  linked_->shut_down();
+  if (!settings_.keep_segment) {
+    control_->withdraw_segment();
+    cache_.file->remove();
+  }
+  log::notice("stopped, {} the segment", settings_.keep_segment ? "keeping" : "removing");
+  return {};
+}
+
+// ---- Settings ----
+
+Result<> Server::change_settings(const config::Assignments& changes) {
+  Result<config::Config> next = config_;
+  for (const auto& [name, value] : changes) {
+    if (next = next->with(name, value); !next) return next.error();
+  }
+  return adopt(std::move(*next));
+}
+
+void Server::reload() {
+  notify_reloading();
+  std::vector<std::string> warnings;
+  Result<config::Config> next = config_.reloaded(warnings);
+  const Result<> adopted = next ? adopt(std::move(*next)) : next.error();
+  if (adopted) {
+    for (const std::string& warning : warnings) log::warning("{}", warning);
+    log::notice("reloaded the settings");
+  } else {
+    log::error("kept the old settings: {}", adopted.error().message);
+  }
+  notify_ready(adopted ? "serving" : "serving with the old settings: the reload failed");
+}
+
+Result<> Server::adopt(config::Config config) {
+  config::Settings next = config.settings();
+  if (next.maxmemory == config_.settings().maxmemory) {
+    next.maxmemory = settings_.maxmemory;
+  } else {
+    const Result<uint64_t> maxmemory = resolve_maxmemory(next.maxmemory, next.segment);
+    if (!maxmemory) return maxmemory.error();
+    if (store::segment_size_for(*maxmemory) > cache_.file->header().capacity) {
+      return Error{
+          "that maxmemory is more than the tmpfs held when the segment was made; put it in "
+          "the configuration file, and restart larderd"};
+    }
+    next.maxmemory = *maxmemory;
+  }
+  const config::Assignments before = describe_settings();
+  config_ = std::move(config);
+  settings_ = std::move(next);
+  apply_settings();
+  const config::Assignments after = describe_settings();
+  for (size_t i = 0; i < after.size(); ++i) {
+    if (after[i] != before[i]) log::notice("{} is now {}", after[i].first, quote(after[i].second));
+  }
+  return {};
+}
+
+void Server::apply_settings() {
+  log::set_level(log_level_for(settings_.loglevel));
+  // Touches in the queues were made under the old policy.
+  linked_->collect_touches();
+  engine().configure(settings_);
+  const size_t possible = descriptor_limit_ - std::min(descriptor_limit_ - 1, kSpareDescriptors);
+  if (static_cast<size_t>(settings_.maxclients) > possible) {
+    log::warning("lowered maxclients to {}; raise the limit on open files for more", possible);
+    settings_.maxclients = static_cast<int>(possible);
+  }
+  linked_->set_max_clients(settings_.maxclients);
+  next_tick_us_ = 0;
+}
+
+}  // namespace larder::server

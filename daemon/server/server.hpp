@@ -1,0 +1,76 @@
+// The daemon as a whole: server.cpp wires it up, loop.cpp runs it, and info.cpp reports on it.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "base/event_loop.hpp"
+#include "config/config.hpp"
+#include "daemon/commands/commands.hpp"
+#include "daemon/ipc/front.hpp"
+#include "daemon/server/listener.hpp"
+#include "daemon/server/service.hpp"
+#include "daemon/server/system.hpp"
+#include "daemon/server/takeover.hpp"
+
+namespace larder::server {
+
+class InfoText;
+
+class Server final : public commands::Administration {
+ public:
+  explicit Server(config::Config config) : config_(std::move(config)) {}
+
+  Result<> start();
+  // Until SIGTERM or SIGINT.
+  void run();
+  Result<> stop();
+
+  std::string info(std::string_view section) override;
+  config::Assignments describe_settings() const override { return config::describe(settings_); }
+  Result<> change_settings(const config::Assignments& changes) override;
+
+ private:
+  commands::Engine& engine() const { return *cache_.engine; }
+
+  // server.cpp
+  Result<> listen();
+  Result<> watch_signals();
+  Result<> adopt(config::Config config);
+  void apply_settings();
+  void reload();
+
+  // loop.cpp
+  void tick(int64_t now_us);
+  void rest(int64_t now_us);
+
+  // info.cpp
+  void describe_server(InfoText& text);
+  void describe_clients(InfoText& text);
+  void describe_memory(InfoText& text);
+  void describe_stats(InfoText& text);
+  void describe_keyspace(InfoText& text);
+
+  config::Config config_;
+  config::Settings settings_;  // as in force: maxmemory is a size
+  SystemClock clock_;
+  int64_t started_us_ = clock_.monotonic_us();
+  uint64_t run_id_ = random_word();
+  size_t descriptor_limit_ = 0;
+
+  std::unique_ptr<EventLoop> loop_;
+  std::unique_ptr<ControlFile> control_;
+  std::unique_ptr<Listener> listener_;
+  Cache cache_;
+  std::optional<commands::Commands> commands_;
+  std::optional<ipc::Front> linked_;
+  Fd signals_;
+  std::optional<EventLoop::Watch> signal_watch_;
+  Watchdog watchdog_;
+
+  bool stopping_ = false;
+  int64_t next_tick_us_ = 0;
+  int64_t spin_us_ = 0;
+};
+
+}  // namespace larder::server

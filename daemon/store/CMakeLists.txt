@@ -1,0 +1,3 @@
+larder_library(store
+  SOURCES dict.cpp expires.cpp heap.cpp items.cpp keyspace.cpp recovery.cpp room.cpp
+  LINK larder_shm larder_base)

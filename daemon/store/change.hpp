@@ -1,0 +1,76 @@
+// What the keyspace is asked to do, and then tells its listeners it has done.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "shm/access.hpp"
+#include "shm/segment.hpp"
+
+namespace larder::store {
+
+// From Keyspace::key(). The bytes belong to the caller, and never lie in the segment.
+struct Key {
+  int database = 0;
+  std::string_view bytes;
+  uint64_t hash = 0;
+};
+
+enum class Cause : uint8_t {
+  kSet,
+  kIncrement,
+  kDelete,
+  kExpire,  // a deadline was set
+  kPersist,
+  kExpired,
+  kEvicted,
+  kFlush,
+  kSwap,
+  kLoad,
+};
+
+struct Change {
+  enum Kind : uint8_t {
+    kPut,
+    kRemove,
+    kDeadline,  // these three are only reported
+    kClear,     // of key.database
+    kSwap,      // of key.database and other_database
+  };
+
+  Kind kind = kPut;
+  Cause cause = Cause::kSet;
+  Key key;
+  std::string_view value{};  // never in the segment either
+  int64_t deadline = shm::kNoDeadline;
+  std::optional<shm::Access> access{};  // for a put; unset lets the policy decide
+  int other_database = 0;
+  bool existed = false;  // set by the commit
+};
+
+// Hears each batch once it is committed. Moving an item is no change. It must not write.
+class Listener {
+ public:
+  virtual ~Listener() = default;
+  virtual void on_commit(std::span<const Change> batch) = 0;
+};
+
+// What the keyspace needs from eviction. Policies know keys by their hashes, so moves do not
+// matter.
+class Policy {
+ public:
+  enum class Scope { kNothing, kVolatileKeys, kAllKeys };
+
+  virtual ~Policy() = default;
+  virtual Scope scope() const = 0;
+  // Removes one key in scope. False if there is none.
+  virtual bool evict_one() = 0;
+
+  // The access word of a new key, and of one that is read or overwritten.
+  virtual shm::Access on_insert(const Key& key) = 0;
+  virtual shm::Access on_access(shm::Access access) = 0;
+  virtual shm::Access on_overwrite(shm::Access access) = 0;
+};
+
+}  // namespace larder::store

@@ -1,0 +1,98 @@
+#include "daemon/store/items.hpp"
+
+#include <algorithm>
+#include <string>
+
+#include "daemon/store/census.hpp"
+#include "shm/hashing.hpp"
+
+namespace larder::store {
+namespace {
+
+using shm::kPieceCapacity;
+using shm::Piece;
+
+constexpr auto kRelaxed = std::memory_order_relaxed;
+
+// Moves up to `room` bytes from the front of `source` to `out`, and says how many.
+size_t pour(std::string_view& source, char* out, size_t room) {
+  const size_t size = source.copy(out, room);
+  source.remove_prefix(size);
+  return size;
+}
+
+Ref build_chain(Heap& heap, ItemParts parts) {
+  const auto key_size = static_cast<uint32_t>(parts.key.size());
+  const auto value_size = static_cast<uint32_t>(parts.value.size());
+  Ref first = 0;
+  for (Ref previous = 0; !parts.key.empty() || !parts.value.empty();) {
+    const size_t size = std::min(parts.key.size() + parts.value.size(), kPieceCapacity);
+    const Ref ref = heap.allocate(class_for(sizeof(Piece) + size));
+    auto* piece = heap.at<Piece>(ref);
+    piece->item.deadline.store(previous == 0 ? parts.deadline : static_cast<int64_t>(parts.hash),
+                               kRelaxed);
+    piece->item.state.store(shm::make_state(0, shm::kChained, 0), kRelaxed);
+    piece->next.store(0, kRelaxed);
+    piece->previous = previous;
+    piece->key_size.store(key_size, kRelaxed);
+    piece->value_size.store(value_size, kRelaxed);
+    char* out = reinterpret_cast<char*>(piece + 1);
+    const size_t from_key = pour(parts.key, out, size);
+    pour(parts.value, out + from_key, size - from_key);
+    if (previous == 0) {
+      first = ref;
+    } else {
+      heap.at<Piece>(previous)->next.store(ref, kRelaxed);
+    }
+    previous = ref;
+  }
+  return first;
+}
+
+}  // namespace
+
+uint64_t hash_of_item(const Heap& heap, const ItemView& item) {
+  std::string scratch;
+  return shm::hash_key(item.key(scratch), heap.segment().hash_seed);
+}
+
+Ref build_item(Heap& heap, const ItemParts& parts) {
+  const size_t size = parts.key.size() + parts.value.size();
+  if (size > shm::kMaxInlineSize) return build_chain(heap, parts);
+  const Ref ref = heap.allocate(class_for(sizeof(shm::Item) + size));
+  auto* item = heap.at<shm::Item>(ref);
+  item->deadline.store(parts.deadline, kRelaxed);
+  item->state.store(shm::make_state(0, parts.key.size(), parts.value.size()), kRelaxed);
+  char* out = reinterpret_cast<char*>(item + 1);
+  std::ranges::copy(parts.value, std::ranges::copy(parts.key, out).out);
+  return ref;
+}
+
+void free_item(Heap& heap, Ref item) {
+  const bool chained = view_item(heap, item).chained();
+  while (item != 0) {
+    const Ref next = chained ? peek(heap.at<Piece>(item)->next) : 0;
+    heap.free(item);
+    item = next;
+  }
+}
+
+bool claim_item(Heap& heap, Census& census, Ref item) {
+  if (!census.in_heap(item)) return false;
+  const ItemView view = view_item(heap, item);
+  size_t left = view.key_size() + view.value_size();
+  if (view.chained() != (left > shm::kMaxInlineSize)) return false;
+  if (!view.chained()) return census.claim_chunk(item, class_for(sizeof(shm::Item) + left));
+  for (Ref previous = 0; left > 0;) {
+    const size_t size = std::min(left, kPieceCapacity);
+    if (!census.claim_chunk(item, class_for(sizeof(Piece) + size))) return false;
+    auto* piece = heap.at<Piece>(item);
+    if (piece->previous != previous) piece->previous = previous;
+    previous = item;
+    item = peek(piece->next);
+    left -= size;
+  }
+  return item == 0;
+}
+
+}  // namespace larder::store

@@ -1,0 +1,191 @@
+// The commit path. room.cpp finds the memory for it, and recovery.cpp finishes it after a crash.
+#include "daemon/store/keyspace.hpp"
+
+namespace larder::store {
+
+using shm::kDatabases;
+using shm::kNoDeadline;
+
+void format_segment(shm::Header& segment, uint64_t id, uint64_t capacity, uint64_t hash_seed) {
+  segment.format = shm::kSegmentFormat;
+  segment.id = id;
+  segment.capacity = capacity;
+  segment.hash_seed = hash_seed;
+  segment.generation = 1;
+  segment.order = shm::kInitialOrder;
+  segment.high_water = shm::kRefsPerPage;
+  segment.magic = shm::kSegmentMagic;
+}
+
+Keyspace::Keyspace(shm::Header& segment, Backing& backing)
+    : segment_(segment), heap_(segment, backing) {
+  for (int table = 0; table < kDatabases; ++table) dicts_.emplace_back(heap_, table);
+}
+
+uint64_t Keyspace::size() const {
+  uint64_t keys = 0;
+  for (const Dict& each : dicts_) keys += each.size();
+  return keys;
+}
+
+Slot Keyspace::find(const Key& key) {
+  const Slot slot = dict(key.database).find(key.bytes, key.hash);
+  if (!slot || !is_expired(view(slot))) return slot;
+  remove(key.database, slot, Cause::kExpired);
+  return {};
+}
+
+std::optional<Refusal> Keyspace::commit(std::span<Change> batch) {
+  if (const auto refusal = reserve(batch)) return refusal;
+
+  steps_.clear();
+  for (Change& change : batch) stage(change);
+
+  // One step is one store. Several are written down first, and from then on cannot fail.
+  Ref record = 0;
+  if (batch.size() > 1) {
+    const std::span<const Step> steps = steps_;
+    record = build_item(
+        heap_,
+        {.key = {}, .value = {reinterpret_cast<const char*>(steps.data()), steps.size_bytes()}});
+    publish(segment_.pending_batch, record);
+  }
+  for (size_t i = 0; i < batch.size(); ++i) apply(batch[i], steps_[i].item);
+  if (record != 0) {
+    publish(segment_.pending_batch, 0);
+    retired_.push_back(record);
+  }
+
+  // Only now, since a redo reads the keys of the items that the batch names.
+  for (const Ref item : retired_) free_item(heap_, item);
+  retired_.clear();
+  statistics_.peak_memory = std::max(statistics_.peak_memory, heap_.used());
+  emit(batch);
+  return std::nullopt;
+}
+
+void Keyspace::stage(Change& change) {
+  const Slot slot = find(change.key);
+  const bool is_removal = change.kind == Change::kRemove;
+  Ref item = slot ? slot.item() : 0;
+  if (!is_removal) {
+    item = build_item(heap_, {change.key.bytes, change.value, change.key.hash, change.deadline});
+    if (!change.access) {
+      change.access =
+          slot ? policy_->on_overwrite(view(slot).access()) : policy_->on_insert(change.key);
+    }
+    store::set_access(heap_, item, *change.access);
+  }
+  steps_.push_back({item, static_cast<uint8_t>(table_of(change.key.database)), is_removal});
+}
+
+void Keyspace::apply(Change& change, Ref item) {
+  Dict& target = dict(change.key.database);
+  const Slot slot = target.find(change.key.bytes, change.key.hash);
+  change.existed = static_cast<bool>(slot);
+  if (change.kind == Change::kRemove) {
+    if (slot) retired_.push_back(target.remove(slot));
+    may_have_work_ |= target.wants_merge();
+  } else if (slot) {
+    retired_.push_back(target.replace(slot, item));
+  } else {
+    target.insert(change.key.hash, item);
+  }
+}
+
+void Keyspace::remove(int database, Slot slot, Cause cause) {
+  Dict& target = dict(database);
+  const Ref item = target.remove(slot);
+  may_have_work_ |= target.wants_merge();
+  statistics_.expired += cause == Cause::kExpired;
+  statistics_.evicted += cause == Cause::kEvicted;
+  const Change change{.kind = Change::kRemove,
+                      .cause = cause,
+                      .key = key(database, view_item(heap_, item).key(key_scratch_)),
+                      .existed = true};
+  emit({&change, 1});
+  free_item(heap_, item);
+}
+
+void Keyspace::set_deadline(const Key& key, Slot slot, int64_t deadline) {
+  dict(key.database).set_deadline(slot, deadline);
+  const Change change{.kind = Change::kDeadline,
+                      .cause = deadline == kNoDeadline ? Cause::kPersist : Cause::kExpire,
+                      .key = key,
+                      .deadline = deadline,
+                      .existed = true};
+  emit({&change, 1});
+}
+
+Keyspace::Harvest Keyspace::expire_bucket(int database, uint32_t home) {
+  Dict& target = dict(database);
+  Harvest harvest{.seen = static_cast<uint32_t>(target.expires().tally(home).count)};
+  target.prefetch_items_in(home);
+  // A removal rearranges the chain, so each search starts afresh.
+  for (;; ++harvest.expired) {
+    Slot due;
+    target.for_each_in(home, [&](Slot slot) {
+      if (is_expired(view(slot))) due = slot;
+    });
+    if (!due) break;
+    remove(database, due, Cause::kExpired);
+  }
+  target.recount(home);
+  return harvest;
+}
+
+void Keyspace::clear(int database) {
+  const Change change{.kind = Change::kClear,
+                      .cause = Cause::kFlush,
+                      .key = {database, {}},
+                      .existed = dict(database).size() != 0};
+  clear_tables(1U << table_of(database));
+  emit({&change, 1});
+}
+
+void Keyspace::clear_all() {
+  std::array<Change, kDatabases> changes;
+  for (int database = 0; database < kDatabases; ++database) {
+    changes[database] = {.kind = Change::kClear,
+                         .cause = Cause::kFlush,
+                         .key = {database, {}},
+                         .existed = dict(database).size() != 0};
+  }
+  clear_tables((1U << kDatabases) - 1);
+  emit(changes);
+}
+
+void Keyspace::clear_tables(uint32_t tables) {
+  publish(segment_.pending_clears, tables);
+  for (int table = 0; table < kDatabases; ++table) {
+    if ((tables >> table & 1) == 0) continue;
+    publish(segment_.bucket_counts[table], 0);
+    if (dicts_[table].bucket_count() == 0) continue;
+    flushed_.push_back(std::exchange(dicts_[table], Dict(heap_, table)));
+    may_have_work_ = true;
+  }
+  bump_generation(segment_);
+  publish(segment_.pending_clears, 0);
+}
+
+void Keyspace::swap(int first, int second) {
+  const uint64_t difference = table_of(first) ^ table_of(second);
+  publish(segment_.order,
+          peek(segment_.order) ^ (difference << (4 * first)) ^ (difference << (4 * second)));
+  bump_generation(segment_);
+  const Change change{.kind = Change::kSwap,
+                      .cause = Cause::kSwap,
+                      .key = {first, {}},
+                      .other_database = second,
+                      .existed = true};
+  emit({&change, 1});
+}
+
+void Keyspace::emit(std::span<const Change> batch) {
+  for (const Change& change : batch) {
+    statistics_.changes += change.kind == Change::kPut || change.existed;
+  }
+  for (Listener* listener : listeners_) listener->on_commit(batch);
+}
+
+}  // namespace larder::store

@@ -1,0 +1,167 @@
+// The sixteen databases, and the one path by which they change. Single-threaded, and free of I/O.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/result.hpp"
+#include "daemon/store/change.hpp"
+#include "daemon/store/clock.hpp"
+#include "daemon/store/dict.hpp"
+
+namespace larder::store {
+
+// The memory that format_segment() needs.
+inline constexpr uint64_t kEmptySegmentSize = 2 * shm::kPageSize;
+
+// Makes zeroed memory an empty segment.
+void format_segment(shm::Header& segment, uint64_t id, uint64_t capacity, uint64_t hash_seed);
+
+// Why a batch was refused. It has then evicted nothing.
+enum class Refusal {
+  kTooLarge,       // it would not fit in an empty cache
+  kOverMaxmemory,  // the policy cannot evict enough
+  kSegmentFull,    // the memory behind the segment has run out
+};
+
+class Keyspace {
+ public:
+  struct Statistics {
+    uint64_t expired = 0;
+    uint64_t evicted = 0;
+    uint64_t changes = 0;
+    uint64_t moved_chunks = 0;
+    uint64_t peak_memory = 0;
+  };
+
+  // Takes over a segment, new or left at any instruction by a dead daemon, while clients read it.
+  // Its memory is backed to a page past its high-water mark. Fails if it does not hold together.
+  static Result<std::unique_ptr<Keyspace>> open(shm::Header& segment, Backing& backing);
+
+  // Both are needed before the first commit. Lowering the limit evicts in step().
+  void set_policy(Policy& policy) { policy_ = &policy; }
+  void set_maxmemory(uint64_t bytes);
+  void add_listener(Listener& listener) { listeners_.push_back(&listener); }
+  void remove_listener(Listener& listener) { std::erase(listeners_, &listener); }
+
+  // One command, or one batch of them, uses one "now". A key is alive at its deadline.
+  void set_now(int64_t unix_ms) { now_ = unix_ms; }
+  int64_t now() const { return now_; }
+  bool is_expired(const ItemView& item) const { return item.deadline() < now_; }
+
+  // ---- Reading ----
+
+  Key key(int database, std::string_view bytes) const {
+    return {database, bytes, shm::hash_key(bytes, segment_.hash_seed)};
+  }
+  // Deletes the key if it has expired.
+  Slot find(const Key& key);
+  ItemView view(Ref item) const { return view_item(heap_, item); }
+  ItemView view(Slot slot) const { return view(slot.item()); }
+  uint64_t hash_of(const ItemView& item) const { return hash_of_item(heap_, item); }
+
+  int table_of(int database) const { return shm::table_of(peek(segment_.order), database); }
+  Dict& dict(int database) { return dicts_[table_of(database)]; }
+  const Dict& dict(int database) const { return dicts_[table_of(database)]; }
+  shm::Header& segment() const { return segment_; }
+
+  // ---- Writing ----
+
+  // Makes room, builds the items, and then applies the batch in order. After a crash all of it is
+  // there or none. It holds puts and removals, and no key is both put and removed.
+  std::optional<Refusal> commit(std::span<Change> batch);
+
+  // None of these needs memory.
+  void remove(int database, Slot slot, Cause cause);
+  void set_deadline(const Key& key, Slot slot, int64_t deadline);
+  void clear(int database);
+  void clear_all();
+  void swap(int first, int second);
+  void set_access(Slot slot, Access access) { store::set_access(heap_, slot.item(), access); }
+  // Counts a read.
+  void touch(Slot slot) { set_access(slot, policy_->on_access(view(slot).access())); }
+
+  struct Harvest {
+    uint32_t seen = 0;  // keys with a TTL
+    uint32_t expired = 0;
+  };
+  // Deletes the expired keys in one bucket's chain.
+  Harvest expire_bucket(int database, uint32_t home);
+
+  // ---- Background work: freeing flushed databases, meeting a lowered limit, shrinking tables ----
+
+  // True if there is more to do.
+  bool step(const Budget& budget);
+  bool has_work() const { return may_have_work_; }
+
+  // ---- Accounts ----
+
+  uint64_t used_memory() const { return heap_.used(); }
+  uint64_t maxmemory() const { return maxmemory_; }
+  uint64_t segment_size() const { return (heap_.pages() + 1) * shm::kPageSize; }
+  uint64_t size() const;
+  const Statistics& statistics() const { return statistics_; }
+  void reset_statistics() { statistics_ = {.changes = statistics_.changes}; }
+
+  // Checks every byte of the heap, and all that is derived, against the dicts. Finishes freeing
+  // flushed databases first.
+  Result<> audit();
+
+ private:
+  // One step of a batch, as a successor would redo it.
+  struct Step {
+    Ref item;  // the new one, or the one to remove
+    uint8_t table;
+    uint8_t is_removal;
+    uint16_t unused = 0;
+  };
+  struct Demand;
+
+  Keyspace(shm::Header& segment, Backing& backing);
+
+  // keyspace.cpp
+  void stage(Change& change);
+  void apply(Change& change, Ref item);
+  void retire(Ref item);
+  void clear_tables(uint32_t tables);
+  void emit(std::span<const Change> batch);
+
+  // room.cpp
+  Demand measure(std::span<const Change> batch) const;
+  std::optional<Refusal> reserve(std::span<const Change> batch);
+  std::optional<Refusal> make_room(std::span<const Change> batch, Demand& demand);
+  uint64_t evictable_bytes() const;
+  bool in_scope(const ItemView& item) const;
+  bool collect_garbage();
+  bool dismantle_some();
+  bool shrink_some();
+  bool free_a_page();
+  void move_chunk(Ref chunk);
+
+  // recovery.cpp
+  Result<> recover();
+  Result<> claim_pending_batch(Census& census);
+  Result<> redo_pending_batch();
+
+  shm::Header& segment_;
+  Heap heap_;
+  std::vector<Dict> dicts_;    // by table
+  std::vector<Dict> flushed_;  // out of readers' reach, and waiting to be freed
+  Policy* policy_ = nullptr;
+  std::vector<Listener*> listeners_;
+  uint64_t maxmemory_ = 0;
+  int64_t now_ = 0;
+  bool may_have_work_ = true;
+  Statistics statistics_;
+
+  // Kept between commits so that they allocate nothing.
+  std::vector<Step> steps_;
+  std::vector<Ref> retired_;
+  std::string key_scratch_;
+};
+
+}  // namespace larder::store

@@ -1,0 +1,84 @@
+// What one client thread and the daemon share, in a memfd that the client made. The daemon trusts
+// none of it. The layout only ever grows at the end.
+#pragma once
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <boost/lockfree/spsc_queue.hpp>
+#include <cstdint>
+#include <ctime>
+
+#include "shm/records.hpp"
+#include "shm/touch.hpp"
+
+namespace larder::shm {
+
+struct alignas(64) Cell {
+  std::array<char, 64> bytes;
+};
+
+constexpr size_t cells_for(uint64_t bytes) { return (bytes + sizeof(Cell) - 1) / sizeof(Cell); }
+
+// A record takes whole cells, and is pushed whole or not at all. Longer payloads go in pieces.
+inline constexpr size_t kMaxRecordSize = 32 << 10;
+inline constexpr size_t kRequestCells = 4095;
+using RequestQueue = boost::lockfree::spsc_queue<Cell, boost::lockfree::capacity<kRequestCells>>;
+
+inline constexpr size_t kTouches = 32767;
+using TouchQueue = boost::lockfree::spsc_queue<Touch, boost::lockfree::capacity<kTouches>>;
+
+// The answer to the one request that the client is waiting for.
+struct Mailbox {
+  std::atomic<uint64_t> number;  // written last
+  Status status;
+  uint32_t
+      size;  // of all the data, which may take several kMore requests; a failure's is its message
+  int64_t integer;
+  int64_t deadline;
+  std::array<char, (64 << 10) - 32> data;
+};
+
+// Each group has its own pair of cache lines.
+struct Channel {
+  // Written by the client.
+  alignas(128) std::atomic<uint64_t> hits;
+  std::atomic<uint64_t> misses;
+
+  // Waking. Each side sets the other's word when it signals, so that one signal is enough.
+  alignas(128) std::atomic<uint32_t> daemon_awake;  // if not, send a byte on the socket
+  std::atomic<uint32_t> client_asleep;              // a futex
+  std::atomic<uint32_t> closed;                     // the daemon has dropped this channel
+
+  // Written by the daemon, for the client to read after the daemon's death. A request above
+  // `finished` and up to `started` may have been applied; a later one was not.
+  alignas(128) std::atomic<uint64_t> started;
+  std::atomic<uint64_t> finished;
+  std::atomic<Status> post_failure;  // the first since the client last reset it
+
+  alignas(128) Mailbox mailbox;
+  alignas(128) RequestQueue requests;
+  alignas(128) TouchQueue touches;
+};
+// Boost promises nothing about its layout. The handshake compares this size as well.
+static_assert(sizeof(RequestQueue) - (kRequestCells + 1) * sizeof(Cell) <= 512);
+
+// Raw calls: std::atomic::wait uses a private futex, which another process cannot wake.
+inline void futex_wait(std::atomic<uint32_t>& word, uint32_t expected, const timespec& limit) {
+  syscall(SYS_futex, &word, FUTEX_WAIT, expected, &limit);
+}
+
+inline void futex_wake(std::atomic<uint32_t>& word) { syscall(SYS_futex, &word, FUTEX_WAKE, 1); }
+
+inline void spin_pause() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+}  // namespace larder::shm

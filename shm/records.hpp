@@ -1,0 +1,88 @@
+// Requests and their answers. Numbers are never reused and fields are only ever added.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace larder::shm {
+
+// The values of larder_status.
+enum class Status : uint32_t {
+  kOk = 0,
+  kMiss = 1,
+  kBufferTooSmall = 2,
+  kOutOfMemory = 3,
+  kUnavailable = 4,
+  kOutcomeUnknown = 5,
+  kConditionFailed = 6,
+  kInvalidArgument = 7,
+  kNotInteger = 8,
+  kTooLarge = 9,
+  kPermissionDenied = 10,
+  kIncompatible = 11,
+};
+
+enum class Op : uint8_t {
+  kPiece = 1,  // value: part of the payload of the request with this number; amount: its whole size
+  kMore = 2,   // asks for the last reply's data from offset `amount`
+  kPing = 3,
+  kGet = 4,         // amount: the room for the value
+  kPeek = 5,        // the deadline alone, and no access
+  kSet = 6,         // time; extra: the expected value
+  kSetMany = 7,     // value: a BatchEntry, a key and a value for each write
+  kDelete = 8,      // extra: the expected value
+  kGetDelete = 9,   // amount: the room for the value
+  kGetExpire = 10,  // time; amount: the room for the value
+  kIncrement = 11,  // amount; time: for a new key
+  kExpire = 12,     // time
+  kPersist = 13,
+  kClear = 14,
+  kClearAll = 15,
+  kScan = 16,  // key: the pattern; value: the cursor, in 8 bytes; amount: the count
+  kSize = 17,
+  kInfo = 18,       // key: the section
+  kConfigGet = 19,  // key: the pattern
+  kConfigSet = 20,  // key: the name
+};
+
+// The first six are the C API's.
+inline constexpr uint8_t kPost = 1 << 0;
+inline constexpr uint8_t kDeadline = 1 << 1;
+inline constexpr uint8_t kKeepTtl = 1 << 2;
+inline constexpr uint8_t kIfAbsent = 1 << 3;
+inline constexpr uint8_t kIfPresent = 1 << 4;
+inline constexpr uint8_t kIfEqual = 1 << 5;
+inline constexpr uint8_t kStreamed = 1 << 7;  // the payload came before, in pieces
+
+// Starts a cell. Its payload follows it: the key, the value and the extra bytes.
+struct Record {
+  uint64_t number = 0;  // from 1, rising
+  uint8_t header_size = sizeof(Record);
+  Op op{};
+  uint8_t flags = 0;
+  uint8_t database = 0;
+  uint32_t key_size = 0;
+  uint32_t value_size = 0;
+  uint32_t extra_size = 0;
+  int64_t time = 0;  // a TTL, or with kDeadline a Unix time; kNoDeadline for neither
+  int64_t amount = 0;
+
+  uint64_t payload_size() const { return uint64_t{key_size} + value_size + extra_size; }
+};
+static_assert(sizeof(Record) == 40);
+
+struct BatchEntry {
+  uint32_t key_size;
+  uint32_t value_size;
+  int64_t time;
+};
+static_assert(sizeof(BatchEntry) == 16);
+
+inline constexpr size_t kMaxBatchKeys = size_t{1} << 20;
+inline constexpr size_t kMaxBatchBytes = size_t{128} << 20;  // of keys and values
+inline constexpr size_t kMaxPayloadSize = kMaxBatchBytes + kMaxBatchKeys * sizeof(BatchEntry);
+
+// A reply that lists strings puts this before each.
+using ListedSize = uint32_t;
+
+}  // namespace larder::shm
