@@ -1,7 +1,5 @@
 # Free of GoogleTest: the benchmark and the demonstration start their servers with it too.
 larder_library(test_support SOURCES daemon.cpp interrupt.cpp process.cpp scratch.cpp
-               LINK larder_client)
-if(TARGET larderd)
-  target_compile_definitions(larder_test_support PRIVATE LARDERD_PATH="$<TARGET_FILE:larderd>")
-  add_dependencies(larder_test_support larderd)
-endif()
+               LINK larder::client)
+target_compile_definitions(larder_test_support PRIVATE LARDERD_PATH="$<TARGET_FILE:larderd>")
+add_dependencies(larder_test_support larderd)
