@@ -10,7 +10,7 @@ template <Unit kUnit>
 Action ttl(Arguments& args) {
   return [key = args.word("key")](const Context& c) -> Status {
     constexpr auto kScale = static_cast<int64_t>(kUnit);
-    const auto answer = c.client.ttl(key);
+    auto answer = c.client.ttl(key);
     if (const auto left = *answer) {
       c.out.number((left->count() + kScale / 2) / kScale);
     } else if (!answer.failed()) {

@@ -12,7 +12,7 @@ Action get(Arguments& args) {
 
 Action mget(Arguments& args) {
   return [keys = args.keys()](const Context& c) -> Status {
-    const auto values = c.client.get_many(keys);
+    auto values = c.client.get_many(keys);
     if (!values) return values;
     bool missed = false;
     for (const auto& value : *values) {
@@ -57,8 +57,8 @@ Action scan(Arguments& args) {
   }
   return [=](const Context& c) -> Status {
     std::vector<std::string> found;
-    const auto next = c.client.scan_step(cursor, pattern, static_cast<size_t>(count),
-                                         [&](std::string_view key) { found.emplace_back(key); });
+    auto next = c.client.scan_step(cursor, pattern, static_cast<size_t>(count),
+                                   [&](std::string_view key) { found.emplace_back(key); });
     if (!next) return next;
     c.out.line(std::to_string(*next));
     for (const std::string& key : found) c.out.item(key);
@@ -77,7 +77,7 @@ Action keys(Arguments& args) {
 
 Action dbsize(Arguments&) {
   return [](const Context& c) -> Status {
-    const auto size = c.client.size();
+    auto size = c.client.size();
     if (size) c.out.line(std::to_string(*size));
     return size;
   };

@@ -15,7 +15,7 @@ Action ping(Arguments&) {
 
 Action info(Arguments& args) {
   return [section = args.more() ? args.text("section") : ""](const Context& c) -> Status {
-    const auto text = c.client.info(section);
+    auto text = c.client.info(section);
     if (!text) return text;
     std::istringstream lines(*text);
     for (std::string line; std::getline(lines, line);) {
@@ -28,7 +28,7 @@ Action info(Arguments& args) {
 
 Action config_get(Arguments& args) {
   return [pattern = args.text("pattern")](const Context& c) -> Status {
-    const auto settings = c.client.config_get(pattern);
+    auto settings = c.client.config_get(pattern);
     if (!settings) return settings;
     for (const auto& [name, value] : *settings) {
       c.out.item(name);

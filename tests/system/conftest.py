@@ -100,8 +100,8 @@ class Daemon:
         return self.log_file.read_text(errors="replace")
 
     def cli(self, *words: Word, **options: Any) -> Finished:
-        timeout_ms = int(PATIENCE * 1000 / 2)
-        return run("larder-cli", "--socket", self.socket, "--timeout", timeout_ms, *words, **options)
+        target = ("--socket", self.socket, "--timeout", int(PATIENCE * 1000 / 2))
+        return run("larder-cli", *target, *words, **options)
 
     def info(self, field: str) -> str:
         lines = self.cli("info").stdout.decode().splitlines()

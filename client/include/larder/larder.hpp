@@ -248,8 +248,7 @@ class Client : public Writer {
   // Gives the value's size, also with LARDER_BUFFER_TOO_SMALL.
   Answer<size_t> get(std::string_view key, std::span<char> buffer) const {
     size_t len = 0;
-    const Status status =
-        larder_get(handle_, key.data(), key.size(), buffer.data(), buffer.size(), &len);
+    Status status = larder_get(handle_, key.data(), key.size(), buffer.data(), buffer.size(), &len);
     return {status, len};
   }
 
@@ -292,7 +291,7 @@ class Client : public Writer {
   // The time left, which is empty for a key that never expires.
   Answer<std::optional<std::chrono::milliseconds>> ttl(std::string_view key) const {
     int64_t ms = 0;
-    const Status status = larder_ttl(handle_, key.data(), key.size(), &ms);
+    Status status = larder_ttl(handle_, key.data(), key.size(), &ms);
     if (!status || ms == LARDER_NO_TTL) return status;
     return {status, std::chrono::milliseconds(ms)};
   }
@@ -319,7 +318,7 @@ class Client : public Writer {
                        const IncrOptions& options = {}) const {
     Counter counter;
     int64_t deadline_ms = 0;
-    const Status status = add(key, by, options, &counter.value, &deadline_ms);
+    Status status = add(key, by, options, &counter.value, &deadline_ms);
     if (!status) return status;
     if (deadline_ms != LARDER_NO_TTL) counter.deadline.emplace(Deadline::duration(deadline_ms));
     return {status, counter};
@@ -335,7 +334,7 @@ class Client : public Writer {
   Status ping() const { return larder_ping(handle_); }
   Answer<uint64_t> size() const {
     uint64_t keys = 0;
-    const Status status = larder_size(handle_, &keys);
+    Status status = larder_size(handle_, &keys);
     return {status, keys};
   }
 
@@ -345,7 +344,7 @@ class Client : public Writer {
   Answer<uint64_t> scan_step(uint64_t cursor, std::string_view pattern, size_t count,
                              OnKey on_key) const {
     const char* bytes = pattern.empty() ? "" : pattern.data();  // null would mean every key
-    const Status status =
+    Status status =
         larder_scan(handle_, &cursor, bytes, pattern.size(), count, call<OnKey>, &on_key);
     return {status, status ? cursor : 0};
   }
@@ -354,7 +353,7 @@ class Client : public Writer {
   Status scan(std::string_view pattern, OnKey on_key) const {
     constexpr size_t kStep = 1000;
     for (uint64_t cursor = 0;;) {
-      const auto next = scan_step(cursor, pattern, kStep, [&](auto key) { on_key(key); });
+      auto next = scan_step(cursor, pattern, kStep, [&](auto key) { on_key(key); });
       cursor = *next;
       if (cursor == 0) return next;
     }
