@@ -1,0 +1,3 @@
+larder_test(integration
+  SOURCES access_test.cpp channel_test.cpp clients_test.cpp limits_test.cpp reads_test.cpp
+  LINK larder_test_support larder_shm)

@@ -1,0 +1,261 @@
+// The handshake and the channel, driven by hand as a broken or foreign client would.
+#include "shm/channel.hpp"
+
+#include <fcntl.h>
+#include <gtest/gtest.h>
+#include <poll.h>
+
+#include "shm/handshake.hpp"
+#include "shm/mapping.hpp"
+#include "shm/random.hpp"
+#include "shm/segment.hpp"
+#include "tests/integration/calls.hpp"
+#include "tests/integration/checked_value.hpp"
+
+namespace larder::test {
+namespace {
+
+using namespace std::chrono_literals;
+using shm::Fd;
+using shm::Op;
+using shm::Record;
+
+bool polls(const Fd& socket, short events, std::chrono::milliseconds timeout = kPatience) {
+  pollfd watched{socket.get(), events, 0};
+  return poll(&watched, 1, static_cast<int>(timeout.count())) > 0;
+}
+
+Fd packet_socket(const std::string& path, decltype(connect) connect_or_bind) {
+  const sockaddr_un address = shm::socket_address(path).value_or(sockaddr_un{});
+  Fd made(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
+  require(
+      connect_or_bind(made.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0,
+      path);
+  return made;
+}
+
+template <class Packet>
+void await_packet(const Fd& socket, Packet& packet, shm::PassedFds& fds) {
+  require(polls(socket, POLLIN) && shm::receive_packet(socket, packet, fds) > 0, "no packet");
+}
+
+struct Opening {
+  shm::Hello hello{.request_queue_size = sizeof(shm::RequestQueue),
+                   .touch_queue_size = sizeof(shm::TouchQueue),
+                   .name = {}};
+  int seals = F_SEAL_SHRINK | F_SEAL_GROW;
+  off_t size = sizeof(shm::Channel);
+};
+
+struct RawClient {
+  explicit RawClient(const Daemon& daemon, const Opening& opening = {})
+      : socket(packet_socket(daemon.socket(), connect)) {
+    const Fd memory(memfd_create("raw", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+    require(ftruncate(memory.get(), opening.size) == 0 &&
+                fcntl(memory.get(), F_ADD_SEALS, opening.seals) == 0,
+            "memfd");
+    mapping = shm::Mapping(memory, opening.size, shm::Mapping::kReadWrite);
+    shm::send_packet(socket, opening.hello, {memory.get()});
+    await_packet(socket, welcome, files);
+  }
+
+  shm::Channel& channel() const { return *mapping.as<shm::Channel>(); }
+  void signal() const { send(socket.get(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL); }
+  bool hung_up(std::chrono::milliseconds timeout = kPatience) const {
+    return polls(socket, POLLRDHUP, timeout);
+  }
+
+  // One cell, whatever the record claims. Its payload is zeros.
+  void push(const Record& record) const {
+    shm::Cell cell{};
+    std::memcpy(cell.bytes.data(), &record, sizeof record);
+    channel().requests.push(cell);
+    signal();
+  }
+
+  shm::Status ask(const Record& record) const {
+    push(record);
+    require(wait_until([&] { return channel().mailbox.number == record.number; }), "no answer");
+    return channel().mailbox.status;
+  }
+
+  Fd socket;
+  shm::Mapping mapping;
+  shm::Welcome welcome;
+  shm::PassedFds files;
+};
+
+// Boost puts the write index first, and the read index on the next cache line.
+template <class Queue>
+void set_indices(Queue& queue, size_t write, size_t read) {
+  auto* words = reinterpret_cast<std::atomic<size_t>*>(&queue);
+  words[BOOST_LOCKFREE_CACHELINE_BYTES / sizeof(size_t)] = read;
+  words[0] = write;
+}
+
+// Whatever a test does, the bystander keeps its key and its channel.
+class BrokenClient : public testing::Test {
+ protected:
+  void SetUp() override { require_ok(set(bystander_, "key", "value")); }
+  void TearDown() override {
+    EXPECT_EQ(set(bystander_, "other", "v"), LARDER_OK);
+    EXPECT_EQ(get(bystander_, "key"), "value");
+    EXPECT_TRUE(settles_at_clients(daemon_, 1));
+    EXPECT_EQ(daemon_.stop(), 0) << daemon_.log();
+  }
+
+  Daemon daemon_{{"--hz", "100"}};
+  Handle bystander_ = daemon_.connect();
+};
+
+TEST_F(BrokenClient, IsRefusedForABadOpening) {
+  std::array<Opening, 4> openings;
+  openings[0].seals = 0;
+  openings[1].size = 4096;
+  openings[2].hello.magic = 1;
+  openings[3].hello.request_queue_size += 64;
+  for (const Opening& opening : openings) {
+    const RawClient client(daemon_, opening);
+    EXPECT_EQ(client.welcome.status, shm::Status::kIncompatible);
+    EXPECT_NE(client.welcome.refusal.view(), "");
+    EXPECT_FALSE(client.files[0]);
+    EXPECT_TRUE(client.hung_up());
+  }
+}
+
+TEST_F(BrokenClient, IsDroppedForBadIndices) {
+  constexpr size_t kFar = size_t{1} << 40;
+  const std::vector<std::pair<size_t, size_t>> cases = {
+      {kFar, 0}, {0, kFar}, {kFar + 1, kFar}, {SIZE_MAX, 0}, {40'000, 1}};
+  for (const auto& [write, read] : cases) {
+    const RawClient requester(daemon_);
+    const RawClient toucher(daemon_);
+    daemon_.process().pause();
+    set_indices(requester.channel().requests, write, read);
+    set_indices(toucher.channel().touches, write, read);
+    daemon_.process().resume();
+    requester.signal();
+    EXPECT_TRUE(requester.hung_up()) << write << ' ' << read;
+    EXPECT_TRUE(toucher.hung_up()) << write << ' ' << read;
+  }
+  EXPECT_EQ(daemon_.info_number("dropped_connections"), 2 * std::ssize(cases));
+}
+
+TEST_F(BrokenClient, IsDroppedForAMalformedRecord) {
+  const std::vector<Record> records = {
+      {.number = 0, .op = Op::kClearAll},
+      {.number = 1, .header_size = 8, .op = Op::kClearAll},
+      {.number = 1, .op = Op::kClear, .database = shm::kDatabases},
+      {.number = 1, .op = Op::kSet, .value_size = 1000},
+      {.number = 1, .op = Op::kSet, .key_size = UINT32_MAX, .value_size = 1},
+      {.number = 1, .op = Op::kPiece, .amount = -1},
+      {.number = 1, .op = Op::kPiece, .value_size = 8, .amount = 4}};
+  for (const Record& record : records) {
+    const RawClient client(daemon_);
+    client.push(record);
+    EXPECT_TRUE(client.hung_up());
+  }
+  EXPECT_EQ(daemon_.info_number("dropped_connections"), std::ssize(records));
+  EXPECT_TRUE(contains(daemon_.log(), "malformed record"));
+}
+
+TEST_F(BrokenClient, GetsAnErrorForARequestThatMakesNoSense) {
+  const RawClient client(daemon_);
+  uint64_t number = 0;
+  for (Record record : std::vector<Record>{
+           {.op = Op{200}},
+           {.op = Op::kMore, .amount = -1},
+           {.op = Op::kSet, .flags = shm::kStreamed, .value_size = 100, .time = 1000},
+           {.op = Op::kSet, .key_size = 1, .time = INT64_MIN},
+           {.op = Op::kSetMany, .value_size = 7},
+           {.op = Op::kScan, .value_size = 3}}) {
+    record.number = ++number;
+    EXPECT_NE(client.ask(record), shm::Status::kOk) << number;
+  }
+  EXPECT_EQ(client.ask({.number = ++number, .op = Op::kPing}), shm::Status::kOk);
+  EXPECT_EQ(size_of(bystander_), 1U);
+}
+
+TEST_F(BrokenClient, IsDroppedForScribblingWhileItIsServed) {
+  shm::Random random(1);
+  constexpr int kClients = 100;
+  shm::Cell ping{};
+  const Record record{.number = 1, .op = Op::kPing};
+  std::memcpy(ping.bytes.data(), &record, sizeof record);
+  const std::vector<shm::Cell> pings(shm::kRequestCells, ping);
+  for (int i = 0; i < kClients; ++i) {
+    const RawClient client(daemon_);
+    shm::Channel& channel = client.channel();
+    channel.requests.push(pings.data(), pings.size());
+    // Mostly plausible, so that an index goes bad in the middle of a drain.
+    const auto index = [&] { return random.below(random.below(50) == 0 ? SIZE_MAX : 4000); };
+    const auto deadline = std::chrono::steady_clock::now() + kPatience;
+    while (!client.hung_up(0ms)) {
+      ASSERT_LT(std::chrono::steady_clock::now(), deadline);
+      client.signal();
+      for (int turn = 0; turn < 100; ++turn) {
+        set_indices(channel.requests, index(), index());
+        set_indices(channel.touches, index(), index());
+        channel.mailbox.number = channel.finished = index();
+      }
+    }
+  }
+  EXPECT_EQ(daemon_.info_number("dropped_connections"), kClients);
+}
+
+TEST_F(BrokenClient, CannotWriteThroughTheDescriptorsItIsGiven) {
+  const RawClient client(daemon_);
+  for (const Fd& file : client.files) {
+    EXPECT_TRUE(shm::Mapping(file, 4096, shm::Mapping::kReadOnly));
+    EXPECT_FALSE(shm::Mapping(file, 4096, shm::Mapping::kReadWrite));
+    EXPECT_EQ(write(file.get(), "x", 1), -1);
+    EXPECT_EQ(ftruncate(file.get(), 0), -1);
+  }
+}
+
+// Stands between one client and the daemon, and claims that the segment has a later format.
+int relay_as_newer_daemon(const Fd& listener, const Daemon& daemon) {
+  const Fd client(accept(listener.get(), nullptr, nullptr));
+  const Fd upstream = packet_socket(daemon.socket(), connect);
+  shm::Hello hello;
+  shm::Welcome welcome;
+  shm::PassedFds fds;
+  await_packet(client, hello, fds);
+  shm::send_packet(upstream, hello, {fds[0].get()});
+  await_packet(upstream, welcome, fds);
+  ++welcome.segment_format;
+  shm::send_packet(client, welcome, {fds[0].get(), fds[1].get()});
+  for (char byte = 0; recv(client.get(), &byte, 1, 0) > 0;) send(upstream.get(), &byte, 1, 0);
+  return 0;
+}
+
+TEST(UnknownSegmentFormat, ReadsGoThroughTheDaemon) {
+  const Daemon daemon;
+  const std::string socket = daemon.scratch() / "newer.sock";
+  const Fd listener = packet_socket(socket, bind);
+  ASSERT_EQ(listen(listener.get(), 1), 0);
+  const Process relay = Process::fork([&] { return relay_as_newer_daemon(listener, daemon); });
+  Handle client;
+  require_ok(open_client(socket, client));
+  require_ok(set(client, "key", "value", 100'000));
+  require_ok(set(client, "long", make_checked("long", 1, 200'000)));
+
+  EXPECT_EQ(get(client, "key"), "value");
+  EXPECT_EQ(get(client, "absent"), kMissing);
+  EXPECT_EQ(checked_version("long", get(client, "long", 200'000)), 1U);
+  int64_t ttl_ms = 0;
+  EXPECT_EQ(larder_ttl(client.get(), "key", 3, &ttl_ms), LARDER_OK);
+  EXPECT_TRUE(ttl_ms > 0 && ttl_ms <= 100'000) << ttl_ms;
+
+  std::array<char, 8> room{};
+  std::array<larder_read, 2> reads = {{{"long", 4, room.data(), room.size(), 0, 0, LARDER_OK},
+                                       {"key", 3, room.data(), room.size(), 0, 0, LARDER_MISS}}};
+  EXPECT_EQ(larder_get_many(client.get(), reads.data(), reads.size()), LARDER_OK);
+  EXPECT_EQ(reads[0].status, LARDER_BUFFER_TOO_SMALL);
+  EXPECT_EQ(reads[0].len, 200'000U);
+  EXPECT_EQ(std::string(room.data(), reads[1].len), "value");
+  EXPECT_EQ(daemon.info_number("local_hits"), 0);
+}
+
+}  // namespace
+}  // namespace larder::test
