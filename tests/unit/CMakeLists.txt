@@ -1,0 +1,9 @@
+# The engine on private memory, and a model to check it against.
+add_library(unit_support STATIC model.cpp rig.cpp workload.cpp)
+target_include_directories(unit_support PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(unit_support PUBLIC larder_commands GTest::gtest)
+target_compile_options(unit_support PRIVATE -O0)
+
+larder_test(unit
+  SOURCES cycle_test.cpp eviction_test.cpp model_test.cpp primitives_test.cpp ranking_test.cpp
+  LINK unit_support)
