@@ -16,8 +16,9 @@ struct ControlPage {
   // Rises whenever a daemon enters service or withdraws its segment.
   std::atomic<uint64_t> epoch;
   std::atomic<uint64_t> segment_id;  // 0: none
-  // For the daemon alone: a whole segment that is about to take the current one's name.
-  std::atomic<uint64_t> next_segment_id;
+  // These two are for the daemon and its successor alone.
+  std::atomic<uint64_t> next_segment_id;  // a whole segment that is about to take the name
+  std::atomic<uint64_t> maxmemory;        // as last in force
 
   // Robust, and held by the daemon while it serves: if it dies, the kernel marks the first word.
   alignas(64) pthread_mutex_t presence;

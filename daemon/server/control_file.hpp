@@ -18,6 +18,8 @@ class ControlFile {
   // Whether a segment with this id holds the latest writes.
   bool is_current(uint64_t segment_id) const;
   void announce_next(uint64_t segment_id) { page().next_segment_id = segment_id; }
+  uint64_t last_maxmemory() const { return page().maxmemory; }
+  void record_maxmemory(uint64_t bytes) { page().maxmemory = bytes; }
 
   // Sends readers to this segment, and returns the new epoch. The calling thread must stay alive.
   uint64_t enter_service(uint64_t segment_id);

@@ -54,13 +54,18 @@ uint64_t room_beside(const std::string& path) {
   return file_system ? file_system->available : 0;
 }
 
-Result<uint64_t> resolve_maxmemory(std::optional<uint64_t> setting, const std::string& path) {
+Result<uint64_t> resolve_maxmemory(std::optional<uint64_t> setting, const std::string& path,
+                                   uint64_t granted) {
   const Result<FileSystem> file_system = file_system_of(path);
   if (!file_system) return file_system.error();
   struct stat status {};
   const uint64_t held = stat(path.c_str(), &status) == 0 ? status.st_blocks * 512 : 0;
-  const uint64_t room = std::min(file_system->available + held, file_system->size);
-  const uint64_t fits = std::min(store::maxmemory_for(room) >> 20 << 20, config::kMaxMaxmemory);
+  uint64_t room = std::min(file_system->available + held, file_system->size);
+  uint64_t fits = std::min(store::maxmemory_for(room) >> 20 << 20, config::kMaxMaxmemory);
+  if (granted > fits && store::segment_size_for(granted) <= file_system->size) {
+    fits = granted;
+    room = store::segment_size_for(granted);
+  }
 
   uint64_t wanted = setting.value_or(std::min(config::kDefaultMaxmemory, fits));
   if (wanted == 0) wanted = std::max(fits, config::kMinMaxmemory);

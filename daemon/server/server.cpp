@@ -43,7 +43,8 @@ Result<> Server::start() {
   auto control = ControlFile::open(settings_.dir);
   if (!control) return control.error();
   control_ = std::move(*control);
-  const Result<uint64_t> maxmemory = resolve_maxmemory(settings_.maxmemory, settings_.segment);
+  const Result<uint64_t> maxmemory =
+      resolve_maxmemory(settings_.maxmemory, settings_.segment, control_->last_maxmemory());
   if (!maxmemory) return maxmemory.error();
   settings_.maxmemory = *maxmemory;
   // Before the cache is ready, so that clients wait for it instead of failing.
@@ -65,6 +66,10 @@ Result<> Server::start() {
   listener_->start(*loop_, [this](Fd socket) { linked_->admit(std::move(socket)); });
   apply_settings();
 
+  if (engine().keyspace().segment_size() + room_beside(settings_.segment) <
+      store::segment_size_for(*maxmemory)) {
+    log::warning("the segment's tmpfs is too full for maxmemory; free space on it, or enlarge it");
+  }
   log::notice("larderd {} is ready on {}: maxmemory {}, {}", LARDER_VERSION,
               quote(settings_.socket), human_size(*maxmemory),
               config::name_of(settings_.maxmemory_policy));
@@ -169,6 +174,7 @@ void Server::apply_settings() {
   // Touches in the queues were made under the old policy.
   linked_->collect_touches();
   engine().configure(settings_);
+  control_->record_maxmemory(engine().keyspace().maxmemory());
   const size_t possible = descriptor_limit_ - std::min(descriptor_limit_ - 1, kSpareDescriptors);
   if (static_cast<size_t>(settings_.maxclients) > possible) {
     log::warning("lowered maxclients to {}; raise the limit on open files for more", possible);
