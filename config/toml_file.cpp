@@ -79,8 +79,11 @@ std::string_view bare_value(std::string_view rest) {
   return rest.ends_with(',') ? rest.substr(0, rest.size() - 1) : rest;
 }
 
-// Advice for a line that is not TOML but looks like a setting; otherwise empty.
+// Advice for a line that is not TOML. Empty where the parser's own words are the best there are.
 std::string advice_for(std::string_view line) {
+  if (line.find('\r') != std::string_view::npos) return "end lines with LF or CRLF, not CR alone";
+  if (line.starts_with('#')) return {};
+  if (line.find("\u00a0") != std::string_view::npos) return "retype its no-break space";
   if (line.starts_with(';') || line.starts_with("//")) return "a comment starts with #";
   const std::string_view name = line.substr(0, line.find_first_of(" \t=:"));
   if (is_toml(line) || !is_toml(fmt::format("{} = 0", name))) return {};

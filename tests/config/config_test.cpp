@@ -109,6 +109,8 @@ TEST_F(ConfigTest, AMistakeGivesFileLineCauseAndRemedy) {
       {"socket-mode = 0660", "write it as: socket-mode = \"0660\""},
       {"dir \"/a b\"", "write it as: dir = \"/a b\""},
       {"maxmemroy 1gb", "the nearest is maxmemory "},
+      {"# old line ends\rhz = 5", "not CR alone"},
+      {"hz =\u00a05", "no-break space"},
       {"; comment", "a comment starts with #"},
       {"maxmemory = 512", "too small"},
       {"maxmemory = '61gb'", "too large"},
