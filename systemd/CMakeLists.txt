@@ -1,0 +1,7 @@
+# systemd reads lib/ itself, never lib64/ or a multiarch folder.
+set(unit_dir lib/systemd/system)
+install(FILES larderd.socket DESTINATION ${unit_dir})
+install(FILES larder.sysusers DESTINATION lib/sysusers.d RENAME larder.conf)
+
+configure_file(install.cmake.in install.cmake @ONLY)
+install(SCRIPT ${CMAKE_CURRENT_BINARY_DIR}/install.cmake)

@@ -1,0 +1,175 @@
+"""The installed units, and larderd's side of systemd's protocols, with no service manager."""
+
+import os
+import re
+import shlex
+import signal
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from conftest import PATIENCE, Daemon, die_with_parent, program, wait_until
+
+UNITS = "lib/systemd/system"
+CONFIG = "etc/larder/larder.toml"
+
+
+def succeed(*argv, **options):
+    result = subprocess.run(argv, capture_output=True, text=True, timeout=PATIENCE, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result
+
+
+def install(prefix, **options):
+    succeed("cmake", "--install", program("larderd").parents[1], "--prefix", prefix, **options)
+
+
+def values(unit: Path, key):
+    return re.findall(rf"^{key}=(.*)$", unit.read_text(), re.MULTILINE)
+
+
+@pytest.fixture
+def prefix(scratch):
+    install(scratch / "the prefix")
+    return scratch / "the prefix"
+
+
+class Manager:
+    """Plays systemd for the installed service, with its files moved to scratch folders."""
+
+    def __init__(self, prefix, disk, memory):
+        self.service = prefix / UNITS / "larderd.service"
+        self.socket_unit = prefix / UNITS / "larderd.socket"
+        self.config = prefix / CONFIG
+        self.daemon = Daemon(disk, memory)
+        self.notify = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        self.notify.bind(str(disk / "notify"))
+
+    def commands(self, key):
+        [variable] = shlex.split(values(self.service, "Environment")[0])
+        [listens] = values(self.socket_unit, "ListenSequentialPacket")
+        [state] = values(self.service, "StateDirectory")
+        files = ["--socket", listens, "--dir", f"/var/lib/{state}"]
+        assert variable == f"LARDERD_FILES={shlex.join(files)}"
+        for line in values(self.service, key):
+            yield line.replace("$LARDERD_FILES", shlex.join(self.daemon.arguments()))
+
+    def activate(self):
+        """Leaves the socket listening. The first connection starts larderd in the same process."""
+        [name] = values(self.socket_unit, "FileDescriptorName")
+        [start] = self.commands("ExecStart")
+        with self.daemon.log_file.open("ab") as log:
+            journal = os.fstat(log.fileno())
+            argv = [
+                *("systemd-socket-activate", "--seqpacket", "-l", self.daemon.socket),
+                f"--fdname={name}",
+                *("-E", f"NOTIFY_SOCKET={self.notify.getsockname()}"),
+                *("-E", "WATCHDOG_USEC=200000"),
+                *("-E", f"JOURNAL_STREAM={journal.st_dev}:{journal.st_ino}"),
+                *shlex.split(start),
+            ]
+            self.daemon.process = subprocess.Popen(argv, stderr=log, preexec_fn=die_with_parent)
+        wait_until(lambda: "Listening on" in self.daemon.log(), "the socket")
+
+    def start(self):
+        self.activate()
+        assert self.daemon.cli("ping").returncode == 0, self.daemon.log()
+        self.expect("READY=1")
+
+    def reload(self):
+        """True if every ExecReload= command succeeds. Like systemd, it stops at a failure."""
+        for line in self.commands("ExecReload"):
+            argv = shlex.split(line.replace("${MAINPID}", str(self.daemon.process.pid)))
+            if subprocess.run(argv, timeout=PATIENCE).returncode != 0:
+                return False
+        return True
+
+    def expect(self, state):
+        deadline = time.monotonic() + PATIENCE
+        self.notify.settimeout(PATIENCE)
+        while state not in self.notify.recv(4096).decode().splitlines():
+            assert time.monotonic() < deadline, f"larderd never sent {state}"
+
+
+@pytest.fixture
+def manager(prefix, scratch, shm_scratch):
+    made = Manager(prefix, scratch, shm_scratch)
+    with made.notify:
+        yield made
+        made.daemon.kill()
+
+
+def test_units_verify(prefix):
+    units = [prefix / UNITS / name for name in ("larderd.service", "larderd.socket")]
+    succeed("systemd-analyze", "verify", "--recursive-errors=no", *units)
+
+
+def test_exposure_is_at_most_one_in_ten(prefix):
+    service = prefix / UNITS / "larderd.service"
+    succeed("systemd-analyze", "security", "--offline=true", "--threshold=10", service)
+
+
+def test_sysusers_makes_the_accounts_that_the_units_name(prefix):
+    conf = prefix / "lib/sysusers.d/larder.conf"
+    plan = succeed("systemd-sysusers", "--dry-run", f"--root={prefix}", conf).stderr
+    [user] = values(prefix / UNITS / "larderd.service", "User")
+    [group] = values(prefix / UNITS / "larderd.socket", "SocketGroup")
+    assert re.search(rf"Creating user '?{user}\b", plan)
+    assert re.search(rf"Creating group '?{group}\b", plan)
+
+
+def test_installing_again_keeps_the_configuration(prefix):
+    (prefix / CONFIG).write_text("hz = 7\n")
+    install(prefix)
+    assert (prefix / CONFIG).read_text() == "hz = 7\n"
+
+
+def test_a_staged_install_names_the_final_paths(scratch):
+    final, stage = scratch / "final", scratch / "stage"
+    install(final, env={**os.environ, "DESTDIR": str(stage)})
+    staged = stage / final.relative_to("/")
+    [start] = values(staged / UNITS / "larderd.service", "ExecStart")
+    assert shlex.split(start)[:3] == [f"{final}/bin/larderd", "--config", f"{final}/{CONFIG}"]
+    assert (staged / CONFIG).is_file() and not final.exists()
+
+
+def test_activation_watchdog_and_stop(manager):
+    manager.start()
+    assert manager.daemon.info("maxmemory_policy") == "allkeys-lru"
+    for _ in range(3):
+        manager.expect("WATCHDOG=1")
+
+    manager.daemon.process.terminate()
+    manager.expect("STOPPING=1")
+    assert manager.daemon.process.wait(PATIENCE) == 0
+    assert manager.daemon.socket.is_socket(), "the socket belongs to systemd"
+
+
+def test_reload_applies_a_good_file_and_fails_on_a_bad_one(manager):
+    manager.start()
+    manager.config.write_text('maxmemory-policy = "volatile-ttl"\n')
+    assert manager.reload()
+    manager.expect("RELOADING=1")
+    manager.expect("READY=1")
+    assert manager.daemon.info("maxmemory_policy") == "volatile-ttl"
+
+    manager.config.write_text("maxmemory-policy noeviction\n")
+    assert not manager.reload()
+    assert manager.daemon.info("maxmemory_policy") == "volatile-ttl"
+
+
+def test_a_bare_sighup_with_a_bad_file_is_logged_as_an_error(manager):
+    manager.start()
+    manager.config.write_text("hz fast\n")
+    manager.daemon.process.send_signal(signal.SIGHUP)
+    manager.expect("RELOADING=1")
+    manager.expect("READY=1")
+    assert re.search(r"^<3>.*larder\.toml:1: ", manager.daemon.log(), re.MULTILINE)
+    assert re.search(r"^<6>", manager.daemon.log(), re.MULTILINE)
+
+
+def test_no_priorities_when_the_journal_is_another_stream(start_daemon):
+    log = start_daemon(env={**os.environ, "JOURNAL_STREAM": "1:1"}).log()
+    assert log and not re.search(r"^<\d>", log, re.MULTILINE)
