@@ -98,6 +98,7 @@ class BrokenClient : public testing::Test {
  protected:
   void SetUp() override { require_ok(set(bystander_, "key", "value")); }
   void TearDown() override {
+    ASSERT_TRUE(daemon_.process().running()) << daemon_.log();
     EXPECT_EQ(set(bystander_, "other", "v"), LARDER_OK);
     EXPECT_EQ(get(bystander_, "key"), "value");
     EXPECT_TRUE(settles_at_clients(daemon_, 1));
@@ -125,8 +126,10 @@ TEST_F(BrokenClient, IsRefusedForABadOpening) {
 
 TEST_F(BrokenClient, IsDroppedForBadIndices) {
   constexpr size_t kFar = size_t{1} << 40;
+  constexpr size_t kWraps = size_t{3} << 56;  // so many elements lead round the address space
   const std::vector<std::pair<size_t, size_t>> cases = {
-      {kFar, 0}, {0, kFar}, {kFar + 1, kFar}, {SIZE_MAX, 0}, {40'000, 1}};
+      {kFar, 0},   {0, kFar},        {kFar + 1, kFar}, {SIZE_MAX, 0},
+      {0, kWraps}, {0, kWraps * 16}, {40'000, 1}};
   for (const auto& [write, read] : cases) {
     const RawClient requester(daemon_);
     const RawClient toucher(daemon_);
