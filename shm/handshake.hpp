@@ -34,10 +34,13 @@ struct Hello {
   uint32_t request_queue_size = 0;  // sizeof each, as the client's Boost lays them out
   uint32_t touch_queue_size = 0;
   FixedText<64> name;
+  uint64_t known_segment_id = 0;
 };
-static_assert(sizeof(Hello) == 80);
+static_assert(sizeof(Hello) == 88);
 
-// If the status is OK, carries read-only descriptors of the control page and the segment.
+// If the status is OK, carries read-only descriptors of the control page and the segment, unless
+// the client has them. A thread that only reads never collects its welcome, and Linux limits how
+// many descriptors a user may have in flight.
 struct Welcome {
   uint64_t magic = kHandshakeMagic;
   Status status = Status::kOk;

@@ -36,6 +36,7 @@ Status Handle::attach(const shm::Welcome& welcome, const shm::PassedFds& fds) {
     return fail(Status::kUnavailable, {"cannot map the daemon's files: ", errno_text(errno),
                                        "; raise the limits on address space and open files"});
   };
+  if (!fds[0] && welcome.segment_id == attachment_.segment_id) return Status::kOk;
   Attachment next = attachment_;
   struct stat status {};
   if (fstat(fds[0].get(), &status) != 0) return cannot_map();
@@ -68,6 +69,12 @@ Status Handle::attach(const shm::Welcome& welcome, const shm::PassedFds& fds) {
   return Status::kOk;
 }
 
+void Handle::detach_if_withdrawn() {
+  if (attachment_.segment == nullptr || attachment_.is_current()) return;
+  segments_.back().overlay_with_zeros();
+  attachment_.segment = nullptr;
+}
+
 Link* Handle::open_link() {
   reap_links();
   std::shared_ptr<Link> link = Link::create();
@@ -87,7 +94,12 @@ void Handle::release_link(Link* link) {
 
 void Handle::note_failure(Link& link) {
   const Status failure = link.take_post_failure();
-  if (post_failure_ == Status::kOk) post_failure_ = failure;
+  const auto is_loss = [](Status status) {
+    return status == Status::kUnavailable || status == Status::kOutcomeUnknown;
+  };
+  if (post_failure_ == Status::kOk || (is_loss(failure) && !is_loss(post_failure_))) {
+    post_failure_ = failure;
+  }
 }
 
 void Handle::reap_links() {

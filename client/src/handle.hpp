@@ -52,6 +52,10 @@ class Handle {
   const Attachment& attachment() const { return attachment_; }
   Status attach(const shm::Welcome& welcome, const shm::PassedFds& fds);
 
+  // Lets go of a segment that has been withdrawn, so that its memory can be freed.
+  void detach_if_withdrawn();
+
+  int dial(Link& link) const { return link.dial(socket_, options_.name, attachment_.segment_id); }
   Link* open_link();
   // The link stays until the fate of its posts is known.
   void release_link(Link* link);

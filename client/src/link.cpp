@@ -42,13 +42,14 @@ std::shared_ptr<Link> Link::create() {
   return link;
 }
 
-int Link::dial(const std::string& path, std::string_view name) {
+int Link::dial(const std::string& path, std::string_view name, uint64_t known_segment_id) {
   const auto address = shm::socket_address(path);
   if (!address) return ENAMETOOLONG;
   shm::Fd socket(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   shm::Hello hello{.request_queue_size = sizeof(shm::RequestQueue),
                    .touch_queue_size = sizeof(shm::TouchQueue),
-                   .name = {}};
+                   .name = {},
+                   .known_segment_id = known_segment_id};
   hello.name.assign(name);
   if (!socket ||
       connect(socket.get(), reinterpret_cast<const sockaddr*>(&*address), sizeof *address) != 0 ||
@@ -195,10 +196,11 @@ bool Link::settled(uint64_t number) const {
 
 Status Link::take_post_failure() {
   // In this order: once the daemon has hung up, the words below are final.
-  const bool lost = !settled(last_post()) && hung_up() && !settled(last_post()) &&
-                    !std::exchange(reported_loss_, true);
+  const uint64_t last = last_post();
+  const bool lost = last > last_reported_loss_ && !settled(last) && hung_up() && !settled(last);
   const Status refused = channel().post_failure.exchange(Status::kOk);
-  if (refused != Status::kOk || !lost) return refused;
+  if (!lost) return refused;
+  last_reported_loss_ = last;
   return channel().started > channel().finished ? Status::kOutcomeUnknown : Status::kUnavailable;
 }
 

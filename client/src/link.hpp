@@ -37,7 +37,7 @@ class Link {
   // ---- Opening. None of these waits, except the one that says so. ----
 
   // Connects and says hello. Returns an errno, or 0. A link is dialled once.
-  int dial(const std::string& path, std::string_view name);
+  int dial(const std::string& path, std::string_view name, uint64_t known_segment_id);
   bool dialled() const { return static_cast<bool>(socket_); }
   bool wait_for_packet(Deadline& deadline) const;
   // False if the daemon has hung up instead.
@@ -62,7 +62,8 @@ class Link {
   // Whether the request with this number, and all before it, are done.
   bool settled(uint64_t number) const;
   bool hung_up() const;
-  // The first failure since the last call, of posts that were refused or lost with the daemon.
+  // The first failure since the last call, of posts that were refused or lost with the daemon. A
+  // loss outranks a refusal, which a caller may well expect and ignore.
   Status take_post_failure();
   // Nothing more will be sent. The daemon applies what is queued, and then hangs up.
   void finish() { shutdown(socket_.get(), SHUT_WR); }
@@ -84,7 +85,7 @@ class Link {
   uint64_t epoch_ = 0;
   uint64_t number_ = 0;
   std::atomic<uint64_t> last_post_ = 0;
-  bool reported_loss_ = false;
+  uint64_t last_reported_loss_ = 0;
   std::chrono::nanoseconds spin_{};
   std::array<shm::Cell, shm::cells_for(shm::kMaxRecordSize)> staging_;
 };

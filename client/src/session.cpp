@@ -81,13 +81,14 @@ Status Session::refresh() {
       // The segment is enough to read from. The link carries touches, and nothing waits for it.
       if (link_ == nullptr || (link_->epoch() != epoch && link_->hung_up())) {
         if (const Status renewed = renew_link(); renewed != Status::kOk) return renewed;
-        link_->dial(handle().socket(), handle().options().name);
+        handle().dial(*link_);
       }
       view_ = attachment;
       epoch_ = epoch;
       return Status::kOk;
     }
     view_ = {};
+    handle().detach_if_withdrawn();
     lock.unlock();
     if (const Status status = connect(deadline, /*patient=*/false); status != Status::kOk) {
       return status;
@@ -123,11 +124,12 @@ Status Session::try_connect(Deadline& deadline, bool& may_come_later) {
   }
 
   std::unique_lock lock(process_lock());
+  handle().detach_if_withdrawn();
   if (link_ == nullptr || (link_->dialled() && link_->hung_up())) {
     if (const Status renewed = renew_link(); renewed != Status::kOk) return renewed;
   }
   if (!link_->dialled()) {
-    if (const int error = link_->dial(handle().socket(), handle().options().name)) {
+    if (const int error = handle().dial(*link_)) {
       may_come_later = error == ENOENT || error == ECONNREFUSED || error == EAGAIN ||
                        error == EPIPE || error == ECONNRESET;
       return explain_dial_failure(error, handle().socket());

@@ -81,7 +81,7 @@ bool Connection::parse(size_t cell, Parsed& out) {
   const bool streamed = (record.flags & shm::kStreamed) != 0;
   const uint64_t size = record.header_size + (streamed ? 0 : record.payload_size());
   out.cells = shm::cells_for(size);
-  if (record.number == 0 || record.header_size < sizeof record || size > shm::kMaxRecordSize ||
+  if (record.header_size < sizeof record || size > shm::kMaxRecordSize ||
       out.cells > inbox_.size() - cell || record.database >= shm::kDatabases) {
     garbled_ = "it sent a malformed record";
     return false;
@@ -106,7 +106,13 @@ void Connection::bind_payload(Parsed& parsed, std::string_view payload) const {
 // False if the record has to wait for the transfer budget.
 bool Connection::dispatch(Parsed& parsed) {
   const Record& record = parsed.record;
+  // A scribbled index can bring old records round again, and they must not be applied twice.
+  if (record.number <= last_number_) {
+    garbled_ = "it repeated a request";
+    return true;
+  }
   if (record.op == Op::kMore) {
+    last_number_ = record.number;
     send_more(record);
     return true;
   }
@@ -121,6 +127,7 @@ bool Connection::dispatch(Parsed& parsed) {
     return true;
   }
 
+  last_number_ = record.number;
   awaited_ = {record.number, (record.flags & shm::kPost) != 0};
   // The commit's release stores keep this before any of its effects.
   channel_.started.store(record.number, kRelaxed);

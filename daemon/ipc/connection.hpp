@@ -82,6 +82,7 @@ class Connection : public commands::Completion {
   size_t next_cell_ = 0;
   std::optional<Awaited> awaited_;
   std::optional<Transfer> transfer_;
+  uint64_t last_number_ = 0;
   uint64_t last_upload_ = 0;
   const char* garbled_ = nullptr;
   bool executing_ = false;

@@ -89,8 +89,15 @@ void Front::greet(int fd) {
     ++statistics_.rejected;
     return refuse(socket, Status::kIncompatible, mapping.error().message);
   }
-  // If this fails the client has gone, which the watch will report. Its touches still count.
-  shm::send_packet(socket, offer_.welcome, {offer_.control_fd, offer_.segment_fd});
+  const ssize_t sent =
+      hello.known_segment_id == offer_.welcome.segment_id
+          ? shm::send_packet(socket, offer_.welcome, {})
+          : shm::send_packet(socket, offer_.welcome, {offer_.control_fd, offer_.segment_fd});
+  // A client that has gone already still has its touches counted.
+  if (sent < 0 && errno != EPIPE && errno != ECONNRESET) {
+    return refuse(socket, Status::kUnavailable,
+                  "the daemon cannot pass descriptors: " + describe_errno(errno));
+  }
   auto client =
       std::make_shared<Client>(*this, std::move(*mapping), std::move(socket), hello.name.view());
   client->watch.emplace(loop_, fd, EPOLLIN | EPOLLRDHUP,

@@ -144,6 +144,23 @@ TEST_F(BrokenClient, IsDroppedForBadIndices) {
   EXPECT_EQ(daemon_.info_number("dropped_connections"), 2 * std::ssize(cases));
 }
 
+TEST_F(BrokenClient, CannotReplayItsOldRequests) {
+  const RawClient client(daemon_);
+  ASSERT_EQ(client.ask({.number = 1, .op = Op::kClearAll}), shm::Status::kOk);
+  require_ok(set(bystander_, "key", "value"));
+  set_indices(client.channel().requests, 1, 0);
+  client.signal();
+  EXPECT_TRUE(client.hung_up());
+}
+
+TEST_F(BrokenClient, GetsNoDescriptorsThatItHasAlready) {
+  Opening opening;
+  opening.hello.known_segment_id = RawClient(daemon_).welcome.segment_id;
+  const RawClient client(daemon_, opening);
+  EXPECT_EQ(client.welcome.status, shm::Status::kOk);
+  EXPECT_FALSE(client.files[0]);
+}
+
 TEST_F(BrokenClient, IsDroppedForAMalformedRecord) {
   const std::vector<Record> records = {
       {.number = 0, .op = Op::kClearAll},

@@ -191,6 +191,10 @@ TEST(Posts, SyncReportsTheFirstFailureOnce) {
 TEST(Posts, LostWithTheDaemonAreReportedOnce) {
   Daemon daemon;
   const Handle client = daemon.connect();
+  // A refusal that nobody has collected must not hide the loss.
+  require_ok(post(client, "text", "abc"));
+  require_ok(incr(client, "text", 1, LARDER_POST));
+  require_ok(larder_ping(client.get()));
   daemon.process().pause();
   require_ok(post(client, "key", "v"));
   daemon.kill();

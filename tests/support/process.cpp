@@ -92,8 +92,9 @@ void Process::kill() {
 }
 
 std::optional<int> Process::terminate(std::chrono::milliseconds timeout) {
-  signal(SIGTERM);
+  // First: a later SIGCONT could cancel the stop that LeakSanitizer makes at exit.
   resume();
+  signal(SIGTERM);
   return wait(timeout);
 }
 
