@@ -271,6 +271,7 @@ class LongestValue : public testing::Test {
         raise(SIGSTOP);
         mprotect(value, LARDER_MAX_VALUE_SIZE, PROT_READ);
       });
+      // NOLINTNEXTLINE(bugprone-string-constructor): the longest value is the point.
       return set(client_, "key", {value, LARDER_MAX_VALUE_SIZE});
     });
     siginfo_t how{};
