@@ -21,6 +21,9 @@ constexpr std::array<std::string_view, 8> kPolicies = {
 constexpr std::array<std::string_view, 5> kLogLevels = {"debug", "verbose", "notice", "warning",
                                                         "nothing"};
 
+constexpr std::array<std::string_view, 3> kPersistences = {"none", "snapshot", "journal"};
+constexpr std::array<std::string_view, 2> kAppendFsyncs = {"everysec", "always"};
+
 constexpr size_t kMaxEchoedLength = 200;
 
 std::string echo(std::string_view text) {
@@ -89,6 +92,15 @@ Field mode(uint32_t Settings::*member) {
       [](uint32_t value) { return fmt::format("{:o}", value); });
 }
 
+Field duration(std::chrono::milliseconds Settings::*member, std::chrono::milliseconds least) {
+  return field(
+      "DURATION", member, [=](const Input& in) { return parse_duration(in.text, least); },
+      [](std::chrono::milliseconds value) {
+        const int64_t count = value.count();
+        return count % 1000 == 0 ? decimal(count / 1000) : fmt::format("{}ms", count);
+      });
+}
+
 Field memory_limit(std::optional<uint64_t> Settings::*member) {
   const auto parse = [](const Input& in) -> Result<uint64_t> {
     auto bytes = parse_size(in.text);
@@ -125,6 +137,14 @@ std::span<const Setting> all_settings() {
       {"segment", kFixedAtStart, path(&Settings::segment), "The shared-memory file, on a tmpfs"},
       {"dir", kFixedAtStart, path(&Settings::dir), "The folder for the daemon's own files"},
       {"databases", kFixedAtStart, constant(16), "The number of databases"},
+      {"persistence", kFixedAtStart, choice(&Settings::persistence, kPersistences),
+       "What goes to disk: none, snapshot or journal"},
+      {"load-stale-snapshot", kFixedAtStart, boolean(&Settings::load_stale_snapshot),
+       "Whether to load a snapshot that is older than the last write"},
+      {"save-interval", kLive, duration(&Settings::save_interval, {}),
+       "The time between snapshots, such as 5m; 0 is never"},
+      {"appendfsync", kLive, choice(&Settings::appendfsync, kAppendFsyncs),
+       "When the journal is synced: everysec or always"},
       {"keep-segment", kLive, boolean(&Settings::keep_segment),
        "Whether the cache outlives a clean stop"},
       {"maxmemory", kLive, memory_limit(&Settings::maxmemory),

@@ -1,6 +1,7 @@
 // Every setting's value, typed. The table in setting_table.cpp gives names, ranges and help.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -19,6 +20,8 @@ enum class Policy {
   kAllKeysLfu,
 };
 
+enum class Persistence { kNone, kSnapshot, kJournal };
+enum class AppendFsync { kEverySecond, kAlways };
 enum class LogLevel { kDebug, kVerbose, kNotice, kWarning, kNothing };
 
 // As Redis spells it: "allkeys-lru".
@@ -35,9 +38,13 @@ struct Settings {
   std::string socket_group;  // empty: the daemon's own
   std::string segment;
   std::string dir;
+  Persistence persistence = Persistence::kSnapshot;
+  bool load_stale_snapshot = true;
 
   // The rest can change while the daemon runs.
   bool keep_segment = true;
+  std::chrono::milliseconds save_interval = std::chrono::minutes(5);  // 0: never
+  AppendFsync appendfsync = AppendFsync::kEverySecond;
   std::optional<uint64_t> maxmemory;  // unset: the default or what fits; 0: as much as fits
   Policy maxmemory_policy = Policy::kNoEviction;
   int maxmemory_samples = 5;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <numeric>
 #include <optional>
 #include <vector>
@@ -128,6 +129,31 @@ Result<uint64_t> parse_size(std::string_view text) {
   __uint128_t bytes = whole * *unit + numerator * *unit / denominator;
   if (bytes == 0 && numerator != 0) bytes = 1;  // zero often means "no limit"
   return static_cast<uint64_t>(std::min<__uint128_t>(bytes, UINT64_MAX));
+}
+
+Result<std::chrono::milliseconds> parse_duration(std::string_view text,
+                                                 std::chrono::milliseconds least) {
+  static const std::pair<double, std::vector<std::string_view>> kUnits[] = {
+      {1, {"ms", "msec", "millisecond", "milliseconds"}},
+      {1e3, {"", "s", "sec", "secs", "second", "seconds"}},
+      {60e3, {"m", "min", "mins", "minute", "minutes"}},
+      {3600e3, {"h", "hr", "hour", "hours"}},
+      {86400e3, {"d", "day", "days"}}};
+  constexpr double kYear = 366 * 86400e3;
+  text = trim(text);
+  double number = -1;
+  const char* end = std::from_chars(text.begin(), text.end(), number, std::chars_format::fixed).ptr;
+  const std::string unit = to_lower(trim({end, text.end()}));
+  for (const auto& [milliseconds, names] : kUnits) {
+    if (std::find(names.begin(), names.end(), unit) == names.end() || !(number >= 0)) continue;
+    // Zero often means "never", so nothing else may round to it.
+    const double total = std::max(std::round(number * milliseconds), number > 0 ? 1.0 : 0.0);
+    if (total <= kYear && total >= static_cast<double>(least.count())) {
+      return std::chrono::milliseconds(static_cast<int64_t>(total));
+    }
+    return Error{fmt::format("is not from {}ms to a year", least.count())};
+  }
+  return Error{"is not a duration; write a number and a unit, such as 500ms, 30s or 5m"};
 }
 
 Result<uint32_t> parse_mode(std::string_view text) {

@@ -2,6 +2,7 @@
 // value ("is not a size; ..."), so that the caller decides whether the value may be shown.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -29,6 +30,10 @@ Result<int64_t> parse_whole(std::string_view text, int64_t least, int64_t most);
 
 // Bytes, with Redis's units (k is 1000, kb is 1024) and kib to tib. Saturates at UINT64_MAX.
 Result<uint64_t> parse_size(std::string_view text);
+
+// Seconds, or a number and a unit from ms to days. At most a year.
+Result<std::chrono::milliseconds> parse_duration(std::string_view text,
+                                                 std::chrono::milliseconds least);
 
 // Permission bits, always octal: 660, 0660 or 0o660.
 Result<uint32_t> parse_mode(std::string_view text);

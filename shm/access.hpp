@@ -14,6 +14,8 @@ namespace larder::shm {
 
 using Access = uint64_t;
 
+inline constexpr Access kAccessMask = (uint64_t{1} << 40) - 1;
+
 enum class AccessKind : uint32_t { kRecency = 0, kFrequency = 1 };
 
 inline constexpr uint64_t kTicksPerMinute = uint64_t{1} << 22;

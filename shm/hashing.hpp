@@ -70,4 +70,8 @@ inline uint32_t slots_tagged(const Bucket& bucket, uint8_t tag) {
 #endif
 }
 
+inline uint32_t used_slots(const Bucket& bucket) {
+  return ~slots_tagged(bucket, 0) & ((1U << Bucket::kSlots) - 1);
+}
+
 }  // namespace larder::shm

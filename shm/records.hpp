@@ -43,7 +43,10 @@ enum class Op : uint8_t {
   kInfo = 18,       // key: the section
   kConfigGet = 19,  // key: the pattern
   kConfigSet = 20,  // key: the name
+  kSave = 21,
 };
+
+constexpr bool changes_keys(Op op) { return op >= Op::kSet && op <= Op::kClearAll; }
 
 // The first six are the C API's.
 inline constexpr uint8_t kPost = 1 << 0;

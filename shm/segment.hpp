@@ -90,6 +90,13 @@ constexpr int table_of(uint64_t order, int database) {
   return static_cast<int>((order >> (4 * database)) & 0xf);
 }
 
+constexpr bool is_valid_order(uint64_t order) {
+  uint32_t tables = 0;
+  for (int database = 0; database < kDatabases; ++database)
+    tables |= 1U << table_of(order, database);
+  return tables == (1U << kDatabases) - 1;
+}
+
 // ---- Header ----
 
 // What readers need to tell whether a read would change an access word; see access.hpp.

@@ -16,7 +16,8 @@ Status explain_post_failure(Status status) {
     case Status::kUnavailable:
       return fail(status, {"a post was not applied, as the daemon went away; send it again"});
     case Status::kOutcomeUnknown:
-      return fail(status, {"the daemon died while applying a post, and later ones were lost"});
+      return fail(status, {"the daemon or its journal failed with posts under way, which may be "
+                           "lost; check larderd's log"});
     default:
       return fail(status,
                   {"a post was refused: ", larder_strerror(static_cast<larder_status>(status)),

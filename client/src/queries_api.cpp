@@ -40,6 +40,10 @@ larder_status larder_ping(larder_client* client) {
   return guarded([&] { return submit(client, Status::kOk, {{.op = Op::kPing}}); });
 }
 
+larder_status larder_save(larder_client* client) {
+  return guarded([&] { return submit(client, Status::kOk, {{.op = Op::kSave}}); });
+}
+
 larder_status larder_scan(larder_client* client, uint64_t* cursor, const void* pattern,
                           size_t pattern_len, size_t count, larder_bytes_fn on_key, void* context) {
   if (cursor == nullptr) return guarded(null_argument);

@@ -36,13 +36,6 @@ Status timed_out(Status status) {
                        "; check that larderd is running, or raise the timeout"});
 }
 
-// Asking again after a crash can do no harm.
-bool changes_nothing(shm::Op op) {
-  using enum shm::Op;
-  return op == kPing || op == kGet || op == kPeek || op == kScan || op == kSize || op == kInfo ||
-         op == kConfigGet;
-}
-
 bool is_failure(Status status) {
   return status != Status::kOk && status != Status::kMiss && status != Status::kBufferTooSmall &&
          status != Status::kConditionFailed;
@@ -168,7 +161,8 @@ Status Session::try_connect(Deadline& deadline, bool& may_come_later) {
 
 Status Session::call(Call call, Answer& answer) {
   call.record.database = static_cast<uint8_t>(handle().options().database);
-  const bool harmless = changes_nothing(call.record.op);
+  // Asking again after a crash can do no harm.
+  const bool harmless = !shm::changes_keys(call.record.op) && call.record.op != shm::Op::kConfigSet;
   const Status unknown = harmless ? Status::kUnavailable : Status::kOutcomeUnknown;
   Deadline deadline = handle().deadline();
   for (bool hung_up = false;; hung_up = true) {

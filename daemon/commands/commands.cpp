@@ -14,14 +14,24 @@ constexpr size_t kKeptCapacity = 1 << 20;
 }  // namespace
 
 void Commands::execute(const Request& request, Completion& completion) {
+  if (request.op == Op::kSave) return save(completion);
   completion.complete(run(request));
   if (data_.capacity() > kKeptCapacity) std::string().swap(data_);
+}
+
+void Commands::save(Completion& completion) {
+  if (durability_.can_save()) return durability_.save(completion.weak_from_this());
+  completion.complete(failure(Status::kInvalidArgument, kCannotSave));
 }
 
 Reply Commands::run(const Request& request) {
   ++statistics_.processed;
   if (request.key.bytes.size() > shm::kMaxKeySize) {
     return failure(Status::kTooLarge, "the key is longer than 64 KiB; use a hash of it");
+  }
+  if (shm::changes_keys(request.op)) {
+    const std::string_view refusal = durability_.refusal();
+    if (!refusal.empty()) return failure(Status::kUnavailable, refusal);
   }
   switch (request.op) {
     case Op::kPing: return {};

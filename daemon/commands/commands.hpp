@@ -7,6 +7,7 @@
 
 #include "base/result.hpp"
 #include "config/config.hpp"
+#include "daemon/commands/durability.hpp"
 #include "daemon/commands/engine.hpp"
 #include "daemon/commands/request.hpp"
 
@@ -23,6 +24,8 @@ class Administration {
   virtual Result<> change_settings(const config::Assignments& changes) = 0;
 };
 
+inline constexpr std::string_view kCannotSave =
+    "persistence is none; set it to snapshot or journal, and restart larderd";
 inline constexpr int64_t kMaxScanCount = 10'000;
 
 class Commands {
@@ -33,14 +36,21 @@ class Commands {
     uint64_t misses = 0;
   };
 
-  Commands(Engine& engine, Administration& administration)
-      : engine_(engine), keyspace_(engine.keyspace()), administration_(administration) {}
+  Commands(Engine& engine, Administration& administration,
+           Durability& durability = Durability::none())
+      : engine_(engine),
+        keyspace_(engine.keyspace()),
+        administration_(administration),
+        durability_(durability) {}
 
   // The request's bytes need last only until this returns.
   void execute(const Request& request, Completion& completion);
   // Answers from this daemon's own keyspace, at once.
   Reply run(const Request& request);
 
+  void save(Completion& completion);
+
+  Durability& durability() const { return durability_; }
   Engine& engine() const { return engine_; }
   const Statistics& statistics() const { return statistics_; }
 
@@ -71,6 +81,7 @@ class Commands {
   Engine& engine_;
   store::Keyspace& keyspace_;
   Administration& administration_;
+  Durability& durability_;
   Statistics statistics_;
   std::string data_;  // what the last reply's data may point into
   std::string scratch_;

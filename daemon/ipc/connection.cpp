@@ -166,45 +166,93 @@ void Connection::take_piece(const Parsed& parsed) {
 }
 
 void Connection::complete(const Reply& reply) {
-  const auto [number, posted] = *awaited_;
-  awaited_.reset();
-  if (!posted) {
+  const Awaited request = *std::exchange(awaited_, std::nullopt);
+  if (!request.posted) {
     if (reply.data.size() > kMailboxRoom) {
-      transfer_.emplace(shared_.transfer_bytes, number, reply.data.size());
+      transfer_.emplace(shared_.transfer_bytes, request.number, reply.data.size());
       transfer_->bytes = reply.data;
     }
-    deliver(number, reply, 0);
+    fill_mailbox(reply, 0);
+    in_mailbox_ = request.number;
   } else if (reply.status != Status::kOk && reply.status != Status::kMiss) {
-    Status none = Status::kOk;
-    channel_.post_failure.compare_exchange_strong(none, reply.status, kRelaxed);
+    note_post_failure(reply.status);
   }
+  if (const uint64_t ticket = shared_.commands.durability().ticket();
+      ticket != 0 || holds_replies()) {
+    hold(ticket, request);
+  } else {
+    if (!request.posted) deliver(request.number);
+    finish(request.number);
+  }
+  if (!executing_) resume();
+}
+
+void Connection::hold(uint64_t ticket, Awaited request) {
+  if (held_.empty()) on_holding();
+  if (held_.empty() || held_.back().ticket < ticket) held_.push_back({ticket, request.number});
+  held_.back().last = request.number;
+  held_.back().has_posts |= request.posted;
+  if (!request.posted) held_.back().answered = request.number;
+}
+
+void Connection::release_replies() {
+  using Fate = commands::Durability::Fate;
+  auto held = held_.begin();
+  for (; held != held_.end(); ++held) {
+    const Fate fate = shared_.commands.durability().fate(held->ticket);
+    if (fate == Fate::kPending) break;
+    if (fate == Fate::kLost && held->has_posts) note_post_failure(Status::kOutcomeUnknown);
+    // Otherwise the client has given up on it, and may be reading a later reply.
+    if (held->answered != 0 && held->answered == in_mailbox_) {
+      if (fate == Fate::kLost) {
+        fill_mailbox(commands::failure(Status::kOutcomeUnknown, commands::Durability::kLostMessage),
+                     0);
+      }
+      deliver(held->answered);
+    }
+    finish(held->last);
+  }
+  held_.erase(held_.begin(), held);
+}
+
+void Connection::note_post_failure(Status status) {
+  // The first stands, unless this one is a loss.
+  Status none = Status::kOk;
+  if (status == Status::kOutcomeUnknown) channel_.post_failure.store(status, kRelaxed);
+  channel_.post_failure.compare_exchange_strong(none, status, kRelaxed);
+}
+
+void Connection::finish(uint64_t number) {
   // Release: pairs with Link::settled(), which then reads post_failure, and the write's effects.
   channel_.finished.store(number, std::memory_order_release);
-  if (!executing_) resume();
 }
 
 void Connection::send_more(const Record& record) {
   const auto offset = static_cast<uint64_t>(record.amount);
-  if (!transfer_ || offset >= transfer_->bytes.size()) {
-    return deliver(record.number,
-                   commands::failure(Status::kOutcomeUnknown,
-                                     "the client stalled while fetching a long reply"),
-                   0);
+  if (transfer_ && offset < transfer_->bytes.size()) {
+    fill_mailbox({.data = transfer_->bytes}, offset);
+    if (transfer_->bytes.size() - offset <= kMailboxRoom) transfer_.reset();
+  } else {
+    fill_mailbox(commands::failure(Status::kOutcomeUnknown,
+                                   "the client stalled while fetching a long reply"),
+                 0);
   }
-  deliver(record.number, {.data = transfer_->bytes}, offset);
-  if (transfer_->bytes.size() - offset <= kMailboxRoom) transfer_.reset();
+  deliver(record.number);
 }
 
-void Connection::deliver(uint64_t number, const Reply& reply, size_t offset) {
+void Connection::fill_mailbox(const Reply& reply, size_t offset) {
   shm::Mailbox& mailbox = channel_.mailbox;
   reply.data.copy(mailbox.data.data(), kMailboxRoom, offset);
   mailbox.status = reply.status;
   mailbox.size = static_cast<uint32_t>(reply.data.size());
   mailbox.integer = reply.integer;
   mailbox.deadline = reply.deadline;
+}
+
+void Connection::deliver(uint64_t number) {
   // Release: pairs with Link::answered(). Sequentially consistent, as is the client's store in
   // Link::sleep(): either it sees this number, or the load below sees that it sleeps.
-  mailbox.number.store(number);
+  channel_.mailbox.number.store(number);
   if (channel_.client_asleep.load() != 0) {
     channel_.client_asleep.store(0, kRelaxed);
     shm::futex_wake(channel_.client_asleep);

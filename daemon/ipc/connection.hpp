@@ -46,8 +46,14 @@ class Connection : public commands::Completion {
   // Whole records that the client left behind are still applied.
   void hang_up();
   // Whether it can be closed: it is garbled, or has hung up and is done.
-  bool ended() const { return garbled_ != nullptr || (hung_up_ && !has_unread() && !awaited_); }
+  bool ended() const {
+    return garbled_ != nullptr || (hung_up_ && !has_unread() && !awaited_ && held_.empty());
+  }
   const char* garbled() const { return garbled_; }
+
+  // Announces the requests whose tickets have settled.
+  void release_replies();
+  bool holds_replies() const { return !held_.empty(); }
 
   void collect_touches(std::vector<shm::Touch>& touches);
   uint64_t hits() const { return channel_.hits.load(std::memory_order_relaxed); }
@@ -59,11 +65,21 @@ class Connection : public commands::Completion {
  protected:
   // A reply has come later, and serve() can go on.
   virtual void resume() = 0;
+  // It has begun to hold replies, and needs release_replies() until it holds none.
+  virtual void on_holding() = 0;
 
  private:
   struct Awaited {
     uint64_t number;
     bool posted;
+  };
+
+  // Requests that are done, and wait for the journal.
+  struct Held {
+    uint64_t ticket;
+    uint64_t last;          // request
+    uint64_t answered = 0;  // the last that was not a post
+    bool has_posts = false;
   };
 
   bool has_unread() const { return next_cell_ < inbox_.size(); }
@@ -73,7 +89,11 @@ class Connection : public commands::Completion {
   bool dispatch(Parsed& parsed);
   void take_piece(const Parsed& parsed);
   void send_more(const shm::Record& record);
-  void deliver(uint64_t number, const commands::Reply& reply, size_t offset);
+  void hold(uint64_t ticket, Awaited request);
+  void note_post_failure(shm::Status status);
+  void fill_mailbox(const commands::Reply& reply, size_t offset);
+  void deliver(uint64_t number);
+  void finish(uint64_t number);
 
   Shared& shared_;
   shm::Mapping mapping_;
@@ -81,6 +101,8 @@ class Connection : public commands::Completion {
   std::vector<shm::Cell> inbox_;
   size_t next_cell_ = 0;
   std::optional<Awaited> awaited_;
+  std::vector<Held> held_;
+  uint64_t in_mailbox_ = 0;  // the request whose reply is there
   std::optional<Transfer> transfer_;
   uint64_t last_number_ = 0;
   uint64_t last_upload_ = 0;

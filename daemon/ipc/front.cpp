@@ -45,6 +45,7 @@ class Front::Client final : public Connection {
 
  private:
   void resume() override { front_.wake(*this); }
+  void on_holding() override { front_.holding_.push_back(this); }
 
   Front& front_;
 };
@@ -197,10 +198,19 @@ void Front::close(Client& client) {
     statistics_.hits += client.hits();
     statistics_.misses += client.misses();
   }
+  if (client.holds_replies()) std::erase(holding_, &client);
   const size_t index = client.index;
   std::swap(clients_[index], clients_.back());
   clients_[index]->index = index;
   clients_.pop_back();
+}
+
+void Front::release_replies() {
+  std::erase_if(holding_, [&](Client* client) {
+    client->release_replies();
+    if (client->ended()) wake(*client);
+    return !client->holds_replies();
+  });
 }
 
 void Front::shut_down() {
@@ -211,8 +221,6 @@ void Front::shut_down() {
   }
   while (serve(0)) {
   }
-  busy_.clear();
-  clients_.clear();
 }
 
 // ---- Housekeeping ----
@@ -231,7 +239,8 @@ void Front::tick(int64_t now_us) {
   collect_touches();
   const int64_t patience = has_budget_waiters_ ? kContendedTransferTimeoutUs : kTransferTimeoutUs;
   for (const auto& client : clients_) {
-    if (!client->busy && now_us - client->last_served_us > patience) client->give_up_transfer();
+    if (!client->busy && !client->holds_replies() && now_us - client->last_served_us > patience)
+      client->give_up_transfer();
     if (client->ended()) wake(*client);
   }
   std::erase_if(applicants_,

@@ -45,7 +45,9 @@ class Front {
   void collect_touches();
   // Collects touches, and enforces deadlines.
   void tick(int64_t now_us);
-  // Applies what is queued, and closes every channel.
+  // When tickets have settled.
+  void release_replies();
+  // Applies what is queued, and takes no more.
   void shut_down();
 
   size_t clients() const { return clients_.size(); }
@@ -74,6 +76,7 @@ class Front {
   std::unordered_map<int, Applicant> applicants_;
   std::vector<std::shared_ptr<Client>> clients_;
   std::vector<Client*> busy_;
+  std::vector<Client*> holding_;
   bool has_budget_waiters_ = false;
   std::vector<shm::Touch> touches_;
 };

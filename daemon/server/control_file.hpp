@@ -17,6 +17,7 @@ class ControlFile {
 
   // Whether a segment with this id holds the latest writes.
   bool is_current(uint64_t segment_id) const;
+  bool has_segment() const { return page().segment_id != 0; }
   void announce_next(uint64_t segment_id) { page().next_segment_id = segment_id; }
   uint64_t last_maxmemory() const { return page().maxmemory; }
   void record_maxmemory(uint64_t bytes) { page().maxmemory = bytes; }

@@ -34,6 +34,7 @@ std::string Server::info(std::string_view section) {
       Section{"Server", &Server::describe_server},
       Section{"Clients", &Server::describe_clients},
       Section{"Memory", &Server::describe_memory},
+      Section{"Persistence", &Server::describe_persistence},
       Section{"Stats", &Server::describe_stats},
       Section{"Keyspace", &Server::describe_keyspace},
   };
@@ -58,7 +59,8 @@ void Server::describe_server(InfoText& text) {
   text.add("uptime_in_days", uptime / 86'400);
   text.add("hz", settings_.hz);
   text.add("configured_hz", settings_.hz);
-  text.add("last_start", cache_.origin == Cache::Origin::kWarm ? "warm" : "empty");
+  constexpr std::array kOrigins = {"warm", "disk", "empty"};
+  text.add("last_start", kOrigins.at(static_cast<size_t>(cache_.origin)));
 }
 
 void Server::describe_clients(InfoText& text) {
@@ -75,6 +77,27 @@ void Server::describe_memory(InfoText& text) {
   text.add_size("maxmemory", keyspace.maxmemory());
   text.add("maxmemory_policy", config::name_of(settings_.maxmemory_policy));
   text.add("moved_chunks", keyspace.statistics().moved_chunks);
+}
+
+void Server::describe_persistence(InfoText& text) {
+  const persist::Persistence::Status& status = persistence_->status();
+  const bool journal = settings_.persistence == config::Persistence::kJournal;
+  text.add("loading", 0);  // the daemon answers only once it has loaded
+  text.add("rdb_changes_since_last_save",
+           engine().keyspace().statistics().changes - status.changes_at_save);
+  text.add("rdb_bgsave_in_progress", int{status.saving});
+  text.add("rdb_last_save_time", status.last_save_ms / 1000);
+  text.add("rdb_last_bgsave_status", status.save_error.empty() ? "ok" : "err");
+  text.add("rdb_last_bgsave_time_sec",
+           status.last_save_duration_ms < 0 ? -1 : status.last_save_duration_ms / 1000);
+  text.add("rdb_saves", status.saves);
+  text.add("rdb_last_load_keys_expired", cache_.expired_on_load);
+  text.add("aof_enabled", int{journal});
+  text.add("aof_rewrite_in_progress", int{journal && status.saving});
+  text.add("aof_last_write_status", status.journal_error.empty() ? "ok" : "err");
+  text.add("aof_current_size", status.journal_bytes);
+  text.add("last_save_error", status.save_error);
+  text.add("last_journal_error", status.journal_error);
 }
 
 void Server::describe_stats(InfoText& text) {

@@ -36,6 +36,7 @@ void Server::run() {
       next_poll_us = now + kSocketPollIntervalUs;
     }
     if (now >= next_tick_us_) tick(now);
+    persistence_->flush(now);
     watchdog_.feed(now);
     engine().cycle().try_begin_fast();
 
@@ -58,12 +59,14 @@ void Server::tick(int64_t now_us) {
   engine().begin_batch();
   linked_->tick(now_us);
   listener_->resume();
+  persistence_->tick(now_us);
   engine().cycle().begin_slow();
 }
 
 void Server::rest(int64_t now_us) {
   if (stopping_ || !linked_->park_all()) return;
-  const int64_t wake_us = std::min(next_tick_us_, watchdog_.due_us());
+  const int64_t wake_us =
+      std::min({next_tick_us_, watchdog_.due_us(), persistence_->flush_due_us()});
   loop_->poll(static_cast<int>(std::max<int64_t>(wake_us - now_us + 999, 0) / 1000));
 }
 

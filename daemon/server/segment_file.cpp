@@ -7,8 +7,8 @@
 #include <sys/vfs.h>
 
 #include <filesystem>
-#include <fstream>
 
+#include "base/boot_id.hpp"
 #include "base/text.hpp"
 #include "config/settings.hpp"
 #include "daemon/server/system.hpp"
@@ -39,12 +39,6 @@ Result<FileSystem> file_system_of(const std::string& path) {
   const uint64_t block = status.f_bsize;
   return FileSystem{std::min(status.f_blocks * block, memory),
                     std::min(status.f_bavail * block, memory), in_memory};
-}
-
-decltype(shm::Header::boot_id) boot_id() {
-  decltype(shm::Header::boot_id) id{};
-  std::ifstream("/proc/sys/kernel/random/boot_id").getline(id.data(), id.size());
-  return id;
 }
 
 }  // namespace

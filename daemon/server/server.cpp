@@ -50,10 +50,8 @@ Result<> Server::start() {
   // Before the cache is ready, so that clients wait for it instead of failing.
   if (Result<> listening = listen(); !listening) return listening;
 
-  Result<Cache> cache = take_over(settings_, *control_, clock_);
-  if (!cache) return cache.error();
-  cache_ = std::move(*cache);
-  commands_.emplace(engine(), *this);
+  if (Result<> opened = open_cache(); !opened) return opened;
+  commands_.emplace(engine(), *this, *persistence_);
 
   const shm::Header& segment = cache_.file->header();
   const shm::Welcome welcome{.segment_format = segment.format,
@@ -74,6 +72,26 @@ Result<> Server::start() {
               quote(settings_.socket), human_size(*maxmemory),
               config::name_of(settings_.maxmemory_policy));
   notify_ready("serving");
+  return {};
+}
+
+Result<> Server::open_cache() {
+  // Even if the segment makes them needless: a file that cannot be read must not be overwritten.
+  extend_start_timeout();
+  const Result<persist::Files> files = settings_.persistence == config::Persistence::kNone
+                                           ? persist::Files()
+                                           : persist::Files::inspect(settings_.dir);
+  if (!files) return files.error();
+  Result<persist::Coverage> coverage = persist::Coverage::open(settings_.dir);
+  if (!coverage) return coverage.error();
+  Result<Cache> cache = take_over(settings_, *control_, clock_, *files,
+                                  coverage->level() == persist::Coverage::kBehind);
+  if (!cache) return cache.error();
+  cache_ = std::move(*cache);
+  persistence_.emplace(*loop_, engine(), settings_, *files, std::move(*coverage), cache_.origin,
+                       [this] {
+                         if (linked_) linked_->release_replies();
+                       });
   return {};
 }
 
@@ -112,12 +130,18 @@ Result<> Server::stop() {
   listener_.reset();
   control_->leave_service();
   linked_->shut_down();
-  if (!settings_.keep_segment) {
+  extend_start_timeout();
+  persistence_->drain();
+  linked_.reset();
+  Result<> saved = persistence_->close();
+  // If the snapshot failed, the segment has the only copy.
+  const bool keeps = settings_.keep_segment || !saved;
+  if (!keeps) {
     control_->withdraw_segment();
     cache_.file->remove();
   }
-  log::notice("stopped, {} the segment", settings_.keep_segment ? "keeping" : "removing");
-  return {};
+  log::notice("stopped, {} the segment", keeps ? "keeping" : "removing");
+  return saved;
 }
 
 // ---- Settings ----

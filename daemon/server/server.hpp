@@ -34,6 +34,7 @@ class Server final : public commands::Administration {
   commands::Engine& engine() const { return *cache_.engine; }
 
   // server.cpp
+  Result<> open_cache();
   Result<> listen();
   Result<> watch_signals();
   Result<> adopt(config::Config config);
@@ -48,6 +49,7 @@ class Server final : public commands::Administration {
   void describe_server(InfoText& text);
   void describe_clients(InfoText& text);
   void describe_memory(InfoText& text);
+  void describe_persistence(InfoText& text);
   void describe_stats(InfoText& text);
   void describe_keyspace(InfoText& text);
 
@@ -62,6 +64,7 @@ class Server final : public commands::Administration {
   std::unique_ptr<ControlFile> control_;
   std::unique_ptr<Listener> listener_;
   Cache cache_;
+  std::optional<persist::Persistence> persistence_;
   std::optional<commands::Commands> commands_;
   std::optional<ipc::Front> linked_;
   Fd signals_;

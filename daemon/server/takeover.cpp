@@ -2,6 +2,7 @@
 
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "daemon/persist/loader.hpp"
 #include "daemon/server/service.hpp"
 #include "daemon/server/system.hpp"
 
@@ -81,10 +82,53 @@ std::optional<Cache> move_cache(Cache& old, const config::Settings& settings,
   // With another hash seed the same keys may need a few more overflow buckets.
   store::Keyspace& to = moved->engine->keyspace();
   to.set_maxmemory(from.maxmemory() + from.maxmemory() / 32);
+  to.reorder(from.segment().order);  // the journal names tables
   if (!copy_keys(from, to)) return std::nullopt;
   to.set_maxmemory(from.maxmemory());
-  moved->origin = Cache::Origin::kWarm;
+  moved->origin = persist::Origin::kWarm;
   return std::move(*moved);
+}
+
+bool accept_files(const config::Settings& settings, const store::Clock& clock,
+                  const persist::Files& files, bool stale) {
+  const std::string age = !files.snapshot
+                              ? "there is no snapshot"
+                              : fmt::format("the snapshot is {} s old",
+                                            (clock.unix_ms() - files.snapshot->created_ms) / 1000);
+  if (!stale) {
+    log::notice(
+        "{}{}", age,
+        files.journals.empty() ? ", and holds the last write" : ", and the journal has the rest");
+  } else if (settings.load_stale_snapshot) {
+    log::warning(
+        "{}, and the files are stale: later writes are lost, and deleted keys may come back. Set "
+        "load-stale-snapshot = false to start empty instead",
+        age);
+  } else {
+    log::warning("{}, and the files are stale: starting empty, as load-stale-snapshot is false",
+                 age);
+  }
+  return !stale || settings.load_stale_snapshot;
+}
+
+Result<> load(Cache& cache, const config::Settings& settings, const persist::Files& files) {
+  extend_start_timeout();
+  const int64_t start_us = cache.engine->clock().monotonic_us();
+  const auto loaded = persist::load(settings.dir, files, *cache.engine, extend_start_timeout);
+  if (!loaded) return loaded.error();
+  store::Keyspace& keyspace = cache.engine->keyspace();
+  log::notice("loaded {} keys in {} ms; {} had expired and {} were evicted", keyspace.size(),
+              (cache.engine->clock().monotonic_us() - start_us) / 1000, loaded->expired,
+              loaded->evicted);
+  if (keyspace.used_memory() > keyspace.maxmemory()) {
+    log::warning(
+        "the keys take {}, which is over maxmemory, and the policy may not evict them; writes will "
+        "be refused until keys are deleted or maxmemory is raised",
+        human_size(keyspace.used_memory()));
+  }
+  cache.origin = persist::Origin::kDisk;
+  cache.expired_on_load = loaded->expired;
+  return {};
 }
 
 Result<Cache> install(Cache cache, ControlFile& control) {
@@ -96,14 +140,15 @@ Result<Cache> install(Cache cache, ControlFile& control) {
 }  // namespace
 
 Result<Cache> take_over(const config::Settings& settings, ControlFile& control,
-                        const store::Clock& clock) {
+                        const store::Clock& clock, const persist::Files& files,
+                        bool files_are_stale) {
   auto old = SegmentFile::open(settings.segment);
   if (!old) return old.error();
   if (*old) {
     extend_start_timeout();
     auto engine = recover(**old, control, settings, clock);
     if (engine) {
-      Cache warm{std::move(*old), std::move(*engine), Cache::Origin::kWarm};
+      Cache warm{std::move(*old), std::move(*engine), persist::Origin::kWarm};
       log::notice("took over the segment, with {} keys", warm.engine->keyspace().size());
       if (!needs_moving(warm, *settings.maxmemory)) return warm;
       std::optional<Cache> moved = move_cache(warm, settings, clock);
@@ -119,9 +164,16 @@ Result<Cache> take_over(const config::Settings& settings, ControlFile& control,
     (*old)->retire();
     (*old)->remove();
     old->reset();
+  } else if (control.has_segment()) {
+    log::warning("replacing the segment {}: it was unlinked, or lost in a reboot",
+                 quote(settings.segment));
   }
-  Result<Cache> fresh = create_cache(settings, clock, 0);
+  Result<Cache> fresh =
+      create_cache(settings, clock, files.snapshot ? files.snapshot->access_clock : 0);
   if (!fresh) return fresh;
+  if (!files.empty() && accept_files(settings, clock, files, files_are_stale)) {
+    if (Result<> loaded = load(*fresh, settings, files); !loaded) return loaded.error();
+  }
   return install(std::move(*fresh), control);
 }
 

@@ -47,6 +47,8 @@ struct Change {
   std::optional<shm::Access> access{};  // for a put; unset lets the policy decide
   int other_database = 0;
   bool existed = false;  // set by the commit
+
+  bool had_effect() const { return kind == kPut || existed; }
 };
 
 // Hears each batch once it is committed. Moving an item is no change. It must not write.
@@ -64,6 +66,10 @@ class Policy {
 
   virtual ~Policy() = default;
   virtual Scope scope() const = 0;
+  bool may_evict(int64_t deadline) const {
+    return scope() == Scope::kAllKeys ||
+           (scope() == Scope::kVolatileKeys && deadline != shm::kNoDeadline);
+  }
   // Removes one key in scope. False if there is none.
   virtual bool evict_one() = 0;
 

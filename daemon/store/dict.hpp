@@ -126,9 +126,6 @@ class Dict {
   std::optional<const char*> audit(Census& census) const;
 
  private:
-  static uint32_t used_slots(const Bucket& link) {
-    return ~shm::slots_tagged(link, 0) & ((1U << Bucket::kSlots) - 1);
-  }
   Bucket* overflow_of(const Bucket& link) const {
     const Ref next = peek(link.overflow);
     return next == 0 ? nullptr : heap_->at<Bucket>(next);

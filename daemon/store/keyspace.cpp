@@ -181,9 +181,17 @@ void Keyspace::swap(int first, int second) {
   emit({&change, 1});
 }
 
+void Keyspace::reorder(uint64_t order) {
+  for (int database = 0; database < kDatabases; ++database) {
+    for (int other = database + 1; other < kDatabases; ++other) {
+      if (table_of(other) == shm::table_of(order, database)) swap(database, other);
+    }
+  }
+}
+
 void Keyspace::emit(std::span<const Change> batch) {
   for (const Change& change : batch) {
-    statistics_.changes += change.kind == Change::kPut || change.existed;
+    statistics_.changes += change.had_effect();
   }
   for (Listener* listener : listeners_) listener->on_commit(batch);
 }

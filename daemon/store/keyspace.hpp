@@ -81,6 +81,8 @@ class Keyspace {
   void clear(int database);
   void clear_all();
   void swap(int first, int second);
+  // Swaps databases until they are served by these tables.
+  void reorder(uint64_t order);
   void set_access(Slot slot, Access access) { store::set_access(heap_, slot.item(), access); }
   // Counts a read.
   void touch(Slot slot) { set_access(slot, policy_->on_access(view(slot).access())); }
@@ -135,7 +137,6 @@ class Keyspace {
   std::optional<Refusal> reserve(std::span<const Change> batch);
   std::optional<Refusal> make_room(std::span<const Change> batch, Demand& demand);
   uint64_t evictable_bytes() const;
-  bool in_scope(const ItemView& item) const;
   bool collect_garbage();
   bool dismantle_some();
   bool shrink_some();

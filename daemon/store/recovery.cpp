@@ -13,14 +13,6 @@ using shm::kDatabases;
 
 constexpr uint32_t kPrefetchDistance = 4;
 
-bool is_permutation(uint64_t order) {
-  uint32_t tables = 0;
-  for (int database = 0; database < kDatabases; ++database) {
-    tables |= 1U << shm::table_of(order, database);
-  }
-  return tables == (1U << kDatabases) - 1;
-}
-
 }  // namespace
 
 // ---- One dict ----
@@ -157,7 +149,7 @@ Result<> Keyspace::recover() {
   const Ref high_water = peek(segment_.high_water);
   if (peek(segment_.generation) % 2 == 0) return Error{"it has been retired"};
   if (high_water == 0 || high_water % shm::kRefsPerPage != 0 ||
-      !is_permutation(peek(segment_.order))) {
+      !shm::is_valid_order(peek(segment_.order))) {
     return Error{"its header is damaged"};
   }
   // Stands in for a bump that the kill cut off, before second references are dropped.

@@ -96,7 +96,8 @@ std::optional<Refusal> Keyspace::make_room(std::span<const Change> batch, Demand
       const ItemView old = view_item(heap_, item);
       growth -= as_signed(item_charge(old));
       // If it goes early, its key is an insert after all.
-      if (in_scope(old)) evictable_credit += as_signed(item_charge(old)) + kOverflowCharge;
+      if (policy_->may_evict(old.deadline()))
+        evictable_credit += as_signed(item_charge(old)) + kOverflowCharge;
     }
     replaced.clear();
 
@@ -134,12 +135,6 @@ std::optional<Refusal> Keyspace::make_room(std::span<const Change> batch, Demand
     if (!free_a_page()) return Refusal::kSegmentFull;
   }
   return std::nullopt;
-}
-
-bool Keyspace::in_scope(const ItemView& item) const {
-  const Policy::Scope scope = policy_->scope();
-  return scope == Policy::Scope::kAllKeys ||
-         (scope == Policy::Scope::kVolatileKeys && item.deadline() != shm::kNoDeadline);
 }
 
 uint64_t Keyspace::evictable_bytes() const {

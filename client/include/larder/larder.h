@@ -182,6 +182,10 @@ LARDER_API larder_status larder_config_get(larder_client* client, const char* pa
 LARDER_API larder_status larder_config_set(larder_client* client, const char* name,
                                            const char* value);
 
+/* Returns once a snapshot that was begun after this call is on disk. Allow about a second for each
+ * million keys in the handle's timeout; after a timeout the daemon goes on saving. */
+LARDER_API larder_status larder_save(larder_client* client);
+
 #ifdef __cplusplus
 }
 #endif

@@ -1,0 +1,89 @@
+// Snapshots and journals: a header, then checksummed frames of records. Little-endian throughout,
+// and independent of the segment's layout. Every later version must go on reading version 1.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include "shm/hashing.hpp"
+
+namespace larder::disk {
+
+static_assert(std::endian::native == std::endian::little);
+
+inline constexpr uint32_t kVersion = 1;
+
+enum class FileKind : uint64_t {
+  kSnapshot = 0x4e53'5245'4452'414c,  // "LARDERSN"
+  kJournal = 0x4c4a'5245'4452'414c,   // "LARDERJL"
+};
+
+struct FileHeader {
+  FileKind kind{};  // this and the version keep their places in every version
+  uint32_t version = kVersion;
+  uint32_t unused = 0;
+  int64_t created_ms = 0;
+  uint64_t journal = 0;  // a journal's own number; for a snapshot, the first one to replay after it
+  // For a snapshot alone.
+  uint64_t size = 0;
+  uint64_t keys = 0;
+  uint64_t order = shm::kInitialOrder;  // which table serves each database, four bits apiece
+  uint64_t access_clock = 0;            // no earlier than any stamp in it
+  uint64_t checksum = 0;                // of the above
+};
+static_assert(sizeof(FileHeader) == 72);
+
+// A frame is applied whole or not at all. A snapshot's are compressed with zstd; a journal's are
+// not.
+struct FrameHeader {
+  uint32_t stored_size = 0;
+  uint32_t raw_size = 0;
+  uint64_t body_checksum = 0;  // of the stored bytes
+  uint64_t checksum = 0;       // of the above, seeded with the frame's offset in the file
+};
+static_assert(sizeof(FrameHeader) == 24);
+
+inline constexpr size_t kMaxFrameSize = size_t{1} << 30;
+
+// Each is an effect that can be replayed over a later state. That is why records name tables and
+// not databases: a swap is then a new order, which does not undo itself when it is applied twice.
+struct Record {
+  enum Kind : uint8_t { kPut = 1, kRemove = 2, kDeadline = 3, kClear = 4, kOrder = 5 };
+
+  Kind kind = kPut;
+  uint8_t table = 0;
+  std::string_view key{};
+  std::string_view value{};
+  int64_t deadline = shm::kNoDeadline;  // Unix milliseconds
+  uint64_t word = 0;                    // a snapshot's access word; or the order
+};
+
+// The key and the value follow it.
+struct [[gnu::packed]] RecordHeader {
+  uint8_t kind;
+  uint8_t table;
+  uint32_t key_size;
+  uint32_t value_size;
+  int64_t deadline;
+  uint64_t word;
+};
+static_assert(sizeof(RecordHeader) == 26);
+
+inline uint64_t checksum_of(std::string_view bytes) {
+  return XXH3_64bits(bytes.data(), bytes.size());
+}
+
+template <class Header>
+uint64_t checksum_of(const Header& header, uint64_t offset) {
+  return XXH3_64bits_withSeed(&header, offsetof(Header, checksum), offset);
+}
+
+template <class T>
+std::string_view bytes_of(const T& object) {
+  return {reinterpret_cast<const char*>(&object), sizeof object};
+}
+
+}  // namespace larder::disk

@@ -1,0 +1,178 @@
+#include "disk/reader.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <zstd.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/text.hpp"
+
+namespace larder::disk {
+namespace {
+
+constexpr size_t kSectorSize = 512;
+
+Error cannot_read(const std::string& path, std::string_view cause) {
+  return {fmt::format("cannot read {}: {}", quote(path), cause)};
+}
+
+// What a power cut leaves where the file had grown but a sector was not yet written.
+bool has_blank_sector(std::string_view bytes, uint64_t offset) {
+  constexpr size_t kLeastConvincing = 16;
+  while (!bytes.empty()) {
+    const std::string_view sector = bytes.substr(0, kSectorSize - offset % kSectorSize);
+    const bool begins_sector = offset % kSectorSize == 0;
+    if ((begins_sector || sector.size() >= kLeastConvincing) &&
+        sector.find_first_not_of('\0') == std::string_view::npos) {
+      return true;
+    }
+    offset += sector.size();
+    bytes.remove_prefix(sector.size());
+  }
+  return false;
+}
+
+bool is_valid(const Record& record, FileKind file) {
+  if (record.table >= shm::kDatabases || record.key.size() > shm::kMaxKeySize ||
+      record.value.size() > shm::kMaxValueSize) {
+    return false;
+  }
+  if (file == FileKind::kSnapshot) return record.kind == Record::kPut;
+  if (record.kind == Record::kOrder) return shm::is_valid_order(record.word);
+  return record.kind >= Record::kPut && record.kind <= Record::kClear;
+}
+
+}  // namespace
+
+Result<Reader> Reader::open(std::string path) {
+  Reader reader;
+  reader.path_ = std::move(path);
+  reader.file_ = shm::Fd(::open(reader.path_.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  struct stat status {};
+  if (!reader.file_ || fstat(reader.file_.get(), &status) != 0) {
+    return cannot_read(reader.path_, describe_errno(errno));
+  }
+  reader.size_ = status.st_size;
+  FileHeader& header = reader.header_;
+  const Result<> read = reader.read_at(0, &header, std::min<uint64_t>(reader.size_, sizeof header));
+  if (!read) return read.error();
+
+  if (header.kind != FileKind::kSnapshot && header.kind != FileKind::kJournal) {
+    return reader.damaged("it does not begin as a Larder snapshot or journal does");
+  }
+  if (header.version > kVersion) {
+    return Error{
+        fmt::format("{} has format version {}, and needs a newer Larder than this, which "
+                    "reads up to version {}",
+                    quote(reader.path_), header.version, kVersion)};
+  }
+  if (reader.size_ < sizeof header || header.checksum != checksum_of(header, 0) ||
+      !shm::is_valid_order(header.order)) {
+    return reader.damaged("its header fails its checksum");
+  }
+  if (header.kind == FileKind::kSnapshot && header.size != reader.size_) {
+    return reader.damaged(fmt::format("it has {} bytes, not {}", reader.size_, header.size));
+  }
+  return reader;
+}
+
+Error Reader::damaged(std::string_view fault) const {
+  return {fmt::format("{} is damaged: {}", quote(path_), fault)};
+}
+
+Result<> Reader::read_at(uint64_t offset, void* out, size_t size) const {
+  for (size_t done = 0; done < size;) {
+    const ssize_t count = pread(file_.get(), static_cast<char*>(out) + done, size - done,
+                                static_cast<off_t>(offset + done));
+    if (count <= 0) return cannot_read(path_, count == 0 ? "it has shrunk" : describe_errno(errno));
+    done += count;
+  }
+  return {};
+}
+
+Result<> Reader::read(const Visit& visit) {
+  uint64_t records = 0;
+  for (offset_ = sizeof header_; offset_ < size_;) {
+    FrameHeader frame;
+    const Result<Frame> state = read_frame(frame);
+    if (!state) return state.error();
+    if (*state == Frame::kTorn && header_.kind == FileKind::kJournal) return {};
+    if (*state != Frame::kWhole) {
+      return damaged(fmt::format("the frame at byte {} fails its checksum", offset_));
+    }
+    if (visit) {
+      if (!decode(frame)) return damaged(fmt::format("the frame at byte {} is malformed", offset_));
+      if (Result<> visited = visit(records_); !visited) return visited;
+      records += records_.size();
+    }
+    offset_ += sizeof frame + frame.stored_size;
+  }
+  if (visit && header_.kind == FileKind::kSnapshot && records != header_.keys) {
+    return damaged(fmt::format("it has {} keys, not {}", records, header_.keys));
+  }
+  return {};
+}
+
+// Only the last thing in a file can be torn. A fault with good frames after it is damage.
+Result<Reader::Frame> Reader::read_frame(FrameHeader& frame) {
+  if (size_ - offset_ < sizeof frame) return Frame::kTorn;
+  if (Result<> read = read_at(offset_, &frame, sizeof frame); !read) return read.error();
+  const uint64_t body = offset_ + sizeof frame;
+  if (frame.checksum == checksum_of(frame, offset_)) {
+    if (frame.raw_size > kMaxFrameSize) return Frame::kDamaged;
+    if (frame.stored_size > size_ - body) return Frame::kTorn;
+    stored_.resize(frame.stored_size);
+    if (Result<> read = read_at(body, stored_.data(), stored_.size()); !read) return read.error();
+    if (checksum_of(stored_) == frame.body_checksum) return Frame::kWhole;
+    if (!has_blank_sector(stored_, body)) return Frame::kDamaged;
+  }
+  const Result<bool> more = has_frame_after(offset_);
+  if (!more) return more.error();
+  return *more ? Frame::kDamaged : Frame::kTorn;
+}
+
+Result<bool> Reader::has_frame_after(uint64_t offset) {
+  constexpr uint64_t kWindow = 1 << 20;
+  for (uint64_t start = offset + 1; start + sizeof(FrameHeader) <= size_; start += kWindow) {
+    stored_.resize(std::min(kWindow + sizeof(FrameHeader) - 1, size_ - start));
+    if (Result<> read = read_at(start, stored_.data(), stored_.size()); !read) return read.error();
+    for (size_t at = 0; at + sizeof(FrameHeader) <= stored_.size(); ++at) {
+      FrameHeader frame;
+      std::memcpy(&frame, stored_.data() + at, sizeof frame);
+      if (frame.checksum == checksum_of(frame, start + at)) return true;
+    }
+  }
+  return false;
+}
+
+bool Reader::decode(const FrameHeader& frame) {
+  std::string_view rest = stored_;
+  if (header_.kind == FileKind::kSnapshot) {
+    if (ZSTD_getFrameContentSize(stored_.data(), stored_.size()) != frame.raw_size) return false;
+    raw_.resize(frame.raw_size);
+    if (ZSTD_decompress(raw_.data(), raw_.size(), stored_.data(), stored_.size()) != raw_.size()) {
+      return false;
+    }
+    rest = raw_;
+  }
+  records_.clear();
+  while (!rest.empty()) {
+    RecordHeader head{};
+    if (rest.size() < sizeof head) return false;
+    std::memcpy(&head, rest.data(), sizeof head);
+    rest.remove_prefix(sizeof head);
+    const size_t size = size_t{head.key_size} + head.value_size;
+    if (rest.size() < size) return false;
+    records_.push_back({static_cast<Record::Kind>(head.kind), head.table,
+                        rest.substr(0, head.key_size), rest.substr(head.key_size, head.value_size),
+                        head.deadline, head.word});
+    if (!is_valid(records_.back(), header_.kind)) return false;
+    rest.remove_prefix(size);
+  }
+  return true;
+}
+
+}  // namespace larder::disk

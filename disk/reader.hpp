@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/result.hpp"
+#include "disk/format.hpp"
+#include "shm/fd.hpp"
+
+namespace larder::disk {
+
+// Reads a snapshot or a journal, and trusts none of it. Its errors name the file and the fault.
+class Reader {
+ public:
+  // The records last until it returns. An error stops the reading.
+  using Visit = std::function<Result<>(std::span<const Record> frame)>;
+
+  static Result<Reader> open(std::string path);
+
+  // Reads every frame. Without `visit` it only checks their checksums, which is much faster.
+  Result<> read(const Visit& visit);
+
+  const FileHeader& header() const { return header_; }
+  const std::string& path() const { return path_; }
+  uint64_t size() const { return size_; }
+  // The end of the whole frames so far. If that falls short of size() once read() has succeeded,
+  // the rest is the torn tail of a journal.
+  uint64_t offset() const { return offset_; }
+
+ private:
+  enum class Frame { kWhole, kTorn, kDamaged };
+
+  Result<> read_at(uint64_t offset, void* out, size_t size) const;
+  Result<Frame> read_frame(FrameHeader& frame);
+  Result<bool> has_frame_after(uint64_t offset);
+  bool decode(const FrameHeader& frame);
+  Error damaged(std::string_view fault) const;
+
+  std::string path_;
+  shm::Fd file_;
+  FileHeader header_;
+  uint64_t size_ = 0;
+  uint64_t offset_ = sizeof(FileHeader);
+  std::string stored_;
+  std::string raw_;
+  std::vector<Record> records_;
+};
+
+}  // namespace larder::disk
