@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "client/cli/arguments.hpp"
+#include "client/cli/exit_code.hpp"
+#include "client/cli/options.hpp"
 #include "client/cli/output.hpp"
 
 namespace larder::cli {
@@ -18,6 +20,7 @@ struct Context {
   const Client& client;
   Output& out;
   bool post;
+  const Options& options;
 
   Writer writer() const { return post ? client.post() : Writer(client); }
 
@@ -32,7 +35,7 @@ struct Context {
 };
 
 // A command is parsed whole before the daemon is contacted, so a mistake changes nothing.
-using Action = std::function<Status(const Context&)>;
+using Action = std::function<Outcome(const Context&)>;
 
 struct Command {
   std::string_view name;  // lower case
@@ -40,6 +43,8 @@ struct Command {
   std::string_view summary;
   Action (*parse)(Arguments&);
   bool postable = false;
+  bool needs_daemon = true;                                     // if not, its client is not open
+  std::chrono::milliseconds timeout = ClientOptions().timeout;  // unless --timeout is given
 
   std::string usage() const;
 };
@@ -50,6 +55,7 @@ std::vector<Command> read_commands();
 std::vector<Command> write_commands();
 std::vector<Command> expiry_commands();
 std::vector<Command> server_commands();
+std::vector<Command> file_commands();
 
 // In any letter case. Null if there is none.
 const Command* find_command(std::string_view name);

@@ -1,6 +1,8 @@
 #pragma once
 
-#include <larder/larder.h>
+#include <larder/larder.hpp>
+#include <string>
+#include <utility>
 
 namespace larder::cli {
 
@@ -13,6 +15,7 @@ enum ExitCode {
   kRefused = 4,
   kOutcomeUnknown = 5,
   kInputOutput = 6,
+  kBadFile = 7,
 };
 
 constexpr ExitCode exit_code_of(larder_status status) {
@@ -27,5 +30,18 @@ constexpr ExitCode exit_code_of(larder_status status) {
     default: return kRefused;
   }
 }
+
+// How a command ended. The message, if there is one, is for standard error.
+struct Outcome {
+  Outcome(ExitCode exit_code = kDone, std::string text = "")
+      : code(exit_code), message(std::move(text)) {}
+  Outcome(const Status& status)
+      : code(exit_code_of(status.code())), message(status.failed() ? status.message() : "") {}
+
+  explicit operator bool() const { return code == kDone; }
+
+  ExitCode code;
+  std::string message;
+};
 
 }  // namespace larder::cli

@@ -18,9 +18,8 @@ ExitCode complain(ExitCode code, const std::string& message) {
   return code;
 }
 
-ExitCode report(const Status& status) {
-  const ExitCode code = exit_code_of(status.code());
-  return status.failed() ? complain(code, status.message()) : code;
+ExitCode report(const Outcome& outcome) {
+  return outcome.message.empty() ? outcome.code : complain(outcome.code, outcome.message);
 }
 
 ExitCode unknown_command(std::string_view name) {
@@ -65,9 +64,13 @@ ExitCode execute(const Command& command, const Options& options, Output& out) {
         kUsage, fmt::format("{}\nusage: larder-cli {}", parsed.error().message, command.usage()));
   }
 
-  const Answer<Client> client = Client::open(options.client);
+  if (!command.needs_daemon) return report(action({Client(), out, options.post, options}));
+  const Answer<Client> client =
+      Client::open({.socket = options.socket,
+                    .database = options.database.value_or(0),
+                    .timeout = options.timeout.value_or(command.timeout)});
   if (!client) return report(client);
-  return report(action({*client, out, options.post}));
+  return report(action({*client, out, options.post, options}));
 }
 
 ExitCode dispatch(const Options& options, Output& out) {

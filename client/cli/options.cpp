@@ -44,18 +44,18 @@ Result<Options> parse_options(int argc, char** argv) {
       case 's':
         // An unset shell variable must not send the command to the default daemon.
         if (*optarg == '\0') return Error{"the socket's path is empty"};
-        options.client.socket = optarg;
+        options.socket = optarg;
         break;
       case 'n': {
         const auto database = in_range("database", optarg, 0, LARDER_DATABASES - 1);
         if (!database) return database.error();
-        options.client.database = static_cast<int>(*database);
+        options.database = static_cast<int>(*database);
         break;
       }
       case kTimeout: {
         const auto timeout = in_range("timeout in milliseconds", optarg, 1, kMaxTimeoutMs);
         if (!timeout) return timeout.error();
-        options.client.timeout = std::chrono::milliseconds(*timeout);
+        options.timeout = std::chrono::milliseconds(*timeout);
         break;
       }
       case 'x': options.read_input = true; break;
@@ -76,7 +76,7 @@ std::string help_text() {
 Options, which come before the command:
   -s, --socket PATH   Default: $LARDER_SOCKET, else your own daemon's, else the system's
   -n, --database N    0 to 15; default 0
-      --timeout MS    The longest wait for each answer; default 1000
+      --timeout MS    The longest wait for each answer; default 1000, and more for Files
   -x                  Read the value, or else the last argument, from standard input
       --raw           Print exact bytes on a terminal too
   -0, --null          End lines with NUL, for keys and values that hold newlines
@@ -88,7 +88,7 @@ Options, which come before the command:
 EXPIRY is EX SECONDS, PX MS, EXAT UNIX_SECONDS or PXAT UNIX_MS. Commands take any letter case.
 
 Exit status: 0 done, 1 miss or condition failed, 2 usage, 3 daemon unavailable, 4 refused,
-5 outcome unknown, 6 standard input or output failed.)";
+5 outcome unknown, 6 input or output failed, 7 a fault in a file.)";
 }
 
 }  // namespace larder::cli

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <larder/larder.hpp>
+#include <chrono>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,7 +11,9 @@
 namespace larder::cli {
 
 struct Options {
-  ClientOptions client;
+  std::string socket;
+  std::optional<int> database;
+  std::optional<std::chrono::milliseconds> timeout;
   bool read_input = false;
   bool raw = false;
   bool null = false;

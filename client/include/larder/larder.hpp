@@ -380,6 +380,8 @@ class Client : public Writer {
   Status config_set(const std::string& name, const std::string& value) const {
     return larder_config_set(handle_, name.c_str(), value.c_str());
   }
+  // Returns once a new snapshot is on disk, so open the client with a timeout to match.
+  Status save() const { return larder_save(handle_); }
 
  private:
   static constexpr size_t kSmallValue = 1024;

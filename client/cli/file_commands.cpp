@@ -1,0 +1,69 @@
+#include <fmt/core.h>
+
+#include <array>
+#include <ctime>
+
+#include "client/cli/command.hpp"
+#include "disk/reader.hpp"
+
+namespace larder::cli {
+namespace {
+
+using namespace std::chrono_literals;
+
+Action save(Arguments&) {
+  return [](const Context& c) { return c.print_ok(c.client.save()); };
+}
+
+std::string utc_time(int64_t unix_ms) {
+  const time_t seconds = unix_ms / 1000;
+  std::tm fields{};
+  gmtime_r(&seconds, &fields);
+  std::array<char, 64> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%FT%TZ", &fields)};
+}
+
+Outcome verify_file(const std::string& path, Output& out) {
+  Result<disk::Reader> reader = disk::Reader::open(path);
+  if (!reader) return {kBadFile, reader.error().message};
+  uint64_t records = 0;
+  const Result<> read = reader->read([&](std::span<const disk::Record> frame) -> Result<> {
+    records += frame.size();
+    return {};
+  });
+  if (!read) return {kBadFile, read.error().message};
+
+  const disk::FileHeader& header = reader->header();
+  const bool snapshot = header.kind == disk::FileKind::kSnapshot;
+  out.line(snapshot ? "kind:snapshot" : "kind:journal");
+  out.line(fmt::format("version:{}", header.version));
+  out.line("created:" + utc_time(header.created_ms));
+  out.line(fmt::format("{}:{}", snapshot ? "keys" : "records", records));
+  if (reader->offset() == reader->size()) return {};
+  return {kDone, fmt::format("the last {} bytes are a torn tail, from a write that did not finish; "
+                             "larderd cuts them off when it starts",
+                             reader->size() - reader->offset())};
+}
+
+Action verify(Arguments& args) {
+  return [path = args.text("file")](const Context& c) { return verify_file(path, c.out); };
+}
+
+}  // namespace
+
+std::vector<Command> file_commands() {
+  return {
+      {.name = "save",
+       .syntax = "",
+       .summary = "Write a snapshot, and wait until it is on disk",
+       .parse = save,
+       .timeout = 1h},
+      {.name = "verify",
+       .syntax = "FILE",
+       .summary = "Check a snapshot or journal; needs no daemon",
+       .parse = verify,
+       .needs_daemon = false},
+  };
+}
+
+}  // namespace larder::cli
