@@ -10,13 +10,12 @@ namespace {
 // Leaves room to add the present time, and keeps clear of LARDER_NO_TTL.
 constexpr int64_t kMaxMilliseconds = (int64_t{1} << 61) - 1;
 
-// A word may be 64 MiB of standard input.
+}  // namespace
+
 std::string excerpt(std::string_view word) {
   constexpr size_t kShown = 64;
   return quote(word.substr(0, kShown)) + (word.size() > kShown ? "..." : "");
 }
-
-}  // namespace
 
 Arguments::Arguments(std::span<const std::string_view> words, std::optional<std::string_view> input)
     : words_(words.begin(), words.end()), ends_with_input_(input.has_value()) {

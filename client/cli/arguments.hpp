@@ -13,6 +13,9 @@
 
 namespace larder::cli {
 
+// The start of a word, quoted for a message. It may be 64 MiB of standard input.
+std::string excerpt(std::string_view word);
+
 enum class Unit : int64_t { kMilliseconds = 1, kSeconds = 1000 };
 
 // A command's words, taken from left to right. The first mistake is kept for finish(), and after

@@ -4,6 +4,7 @@
 #include <ctime>
 
 #include "client/cli/command.hpp"
+#include "client/cli/transfer.hpp"
 #include "disk/reader.hpp"
 
 namespace larder::cli {
@@ -49,6 +50,16 @@ Action verify(Arguments& args) {
   return [path = args.text("file")](const Context& c) { return verify_file(path, c.out); };
 }
 
+template <Outcome (*kTransfer)(const Context&, const std::string&)>
+Action transfer(Arguments& args) {
+  const std::string path = args.more() ? args.text("file") : "-";
+  if (path.empty()) args.fail("the file's name is empty");
+  if (path.size() > 1 && path.starts_with('-')) {
+    args.fail("options come before the command; for a file of that name, start with ./");
+  }
+  return [=](const Context& c) { return kTransfer(c, path); };
+}
+
 }  // namespace
 
 std::vector<Command> file_commands() {
@@ -63,6 +74,16 @@ std::vector<Command> file_commands() {
        .summary = "Check a snapshot or journal; needs no daemon",
        .parse = verify,
        .needs_daemon = false},
+      {.name = "export",
+       .syntax = "[FILE]",
+       .summary = "Write keys as JSON Lines",
+       .parse = transfer<export_keys>,
+       .timeout = kTransferTimeout},
+      {.name = "import",
+       .syntax = "[FILE]",
+       .summary = "Store keys from JSON Lines",
+       .parse = transfer<import_keys>,
+       .timeout = kTransferTimeout},
   };
 }
 

@@ -65,10 +65,7 @@ ExitCode execute(const Command& command, const Options& options, Output& out) {
   }
 
   if (!command.needs_daemon) return report(action({Client(), out, options.post, options}));
-  const Answer<Client> client =
-      Client::open({.socket = options.socket,
-                    .database = options.database.value_or(0),
-                    .timeout = options.timeout.value_or(command.timeout)});
+  const Answer<Client> client = options.connect(options.database.value_or(0), command.timeout);
   if (!client) return report(client);
   return report(action({*client, out, options.post, options}));
 }

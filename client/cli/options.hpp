@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <larder/larder.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,6 +12,12 @@
 namespace larder::cli {
 
 struct Options {
+  // `usual_timeout` holds unless --timeout was given.
+  Answer<Client> connect(int to_database, std::chrono::milliseconds usual_timeout) const {
+    return Client::open(
+        {.socket = socket, .database = to_database, .timeout = timeout.value_or(usual_timeout)});
+  }
+
   std::string socket;
   std::optional<int> database;
   std::optional<std::chrono::milliseconds> timeout;

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdio>
+#include <functional>
+#include <string>
+
+#include "client/cli/exit_code.hpp"
+
+namespace larder::cli {
+
+// Has `write` fill a draft beside `path`, which takes its place once whole and on disk. The draft
+// is removed on failure, and by a signal that ends the program. A new file is its owner's alone.
+Outcome replace_file(const std::string& path, const std::function<Outcome(std::FILE*)>& write);
+
+// With the cause in errno.
+Outcome cannot_write(const std::string& name);
+
+}  // namespace larder::cli
