@@ -39,6 +39,34 @@ TEST(Values, DoubtfulSizesAreRefused) {
   }
 }
 
+TEST(Values, DurationsAsPeopleTypeThem) {
+  using namespace std::chrono_literals;
+  const std::pair<const char*, std::chrono::milliseconds> cases[] = {
+      {"300", 5min},   {"5m", 5min},     {" 5 Minutes\t", 5min}, {"500MS", 500ms},    {"30s", 30s},
+      {"1.5h", 90min}, {".25", 250ms},   {"2 days", 48h},        {"366d", 366 * 24h}, {"0", 0ms},
+      {"0h", 0ms},     {"0.0001ms", 1ms}};
+  for (const auto& [text, expected] : cases) {
+    const auto duration = parse_duration(text, 0ms);
+    ASSERT_TRUE(duration) << text;
+    EXPECT_EQ(duration->count(), expected.count()) << text;
+  }
+}
+
+TEST(Values, DoubtfulDurationsAreRefused) {
+  for (const char* text : {"", "s", "-1", "-5m", "1,5s", "1.2.3s", "1h30m", "5mb", "1e3", "0x10",
+                           "nan", "inf", "367d", "99999999999999999999999d"}) {
+    EXPECT_FALSE(parse_duration(text, {})) << text;
+  }
+}
+
+TEST(Values, ADurationBelowTheLeastIsToldTheRange) {
+  constexpr std::chrono::milliseconds kLeast{100};
+  EXPECT_TRUE(parse_duration("100ms", kLeast));
+  const auto duration = parse_duration("99ms", kLeast);
+  ASSERT_FALSE(duration);
+  EXPECT_EQ(duration.error().message, "is not from 100ms to a year");
+}
+
 TEST(Values, ModesAreOctal) {
   for (const char* text : {"660", "0660", "0o660"}) EXPECT_EQ(*parse_mode(text), 0660U) << text;
   for (const char* text : {"", "680", "1660", "432", "-660", "rw"}) {
