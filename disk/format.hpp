@@ -24,7 +24,7 @@ enum class FileKind : uint64_t {
 struct FileHeader {
   FileKind kind{};  // this and the version keep their places in every version
   uint32_t version = kVersion;
-  uint32_t unused = 0;
+  uint32_t has_journal = 0;  // 1 for a snapshot whose first journal was there before it
   int64_t created_ms = 0;
   uint64_t journal = 0;  // a journal's own number; for a snapshot, the first one to replay after it
   // For a snapshot alone.

@@ -108,6 +108,7 @@ void DiskThread::commit_snapshot(std::shared_ptr<disk::Writer> snapshot, disk::F
                                  bool has_journal, std::function<void(Result<>)> on_done) {
   post([=, this, snapshot = std::move(snapshot), on_done = std::move(on_done)]() mutable {
     sync_journal();
+    header.has_journal = has_journal ? 1 : 0;
     header.journal = has_journal ? next_journal_ - 1 : next_journal_;
     Result<> step = snapshot->write_header(header);
     if (has_journal && !journal_) step = Error{"the journal failed while the snapshot was taken"};

@@ -22,6 +22,8 @@ struct Files {
   static Result<Files> inspect(const std::string& dir);
 
   bool empty() const { return !snapshot && journals.empty(); }
+  // As when a snapshot alone is restored from a backup.
+  bool lacks_journal() const { return snapshot && snapshot->has_journal != 0 && journals.empty(); }
 
   std::optional<disk::FileHeader> snapshot;
   std::vector<std::string> journals;  // to replay after it, in order

@@ -23,7 +23,7 @@ constexpr int64_t kMinRetryUs = 1'000'000;
 
 Persistence::Persistence(EventLoop& loop, commands::Engine& engine,
                          const config::Settings& settings, const Files& files, Coverage coverage,
-                         Origin origin, std::function<void()> on_progress)
+                         Origin origin, bool evicted_at_start, std::function<void()> on_progress)
     : keyspace_(engine.keyspace()),
       engine_(engine),
       settings_(settings),
@@ -51,12 +51,16 @@ Persistence::Persistence(EventLoop& loop, commands::Engine& engine,
   const bool whole = origin == Origin::kEmpty  ? files.empty() && can_save()
                      : origin == Origin::kDisk ? was != Coverage::kBehind
                                                : was == Coverage::kWhole && !files.empty();
+  // Keys evicted before now are still in the files. Deleting one changes nothing here, so without a
+  // new snapshot it would come back.
+  const bool matches = whole && !evicted_at_start;
   if (!keeps_journal()) {
-    coverage_.set(whole ? Coverage::kWhole : Coverage::kBehind);
+    coverage_.set(matches ? Coverage::kWhole : Coverage::kBehind);
     return;
   }
-  if (whole) coverage_.set(Coverage::kJournalled);
-  journal_has_gap_ = !whole;
+  if (whole || was == Coverage::kWhole)
+    coverage_.set(whole ? Coverage::kJournalled : Coverage::kBehind);
+  journal_has_gap_ = !matches;
   journalling_ = true;
   disk_.begin_journal(engine.clock().unix_ms());
   // Stale files were passed over, and must not come back from under the new journal.

@@ -36,7 +36,7 @@ class Persistence final : public commands::Durability, private store::Listener {
 
   // `settings` outlives it, and may change. `on_progress` is called when tickets have settled.
   Persistence(EventLoop& loop, commands::Engine& engine, const config::Settings& settings,
-              const Files& files, Coverage coverage, Origin origin,
+              const Files& files, Coverage coverage, Origin origin, bool evicted_at_start,
               std::function<void()> on_progress);
   ~Persistence() override;
 

@@ -84,12 +84,17 @@ Result<> Server::open_cache() {
   if (!files) return files.error();
   Result<persist::Coverage> coverage = persist::Coverage::open(settings_.dir);
   if (!coverage) return coverage.error();
+  if (files->lacks_journal()) {
+    log::warning("{} is missing, so the snapshot lacks any later writes",
+                 quote(persist::journal_path(settings_.dir, files->next_journal)));
+    coverage->set(persist::Coverage::kBehind);
+  }
   Result<Cache> cache = take_over(settings_, *control_, clock_, *files,
                                   coverage->level() == persist::Coverage::kBehind);
   if (!cache) return cache.error();
   cache_ = std::move(*cache);
   persistence_.emplace(*loop_, engine(), settings_, *files, std::move(*coverage), cache_.origin,
-                       [this] {
+                       cache_.evicted_at_start, [this] {
                          if (linked_) linked_->release_replies();
                        });
   return {};

@@ -128,6 +128,7 @@ Result<> load(Cache& cache, const config::Settings& settings, const persist::Fil
   }
   cache.origin = persist::Origin::kDisk;
   cache.expired_on_load = loaded->expired;
+  cache.evicted_at_start = loaded->evicted != 0;
   return {};
 }
 
@@ -152,7 +153,9 @@ Result<Cache> take_over(const config::Settings& settings, ControlFile& control,
       log::notice("took over the segment, with {} keys", warm.engine->keyspace().size());
       if (!needs_moving(warm, *settings.maxmemory)) return warm;
       std::optional<Cache> moved = move_cache(warm, settings, clock);
+      warm.evicted_at_start = warm.engine->keyspace().statistics().evicted != 0;
       if (moved) {
+        moved->evicted_at_start = warm.evicted_at_start;
         log::notice("moved {} keys to a segment that suits maxmemory",
                     moved->engine->keyspace().size());
         return install(std::move(*moved), control);

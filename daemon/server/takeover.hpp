@@ -17,6 +17,7 @@ struct Cache {
   std::unique_ptr<commands::Engine> engine;
   persist::Origin origin = persist::Origin::kEmpty;
   uint64_t expired_on_load = 0;
+  bool evicted_at_start = false;
 };
 
 // `settings.maxmemory` has been resolved to a size.
