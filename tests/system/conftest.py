@@ -96,6 +96,18 @@ class Daemon:
         assert self.stop() == 0, self.log()
         self.start()
 
+    def reboot(self, *flags: Word) -> None:
+        """Kills it if it still runs, and starts it with nothing but what is on disk."""
+        self.kill()
+        self.segment.unlink(missing_ok=True)
+        self.start(*flags)
+
+    def ok(self, *words: Word, **options: Any) -> bytes:
+        """The output of a larder-cli command that must succeed."""
+        done = self.cli(*words, **options)
+        assert done.returncode == 0, f"{done.stderr!r}\n{self.log()}"
+        return done.stdout
+
     def log(self) -> str:
         return self.log_file.read_text(errors="replace")
 

@@ -1,0 +1,328 @@
+"""Torn and damaged files, full disks, a small tmpfs, and a wall clock that steps."""
+
+import os
+import random
+import subprocess
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import pytest
+from conftest import Daemon, run, wait_until
+from persistence import (
+    ALWAYS,
+    EVERYSEC,
+    FILE_HEADER_SIZE,
+    batches,
+    contents,
+    journals,
+    make_keys,
+    now_ms,
+    put,
+    saved_files,
+    wait_for_saves,
+)
+
+# ---- Torn tails ----
+
+TEARS = {
+    "cut in the body": lambda frame: frame[:-5],
+    "cut in the header": lambda frame: frame[:10],
+    "garbage": lambda frame: random.Random(1).randbytes(len(frame)),
+    "zeros": lambda frame: bytes(4096),
+    "a blank sector": lambda frame: frame[:100] + bytes(1024) + frame[1124:],
+}
+
+
+@pytest.mark.parametrize("tear", TEARS)
+def test_a_torn_tail_is_cut_off_and_reported(start_daemon, tear):
+    daemon = start_daemon(*ALWAYS)
+    keys = put(daemon, make_keys("k", 10))
+    (journal,) = journals(daemon)
+    whole = journal.read_bytes()
+    daemon.ok("set", "torn", "v" * 2000)
+    daemon.kill()
+    tail = TEARS[tear](journal.read_bytes()[len(whole) :])
+    journal.write_bytes(whole + tail)
+    daemon.reboot()
+
+    assert f"torn tail of {len(tail)} bytes" in daemon.log()
+    assert journal.read_bytes() == whole
+    keys |= put(daemon, {"later": "v"})
+    daemon.reboot()
+    assert contents(daemon) == keys
+
+
+# ---- Files that cannot be used ----
+
+
+def flip(offset):
+    def change(data):
+        changed = bytearray(data)
+        changed[offset] ^= 0x10
+        return changed
+
+    return change
+
+
+DAMAGE = {
+    "header": (flip(20), "damaged"),
+    "frame header": (flip(FILE_HEADER_SIZE + 1), "damaged"),
+    "first frame": (flip(FILE_HEADER_SIZE + 40), "damaged"),
+    "last byte": (flip(-1), "damaged"),
+    "emptied": (lambda data: b"", "damaged"),
+    "newer": (lambda data: data[:8] + b"\x02" + data[9:], "newer Larder"),
+    "missing": (None, "missing"),
+}
+
+
+@pytest.fixture
+def stopped(start_daemon):
+    """It has left a snapshot, journal-000002 and journal-000003, with two frames each."""
+    daemon = start_daemon(*ALWAYS)
+    put(daemon, make_keys("saved", 50))
+    daemon.ok("save")
+    for key in "abcd":
+        if key == "c":
+            daemon.restart()
+        daemon.ok("set", key, "v" * 50)
+    assert daemon.stop() == 0
+    return daemon
+
+
+@pytest.mark.parametrize("name", ["snapshot", "journal-000002"])
+def test_an_unusable_file_stops_start_up_and_is_left_alone(stopped, name):
+    path = stopped.dir / name
+    good = path.read_bytes()
+    for warm in (True, False):
+        if not warm:
+            stopped.segment.unlink()
+        for kind, (change, cause) in DAMAGE.items():
+            if change:
+                path.write_bytes(change(good))
+            else:
+                path.unlink()
+            before = saved_files(stopped)
+            done = run("larderd", *stopped.arguments())
+            assert done.returncode == 1, kind
+            for words in (str(path), cause, "Restore it from a backup"):
+                assert words in done.stderr.decode(), kind
+            assert saved_files(stopped) == before, kind
+    path.write_bytes(good)
+    stopped.start()
+    assert len(contents(stopped)) == 54
+
+
+@pytest.mark.parametrize(("load_stale", "keys"), [("true", 50), ("false", 0)])
+def test_a_snapshot_without_its_journals_is_stale(stopped, load_stale, keys):
+    for journal in journals(stopped):
+        journal.unlink()
+    stopped.reboot(*ALWAYS, "--load-stale-snapshot", load_stale)
+    assert len(contents(stopped)) == keys
+    assert any("journal-000002" in line and "missing" in line for line in stopped.log().split("\n"))
+
+
+# ---- Full file systems ----
+
+
+@pytest.fixture
+def on_tmpfs(scratch, shm_scratch):
+    """on_tmpfs("dir", "4m") gives a Daemon, not yet started, with that path on a private tmpfs."""
+    with ExitStack() as cleanup:
+
+        def make(attribute, size):
+            point = scratch / "tmpfs"
+            point.mkdir()
+            # The mount lasts until cat's input closes, and is reached through its /proc entry.
+            script = f"mount -t tmpfs -o size={size},mode=700 tmpfs {point} && echo ok && exec cat"
+            user = [] if os.geteuid() == 0 else ["--map-root-user"]
+            holder = cleanup.enter_context(
+                subprocess.Popen(
+                    ["unshare", *user, "--mount", "sh", "-c", script],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                )
+            )
+            if not holder.stdout.readline():
+                pytest.skip("mounting a tmpfs in a new mount namespace is not permitted")
+            daemon = Daemon(scratch, shm_scratch)
+            setattr(daemon, attribute, Path(f"/proc/{holder.pid}/root{point}/{attribute}"))
+            cleanup.callback(daemon.kill)
+            return daemon
+
+        yield make
+
+
+def fill_beside(path):
+    filler = path.with_name("filler")
+    with filler.open("wb", buffering=0) as file, suppress(OSError):
+        while file.write(bytes(1 << 16)):
+            pass
+    assert os.statvfs(filler).f_bavail == 0
+    return filler
+
+
+def test_a_full_disk_keeps_the_last_snapshot_and_heals(on_tmpfs):
+    daemon = on_tmpfs("dir", "4m")
+    daemon.start("--persistence", "snapshot")
+    keys = put(daemon, make_keys("old", 500))
+    daemon.ok("save")
+    good = saved_files(daemon)
+    filler = fill_beside(daemon.dir)
+    keys |= put(daemon, make_keys("new", 500))
+
+    assert b"No space left" in daemon.cli("save").stderr
+    assert daemon.info("rdb_last_bgsave_status") == "err"
+    assert "No space left" in daemon.info("last_save_error")
+    assert saved_files(daemon) == good
+    keys |= put(daemon, {"still": "serving"})
+
+    filler.unlink()
+    wait_until(lambda: daemon.info("rdb_last_bgsave_status") == "ok", "a retry")
+    daemon.reboot()
+    assert contents(daemon) == keys
+
+
+def test_a_stop_that_cannot_save_keeps_the_segment(on_tmpfs):
+    daemon = on_tmpfs("dir", "1m")
+    daemon.start("--keep-segment", "no")
+    keys = put(daemon, make_keys("k", 500))
+    fill_beside(daemon.dir)
+    assert daemon.stop() == 1
+    daemon.start()
+    assert contents(daemon) == keys
+
+
+@pytest.mark.parametrize("flags", [ALWAYS, EVERYSEC], ids=["always", "everysec"])
+def test_a_full_disk_under_the_journal_heals(on_tmpfs, flags):
+    daemon = on_tmpfs("dir", "4m")
+    daemon.start(*flags)
+    keys = put(daemon, make_keys("old", 500))
+    filler = fill_beside(daemon.dir)
+    keys["big"] = "v" * 50_000
+    outcome_unknown, unavailable = (5, 3) if flags == ALWAYS else (0, 0)
+    assert daemon.cli("set", "big", keys["big"]).returncode == outcome_unknown
+    wait_until(lambda: daemon.info("aof_last_write_status") == "err")
+    assert "No space left" in daemon.info("last_journal_error")
+    assert daemon.cli("set", "during", "v").returncode == unavailable
+    if flags == EVERYSEC:
+        keys["during"] = "v"
+    assert contents(daemon) == keys
+
+    filler.unlink()
+    wait_until(lambda: daemon.info("aof_last_write_status") == "ok", "a retry")
+    keys |= put(daemon, {"after": "the last value"})
+    wait_until(lambda: b"the last value" in journals(daemon)[-1].read_bytes())
+    daemon.reboot(*flags, "--load-stale-snapshot", "false")
+    assert contents(daemon) == keys
+
+
+def test_always_loses_nothing_acknowledged_if_the_disk_stays_full(on_tmpfs):
+    daemon = on_tmpfs("dir", "1m")
+    daemon.start(*ALWAYS)
+    acknowledged = put_until_refused(daemon)[0]
+    daemon.reboot()
+    assert acknowledged
+    assert contents(daemon).items() >= acknowledged.items()
+
+
+def put_until_refused(daemon):
+    stored = {}
+    for batch in batches(make_keys("k", 2000, 10_000), 400_000):
+        done = daemon.cli("mset", *batch)
+        if done.returncode != 0:
+            return stored, done
+        stored.update(zip(batch[::2], batch[1::2], strict=True))
+    pytest.fail("20 MB were accepted")
+
+
+def test_a_16_mb_tmpfs_is_used_as_far_as_it_goes(on_tmpfs):
+    daemon = on_tmpfs("segment", "16m")
+    daemon.flags = ["--maxmemory", "64mb"]
+    refused = run("larderd", *daemon.arguments())
+    assert refused.returncode == 1
+    assert b"--shm-size" in refused.stderr
+
+    daemon.start("--maxmemory", "0")
+    stored, refusal = put_until_refused(daemon)
+    assert refusal.returncode == 4
+    assert len(stored) > 800
+    daemon.kill()
+    daemon.start()
+    assert contents(daemon) == stored
+
+
+def test_a_tmpfs_filled_by_someone_else_gives_errors(on_tmpfs):
+    daemon = on_tmpfs("segment", "16m")
+    daemon.start("--maxmemory", "0")
+    keys = put(daemon, make_keys("old", 500))
+    filler = fill_beside(daemon.segment)
+    stored, refusal = put_until_refused(daemon)
+    assert refusal.returncode == 4
+    assert b"file system is full" in refusal.stderr
+    daemon.ok("save")
+    daemon.kill()
+    daemon.start()
+    assert contents(daemon) == keys | stored
+
+    filler.unlink()
+    put(daemon, make_keys("new", 300, 10_000))
+
+
+# ---- The wall clock ----
+
+
+@pytest.fixture
+def stepping(start_daemon, scratch):
+    """A daemon, and a function that sets its wall clock, and no other, so many seconds off."""
+    library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
+    if library is None:
+        pytest.skip("libfaketime is not installed")
+    offset = scratch / "offset"
+
+    def step(seconds):
+        draft = scratch / "offset.new"
+        draft.write_text(f"{seconds:+}\n")
+        draft.rename(offset)
+
+    step(0)
+    environment = os.environ | {
+        "LD_PRELOAD": str(library),
+        "FAKETIME_TIMESTAMP_FILE": str(offset),
+        "FAKETIME_NO_CACHE": "1",
+        "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+        "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
+    }
+    daemon = start_daemon("--save-interval", "50ms", env=environment)
+    pid = daemon.process.pid
+    # libfaketime would leave these behind at a kill.
+    for name in (f"faketime_shm_{pid}", f"sem.faketime_sem_{pid}"):
+        Path("/dev/shm", name).unlink(missing_ok=True)
+    return daemon, step
+
+
+def test_a_step_forward_expires_only_what_is_due_and_for_good(stepping):
+    daemon, step = stepping
+    daemon.ok("set", "lasting", "v")
+    daemon.ok("set", "week", "v", "ex", 7 * 86_400)
+    daemon.ok("set", "hour", "v", "ex", 3600)
+    step(86_400)
+    wait_until(lambda: daemon.info("expired_keys") == "1")
+    assert int(daemon.info("uptime_in_seconds")) < 3600
+    step(0)
+    assert daemon.stop() == 0
+    daemon.reboot()
+    assert contents(daemon) == {"lasting": "v", "week": "v"}
+
+
+def test_a_step_back_stalls_neither_saving_nor_expiry(stepping):
+    daemon, step = stepping
+    step(-86_400)
+    # That has passed for everyone but the daemon.
+    daemon.ok("set", "k", "v", "pxat", now_ms() - 3_600_000)
+    wait_for_saves(daemon)
+    assert int(daemon.info("rdb_last_save_time")) < now_ms() // 1000 - 80_000
+    assert daemon.info("expired_keys") == "0"
+    daemon.ok("set", "brief", "v", "pxat", now_ms() - 86_400_000 + 200)
+    wait_until(lambda: daemon.info("db0").startswith("keys=1,"), "expiry by the daemon's clock")
+    step(0)
+    wait_until(lambda: b"db0" not in daemon.ok("info", "keyspace"), "expiry after the step")
