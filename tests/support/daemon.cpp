@@ -24,9 +24,13 @@ std::vector<std::string> Daemon::command() const {
   return words;
 }
 
-void Daemon::start() {
+void Daemon::launch() {
   if (process_ && process_->running()) throw std::logic_error("larderd is already running");
   process_ = Process::spawn(command(), log_file());
+}
+
+void Daemon::start() {
+  launch();
   bool answered = false;
   const auto answered_or_dead = [&] {
     const Handle client = try_connect(0, std::chrono::seconds(1));

@@ -40,6 +40,8 @@ class Daemon {
   void start();
   void start(Flags flags);
   void restart();
+  // As start(), without waiting for an answer.
+  void launch();
 
   Process& process() { return process_.value(); }
   // The whole command line, to try a second daemon on the same files.
