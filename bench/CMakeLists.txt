@@ -3,8 +3,8 @@ pkg_check_modules(hiredis REQUIRED IMPORTED_TARGET hiredis)
 pkg_check_modules(lmdb REQUIRED IMPORTED_TARGET lmdb)
 
 add_executable(larder-bench
-               bench.cpp larder_store.cpp lmdb_store.cpp main.cpp map_store.cpp redis_store.cpp
-               rows.cpp workload.cpp)
+               bench.cpp durability.cpp larder_store.cpp lmdb_store.cpp main.cpp map_store.cpp
+               redis_store.cpp rows.cpp workload.cpp)
 target_link_libraries(larder-bench PRIVATE larder_base larder_test_support absl::flat_hash_map
                                            PkgConfig::hiredis PkgConfig::lmdb)
 

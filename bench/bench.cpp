@@ -13,13 +13,6 @@ namespace {
 // A remote store gets one request for this many, which makes its round about as long.
 constexpr size_t kRemoteShare = 100;
 
-using Samples = std::vector<double>;
-
-test::Flags daemon_flags(size_t keys) {
-  const size_t roomy = keys * 192 + (size_t{8} << 20);
-  return {"--maxmemory", std::to_string(roomy), "--maxmemory-policy", "allkeys-lru"};
-}
-
 double nanoseconds_each(const Bench::Operation& operation, Store& store,
                         std::span<const Key> trace) {
   if (store.remote()) trace = trace.first(trace.size() / kRemoteShare + 1);
@@ -44,7 +37,9 @@ std::string summarise(Samples samples, int decimals) {
 }  // namespace
 
 Bench::Bench(Options options)
-    : options_(std::move(options)), workload_(options_.keys), daemon_(daemon_flags(options_.keys)) {
+    : options_(std::move(options)),
+      workload_(options_.keys),
+      daemon_(larder_flags(options_.keys, "none")) {
   stores_.push_back(load_larder(daemon_, workload_.keys()));
 }
 
@@ -72,12 +67,20 @@ void Bench::compare(const Operation& operation) {
     }
   }
 
+  std::vector<std::string> names;
+  for (const auto& store : all) names.push_back(store->name());
+  print_times("ns each", names, times);
+}
+
+void print_times(std::string_view unit, std::span<const std::string> names,
+                 std::span<const Samples> times) {
   constexpr std::string_view kLine = "  {:<22}{:<32}{}\n";
-  fmt::print(kLine, "", "ns each: median (range)", "time over Larder's");
-  for (size_t index = 0; index < all.size(); ++index) {
-    Samples ratios(options_.rounds);
+  fmt::print(kLine, "", fmt::format("{}: median (range)", unit),
+             names.size() > 1 ? "time over Larder's" : "");
+  for (size_t index = 0; index < names.size(); ++index) {
+    Samples ratios(times[index].size());
     std::ranges::transform(times[index], times.front(), ratios.begin(), std::divides());
-    fmt::print(kLine, all[index]->name(), summarise(times[index], 0),
+    fmt::print(kLine, names[index], summarise(times[index], 0),
                index == 0 ? "" : summarise(ratios, 2));
   }
 }

@@ -45,6 +45,12 @@ class Bench {
   std::vector<std::unique_ptr<Store>> stores_;
 };
 
+using Samples = std::vector<double>;  // one for each round
+
+// A line for each store, Larder first.
+void print_times(std::string_view unit, std::span<const std::string> names,
+                 std::span<const Samples> times);
+
 // One selectable measurement. The table is in rows.cpp.
 struct Row {
   std::string_view name;

@@ -33,7 +33,7 @@ void print_help() {
 
   --keys N       keys in each store ({})
   --reads N      requests in a round ({}); a server gets a hundredth of them
-  --rounds N     ({})
+  --rounds N     ({}); restart, save and load stop at 3
   --idle-ms N    how long the idle row watches ({})
   --redis PATH   ({})
   --valkey PATH  (valkey-server, if it is on PATH)

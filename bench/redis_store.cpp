@@ -13,10 +13,13 @@ namespace {
 using Connection = std::unique_ptr<redisContext, decltype(&redisFree)>;
 using Reply = std::unique_ptr<redisReply, decltype(&freeReplyObject)>;
 
-class RedisStore final : public Store {
+class RedisStore final : public DurableStore {
  public:
   RedisStore(const std::string& program, std::span<const Key> keys)
-      : name_(program.substr(program.rfind('/') + 1)), server_(start(program, keys.size())) {
+      : program_(program),
+        keys_(keys.size()),
+        name_(program.substr(program.rfind('/') + 1)),
+        server_(spawn()) {
     connect();
     name_ += ' ' + version();
     constexpr size_t kPipeline = 1000;
@@ -41,11 +44,31 @@ class RedisStore final : public Store {
     return hits;
   }
 
+  void save() override {
+    redisAppendCommand(connection_.get(), "SAVE");
+    receive();
+  }
+  void crash() override { server_.kill(); }
+  void lose_memory() override {}  // it went with the process
+  void start() override {
+    server_ = spawn();
+    connect();
+    const auto takes_writes = [&] {  // it answers -LOADING until then
+      const Reply reply(static_cast<redisReply*>(redisCommand(connection_.get(), "SET up 1")),
+                        freeReplyObject);
+      return reply && reply->type == REDIS_REPLY_STATUS;
+    };
+    if (!test::wait_until(takes_writes)) {
+      throw std::runtime_error(name_ + " did not load its file.\n" +
+                               test::read_file(folder_ / "log"));
+    }
+  }
+
  private:
-  test::Process start(const std::string& program, size_t keys) const {
-    const std::string roomy = std::to_string(keys * 512 + (size_t{64} << 20));
+  test::Process spawn() const {
+    const std::string roomy = std::to_string(keys_ * 512 + (size_t{64} << 20));
     return test::Process::spawn(
-        {program, "--port", "0", "--unixsocket", folder_ / "socket", "--dir", folder_.path(),
+        {program_, "--port", "0", "--unixsocket", folder_ / "socket", "--dir", folder_.path(),
          "--save", "", "--maxmemory", roomy, "--maxmemory-policy", "allkeys-lru"},
         folder_ / "log");
   }
@@ -92,6 +115,8 @@ class RedisStore final : public Store {
     return reply;
   }
 
+  std::string program_;
+  size_t keys_;
   std::string name_;
   test::Scratch folder_ = test::Scratch::on_disk();
   test::Process server_;
@@ -100,7 +125,7 @@ class RedisStore final : public Store {
 
 }  // namespace
 
-std::unique_ptr<Store> load_redis(const std::string& program, std::span<const Key> keys) {
+std::unique_ptr<DurableStore> load_redis(const std::string& program, std::span<const Key> keys) {
   return std::make_unique<RedisStore>(program, keys);
 }
 

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "bench/bench.hpp"
+#include "bench/durability.hpp"
 #include "tests/support/interrupt.hpp"
 
 namespace larder::bench {
@@ -44,6 +45,9 @@ void idle(Bench& bench) {
 constexpr auto kRows = std::to_array<Row>({
     {"get", "look up one key, check its deadline and copy its value out", get},
     {"idle", "larderd's CPU time, holding every key, with one silent client", idle},
+    {"restart", "after SIGKILL, from a new larderd's start to an acknowledged write", restart},
+    {"save", "write every key to disk, durably: a snapshot, or SAVE's RDB file", save},
+    {"load", "with only that file left, from the start to an acknowledged write", load},
 });
 
 }  // namespace

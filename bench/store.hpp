@@ -24,11 +24,27 @@ class Store {
   virtual size_t get_each(std::span<const Key> keys) = 0;
 };
 
+// A server of its own, whose keys can outlive it on disk.
+class DurableStore : public Store {
+ public:
+  // Returns once the file is durable.
+  virtual void save() = 0;
+  // SIGKILL, leaving what a crash leaves or what a reboot does.
+  virtual void crash() = 0;
+  virtual void lose_memory() = 0;
+  // Returns once a write is acknowledged.
+  virtual void start() = 0;
+};
+
+std::unique_ptr<DurableStore> load_durable_larder(std::span<const Key> keys);
 std::unique_ptr<Store> load_larder(const test::Daemon& daemon, std::span<const Key> keys);
 std::unique_ptr<Store> load_map(std::span<const Key> keys);
 std::unique_ptr<Store> load_lmdb(std::span<const Key> keys);
 // `program` is redis-server or valkey-server.
-std::unique_ptr<Store> load_redis(const std::string& program, std::span<const Key> keys);
+std::unique_ptr<DurableStore> load_redis(const std::string& program, std::span<const Key> keys);
+
+// Room for all of `keys`.
+test::Flags larder_flags(size_t keys, const std::string& persistence);
 
 // The clock of the stores that have no expiry of their own: the cheapest there is.
 inline int64_t coarse_now_ms() {
