@@ -164,7 +164,7 @@ Outcome check_first(int fd, const std::string& name, const Options& options) {
   Outcome outcome =
       EntryReader(fd, name, options).read([](const Entry&, uint64_t) { return Outcome(); });
   lseek(fd, start, SEEK_SET);
-  if (!outcome) outcome.message += "\nnothing was imported";
+  if (!outcome) outcome.message += "; nothing was imported";
   return outcome;
 }
 
@@ -184,7 +184,7 @@ Outcome import_keys(const Context& context, const std::string& path) {
   if (outcome) {
     context.out.line(importer.counts());
   } else {
-    outcome.message += '\n' + importer.progress();
+    outcome.message += "; " + importer.progress();
   }
   return outcome;
 }

@@ -140,10 +140,16 @@ Result<std::string> take_bytes(Fields& fields, Field plain, Field encoded, size_
   return std::move(*bytes);
 }
 
+// Also takes 5.0, which is how a data frame writes an integer in a column that has nulls.
+std::optional<int64_t> parse_whole(std::string_view text) {
+  if (text.ends_with(".0")) text.remove_suffix(2);
+  return parse_integer(text);
+}
+
 Result<int64_t> parse_deadline(std::string_view text) {
   // As milliseconds this is 1973, so anything less was meant as seconds and would pass for expired.
   constexpr int64_t kEarliest = 100'000'000'000;
-  const int64_t deadline = parse_integer(text).value_or(0);
+  const int64_t deadline = parse_whole(text).value_or(0);
   if (deadline >= kEarliest) return deadline;
   return Error{fmt::format(R"("deadline_ms" must be Unix time in whole milliseconds, not {}; )"
                            "leave it out for a key that never expires",
@@ -196,7 +202,7 @@ Result<std::optional<Entry>> parse_line(std::string_view line, int64_t now_ms) {
 
   std::optional<int> database;
   if (const auto& text = (*fields)[kDb]) {
-    const int64_t number = parse_integer(*text).value_or(-1);
+    const int64_t number = parse_whole(*text).value_or(-1);
     if (number < 0 || number >= LARDER_DATABASES) {
       return Error{
           fmt::format(R"("db" must be 0 to {}, not {})", LARDER_DATABASES - 1, excerpt(*text))};

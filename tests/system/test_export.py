@@ -85,9 +85,9 @@ def test_takes_what_people_write(cli):
     typed = (
         b'\xef\xbb\xbf\r\n{ "Key": "price", "VALUE": 1.50 }\r\n  \r\n'
         b'{"key": 7, "value": 123456789012345678901234567890, "ttl": null}\r\n'
-        b'{"key": "price", "value": "old", "deadline_ms": 1000000000000}\r\n'
+        b'{"key": "price", "value": "old", "deadline_ms": 1000000000000.0}\r\n'
         b'{"db": "1", "key": "s", "value_base64": "aGk", "ttl": 600}\r\n'
-        b'{"db": 1, "key": "t", "value": -5, "ttl_ms": 600000}'
+        b'{"db": 1.0, "key": "t", "value": -5, "ttl_ms": 600000}'
     )
     before = time.time() * 1000
     assert cli("import", stdin=typed).stdout == b"imported 4 keys, skipped 1 expired\n"
