@@ -40,7 +40,10 @@ static_assert(sizeof(FileHeader) == 72);
 // not.
 struct FrameHeader {
   uint32_t stored_size = 0;
-  uint32_t raw_size = 0;
+  // In a snapshot, the size once decompressed. In a journal, how many of the bytes before this
+  // frame had not been synced when it was written: a power cut may leave holes there, and only
+  // there.
+  uint32_t extent = 0;
   uint64_t body_checksum = 0;  // of the stored bytes
   uint64_t checksum = 0;       // of the above, seeded with the frame's offset in the file
 };

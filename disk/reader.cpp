@@ -116,43 +116,47 @@ Result<> Reader::read(const Visit& visit) {
   return {};
 }
 
-// Only the last thing in a file can be torn. A fault with good frames after it is damage.
+// A kill tears only the last frame. A power cut may also leave blanks among those not yet synced.
 Result<Reader::Frame> Reader::read_frame(FrameHeader& frame) {
   if (size_ - offset_ < sizeof frame) return Frame::kTorn;
   if (Result<> read = read_at(offset_, &frame, sizeof frame); !read) return read.error();
   const uint64_t body = offset_ + sizeof frame;
   if (frame.checksum == checksum_of(frame, offset_)) {
-    if (frame.raw_size > kMaxFrameSize) return Frame::kDamaged;
+    if (frame.stored_size > ZSTD_compressBound(kMaxFrameSize)) return Frame::kDamaged;
     if (frame.stored_size > size_ - body) return Frame::kTorn;
     stored_.resize(frame.stored_size);
     if (Result<> read = read_at(body, stored_.data(), stored_.size()); !read) return read.error();
     if (checksum_of(stored_) == frame.body_checksum) return Frame::kWhole;
-    if (!has_blank_sector(stored_, body)) return Frame::kDamaged;
+    return has_blank_sector(stored_, body) ? judge_fault(/*is_blank=*/true) : Frame::kDamaged;
   }
-  const Result<bool> more = has_frame_after(offset_);
-  if (!more) return more.error();
-  return *more ? Frame::kDamaged : Frame::kTorn;
+  stored_.resize(std::min<uint64_t>(size_ - offset_, sizeof frame + kSectorSize));
+  if (Result<> read = read_at(offset_, stored_.data(), stored_.size()); !read) return read.error();
+  return judge_fault(has_blank_sector(stored_, offset_));
 }
 
-Result<bool> Reader::has_frame_after(uint64_t offset) {
+// By the frames that follow the faulty one, if any do.
+Result<Reader::Frame> Reader::judge_fault(bool is_blank) {
   constexpr uint64_t kWindow = 1 << 20;
-  for (uint64_t start = offset + 1; start + sizeof(FrameHeader) <= size_; start += kWindow) {
+  for (uint64_t start = offset_ + 1; start + sizeof(FrameHeader) <= size_; start += kWindow) {
     stored_.resize(std::min(kWindow + sizeof(FrameHeader) - 1, size_ - start));
     if (Result<> read = read_at(start, stored_.data(), stored_.size()); !read) return read.error();
     for (size_t at = 0; at + sizeof(FrameHeader) <= stored_.size(); ++at) {
       FrameHeader frame;
       std::memcpy(&frame, stored_.data() + at, sizeof frame);
-      if (frame.checksum == checksum_of(frame, start + at)) return true;
+      if (frame.checksum != checksum_of(frame, start + at)) continue;
+      const bool had_been_synced = start + at - offset_ > frame.extent;
+      if (!is_blank || had_been_synced) return Frame::kDamaged;
     }
   }
-  return false;
+  return Frame::kTorn;
 }
 
 bool Reader::decode(const FrameHeader& frame) {
   std::string_view rest = stored_;
   if (header_.kind == FileKind::kSnapshot) {
-    if (ZSTD_getFrameContentSize(stored_.data(), stored_.size()) != frame.raw_size) return false;
-    raw_.resize(frame.raw_size);
+    if (frame.extent > kMaxFrameSize) return false;
+    if (ZSTD_getFrameContentSize(stored_.data(), stored_.size()) != frame.extent) return false;
+    raw_.resize(frame.extent);
     if (ZSTD_decompress(raw_.data(), raw_.size(), stored_.data(), stored_.size()) != raw_.size()) {
       return false;
     }

@@ -34,7 +34,7 @@ class Reader {
 
   Result<> read_at(uint64_t offset, void* out, size_t size) const;
   Result<Frame> read_frame(FrameHeader& frame);
-  Result<bool> has_frame_after(uint64_t offset);
+  Result<Frame> judge_fault(bool is_blank);
   bool decode(const FrameHeader& frame);
   Error damaged(std::string_view fault) const;
 

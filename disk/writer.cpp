@@ -71,8 +71,11 @@ Result<> Writer::write_frame(std::string_view records) {
     if (ZSTD_isError(size) != 0) return cannot_write(path_, ENOMEM);
     body = {compressed_.data(), size};
   }
-  FrameHeader header{static_cast<uint32_t>(body.size()), static_cast<uint32_t>(records.size()),
-                     checksum_of(body)};
+  FrameHeader header{
+      static_cast<uint32_t>(body.size()),
+      static_cast<uint32_t>(compressor_ ? records.size()
+                                        : std::min<uint64_t>(size_ - synced_size_, UINT32_MAX)),
+      checksum_of(body)};
   header.checksum = checksum_of(header, size_);
   Result<> written = write_at(size_, bytes_of(header));
   if (written) written = write_at(size_ + sizeof header, body);
@@ -94,6 +97,7 @@ Result<> Writer::write_header(FileHeader header) {
 
 Result<> Writer::sync() {
   if (fdatasync(file_.get()) != 0) return cannot_write(path_, errno);
+  synced_size_ = size_;
   return {};
 }
 

@@ -37,6 +37,7 @@ class Writer {
   FileKind kind_{};
   shm::Fd file_;
   uint64_t size_ = sizeof(FileHeader);
+  uint64_t synced_size_ = 0;
   std::shared_ptr<ZSTD_CCtx_s> compressor_;
   std::string compressed_;
 };

@@ -3,40 +3,46 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
+#include <tuple>
+
 #include "base/boot_id.hpp"
 #include "base/text.hpp"
+#include "daemon/persist/files.hpp"
 
 namespace larder::persist {
+namespace {
+
+std::string path_in(const std::string& dir) { return dir + "/coverage"; }
+
+}  // namespace
 
 Result<Coverage> Coverage::open(const std::string& dir) {
-  const std::string path = dir + "/coverage";
-  const shm::Fd file(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   Coverage coverage;
-  if (file && (errno = posix_fallocate(file.get(), 0, sizeof(State))) == 0) {
-    coverage.mapping_ = shm::Mapping(file, sizeof(State), shm::Mapping::kReadWrite);
-  }
-  if (!coverage.mapping_) {
+  coverage.dir_ = dir;
+  coverage.file_ = shm::Fd(::open(path_in(dir).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  if (!coverage.file_) {
     return Error{fmt::format("cannot write {}: {}; free space on its disk, or choose another dir",
-                             quote(path), describe_errno(errno))};
+                             quote(path_in(dir)), describe_errno(errno))};
   }
-  State& state = coverage.state();
-  const bool believable = state.stopped_cleanly != 0 || state.boot_id == boot_id();
-  if (state.level > kJournalled || (state.level == kWhole && !believable)) state.level = kBehind;
-  state.boot_id = boot_id();
-  if (std::exchange(state.stopped_cleanly, 0) != 0) coverage.sync();
+  coverage.state_.boot_id = boot_id();
+  State last;
+  if (pread(coverage.file_.get(), &last, sizeof last, 0) != sizeof last) return coverage;
+  const bool still_whole = last.level == kWhole && last.files == fingerprint_files(dir) &&
+                           (last.stopped_cleanly != 0 || last.boot_id == coverage.state_.boot_id);
+  if (still_whole || last.level == kJournalled) coverage.state_.level = last.level;
   return coverage;
 }
 
-void Coverage::set(Level level) {
-  // kJournalled is believed after any crash, so it has to end durably. That is rare.
-  if (state().level.exchange(level) == kJournalled && level != kJournalled) sync();
+void Coverage::set(Level level, bool stopped_cleanly) {
+  state_.level = level;
+  state_.stopped_cleanly = stopped_cleanly ? 1 : 0;
+  state_.files = level == kWhole ? fingerprint_files(dir_) : 0;
+  // An empty file means kBehind, and truncating needs no room.
+  if (pwrite(file_.get(), &state_, sizeof state_, 0) != sizeof state_) {
+    std::ignore = ftruncate(file_.get(), 0);
+  }
 }
 
-void Coverage::close_cleanly() {
-  state().stopped_cleanly = 1;
-  sync();
-}
-
-void Coverage::sync() { msync(&state(), sizeof(State), MS_SYNC); }
+void Coverage::sync() const { fdatasync(file_.get()); }
 
 }  // namespace larder::persist

@@ -36,6 +36,7 @@ class DiskThread {
   // The snapshot's scan began after the last begin_journal(), if it has a journal at all.
   void commit_snapshot(std::shared_ptr<disk::Writer> snapshot, disk::FileHeader header,
                        bool has_journal, std::function<void(Result<>)> on_done);
+  void post(std::function<void()> task);
   // Returns once all of the above are done and durable.
   void drain();
 
@@ -45,7 +46,6 @@ class DiskThread {
  private:
   using Clock = std::chrono::steady_clock;
 
-  void post(std::function<void()> task);
   void run(const std::stop_token& stop);
   Result<> open_journal(int64_t now_ms);
   void sync_journal();

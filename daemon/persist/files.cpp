@@ -97,6 +97,20 @@ void remove_journals_before(const std::string& dir, uint64_t number) {
   }
 }
 
+uint64_t fingerprint_files(const std::string& dir) {
+  std::vector<std::string> paths = {snapshot_path(dir)};
+  if (const auto numbers = list_journals(dir)) {
+    for (const uint64_t number : *numbers) paths.push_back(journal_path(dir, number));
+  }
+  std::string summary;
+  for (const std::string& path : paths) {
+    if (const auto file = disk::Reader::open(path)) {
+      summary += fmt::format("{} {} ", file->header().checksum, file->size());
+    }
+  }
+  return disk::checksum_of(summary);
+}
+
 Error with_remedy(const Error& fault, const std::string& dir) {
   return {
       fmt::format("{}. It has been left as it is. Restore it from a backup, or move the snapshot "

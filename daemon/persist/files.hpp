@@ -17,6 +17,9 @@ inline std::string draft_of(const std::string& path) { return path + ".new"; }
 
 void remove_journals_before(const std::string& dir, uint64_t number);
 
+// Differs if any of them is replaced, removed or cut.
+uint64_t fingerprint_files(const std::string& dir);
+
 struct Files {
   // Checks every checksum, and cuts off and reports torn tails. It changes nothing if it fails.
   static Result<Files> inspect(const std::string& dir);

@@ -33,8 +33,13 @@ Record record_of(const Change& change, const store::Keyspace& keyspace) {
 
 void Persistence::on_commit(std::span<const Change> batch) {
   if (!journalling_) {
-    const bool changed = std::ranges::any_of(batch, &Change::had_effect);
-    if (changed && coverage_.level() != Coverage::kBehind) coverage_.set(Coverage::kBehind);
+    if (coverage_.level() == Coverage::kBehind) return;
+    // While writes are refused, keys still expire and are evicted, but nobody has been told so.
+    const auto counts = [&](const Change& change) {
+      return change.had_effect() && (refusal().empty() || (change.cause != store::Cause::kExpired &&
+                                                           change.cause != store::Cause::kEvicted));
+    };
+    if (std::ranges::any_of(batch, counts)) cover(Coverage::kBehind);
     return;
   }
   if (frame_.empty()) flush_due_us_ = engine_.clock().monotonic_us() + kGatherUs;
@@ -68,7 +73,7 @@ void Persistence::break_journal(const Error& error) {
   if (snapshot_) snapshot_->journal_broke = true;
   frame_.clear();
   lost_ = frame_ticket_++;
-  coverage_.set(Coverage::kBehind);
+  if (!syncs_always()) cover(Coverage::kBehind);
   on_progress_();
 }
 

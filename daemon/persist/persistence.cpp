@@ -56,17 +56,22 @@ Persistence::Persistence(EventLoop& loop, commands::Engine& engine,
   const bool matches = whole && !evicted_at_start;
   if (!keeps_journal()) {
     coverage_.set(matches ? Coverage::kWhole : Coverage::kBehind);
-    return;
+  } else {
+    // After a kill the journal lacks a moment's writes, which is no more than kJournalled admits.
+    coverage_.set(whole || (was == Coverage::kJournalled && !files.empty()) ? Coverage::kJournalled
+                                                                            : Coverage::kBehind);
   }
-  if (whole || was == Coverage::kWhole)
-    coverage_.set(whole ? Coverage::kJournalled : Coverage::kBehind);
+  coverage_.sync();
+  if (!keeps_journal()) return;
+
   journal_has_gap_ = !matches;
   journalling_ = true;
   disk_.begin_journal(engine.clock().unix_ms());
-  // Stale files were passed over, and must not come back from under the new journal.
-  if (origin == Origin::kEmpty && !whole) {
-    keyspace_.clear_all();
-    keyspace_.swap(0, 0);
+  // A journal on top of stale files would be passed over with them, so it gets its base first.
+  if (coverage_.level() == Coverage::kBehind) {
+    begin_snapshot();
+    finish_snapshot();
+    if (journal_has_gap_) status_.journal_error = status_.save_error;
   }
 }
 
@@ -74,6 +79,16 @@ Persistence::~Persistence() { keyspace_.remove_listener(*this); }
 
 void Persistence::read_inbox() {
   for (const auto& message : inbox_.take()) message();
+}
+
+void Persistence::cover(Coverage::Level level) {
+  const Coverage::Level was = coverage_.level();
+  if (level == was) return;
+  coverage_.set(level);
+  // kJournalled is believed after a power cut, so it begins and ends durably: before the next
+  // frame.
+  if (level == Coverage::kJournalled || was == Coverage::kJournalled)
+    disk_.post([this] { coverage_.sync(); });
 }
 
 void Persistence::tick(int64_t now_us) {
@@ -174,9 +189,9 @@ void Persistence::end_snapshot(const Result<>& outcome) {
     if (keeps_journal() && !snapshot.journal_broke) {
       journal_has_gap_ = false;
       status_.journal_error.clear();
-      coverage_.set(Coverage::kJournalled);
-    } else if (keyspace_.statistics().changes == snapshot.changes_at_start) {
-      coverage_.set(Coverage::kWhole);
+      cover(Coverage::kJournalled);
+    } else if (!keeps_journal() && keyspace_.statistics().changes == snapshot.changes_at_start) {
+      coverage_.set(Coverage::kWhole);  // even if it was already: the files are new
     }
   } else {
     unlink(draft_path_.c_str());
@@ -184,6 +199,8 @@ void Persistence::end_snapshot(const Result<>& outcome) {
       log::error("cannot save: {}", outcome.error().message);
     }
     status_.save_error = outcome.error().message;
+    // The gap was to be closed at once. Only under always has no acknowledged write fallen into it.
+    if (journal_has_gap_ && !syncs_always()) cover(Coverage::kBehind);
   }
   for (const auto& waiter : snapshot.waiters) {
     if (const auto completion = waiter.lock()) {
@@ -224,8 +241,8 @@ Result<> Persistence::close() {
     finish_snapshot();
     if (!is_whole()) return Error{"stopping without a snapshot: " + status_.save_error};
   }
-  if (can_save()) coverage_.set(Coverage::kWhole);
-  coverage_.close_cleanly();
+  coverage_.set(can_save() ? Coverage::kWhole : Coverage::kBehind, /*stopped_cleanly=*/true);
+  coverage_.sync();
   return {};
 }
 

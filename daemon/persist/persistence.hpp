@@ -75,6 +75,7 @@ class Persistence final : public commands::Durability, private store::Listener {
   bool keeps_journal() const { return settings_.persistence == config::Persistence::kJournal; }
   bool syncs_always() const { return settings_.appendfsync == config::AppendFsync::kAlways; }
   void read_inbox();
+  void cover(Coverage::Level level);
 
   // journal.cpp
   void on_commit(std::span<const store::Change> batch) override;

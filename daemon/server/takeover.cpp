@@ -91,10 +91,11 @@ std::optional<Cache> move_cache(Cache& old, const config::Settings& settings,
 
 bool accept_files(const config::Settings& settings, const store::Clock& clock,
                   const persist::Files& files, bool stale) {
-  const std::string age = !files.snapshot
-                              ? "there is no snapshot"
-                              : fmt::format("the snapshot is {} s old",
-                                            (clock.unix_ms() - files.snapshot->created_ms) / 1000);
+  const std::string age =
+      !files.snapshot
+          ? "there is no snapshot"
+          : fmt::format("the snapshot is {} s old",
+                        std::max<int64_t>(clock.unix_ms() - files.snapshot->created_ms, 0) / 1000);
   if (!stale) {
     log::notice(
         "{}{}", age,

@@ -52,6 +52,42 @@ def test_a_torn_tail_is_cut_off_and_reported(start_daemon, tear):
     assert contents(daemon) == keys
 
 
+@pytest.mark.parametrize("flags", [EVERYSEC, ALWAYS], ids=["unsynced", "synced"])
+def test_a_blank_before_good_frames_is_a_tear_only_if_it_was_never_synced(start_daemon, flags):
+    daemon = start_daemon(*flags)
+    wait_until(lambda: journals(daemon), "the journal")
+    (journal,) = journals(daemon)
+    for key in ("holed", "later"):
+        size = journal.stat().st_size
+        daemon.ok("set", key, "v" * 2000)
+        wait_until(lambda: journal.stat().st_size > size + 2000, "a frame")
+    daemon.kill()
+    data = journal.read_bytes()
+    journal.write_bytes(data[:512] + bytes(512) + data[1024:])
+    unsynced_before_second_frame = int.from_bytes(data[size + 4 : size + 8], "little")
+    assert flags is EVERYSEC or unsynced_before_second_frame == 0
+    if unsynced_before_second_frame:
+        daemon.reboot()
+        assert "torn tail" in daemon.log()
+        assert contents(daemon) == {}
+    else:
+        assert b"damaged" in run("larderd", *daemon.arguments()).stderr
+
+
+def test_restoring_older_files_under_a_warm_segment_leads_to_a_new_snapshot(start_daemon):
+    daemon = start_daemon()
+    daemon.ok("set", "deleted", "v")
+    daemon.ok("save")
+    older = (daemon.dir / "snapshot").read_bytes()
+    daemon.ok("del", "deleted")
+    assert daemon.stop() == 0
+    (daemon.dir / "snapshot").write_bytes(older)
+    daemon.start()
+    assert daemon.stop() == 0
+    daemon.reboot()
+    assert contents(daemon) == {}
+
+
 # ---- Files that cannot be used ----
 
 
