@@ -12,10 +12,27 @@ if(LARDER_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
+if(LARDER_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+
 # larder_library(NAME SOURCES ... LINK ...) declares the internal library larder_NAME.
 function(larder_library name)
   cmake_parse_arguments(ARG "" "" "SOURCES;LINK" ${ARGN})
   add_library(larder_${name} STATIC ${ARG_SOURCES})
   target_include_directories(larder_${name} PUBLIC ${PROJECT_SOURCE_DIR})
   target_link_libraries(larder_${name} PUBLIC ${ARG_LINK})
+endfunction()
+
+# larder_sources_of(OUT NAME...) lists the sources of internal libraries, for a test that builds
+# them its own way.
+function(larder_sources_of out)
+  set(all)
+  foreach(name IN LISTS ARGN)
+    get_target_property(sources larder_${name} SOURCES)
+    get_target_property(folder larder_${name} SOURCE_DIR)
+    list(TRANSFORM sources PREPEND ${folder}/)
+    list(APPEND all ${sources})
+  endforeach()
+  set(${out} ${all} PARENT_SCOPE)
 endfunction()
