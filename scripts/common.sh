@@ -53,8 +53,9 @@ build() {
   cmake --build "$folder" --parallel "$JOBS" --target "${@:-all}"
 }
 
-# run_tests FOLDER [CTEST_OPTION...]
+# run_tests FOLDER [CTEST_OPTION...]. Most tests wait more than they compute, and each has files and
+# sockets of its own.
 run_tests() {
   step "Testing in $1"
-  ctest --test-dir "$1" --output-on-failure --no-tests=error "${@:2}"
+  ctest --test-dir "$1" --output-on-failure --no-tests=error --parallel $((2 * JOBS)) "${@:2}"
 }
