@@ -1,14 +1,31 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string_view>
+#include <vector>
 
 namespace larder {
 
-// Matching costs at most the pattern's length times the text's, so patterns have a limit.
 inline constexpr size_t kMaxPatternSize = 1024;
 
-// Redis's patterns over binary strings: * ? [a-c] [^a] and backslash. Never recurses.
-bool glob_match(std::string_view pattern, std::string_view text);
+// Redis's patterns over binary strings: * ? [a-c] [^a] and backslash.
+//
+// It follows every way of matching at once, a bit for each, and never backtracks. So a byte of text
+// costs a few instructions for each 64 bytes of pattern, however many stars there are.
+class Glob {
+ public:
+  // At most kMaxPatternSize bytes.
+  explicit Glob(std::string_view pattern);
+
+  bool matches(std::string_view text) const;
+
+ private:
+  // Bit N of a state says that the first N elements, stars apart, can match the text so far.
+  size_t words_;
+  size_t elements_ = 0;
+  std::vector<uint64_t> stars_;     // the states that a star follows, which any byte keeps
+  std::vector<uint64_t> advances_;  // for each byte, the states that it may lead to
+};
 
 }  // namespace larder

@@ -2,9 +2,18 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <charconv>
 
 namespace larder {
+namespace {
+
+char with_case(char letter, char from_a, char to_a) {
+  return letter >= from_a && letter < from_a + 26 ? static_cast<char>(letter - from_a + to_a)
+                                                  : letter;
+}
+
+}  // namespace
 
 std::string quote(std::string_view bytes) {
   std::string out = "\"";
@@ -28,10 +37,28 @@ std::string quote(std::string_view bytes) {
 
 std::string to_lower(std::string_view text) {
   std::string out(text);
-  for (char& letter : out) {
-    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-  }
+  for (char& letter : out) letter = with_case(letter, 'A', 'a');
   return out;
+}
+
+std::string to_upper(std::string_view text) {
+  std::string out(text);
+  for (char& letter : out) letter = with_case(letter, 'a', 'A');
+  return out;
+}
+
+bool equals_lower(std::string_view text, std::string_view lower) {
+  return std::ranges::equal(text, lower, {}, [](char each) { return with_case(each, 'A', 'a'); });
+}
+
+std::vector<std::string_view> split_words(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  std::vector<std::string_view> words;
+  for (size_t start = 0; (start = text.find_first_not_of(kSpace, start)) != text.npos;) {
+    start +=
+        words.emplace_back(text.substr(start, text.find_first_of(kSpace, start) - start)).size();
+  }
+  return words;
 }
 
 std::optional<int64_t> parse_integer(std::string_view text) {

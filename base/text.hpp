@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace larder {
 
@@ -12,6 +13,12 @@ std::string quote(std::string_view bytes);
 
 // ASCII only, whatever the locale.
 std::string to_lower(std::string_view text);
+std::string to_upper(std::string_view text);
+// Whether `text` is `lower` in some letter case.
+bool equals_lower(std::string_view text, std::string_view lower);
+
+// The stretches between white space.
+std::vector<std::string_view> split_words(std::string_view text);
 
 // Accepts only the one way of writing each integer, as Redis does: no plus, space or leading zero.
 std::optional<int64_t> parse_integer(std::string_view text);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "config/addresses.hpp"
 #include "config/paths.hpp"
 #include "config/setting_table.hpp"
 #include "config/values.hpp"
@@ -15,6 +16,15 @@ std::optional<std::string> value_in(const FileValues& values, std::string_view n
   const auto found = values.find(name);
   if (found == values.end()) return std::nullopt;
   return found->second;
+}
+
+Result<> check_exposure(const Settings& settings) {
+  const auto addresses = parse_addresses(settings.bind);
+  if (!settings.requirepass.empty() || std::ranges::all_of(*addresses, &Address::loopback))
+    return {};
+  return Error{
+      "bind reaches beyond loopback, so it needs a password; set requirepass, or bind to "
+      "127.0.0.1"};
 }
 
 }  // namespace
@@ -36,6 +46,7 @@ Result<Config> Config::load(const std::optional<std::string>& file, const Assign
     }
   }
   if (const auto done = fill_default_paths(config.settings_); !done) return done.error();
+  if (const auto safe = check_exposure(config.settings_); !safe) return safe.error();
   return config;
 }
 
@@ -49,6 +60,7 @@ Result<Config> Config::with(std::string_view name, std::string_view value) const
   Config next = *this;
   const auto done = (*setting)->assign({std::string(value)}, next.settings_);
   if (!done) return done.error();
+  if (const auto safe = check_exposure(next.settings_); !safe) return safe.error();
   return next;
 }
 
@@ -73,6 +85,8 @@ Result<Config> Config::reloaded(std::vector<std::string>& warnings) const {
       warnings.push_back(fmt::format("{} changed in the file; restart to apply it", name));
     }
   }
+  // The file may drop both bind and requirepass, but the port stays as it was until a restart.
+  if (const auto safe = check_exposure(next.settings_); !safe) return safe.error();
   return next;
 }
 

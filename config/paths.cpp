@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <optional>
+#include <set>
 
 #include "base/text.hpp"
 #include "config/values.hpp"
@@ -80,9 +81,13 @@ Result<> fill_default_paths(Settings& settings) {
     settings.dir = dir.lexically_normal();
   }
 
-  if (settings.socket == settings.segment || settings.socket == settings.dir ||
-      settings.segment == settings.dir) {
-    return Error{"two of socket, segment and dir are the same path; give each its own"};
+  std::set<std::string_view> taken;
+  for (const std::string* path :
+       {&settings.socket, &settings.segment, &settings.dir, &settings.unixsocket}) {
+    if (!path->empty() && !taken.insert(*path).second) {
+      return Error{
+          fmt::format("two settings name the same path, {}; give each its own", quote(*path))};
+    }
   }
   return {};
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/text.hpp"
+#include "config/addresses.hpp"
 #include "config/paths.hpp"
 #include "config/values.hpp"
 
@@ -83,6 +84,29 @@ Field text(std::string Settings::*member) {
 Field path(std::string Settings::*member, size_t max_length = PATH_MAX - 1) {
   return field(
       "PATH", member, [=](const Input& in) { return parse_path(in.text, in.folder, max_length); },
+      std::identity());
+}
+
+// Empty turns the socket off.
+Field optional_socket(std::string Settings::*member) {
+  const auto parse = [](const Input& in) {
+    return in.text.empty() ? Result<std::string>(in.text)
+                           : parse_path(in.text, in.folder, kMaxSocketPath);
+  };
+  return field("PATH", member, parse, std::identity());
+}
+
+Field addresses(std::string Settings::*member) {
+  const auto parse = [](const Input& in) -> Result<std::string> {
+    if (const auto parsed = parse_addresses(in.text); !parsed) return parsed.error();
+    return std::string(trim(in.text));
+  };
+  return field(kListKind, member, parse, std::identity());
+}
+
+Field event_classes(std::string Settings::*member) {
+  return field(
+      "LETTERS", member, [](const Input& in) { return parse_event_classes(in.text); },
       std::identity());
 }
 
@@ -164,6 +188,17 @@ std::span<const Setting> all_settings() {
        "The most connections at once"},
       {"loglevel", kLive, choice(&Settings::loglevel, kLogLevels),
        "debug, verbose, notice, warning or nothing"},
+      {"port", kFixedAtStart, whole(&Settings::port, 0, UINT16_MAX),
+       "The TCP port for Redis clients; 0 is none"},
+      {"bind", kFixedAtStart, addresses(&Settings::bind), "The addresses of that port"},
+      {"unixsocket", kFixedAtStart, optional_socket(&Settings::unixsocket),
+       "A Unix socket for Redis clients"},
+      {"unixsocketperm", kFixedAtStart, mode(&Settings::unixsocketperm),
+       "Its permissions, in octal"},
+      {"requirepass", kLive, text(&Settings::requirepass), "The password for Redis clients", true},
+      {"notify-keyspace-events", kLive, event_classes(&Settings::notify_keyspace_events),
+       "Which changes are published, in Redis's letters"},
+      {"proto-max-bulk-len", kFixedAtStart, constant(64 << 20), "The longest value, in bytes"},
   };
   return kTable;
 }

@@ -25,6 +25,9 @@ struct Field {
   std::function<void(const Settings& from, Settings& to)> copy;
 };
 
+// The kind of a field that takes words, which a file may also give as an array.
+inline constexpr std::string_view kListKind = "LIST";
+
 enum class Change { kLive, kFixedAtStart };
 
 struct Setting {

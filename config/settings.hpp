@@ -31,6 +31,9 @@ inline constexpr uint64_t kMinMaxmemory = uint64_t{1} << 20;
 inline constexpr uint64_t kMaxMaxmemory = uint64_t{60} << 30;
 inline constexpr uint64_t kDefaultMaxmemory = uint64_t{256} << 20;
 
+// The classes of keyspace event that the letter A stands for.
+inline constexpr std::string_view kEventsInA = "g$lshzxetd";
+
 struct Settings {
   // Fixed at start. Loading fills in the paths that were left out, and makes all of them absolute.
   std::string socket;
@@ -40,6 +43,10 @@ struct Settings {
   std::string dir;
   Persistence persistence = Persistence::kSnapshot;
   bool load_stale_snapshot = true;
+  int port = 0;  // 0: none
+  std::string bind = "127.0.0.1 -::1";
+  std::string unixsocket;  // empty: none
+  uint32_t unixsocketperm = 0600;
 
   // The rest can change while the daemon runs.
   bool keep_segment = true;
@@ -54,6 +61,8 @@ struct Settings {
   int hz = 10;
   int maxclients = 10000;
   LogLevel loglevel = LogLevel::kNotice;
+  std::string requirepass;
+  std::string notify_keyspace_events;  // Redis's letters, in its order
 
   bool operator==(const Settings&) const = default;
 };

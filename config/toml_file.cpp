@@ -123,6 +123,15 @@ Result<std::string> text_of(const toml::node& node) {
   return Error{"takes one string, number or boolean"};
 }
 
+Result<std::string> text_of_list(const toml::array& list) {
+  std::string words;
+  for (const toml::node& element : list) {
+    if (!element.is_string()) return Error{"takes a string, or an array of strings"};
+    words += element.as_string()->get() + ' ';
+  }
+  return words;
+}
+
 struct Entry {
   size_t line;
   std::string_view name;
@@ -147,7 +156,8 @@ Result<const Setting*> apply_entry(const Entry& entry, const std::string& folder
   }
   auto setting = find_setting(entry.name);
   if (!setting) return setting;
-  const auto text = text_of(*entry.value);
+  const bool is_list = (*setting)->field.kind == kListKind && entry.value->is_array();
+  const auto text = is_list ? text_of_list(*entry.value->as_array()) : text_of(*entry.value);
   if (!text) return Error{fmt::format("{} {}", (*setting)->name, text.error().message)};
   if (const auto done = (*setting)->assign({*text, folder}, settings); !done) return done.error();
   return setting;

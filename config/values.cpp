@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/text.hpp"
+#include "config/settings.hpp"
 
 namespace larder::config {
 namespace {
@@ -164,6 +165,21 @@ Result<uint32_t> parse_mode(std::string_view text) {
   // This also catches a mode written in decimal, such as 432 for 0660.
   if ((*mode & 0600) != 0600) return Error{"shuts out the owner; use a mode such as 600 or 660"};
   return *mode;
+}
+
+Result<std::string> parse_event_classes(std::string_view text) {
+  const std::string letters = fmt::format("{}nKEm", kEventsInA);
+  text = trim(text);
+  if (text.find_first_not_of(letters + 'A') != std::string_view::npos) {
+    return Error{
+        "is not a set of event classes; use the letters Ag$lshzxeKEtmdn, whose case matters"};
+  }
+  const auto has = [&](char letter) { return text.find(letter) != std::string_view::npos; };
+  const bool all = has('A') || std::ranges::all_of(kEventsInA, has);
+  std::string chosen = all ? "A" : "";
+  std::ranges::copy_if(letters.substr(all ? kEventsInA.size() : 0), std::back_inserter(chosen),
+                       has);
+  return chosen;
 }
 
 }  // namespace larder::config

@@ -38,4 +38,7 @@ Result<std::chrono::milliseconds> parse_duration(std::string_view text,
 // Permission bits, always octal: 660, 0660 or 0o660.
 Result<uint32_t> parse_mode(std::string_view text);
 
+// The letters of notify-keyspace-events, put in Redis's order.
+Result<std::string> parse_event_classes(std::string_view text);
+
 }  // namespace larder::config

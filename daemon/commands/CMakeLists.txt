@@ -1,2 +1,2 @@
-larder_library(commands SOURCES commands.cpp engine.cpp keys.cpp strings.cpp
+larder_library(commands SOURCES commands.cpp edits.cpp engine.cpp keys.cpp strings.cpp
   LINK larder_eviction larder_expiry)

@@ -2,21 +2,24 @@
 
 #include <fmt/core.h>
 
-#include "base/glob.hpp"
+#include "base/buffers.hpp"
 #include "base/text.hpp"
 
 namespace larder::commands {
-namespace {
-
-// A buffer that one huge value has stretched past this is given back.
-constexpr size_t kKeptCapacity = 1 << 20;
-
-}  // namespace
 
 void Commands::execute(const Request& request, Completion& completion) {
+  count_command();
   if (request.op == Op::kSave) return save(completion);
   completion.complete(run(request));
-  if (data_.capacity() > kKeptCapacity) std::string().swap(data_);
+}
+
+void Commands::release_spare_memory() {
+  for (std::string* buffer : {&data_, &scratch_}) {
+    buffer->clear();
+    release_spare(*buffer);
+  }
+  batch_.clear();
+  release_spare(batch_);
 }
 
 void Commands::save(Completion& completion) {
@@ -25,10 +28,7 @@ void Commands::save(Completion& completion) {
 }
 
 Reply Commands::run(const Request& request) {
-  ++statistics_.processed;
-  if (request.key.bytes.size() > shm::kMaxKeySize) {
-    return failure(Status::kTooLarge, "the key is longer than 64 KiB; use a hash of it");
-  }
+  if (request.key.bytes.size() > shm::kMaxKeySize) return failure(Status::kTooLarge, kKeyTooLong);
   if (shm::changes_keys(request.op)) {
     const std::string_view refusal = durability_.refusal();
     if (!refusal.empty()) return failure(Status::kUnavailable, refusal);
@@ -70,9 +70,10 @@ Reply Commands::configuration(const Request& request) {
   }
   std::string pattern = to_lower(request.key.bytes);
   std::ranges::replace(pattern, '_', '-');
+  const Glob glob(pattern);
   data_.clear();
   for (const auto& [name, value] : administration_.describe_settings()) {
-    if (!glob_match(pattern, name)) continue;
+    if (!glob.matches(name)) continue;
     add_to_list(name);
     add_to_list(value);
   }
@@ -82,6 +83,12 @@ Reply Commands::configuration(const Request& request) {
 void Commands::add_to_list(std::string_view text) {
   const auto size = static_cast<shm::ListedSize>(text.size());
   data_.append(reinterpret_cast<const char*>(&size), sizeof size).append(text);
+}
+
+void Commands::copy_value(store::Slot slot) {
+  const shm::ItemView item = keyspace_.view(slot);
+  data_.resize(item.value_size());
+  item.copy(item.key_size(), data_.size(), data_.data());
 }
 
 store::Slot Commands::find_for_read(const store::Key& key) {

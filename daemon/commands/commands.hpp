@@ -1,10 +1,12 @@
 // What each operation means, written once for every front.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/glob.hpp"
 #include "base/result.hpp"
 #include "config/config.hpp"
 #include "daemon/commands/durability.hpp"
@@ -17,8 +19,9 @@ namespace larder::commands {
 class Administration {
  public:
   virtual ~Administration() = default;
-  // An empty section is all of them.
-  virtual std::string info(std::string_view section) = 0;
+  // Spaces separate the sections' names. None is the usual set.
+  virtual std::string info(std::string_view sections) = 0;
+  virtual void reset_statistics() = 0;
   virtual config::Assignments describe_settings() const = 0;
   // All or none.
   virtual Result<> change_settings(const config::Assignments& changes) = 0;
@@ -26,7 +29,20 @@ class Administration {
 
 inline constexpr std::string_view kCannotSave =
     "persistence is none; set it to snapshot or journal, and restart larderd";
+inline constexpr std::string_view kKeyTooLong = "the key is longer than 64 KiB; use a hash of it";
+inline constexpr std::string_view kPatternTooLong =
+    "the pattern is longer than 1024 bytes; shorten it";
 inline constexpr int64_t kMaxScanCount = 10'000;
+// The Redis whose replies Larder gives. Clients choose their commands by it.
+inline constexpr const char* kRedisVersion = "7.2.0";
+
+// What a key's present deadline must be for a new one to take its place. None counts as the latest.
+struct DeadlineCondition {
+  bool none = false;
+  bool some = false;
+  bool earlier = false;  // than the new one
+  bool later = false;
+};
 
 class Commands {
  public:
@@ -50,6 +66,32 @@ class Commands {
 
   void save(Completion& completion);
 
+  // ---- Operations that have no record. The caller has checked key sizes and refusal(). ----
+
+  // Keys and values in turn: all or none.
+  Reply set_pairs(int database, std::span<const std::string_view> pairs, bool if_all_absent);
+  // Negative places count from the end. The integer is the whole value's size.
+  Reply get_range(const store::Key& key, int64_t first, int64_t last);
+  // Writes over a value from `offset`, or else from its end. The integer is the new size.
+  Reply splice(const store::Key& key, std::optional<uint64_t> offset, std::string_view bytes);
+  Reply increment_float(const store::Key& key, std::string_view amount);
+  Reply expire_if(const store::Key& key, int64_t deadline, DeadlineCondition condition);
+  // Renames, moves or copies, as `cause` says.
+  Reply transfer(const store::Key& from, const store::Key& to, store::Cause cause, bool replace);
+  Reply swap(int first, int second);
+  Reply random_key(int database);
+  // Visits matching keys from `cursor` on, for a moment, or until it has seen `effort` keys, which
+  // it counts down. Returns the cursor to go on from, which is 0 at the end. A key that is there
+  // throughout a walk comes exactly once.
+  uint32_t walk(int database, uint32_t cursor, const Glob& glob, int64_t& effort,
+                const std::function<void(std::string_view key)>& visit);
+
+  void count_command() { ++statistics_.processed; }
+  void reset_statistics() { statistics_ = {}; }
+  // Gives back the buffers that one huge value has stretched.
+  void release_spare_memory();
+
+  Administration& administration() const { return administration_; }
   Durability& durability() const { return durability_; }
   Engine& engine() const { return engine_; }
   const Statistics& statistics() const { return statistics_; }
@@ -75,6 +117,9 @@ class Commands {
   store::Change put(const store::Key& key, std::string_view value, int64_t deadline,
                     store::Cause cause) const;
   Reply commit(std::span<store::Change> batch);
+  // Gives a key, which may be absent, the value in data_, and keeps its deadline.
+  Reply rewrite(const store::Key& key, store::Slot slot, store::Cause cause);
+  void copy_value(store::Slot slot);
   static Reply invalid_time();
   void add_to_list(std::string_view text);
 
@@ -86,6 +131,7 @@ class Commands {
   std::string data_;  // what the last reply's data may point into
   std::string scratch_;
   std::vector<store::Change> batch_;
+  shm::Random random_{keyspace_.segment().id};
 };
 
 }  // namespace larder::commands

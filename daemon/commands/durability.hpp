@@ -37,6 +37,8 @@ class Durability {
   virtual std::string_view refusal() const { return {}; }
 
   virtual bool can_save() const { return false; }
+  virtual bool saving() const { return false; }
+  virtual int64_t last_save_ms() const { return 0; }
   // If it can: completes, always later, once a snapshot begun after this call is on disk or has
   // failed.
   virtual void save(std::weak_ptr<Completion> /*completion*/) {}

@@ -1,8 +1,8 @@
 // The commands that deal with keys and their deadlines.
 #include <cstring>
 
-#include "base/glob.hpp"
 #include "daemon/commands/commands.hpp"
+#include "daemon/eviction/victims.hpp"
 
 namespace larder::commands {
 namespace {
@@ -10,9 +10,15 @@ namespace {
 using store::Cause;
 using store::Slot;
 
-// One step of a scan stops early at either of these, whatever count was asked for.
-constexpr size_t kMaxScanBytes = 1 << 20;
-constexpr int64_t kMaxScanMicroseconds = 1000;
+// One step of a walk stops early at either of these, whatever effort was asked for.
+constexpr size_t kMaxWalkBytes = 1 << 20;
+constexpr int64_t kMaxWalkUs = 250;
+
+// Whether a walk comes to `hash` before `cursor`. Cursors count from the low bit up.
+bool precedes(uint32_t hash, uint32_t cursor) {
+  const uint32_t difference = hash ^ cursor;
+  return (difference & -difference & cursor) != 0;
+}
 
 }  // namespace
 
@@ -48,35 +54,94 @@ void Commands::apply_deadline(const store::Key& key, Slot slot, int64_t deadline
   }
 }
 
-Reply Commands::scan(const Request& request) {
-  const std::string_view pattern = request.key.bytes;
-  uint64_t start = 0;
-  if (pattern.size() > kMaxPatternSize) {
-    return failure(Status::kTooLarge, "the pattern is longer than 1024 bytes; shorten it");
+Reply Commands::expire_if(const store::Key& key, int64_t deadline, DeadlineCondition condition) {
+  const Slot slot = keyspace_.find(key);
+  if (!slot) return {.status = Status::kMiss};
+  const int64_t old = keyspace_.view(slot).deadline();
+  if ((old == shm::kNoDeadline ? condition.some : condition.none) ||
+      (condition.earlier && old >= deadline) || (condition.later && old <= deadline)) {
+    keyspace_.touch(slot);
+    return {.status = Status::kConditionFailed};
   }
-  if (request.value.size() != sizeof start) return failure(Status::kInvalidArgument, "no cursor");
-  std::memcpy(&start, request.value.data(), sizeof start);
+  apply_deadline(key, slot, deadline);
+  return {};
+}
 
-  const int database = request.key.database;
+Reply Commands::transfer(const store::Key& from, const store::Key& to, Cause cause, bool replace) {
+  // The target first: deleting it, if it has expired, would make the source's slot stale.
+  const bool occupied = static_cast<bool>(keyspace_.find(to));
+  const Slot slot = keyspace_.find(from);
+  if (!slot) return {.status = Status::kMiss};
+  keyspace_.touch(slot);
+  if (occupied && !replace) return {.status = Status::kConditionFailed};
+  if (from.database == to.database && from.bytes == to.bytes) return {};
+
+  copy_value(slot);
+  const shm::ItemView item = keyspace_.view(slot);
+  std::array batch = {store::Change{.kind = store::Change::kRemove, .cause = cause, .key = from},
+                      put(to, data_, item.deadline(), cause)};
+  if (cause == Cause::kCopy) return commit(std::span(batch).last(1));
+  batch[1].access = item.access();
+  return commit(batch);
+}
+
+Reply Commands::swap(int first, int second) {
+  if (first != second) keyspace_.swap(first, second);
+  return {};
+}
+
+Reply Commands::random_key(int database) {
+  // Each try deletes the expired key that it drew. If all draw one, the last stands.
+  constexpr int kMaxTries = 10'000;
+  eviction::Sampler sampler(keyspace_, random_, /*volatile_only=*/false);
+  for (int tries = 1;; ++tries) {
+    const std::vector<Slot>& slots = sampler.sample(database, 1);
+    if (slots.empty()) return {.status = Status::kMiss};
+    const Slot slot = slots[random_.below(slots.size())];
+    const shm::ItemView item = keyspace_.view(slot);
+    if (!keyspace_.is_expired(item) || tries == kMaxTries) return {.data = item.key(data_)};
+    keyspace_.remove(database, slot, Cause::kExpired);
+  }
+}
+
+uint32_t Commands::walk(int database, uint32_t cursor, const Glob& glob, int64_t& effort,
+                        const std::function<void(std::string_view)>& visit) {
   const store::Dict& dict = keyspace_.dict(database);
-  data_.clear();
-  if (dict.size() == 0) return {};
-  const store::Budget budget(engine_.clock(), kMaxScanMicroseconds);
-  int64_t keys_left = std::clamp<int64_t>(request.amount, 1, kMaxScanCount);
-  auto cursor = static_cast<uint32_t>(start);
+  if (dict.size() == 0) return 0;
+  const store::Budget budget(engine_.clock(), kMaxWalkUs);
+  size_t bytes = 0;
   do {
     const uint32_t home = shm::home_of(cursor, dict.bucket_count());
     if (dict.expires().tally(home).earliest < keyspace_.now())
       keyspace_.expire_bucket(database, home);
     dict.prefetch_items_in(home);
     dict.for_each_in(home, [&](Slot slot) {
-      const std::string_view key = keyspace_.view(slot).key(scratch_);
-      if (glob_match(pattern, key)) add_to_list(key);
-      --keys_left;
+      const shm::ItemView item = keyspace_.view(slot);
+      // If the table has shrunk, the bucket also holds keys that have had their turn.
+      if (home != cursor && precedes(keyspace_.hash_of(item), cursor)) return;
+      --effort;
+      const std::string_view key = item.key(scratch_);
+      if (!glob.matches(key)) return;
+      visit(key);
+      bytes += key.size();
     });
     cursor = shm::next_cursor(cursor, dict.bucket_count());
-  } while (cursor != 0 && keys_left > 0 && data_.size() < kMaxScanBytes && !budget.spent());
-  return {.integer = cursor, .data = data_};
+  } while (cursor != 0 && effort > 0 && bytes < kMaxWalkBytes && !budget.spent());
+  return cursor;
+}
+
+Reply Commands::scan(const Request& request) {
+  uint64_t cursor = 0;
+  if (request.key.bytes.size() > kMaxPatternSize)
+    return failure(Status::kTooLarge, kPatternTooLong);
+  if (request.value.size() != sizeof cursor) return failure(Status::kInvalidArgument, "no cursor");
+  std::memcpy(&cursor, request.value.data(), sizeof cursor);
+  int64_t effort = std::clamp<int64_t>(request.amount, 1, kMaxScanCount);
+  data_.clear();
+  const uint32_t next =
+      walk(request.key.database, static_cast<uint32_t>(cursor), Glob(request.key.bytes), effort,
+           [this](std::string_view key) { add_to_list(key); });
+  return {.integer = next, .data = data_};
 }
 
 }  // namespace larder::commands

@@ -48,6 +48,7 @@ Reply Commands::get(const Request& request) {
 Reply Commands::set(const Request& request) {
   auto deadline = deadline_of(request.time, request.flags);
   if (!deadline) return invalid_time();
+  Cause cause = Cause::kSet;
   if ((request.flags & (shm::kIfAbsent | shm::kIfPresent | shm::kIfEqual | shm::kKeepTtl)) != 0) {
     const Slot slot = keyspace_.find(request.key);
     const bool allowed = !slot ? (request.flags & (shm::kIfPresent | shm::kIfEqual)) == 0
@@ -58,9 +59,12 @@ Reply Commands::set(const Request& request) {
       if (slot) keyspace_.touch(slot);
       return {.status = Status::kConditionFailed};
     }
-    if (slot && (request.flags & shm::kKeepTtl) != 0) deadline = keyspace_.view(slot).deadline();
+    if (slot && (request.flags & shm::kKeepTtl) != 0) {
+      deadline = keyspace_.view(slot).deadline();
+      cause = Cause::kSetValue;
+    }
   }
-  Change change = put(request.key, request.value, *deadline, Cause::kSet);
+  Change change = put(request.key, request.value, *deadline, cause);
   return commit({&change, 1});
 }
 
@@ -86,16 +90,25 @@ Reply Commands::set_many(const Request& request) {
   return commit(batch_);
 }
 
+Reply Commands::set_pairs(int database, std::span<const std::string_view> pairs,
+                          bool if_all_absent) {
+  batch_.clear();
+  for (; !pairs.empty(); pairs = pairs.subspan(2)) {
+    const store::Key key = keyspace_.key(database, pairs[0]);
+    if (if_all_absent && keyspace_.find(key)) return {.status = Status::kConditionFailed};
+    batch_.push_back(put(key, pairs[1], shm::kNoDeadline, Cause::kSet));
+  }
+  return commit(batch_);
+}
+
 Reply Commands::get_and_change(const Request& request) {
   const auto deadline = request.op == Op::kGetDelete ? std::optional<int64_t>(0)
                                                      : deadline_of(request.time, request.flags);
   if (!deadline) return invalid_time();
   const Slot slot = find_for_read(request.key);
   if (!slot) return {.status = Status::kMiss};
-  const shm::ItemView item = keyspace_.view(slot);
-  if (const auto refusal = too_small(request, item)) return *refusal;
-  data_.resize(item.value_size());
-  item.copy(item.key_size(), data_.size(), data_.data());
+  if (const auto refusal = too_small(request, keyspace_.view(slot))) return *refusal;
+  copy_value(slot);
   apply_deadline(request.key, slot, *deadline);
   return {.data = data_};
 }

@@ -52,11 +52,9 @@ void Evictor::configure(const config::Settings& settings) {
 
 bool Evictor::evict_one() {
   if (scope_ == Scope::kNothing) return false;
-  if (collect_touches_ && !std::exchange(touches_collected_, true)) {
-    const uint64_t used = keyspace_.used_memory();
-    collect_touches_();
-    if (keyspace_.used_memory() < used) return true;  // a touch led to an expired key
-  }
+  const uint64_t used = keyspace_.used_memory();
+  collect_touches();
+  if (keyspace_.used_memory() < used) return true;  // a touch led to an expired key
   const auto victim = victims_->choose();
   if (!victim) return false;
   const bool expired = keyspace_.is_expired(keyspace_.view(victim->slot));

@@ -27,6 +27,11 @@ class Evictor final : public store::Policy {
     collect_touches_ = std::move(collect);
   }
 
+  // Once a batch at most. It may delete expired keys.
+  void collect_touches() {
+    if (collect_touches_ && !std::exchange(touches_collected_, true)) collect_touches_();
+  }
+
   AccessTracker& tracker() { return tracker_; }
 
   Scope scope() const override { return scope_; }

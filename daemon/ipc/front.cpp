@@ -34,7 +34,8 @@ class Front::Client final : public Connection {
       : Connection(front.shared_, std::move(mapping)),
         socket(std::move(client_socket)),
         name(client_name),
-        front_(front) {}
+        front_(front),
+        seat_(front.seats_) {}
 
   Fd socket;
   std::optional<EventLoop::Watch> watch;
@@ -48,10 +49,12 @@ class Front::Client final : public Connection {
   void on_holding() override { front_.holding_.push_back(this); }
 
   Front& front_;
+  commands::Seat seat_;
 };
 
-Front::Front(EventLoop& loop, commands::Commands& commands, const Offer& offer)
-    : loop_(loop), shared_{commands}, offer_(offer) {
+Front::Front(EventLoop& loop, commands::Commands& commands, const Offer& offer,
+             commands::Seats& seats)
+    : loop_(loop), shared_{commands}, offer_(offer), seats_(seats) {
   commands.engine().evictor().collect_touches_with([this] { collect_touches(); });
 }
 
@@ -78,12 +81,12 @@ void Front::greet(int fd) {
   applicants_.erase(fd);
   if (size <= 0) return;
 
-  if (clients_.size() >= max_clients_) {
+  if (seats_.full()) {
     ++statistics_.rejected;
     return refuse(socket, Status::kUnavailable,
                   fmt::format("too many clients: each thread counts as one, and maxclients is {}; "
                               "raise it, or share fewer threads",
-                              max_clients_));
+                              seats_.limit));
   }
   Result<shm::Mapping> mapping = check_channel(hello, passed[0]);
   if (!mapping) {
@@ -254,6 +257,14 @@ Front::Statistics Front::statistics() const {
     total.misses += client->misses();
   }
   return total;
+}
+
+void Front::reset_statistics() {
+  statistics_ = {};
+  // The clients' own counts cannot be reset, so the totals start below zero, modulo 2^64.
+  const Statistics live = statistics();
+  statistics_.hits -= live.hits;
+  statistics_.misses -= live.misses;
 }
 
 }  // namespace larder::ipc

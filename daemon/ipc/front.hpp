@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/event_loop.hpp"
+#include "daemon/commands/seats.hpp"
 #include "daemon/ipc/connection.hpp"
 #include "shm/handshake.hpp"
 
@@ -28,12 +29,11 @@ class Front {
     uint64_t misses = 0;
   };
 
-  Front(EventLoop& loop, commands::Commands& commands, const Offer& offer);
+  Front(EventLoop& loop, commands::Commands& commands, const Offer& offer, commands::Seats& seats);
   ~Front();
 
   // Takes a socket that has just connected.
   void admit(Fd socket);
-  void set_max_clients(size_t count) { max_clients_ = count; }
 
   // Gives each busy channel a turn, and says whether any had a request.
   bool serve(int64_t now_us);
@@ -52,6 +52,7 @@ class Front {
 
   size_t clients() const { return clients_.size(); }
   Statistics statistics() const;
+  void reset_statistics();
 
  private:
   class Client;
@@ -71,7 +72,7 @@ class Front {
   EventLoop& loop_;
   Connection::Shared shared_;
   Offer offer_;
-  size_t max_clients_ = 0;
+  commands::Seats& seats_;
   Statistics statistics_;
   std::unordered_map<int, Applicant> applicants_;
   std::vector<std::shared_ptr<Client>> clients_;

@@ -56,6 +56,8 @@ class Persistence final : public commands::Durability, private store::Listener {
 
   void save(std::weak_ptr<commands::Completion> completion) override;
   bool can_save() const override { return settings_.persistence != config::Persistence::kNone; }
+  bool saving() const override { return status_.saving; }
+  int64_t last_save_ms() const override { return status_.last_save_ms; }
   std::string_view refusal() const override {
     return syncs_always() ? status_.journal_error : std::string_view();
   }

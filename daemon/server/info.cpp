@@ -1,10 +1,24 @@
 // INFO, under Redis's field names wherever Redis has one.
 #include <fmt/core.h>
+#include <sys/resource.h>
+
+#include <fstream>
 
 #include "base/text.hpp"
 #include "daemon/server/server.hpp"
 
 namespace larder::server {
+
+namespace {
+
+uint64_t resident_bytes() {
+  uint64_t mapped_pages = 0;
+  uint64_t resident_pages = 0;
+  std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages;
+  return resident_pages * sysconf(_SC_PAGESIZE);
+}
+
+}  // namespace
 
 class InfoText {
  public:
@@ -25,7 +39,7 @@ class InfoText {
   std::string text_;
 };
 
-std::string Server::info(std::string_view section) {
+std::string Server::info(std::string_view sections) {
   struct Section {
     std::string_view title;
     void (Server::*describe)(InfoText&);
@@ -36,35 +50,55 @@ std::string Server::info(std::string_view section) {
       Section{"Memory", &Server::describe_memory},
       Section{"Persistence", &Server::describe_persistence},
       Section{"Stats", &Server::describe_stats},
+      Section{"Replication", &Server::describe_replication},
+      Section{"CPU", &Server::describe_cpu},
+      Section{"Cluster", &Server::describe_cluster},
       Section{"Keyspace", &Server::describe_keyspace},
   };
-  const std::string wanted = to_lower(section);
-  const bool all =
-      wanted.empty() || wanted == "all" || wanted == "default" || wanted == "everything";
+  const std::string names = to_lower(sections);
+  const std::vector<std::string_view> wanted = split_words(names);
+  const auto wants = [&](std::string_view name) { return std::ranges::count(wanted, name) != 0; };
+  const bool all = wanted.empty() || wants("all") || wants("default") || wants("everything");
   InfoText text;
   for (const auto& [title, describe] : kSections) {
-    if (!all && to_lower(title) != wanted) continue;
+    if (!all && !wants(to_lower(title))) continue;
     text.begin_section(title);
     (this->*describe)(text);
   }
   return text.take();
 }
 
+void Server::reset_statistics() {
+  engine().keyspace().reset_statistics();
+  engine().cycle().reset_statistics();
+  commands_->reset_statistics();
+  linked_->reset_statistics();
+  redis_->reset_statistics();
+}
+
 void Server::describe_server(InfoText& text) {
   const int64_t uptime = (clock_.monotonic_us() - started_us_) / 1'000'000;
+  text.add("redis_version", commands::kRedisVersion);
   text.add("larder_version", LARDER_VERSION);
+  text.add("redis_mode", "standalone");
+  text.add("os", "Linux");
+  text.add("arch_bits", 8 * sizeof(void*));
   text.add("process_id", getpid());
   text.add("run_id", fmt::format("{:040x}", run_id_));
+  text.add("tcp_port", settings_.port);
   text.add("uptime_in_seconds", uptime);
   text.add("uptime_in_days", uptime / 86'400);
   text.add("hz", settings_.hz);
   text.add("configured_hz", settings_.hz);
+  text.add("lru_clock", engine().keyspace().now() / 1000 % (1 << 24));
   constexpr std::array kOrigins = {"warm", "disk", "empty"};
   text.add("last_start", kOrigins.at(static_cast<size_t>(cache_.origin)));
 }
 
 void Server::describe_clients(InfoText& text) {
-  text.add("connected_clients", linked_->clients());
+  text.add("connected_clients", seats_.taken);
+  text.add("linked_clients", linked_->clients());
+  text.add("blocked_clients", 0);  // no command blocks
   text.add("maxclients", settings_.maxclients);
 }
 
@@ -73,9 +107,17 @@ void Server::describe_memory(InfoText& text) {
   text.add_size("used_memory", keyspace.used_memory());
   text.add_size("used_memory_peak",
                 std::max(keyspace.used_memory(), keyspace.statistics().peak_memory));
+  const uint64_t resident = resident_bytes();
+  text.add_size("used_memory_rss", resident);
   text.add_size("segment_size", keyspace.segment_size());
   text.add_size("maxmemory", keyspace.maxmemory());
   text.add("maxmemory_policy", config::name_of(settings_.maxmemory_policy));
+  text.add("mem_fragmentation_ratio",
+           fmt::format("{:.2f}",
+                       static_cast<double>(keyspace.segment_size()) /
+                           static_cast<double>(std::max<uint64_t>(keyspace.used_memory(), 1))));
+  text.add("mem_clients_normal", redis_->memory());
+  text.add("mem_not_counted_for_evict", redis_->memory());
   text.add("moved_chunks", keyspace.statistics().moved_chunks);
 }
 
@@ -104,10 +146,14 @@ void Server::describe_stats(InfoText& text) {
   const ipc::Front::Statistics linked = linked_->statistics();
   const commands::Commands::Statistics& served = commands_->statistics();
   const expiry::Cycle::Statistics& cycle = engine().cycle().statistics();
-  text.add("total_connections_received", linked.accepted);
-  text.add("rejected_connections", linked.rejected);
-  text.add("dropped_connections", linked.dropped);
+  const resp::Front::Statistics& redis = redis_->statistics();
+  text.add("total_connections_received", linked.accepted + redis.accepted);
+  text.add("rejected_connections", linked.rejected + redis.rejected);
+  text.add("dropped_connections", linked.dropped + redis.dropped);
   text.add("total_commands_processed", served.processed);
+  text.add("instantaneous_ops_per_sec", command_rate_.per_second());
+  text.add("total_net_input_bytes", redis.bytes_in);
+  text.add("total_net_output_bytes", redis.bytes_out);
   text.add("keyspace_hits", linked.hits + served.hits);
   text.add("keyspace_misses", linked.misses + served.misses);
   text.add("local_hits", linked.hits);
@@ -117,7 +163,26 @@ void Server::describe_stats(InfoText& text) {
   text.add("expired_time_cap_reached_count", cycle.out_of_time);
   text.add("expire_cycle_cpu_milliseconds", cycle.busy_us / 1000);
   text.add("evicted_keys", engine().keyspace().statistics().evicted);
+  text.add("pubsub_channels", redis_->hub().channels.audiences(resp::kChannel).size());
+  text.add("pubsub_patterns", redis_->hub().channels.audiences(resp::kPattern).size());
 }
+
+void Server::describe_replication(InfoText& text) {
+  text.add("role", "master");
+  text.add("connected_slaves", 0);
+}
+
+void Server::describe_cpu(InfoText& text) {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  const auto seconds = [](timeval time) {
+    return fmt::format("{}.{:06}", time.tv_sec, time.tv_usec);
+  };
+  text.add("used_cpu_sys", seconds(usage.ru_stime));
+  text.add("used_cpu_user", seconds(usage.ru_utime));
+}
+
+void Server::describe_cluster(InfoText& text) { text.add("cluster_enabled", 0); }
 
 void Server::describe_keyspace(InfoText& text) {
   const store::Keyspace& keyspace = engine().keyspace();

@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <grp.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
 #include <sys/stat.h>
 
 #include <filesystem>
@@ -15,6 +17,7 @@ namespace larder::server {
 namespace {
 
 constexpr int kAcceptsAtOnce = 64;
+constexpr int kKeepAliveSeconds = 300;
 
 Result<> prepare_folder(const std::filesystem::path& folder) {
   namespace fs = std::filesystem;
@@ -79,6 +82,41 @@ Result<std::unique_ptr<Listener>> Listener::bind(const UnixAddress& address) {
   if (step = grant_access(address); !step) return failure(step.error().message);
   if (listen(fd, SOMAXCONN) != 0) return failure(describe_errno(errno));
   return listener;
+}
+
+Result<std::unique_ptr<Listener>> Listener::bind(const config::Address& address, int port) {
+  addrinfo hints{};
+  hints.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV;
+  addrinfo* found = nullptr;
+  if (const int error =
+          getaddrinfo(address.host.c_str(), std::to_string(port).c_str(), &hints, &found)) {
+    return Error{fmt::format("cannot listen on {}: {}", address.host, gai_strerror(error))};
+  }
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> name(found, freeaddrinfo);
+  Fd listening(socket(name->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const auto set = [&](int level, int option, int value) {
+    setsockopt(listening.get(), level, option, &value, sizeof value);
+  };
+  if (listening) {
+    // Connections inherit these.
+    set(SOL_SOCKET, SO_REUSEADDR, 1);
+    set(SOL_SOCKET, SO_KEEPALIVE, 1);
+    set(IPPROTO_TCP, TCP_KEEPIDLE, kKeepAliveSeconds);
+    set(IPPROTO_TCP, TCP_NODELAY, 1);
+    if (name->ai_family == AF_INET6) set(IPPROTO_IPV6, IPV6_V6ONLY, 1);
+    if (::bind(listening.get(), name->ai_addr, name->ai_addrlen) == 0 &&
+        listen(listening.get(), SOMAXCONN) == 0) {
+      return std::make_unique<Listener>(std::move(listening));
+    }
+  }
+  const int error = errno;
+  if (address.optional && (error == EADDRNOTAVAIL || error == EAFNOSUPPORT)) {
+    return std::unique_ptr<Listener>();
+  }
+  return Error{fmt::format("cannot listen on {} port {}: {}; {}", address.host, port,
+                           describe_errno(error),
+                           error == EAFNOSUPPORT ? "under systemd, add the drop-in network.conf"
+                                                 : "choose another port or bind")};
 }
 
 Listener::~Listener() {

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/event_loop.hpp"
+#include "config/addresses.hpp"
 
 namespace larder::server {
 
@@ -21,6 +22,8 @@ class Listener {
 
   // Takes the place of a dead daemon's socket, but not of a live one's, or of any other file.
   static Result<std::unique_ptr<Listener>> bind(const UnixAddress& address);
+  // Null if the address is optional, and this machine does not have it.
+  static Result<std::unique_ptr<Listener>> bind(const config::Address& address, int port);
 
   explicit Listener(Fd socket) : socket_(std::move(socket)) {}
   ~Listener();

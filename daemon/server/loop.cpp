@@ -22,18 +22,24 @@ constexpr int64_t kYieldAfterUs = 10;
 
 void Server::run() {
   int64_t last_request_us = 0;
+  int64_t last_packet_us = 0;
   int64_t next_poll_us = 0;
   while (!stopping_) {
     const int64_t now = clock_.monotonic_us();
     const int64_t quiet_us = now - last_request_us;
-    const bool served = linked_->serve(now);
-    if (served) {
-      spin_us_ = quiet_us <= kMaxSpinUs ? kMaxSpinUs : spin_us_ / 2;
-      last_request_us = now;
-    }
-    if (now >= next_poll_us) {
+    bool served = linked_->serve(now);
+    const bool expects_packets = now - last_packet_us < spin_us_;
+    if (now >= next_poll_us || expects_packets) {
       loop_->poll(0);
       next_poll_us = now + kSocketPollIntervalUs;
+    }
+    if (redis_->serve()) {
+      served = true;
+      last_packet_us = clock_.monotonic_us();
+    }
+    if (served) {
+      spin_us_ = quiet_us <= kMaxSpinUs ? kMaxSpinUs : spin_us_ / 2;
+      last_request_us = std::max(now, last_packet_us);
     }
     if (now >= next_tick_us_) tick(now);
     persistence_->flush(now);
@@ -42,9 +48,9 @@ void Server::run() {
 
     if (engine().has_background_work()) {
       engine().step(kBackgroundSliceUs);
-    } else if (served) {
+    } else if (served || redis_->has_work()) {
       continue;
-    } else if (quiet_us >= spin_us_ || !linked_->has_busy_channels()) {
+    } else if (quiet_us >= spin_us_ || (!linked_->has_busy_channels() && !expects_packets)) {
       rest(now);
     } else if (quiet_us >= kYieldAfterUs) {
       sched_yield();
@@ -58,7 +64,11 @@ void Server::tick(int64_t now_us) {
   next_tick_us_ = now_us + 1'000'000 / settings_.hz;
   engine().begin_batch();
   linked_->tick(now_us);
+  redis_->tick(now_us);
   listener_->resume();
+  for (const auto& listener : redis_listeners_) listener->resume();
+  commands_->release_spare_memory();
+  command_rate_.sample(commands_->statistics().processed, now_us);
   persistence_->tick(now_us);
   engine().cycle().begin_slow();
 }

@@ -49,6 +49,7 @@ Result<> Server::start() {
   settings_.maxmemory = *maxmemory;
   // Before the cache is ready, so that clients wait for it instead of failing.
   if (Result<> listening = listen(); !listening) return listening;
+  if (Result<> listening = listen_for_redis_clients(); !listening) return listening;
 
   if (Result<> opened = open_cache(); !opened) return opened;
   commands_.emplace(engine(), *this, *persistence_);
@@ -60,8 +61,13 @@ Result<> Server::start() {
                              .segment_capacity = segment.capacity,
                              .refusal = {}};
   linked_.emplace(*loop_, *commands_,
-                  ipc::Offer{welcome, control_->read_only_fd(), cache_.file->read_only_fd()});
+                  ipc::Offer{welcome, control_->read_only_fd(), cache_.file->read_only_fd()},
+                  seats_);
+  redis_.emplace(*loop_, *commands_, settings_, seats_);
   listener_->start(*loop_, [this](Fd socket) { linked_->admit(std::move(socket)); });
+  for (const auto& listener : redis_listeners_) {
+    listener->start(*loop_, [this](Fd socket) { redis_->admit(std::move(socket)); });
+  }
   apply_settings();
 
   if (engine().keyspace().segment_size() + room_beside(settings_.segment) <
@@ -96,6 +102,7 @@ Result<> Server::open_cache() {
   persistence_.emplace(*loop_, engine(), settings_, *files, std::move(*coverage), cache_.origin,
                        cache_.evicted_at_start, [this] {
                          if (linked_) linked_->release_replies();
+                         if (redis_) redis_->release_replies();
                        });
   return {};
 }
@@ -109,6 +116,26 @@ Result<> Server::listen() {
       {settings_.socket, SOCK_SEQPACKET, settings_.socket_mode, settings_.socket_group});
   if (!bound) return bound.error();
   listener_ = std::move(*bound);
+  return {};
+}
+
+Result<> Server::listen_for_redis_clients() {
+  if (!settings_.unixsocket.empty()) {
+    auto bound = Listener::bind(
+        {settings_.unixsocket, SOCK_STREAM, settings_.unixsocketperm, settings_.socket_group});
+    if (!bound) return bound.error();
+    redis_listeners_.push_back(std::move(*bound));
+    log::notice("Redis clients may connect to {}", quote(settings_.unixsocket));
+  }
+  if (settings_.port == 0) return {};
+  const auto addresses = config::parse_addresses(settings_.bind);
+  for (const config::Address& address : *addresses) {
+    auto bound = Listener::bind(address, settings_.port);
+    if (!bound) return bound.error();
+    if (!*bound) continue;
+    redis_listeners_.push_back(std::move(*bound));
+    log::notice("Redis clients may connect to {} port {}", address.host, settings_.port);
+  }
   return {};
 }
 
@@ -133,11 +160,13 @@ Result<> Server::watch_signals() {
 Result<> Server::stop() {
   notify_stopping();
   listener_.reset();
+  redis_listeners_.clear();
   control_->leave_service();
   linked_->shut_down();
   extend_start_timeout();
   persistence_->drain();
   linked_.reset();
+  redis_->shut_down();
   Result<> saved = persistence_->close();
   // If the snapshot failed, the segment has the only copy.
   const bool keeps = settings_.keep_segment || !saved;
@@ -209,7 +238,7 @@ void Server::apply_settings() {
     log::warning("lowered maxclients to {}; raise the limit on open files for more", possible);
     settings_.maxclients = static_cast<int>(possible);
   }
-  linked_->set_max_clients(settings_.maxclients);
+  seats_.limit = settings_.maxclients;
   next_tick_us_ = 0;
 }
 

@@ -8,7 +8,9 @@
 #include "config/config.hpp"
 #include "daemon/commands/commands.hpp"
 #include "daemon/ipc/front.hpp"
+#include "daemon/resp/front.hpp"
 #include "daemon/server/listener.hpp"
+#include "daemon/server/rate.hpp"
 #include "daemon/server/service.hpp"
 #include "daemon/server/system.hpp"
 #include "daemon/server/takeover.hpp"
@@ -26,7 +28,8 @@ class Server final : public commands::Administration {
   void run();
   Result<> stop();
 
-  std::string info(std::string_view section) override;
+  std::string info(std::string_view sections) override;
+  void reset_statistics() override;
   config::Assignments describe_settings() const override { return config::describe(settings_); }
   Result<> change_settings(const config::Assignments& changes) override;
 
@@ -36,6 +39,7 @@ class Server final : public commands::Administration {
   // server.cpp
   Result<> open_cache();
   Result<> listen();
+  Result<> listen_for_redis_clients();
   Result<> watch_signals();
   Result<> adopt(config::Config config);
   void apply_settings();
@@ -51,6 +55,9 @@ class Server final : public commands::Administration {
   void describe_memory(InfoText& text);
   void describe_persistence(InfoText& text);
   void describe_stats(InfoText& text);
+  void describe_replication(InfoText& text);
+  void describe_cpu(InfoText& text);
+  void describe_cluster(InfoText& text);
   void describe_keyspace(InfoText& text);
 
   config::Config config_;
@@ -63,10 +70,14 @@ class Server final : public commands::Administration {
   std::unique_ptr<EventLoop> loop_;
   std::unique_ptr<ControlFile> control_;
   std::unique_ptr<Listener> listener_;
+  std::vector<std::unique_ptr<Listener>> redis_listeners_;
   Cache cache_;
   std::optional<persist::Persistence> persistence_;
   std::optional<commands::Commands> commands_;
+  commands::Seats seats_;
   std::optional<ipc::Front> linked_;
+  std::optional<resp::Front> redis_;
+  Rate command_rate_;
   Fd signals_;
   std::optional<EventLoop::Watch> signal_watch_;
   Watchdog watchdog_;

@@ -19,7 +19,14 @@ struct Key {
 
 enum class Cause : uint8_t {
   kSet,
+  kSetValue,  // the deadline was kept
   kIncrement,
+  kIncrementFloat,
+  kAppend,
+  kSetRange,
+  kRename,
+  kMove,
+  kCopy,
   kDelete,
   kExpire,  // a deadline was set
   kPersist,

@@ -36,15 +36,17 @@ TEST(Glob, MatchesAsRedisDoes) {
                                    {"a", "a", "A"},
                                    {"a\0?"sv, "a\0\0"sv, "a"},
                                    {"[a-\xff]", "\x80", "A"}}) {
-    EXPECT_TRUE(glob_match(pattern, matching)) << quote(pattern);
-    EXPECT_FALSE(glob_match(pattern, other)) << quote(pattern);
+    EXPECT_TRUE(Glob(pattern).matches(matching)) << quote(pattern);
+    EXPECT_FALSE(Glob(pattern).matches(other)) << quote(pattern);
   }
 }
 
 TEST(Glob, ManyStarsDoNotExplode) {
   std::string pattern;
   for (int i = 0; i < 200; ++i) pattern += "a*";
-  EXPECT_FALSE(glob_match(pattern + "b", std::string(5000, 'a')));
+  EXPECT_FALSE(Glob(pattern + "b").matches(std::string(5000, 'a')));
+  EXPECT_TRUE(Glob(pattern + "b").matches(std::string(200, 'a') + "b"));
+  EXPECT_FALSE(Glob(pattern + "b").matches(std::string(199, 'a') + "b"));
 }
 
 TEST(Text, ParsesOnlyCanonicalIntegers) {

@@ -98,6 +98,7 @@ class Rig final : private commands::Administration {
 
  private:
   std::string info(std::string_view /*section*/) override { return {}; }
+  void reset_statistics() override {}
   config::Assignments describe_settings() const override { return {}; }
   Result<> change_settings(const config::Assignments& /*changes*/) override {
     return Error{"the rig is configured through its settings"};

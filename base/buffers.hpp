@@ -1,0 +1,21 @@
+// For strings and vectors that are kept between uses, so that the usual use allocates nothing.
+#pragma once
+
+#include <cstddef>
+
+namespace larder {
+
+template <class Buffer>
+size_t bytes_held(const Buffer& buffer) {
+  return buffer.capacity() * sizeof(typename Buffer::value_type);
+}
+
+// Gives back what one large use has stretched a buffer by.
+template <class Buffer>
+void release_spare(Buffer& buffer, size_t kept_bytes = 16 << 10) {
+  if (bytes_held(buffer) > kept_bytes && buffer.size() < buffer.capacity() / 4) {
+    buffer.shrink_to_fit();
+  }
+}
+
+}  // namespace larder

@@ -1,0 +1,72 @@
+#include "daemon/resp/channels.hpp"
+
+#include "daemon/resp/limits.hpp"
+#include "shm/segment.hpp"
+
+namespace larder::resp {
+namespace {
+
+// About what a subscription takes, with its containers.
+size_t cost_of(std::string_view name) { return 2 * name.size() + 256; }
+
+// Even a short pattern has a table to hold, and a turn to take.
+size_t weight_of(std::string_view pattern) { return std::max<size_t>(pattern.size(), 16); }
+
+}  // namespace
+
+bool Channels::subscribe(Subscriber& subscriber, Topic topic, std::string_view name) {
+  if (subscriber.names_[topic].contains(name)) return true;
+  if (name.size() > (topic == kPattern ? kMaxPatternSize : shm::kMaxKeySize) ||
+      subscriber.subscription_count() >= kMaxRegistrations) {
+    return false;
+  }
+  const bool new_pattern = topic == kPattern && !audiences_[topic].contains(name);
+  if (new_pattern && pattern_bytes_ + weight_of(name) > kMaxPatternBytes) return false;
+  Audience& audience = audiences_[topic][std::string(name)];
+  if (new_pattern) {
+    audience.glob.emplace(name);
+    pattern_bytes_ += weight_of(name);
+  }
+  audience.subscribers.insert(&subscriber);
+  subscriber.names_[topic].emplace(name);
+  subscriber.bytes_ += cost_of(name);
+  return true;
+}
+
+void Channels::unsubscribe(Subscriber& subscriber, Topic topic, std::string_view name) {
+  const auto own = subscriber.names_[topic].find(name);
+  if (own == subscriber.names_[topic].end()) return;
+  const auto audience = audiences_[topic].find(name);
+  audience->second.subscribers.erase(&subscriber);
+  if (audience->second.subscribers.empty()) {
+    if (topic == kPattern) pattern_bytes_ -= weight_of(name);
+    audiences_[topic].erase(audience);
+  }
+  subscriber.bytes_ -= cost_of(name);
+  subscriber.names_[topic].erase(own);  // last, as `name` may lie in it
+}
+
+void Channels::unsubscribe_all(Subscriber& subscriber) {
+  for (const Topic topic : {kChannel, kPattern, kShard}) {
+    const auto& names = subscriber.names_[topic];
+    while (!names.empty()) unsubscribe(subscriber, topic, *names.begin());
+  }
+}
+
+size_t Channels::publish(Topic topic, std::string_view channel, std::string_view message) {
+  size_t deliveries = 0;
+  const auto tell = [&](const Audience& audience, std::initializer_list<std::string_view> words) {
+    for (Subscriber* subscriber : audience.subscribers) subscriber->deliver(words);
+    deliveries += audience.subscribers.size();
+  };
+  if (const auto found = audiences_[topic].find(channel); found != audiences_[topic].end()) {
+    tell(found->second, {topic == kShard ? "smessage" : "message", channel, message});
+  }
+  if (topic == kShard) return deliveries;
+  for (const auto& [pattern, audience] : audiences_[kPattern]) {
+    if (audience.glob->matches(channel)) tell(audience, {"pmessage", pattern, channel, message});
+  }
+  return deliveries;
+}
+
+}  // namespace larder::resp

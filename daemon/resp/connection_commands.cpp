@@ -1,0 +1,196 @@
+// What a client says about itself and its connection.
+#include "daemon/resp/call.hpp"
+#include "daemon/resp/limits.hpp"
+
+namespace larder::resp {
+namespace {
+
+constexpr size_t kMaxLabelSize = 1024;
+constexpr std::string_view kLabelRule = "cannot contain spaces, newlines or special characters.";
+
+// Takes the same time wherever the first difference lies.
+bool same_secret(std::string_view given, std::string_view secret) {
+  size_t difference = given.size() ^ secret.size();
+  for (size_t i = 0; i < given.size(); ++i) {
+    difference |= static_cast<unsigned char>(given[i] ^ secret[i % secret.size()]);
+  }
+  return difference == 0;
+}
+
+bool authenticate(Call& call, std::string_view user, std::string_view password) {
+  const std::string& secret = call.hub.settings.requirepass;
+  if (user == "default" && (secret.empty() || same_secret(password, secret))) {
+    return call.session.authenticated = true;
+  }
+  call.out.error("WRONGPASS invalid username-password pair or user is disabled.");
+  return false;
+}
+
+// Labels go into CLIENT LIST as they are, so they must not be able to break its lines.
+bool set_label(Call& call, std::string& label, std::string_view text, std::string_view subject) {
+  if (!std::ranges::all_of(text, [](char byte) { return byte >= '!' && byte <= '~'; })) {
+    call.error(fmt::format("{} {}", subject, kLabelRule));
+    return false;
+  }
+  if (text.size() > kMaxLabelSize) {
+    call.error(fmt::format("{} cannot be longer than {} bytes.", subject, kMaxLabelSize));
+    return false;
+  }
+  label = text;
+  return true;
+}
+
+void auth(Call& call) {
+  if (call.size() > 3) return call.syntax_error();
+  if (call.size() == 2 && call.hub.settings.requirepass.empty()) {
+    return call.error(
+        "AUTH <password> called without any password configured for the default user. Are you sure "
+        "your configuration is correct?");
+  }
+  if (authenticate(call, call.size() == 3 ? call[1] : "default", call.words.back())) call.out.ok();
+}
+
+void introduce(Call& call) {
+  Output& out = call.out;
+  out.map(7);
+  for (const auto text : {"server", "redis", "version", commands::kRedisVersion, "proto"}) {
+    out.bulk(text);
+  }
+  out.integer(out.resp3 ? 3 : 2);
+  out.bulk("id");
+  call.count(call.session.id);
+  for (const auto* text : {"mode", "standalone", "role", "master", "modules"}) out.bulk(text);
+  out.array(0);
+}
+
+void hello(Call& call) {
+  std::optional<int64_t> version = call.out.resp3 ? 3 : 2;
+  if (call.size() > 1)
+    version = call.integer(1, "Protocol version is not an integer or out of range");
+  if (!version) return;
+  if (*version != 2 && *version != 3) return call.out.error("NOPROTO unsupported protocol version");
+  std::optional<std::string_view> name;
+  for (size_t i = 2; i < call.size(); ++i) {
+    if (call.is(i, "auth") && i + 2 < call.size()) {
+      if (!authenticate(call, call[i + 1], call[i + 2])) return;
+      i += 2;
+    } else if (call.is(i, "setname") && i + 1 < call.size()) {
+      name = call[++i];
+    } else {
+      return call.error(fmt::format("Syntax error in HELLO option '{}'", excerpt(call[i])));
+    }
+  }
+  if (!call.session.trusted()) {
+    return call.out.error(
+        "NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO "
+        "AUTH <user> <pass> option can be used to authenticate the client and select the RESP "
+        "protocol version at the same time");
+  }
+  if (name && !set_label(call, call.session.name, *name, "Client names")) return;
+  call.out.resp3 = *version == 3;
+  introduce(call);
+}
+
+void ping(Call& call) {
+  if (call.size() > 2) return call.arity_error();
+  const std::string_view message = call.size() == 2 ? call[1] : "";
+  if (call.session.only_listens())
+    return call.out.bulks(std::array<std::string_view, 2>{"pong", message});
+  call.size() == 2 ? call.out.bulk(message) : call.out.status("PONG");
+}
+
+void select(Call& call) {
+  if (const auto database = call.database(1)) {
+    call.session.database = *database;
+    call.out.ok();
+  }
+}
+
+void reset(Call& call) {
+  call.session.reset();
+  call.out.status("RESET");
+}
+
+void quit(Call& call) {
+  call.out.ok();
+  call.session.close_after_reply();
+}
+
+// ---- CLIENT ----
+
+void get_name(Call& call) {
+  call.session.name.empty() ? call.out.null() : call.out.bulk(call.session.name);
+}
+
+void set_name(Call& call) {
+  if (set_label(call, call.session.name, call[2], "Client names")) call.out.ok();
+}
+
+void set_info(Call& call) {
+  std::string* label = call.is(2, "lib-name")  ? &call.session.library_name
+                       : call.is(2, "lib-ver") ? &call.session.library_version
+                                               : nullptr;
+  if (label == nullptr)
+    return call.error(fmt::format("Unrecognized option '{}'", excerpt(call[2])));
+  if (set_label(call, *label, call[3], call[2])) call.out.ok();
+}
+
+void list(Call& call) {
+  std::string lines;
+  if (call.size() > 3 && call.is(2, "id")) {
+    for (size_t i = 3; i < call.size() && lines.size() < kMaxReplySize; ++i) {
+      const auto id = call.integer(i, "Invalid client ID");
+      if (!id) return;
+      const auto found = call.hub.sessions.find(*id);
+      if (found != call.hub.sessions.end()) lines += found->second->describe();
+    }
+    return call.out.verbatim(lines);
+  }
+  const bool by_type = call.size() == 4 && call.is(2, "type");
+  if (!by_type && call.size() != 2) return call.syntax_error();
+  if (by_type && !std::ranges::any_of(std::array{"normal", "pubsub", "master", "replica", "slave"},
+                                      [&](const char* type) { return call.is(3, type); })) {
+    return call.error(fmt::format("Unknown client type '{}'", excerpt(call[3])));
+  }
+  for (const auto& [id, session] : call.hub.sessions) {
+    if (!by_type || call.is(3, session->subscription_count() != 0 ? "pubsub" : "normal")) {
+      lines += session->describe();
+    }
+  }
+  call.out.verbatim(lines);
+}
+
+void reply_mode(Call& call) {
+  using enum Session::Replies;
+  if (!call.is(2, "on") && !call.is(2, "off") && !call.is(2, "skip")) return call.syntax_error();
+  call.session.set_replies(call.is(2, "on") ? kOn : call.is(2, "off") ? kOff : kSkipNext);
+  call.out.ok();
+}
+
+using enum Command::Flag;
+constexpr uint8_t kAlways = kBeforeAuth | kWhileSubscribed | kNeverQueued;
+
+constexpr Command kCommands[] = {
+    {"auth", -2, auth, kBeforeAuth},
+    {"hello", -1, hello, kBeforeAuth},
+    {"ping", -1, ping, kWhileSubscribed},
+    {"echo", 2, [](Call& call) { call.out.bulk(call[1]); }},
+    {"select", 2, select},
+    {"reset", 1, reset, kAlways},
+    {"quit", -1, quit, kAlways},
+    {"client", -2, nullptr},
+    {"client|getname", 2, get_name},
+    {"client|help", 2, list_subcommands},
+    {"client|id", 2, [](Call& call) { call.count(call.session.id); }},
+    {"client|info", 2, [](Call& call) { call.out.verbatim(call.session.describe()); }},
+    {"client|list", -2, list},
+    {"client|reply", 3, reply_mode, kNotInMulti},
+    {"client|setinfo", 4, set_info},
+    {"client|setname", 3, set_name},
+};
+
+}  // namespace
+
+Family connection_commands() { return kCommands; }
+
+}  // namespace larder::resp

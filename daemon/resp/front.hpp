@@ -1,0 +1,73 @@
+// The Redis-protocol front: moves bytes between sockets and sessions, and gives each its turn.
+#pragma once
+
+#include <memory>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "base/event_loop.hpp"
+#include "daemon/commands/seats.hpp"
+#include "daemon/resp/hub.hpp"
+
+namespace larder::resp {
+
+class Front {
+ public:
+  struct Statistics {
+    uint64_t accepted = 0;
+    uint64_t rejected = 0;
+    uint64_t dropped = 0;
+    uint64_t bytes_in = 0;
+    uint64_t bytes_out = 0;
+  };
+
+  Front(EventLoop& loop, commands::Commands& commands, const config::Settings& settings,
+        commands::Seats& seats);
+  ~Front();
+
+  // Takes a socket that has just connected.
+  void admit(Fd socket);
+
+  // Gives a turn to each client that has work left over. Says whether any client has had a turn
+  // since the last call, here or on an event.
+  bool serve();
+  bool has_work() const { return !ready_.empty(); }
+  // Enforces deadlines, and frees idle buffers.
+  void tick(int64_t now_us);
+  // When tickets have settled.
+  void release_replies();
+  // Sends what can be sent without waiting, and closes every connection.
+  void shut_down();
+
+  const Hub& hub() const { return hub_; }
+  size_t clients() const { return clients_.size(); }
+  size_t memory() const { return memory_; }
+  const Statistics& statistics() const { return statistics_; }
+  void reset_statistics() { statistics_ = {}; }
+
+ private:
+  class Client;
+
+  void receive(Client& client);
+  void send(Client& client);
+  void take_turn(Client& client);
+  void schedule(Client& client);
+  void account(Client& client);
+  void keep_within_memory();
+  void close(Client& client);
+
+  EventLoop& loop_;
+  Hub hub_;
+  commands::Seats& seats_;
+  std::unordered_map<uint64_t, std::shared_ptr<Client>> clients_;  // by id
+  std::vector<uint64_t> ready_;
+  std::vector<uint64_t> serving_;
+  std::unordered_set<Client*> holding_;
+  std::vector<char> buffer_;
+  size_t memory_ = 0;
+  bool served_ = false;
+  Statistics statistics_;
+};
+
+}  // namespace larder::resp

@@ -1,0 +1,31 @@
+// What a Redis client may ask of the daemon's private memory. docs/redis.md has the same table.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace larder::resp {
+
+// Of one request, and of all that one transaction queues.
+inline constexpr size_t kMaxArguments = size_t{1} << 20;
+inline constexpr size_t kMaxRequestSize = size_t{160} << 20;
+inline constexpr size_t kMaxLineSize = size_t{64} << 10;
+
+// Before AUTH, as in Redis.
+inline constexpr size_t kMaxStrangerArguments = 10;
+inline constexpr size_t kMaxStrangerArgumentSize = size_t{16} << 10;
+
+inline constexpr size_t kMaxReplySize = size_t{256} << 20;
+// With this much unsent, a client's commands wait for it to read, and a subscriber is dropped.
+inline constexpr size_t kMaxUnsent = size_t{32} << 20;
+inline constexpr int64_t kMaxStallUs = 60'000'000;
+
+// Watched keys and subscriptions, for one client.
+inline constexpr size_t kMaxRegistrations = size_t{1} << 18;
+// Every message is matched against every pattern, so this is for all clients together.
+inline constexpr size_t kMaxPatternBytes = size_t{128} << 10;
+
+// For all clients together. Past it, the one that holds most is dropped.
+inline constexpr size_t kMaxClientMemory = size_t{1} << 30;
+
+}  // namespace larder::resp

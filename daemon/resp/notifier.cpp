@@ -1,0 +1,72 @@
+#include "daemon/resp/notifier.hpp"
+
+#include <fmt/core.h>
+
+namespace larder::resp {
+namespace {
+
+using store::Cause;
+using store::Change;
+
+struct Event {
+  char event_class = 0;
+  std::string_view name;
+};
+
+Event event_of(const Change& change) {
+  const bool arrives = change.kind == Change::kPut;
+  switch (change.cause) {
+    case Cause::kSet:
+    case Cause::kSetValue: return {'$', "set"};
+    case Cause::kIncrement: return {'$', "incrby"};
+    case Cause::kIncrementFloat: return {'$', "incrbyfloat"};
+    case Cause::kAppend: return {'$', "append"};
+    case Cause::kSetRange: return {'$', "setrange"};
+    case Cause::kDelete: return {'g', "del"};
+    case Cause::kExpire: return {'g', "expire"};
+    case Cause::kPersist: return {'g', "persist"};
+    case Cause::kRename: return {'g', arrives ? "rename_to" : "rename_from"};
+    case Cause::kMove: return {'g', arrives ? "move_to" : "move_from"};
+    case Cause::kCopy: return {'g', "copy_to"};
+    case Cause::kExpired: return {'x', "expired"};
+    case Cause::kEvicted: return {'e', "evicted"};
+    case Cause::kFlush:
+    case Cause::kSwap:
+    case Cause::kLoad: break;
+  }
+  return {};
+}
+
+}  // namespace
+
+void Notifier::on_commit(std::span<const Change> batch) {
+  if (settings_.notify_keyspace_events.empty()) return;
+  if (channels_.audiences(kChannel).empty() && channels_.audiences(kPattern).empty()) return;
+  for (const Change& change : batch) {
+    const Event event = event_of(change);
+    if (event.name.empty() || !change.had_effect()) continue;
+    if (!change.existed) notify('n', "new", change.key);
+    notify(event.event_class, event.name, change.key);
+    if (change.cause == Cause::kSet && change.deadline != shm::kNoDeadline) {
+      notify('g', "expire", change.key);
+    }
+  }
+}
+
+bool Notifier::wants(char event_class) const {
+  const std::string& wanted = settings_.notify_keyspace_events;
+  return wanted.find(event_class) != std::string::npos ||
+         (wanted.starts_with('A') && config::kEventsInA.find(event_class) != std::string::npos);
+}
+
+void Notifier::notify(char event_class, std::string_view event, const store::Key& key) {
+  if (!wants(event_class)) return;
+  if (wants('K')) {
+    channels_.publish(kChannel, fmt::format("__keyspace@{}__:{}", key.database, key.bytes), event);
+  }
+  if (wants('E')) {
+    channels_.publish(kChannel, fmt::format("__keyevent@{}__:{}", key.database, event), key.bytes);
+  }
+}
+
+}  // namespace larder::resp

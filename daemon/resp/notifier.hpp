@@ -1,0 +1,28 @@
+#pragma once
+
+#include "config/settings.hpp"
+#include "daemon/resp/channels.hpp"
+#include "daemon/store/keyspace.hpp"
+
+namespace larder::resp {
+
+// Publishes the changes that notify-keyspace-events asks for, whichever front made them.
+class Notifier final : private store::Listener {
+ public:
+  Notifier(store::Keyspace& keyspace, Channels& channels, const config::Settings& settings)
+      : keyspace_(keyspace), channels_(channels), settings_(settings) {
+    keyspace.add_listener(*this);
+  }
+  ~Notifier() override { keyspace_.remove_listener(*this); }
+
+ private:
+  void on_commit(std::span<const store::Change> batch) override;
+  bool wants(char event_class) const;
+  void notify(char event_class, std::string_view event, const store::Key& key);
+
+  store::Keyspace& keyspace_;
+  Channels& channels_;
+  const config::Settings& settings_;
+};
+
+}  // namespace larder::resp

@@ -1,0 +1,57 @@
+// Turns a stream of bytes, cut anywhere, into requests: RESP arrays or inline commands.
+// It resumes where it stopped, so a request costs the same however many packets bring it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace larder::resp {
+
+// A command's name, and then its arguments.
+using Words = std::span<const std::string_view>;
+
+class Parser {
+ public:
+  enum class Outcome { kRequest, kIncomplete, kMalformed };
+
+  void feed(std::string_view bytes);
+
+  // A client that is not `trusted` has tighter limits. After kMalformed the stream is useless.
+  Outcome next(bool trusted);
+  // Never empty. Valid until any other call.
+  Words request() const { return words_; }
+  const std::string& problem() const { return problem_; }
+
+  // The bytes that no whole request has yet accounted for.
+  size_t pending() const { return input_.size() - start_; }
+  size_t memory() const;
+  void release_spare_memory();
+
+ private:
+  struct Extent {
+    uint32_t offset;  // from start_
+    uint32_t size;
+  };
+
+  Outcome next_inline();
+  Outcome next_array(bool trusted);
+  std::optional<std::string_view> take_line(char terminator);
+  Outcome await_line(std::string_view if_too_long);
+  Outcome reject(std::string_view problem);
+
+  std::string input_;
+  size_t start_ = 0;     // of the request under way
+  size_t position_ = 0;  // of the first byte not yet understood
+  size_t searched_ = 0;  // how far from there no line has ended
+  size_t words_expected_ = 0;
+  std::optional<size_t> word_size_;
+  std::vector<Extent> extents_;
+  std::vector<std::string_view> words_;
+  std::string problem_;
+};
+
+}  // namespace larder::resp

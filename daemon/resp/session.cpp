@@ -1,0 +1,223 @@
+#include "daemon/resp/session.hpp"
+
+#include "base/buffers.hpp"
+#include "daemon/resp/call.hpp"
+#include "daemon/resp/limits.hpp"
+
+namespace larder::resp {
+namespace {
+
+// Then it is the turn of the other clients, linked ones included.
+constexpr int64_t kTurnUs = 200;
+constexpr int kCommandsBetweenChecks = 16;
+
+}  // namespace
+
+bool Transaction::queue(const Command& command, Words request) {
+  if (doomed) return true;
+  words += request.size();
+  for (const std::string_view word : request) bytes += word.size();
+  if (words > kMaxArguments || bytes > kMaxRequestSize) {
+    *this = {.open = true, .doomed = true, .commands = {}};
+    return false;
+  }
+  commands.push_back({&command, {request.begin(), request.end()}});
+  return true;
+}
+
+Session::Session(Hub& hub)
+    : id(++hub.last_id),
+      authenticated(hub.settings.requirepass.empty()),
+      hub_(hub),
+      created_ms_(hub.commands.engine().clock().unix_ms()),
+      last_active_ms_(created_ms_) {
+  hub.sessions[id] = this;
+}
+
+Session::~Session() {
+  hub_.watches.unwatch(watcher);
+  hub_.channels.unsubscribe_all(*this);
+  hub_.sessions.erase(id);
+}
+
+// ---- Requests ----
+
+void Session::receive(std::string_view bytes) {
+  if (closing_) return;
+  if (is_backed_up() && parser_.pending() > kMaxRequestSize) {
+    return drop("it sent 160 MiB of requests without reading its replies");
+  }
+  parser_.feed(bytes);
+  starved_ = false;
+}
+
+void Session::work() {
+  if (!can_work()) return;
+  commands::Engine& engine = hub_.commands.engine();
+  engine.begin_batch();
+  last_active_ms_ = engine.keyspace().now();
+  const store::Budget budget(engine.clock(), kTurnUs);
+  const size_t start = output_.bytes().size();
+  working_ = true;
+  for (int count = 1; can_work(); ++count) {
+    run_next();
+    if (job_ || (count % kCommandsBetweenChecks == 0 && budget.spent())) break;
+  }
+  working_ = false;
+  hold_from(start);
+}
+
+void Session::run_next() {
+  output_.begin_reply();
+  if (job_) {
+    if (job_(output_)) job_ = nullptr;
+    return finish_reply();
+  }
+  switch (parser_.next(trusted())) {
+    case Parser::Outcome::kIncomplete: starved_ = true; break;
+    case Parser::Outcome::kMalformed:
+      output_.error("ERR Protocol error: " + parser_.problem());
+      close_after_reply();
+      break;
+    case Parser::Outcome::kRequest:
+      muted_ = replies_ != Replies::kOn;
+      if (replies_ == Replies::kSkipNext) replies_ = Replies::kOn;
+      dispatch(*this, parser_.request());
+      finish_reply();
+  }
+}
+
+void Session::finish_reply() {
+  muted_ ? output_.cancel_reply() : output_.end_reply();
+  if (messages_.bytes().empty()) return;
+  output_.begin_reply();
+  output_.splice(messages_);
+}
+
+void Session::continue_with(Job job) {
+  if (!transaction.open) {
+    job_ = std::move(job);
+    return;
+  }
+  while (!job(output_)) {
+  }
+}
+
+void Session::complete(const commands::Reply& reply) {
+  const ReplyWriter write_reply = std::exchange(awaited_, nullptr);
+  if (working_) return write_reply(output_, reply);
+  output_.begin_reply();
+  write_reply(output_, reply);
+  finish_reply();
+  wake();
+}
+
+void Session::deliver(std::initializer_list<std::string_view> message) {
+  if (closing_) return;
+  if (unsent() + messages_.bytes().size() >= kMaxUnsent) {
+    return drop("it fell 32 MiB behind with its subscriptions");
+  }
+  messages_.resp3 = output_.resp3;
+  Output& out = working_ ? messages_ : output_;
+  out.begin_reply();
+  out.push(message.size());
+  for (const std::string_view word : message) out.bulk(word);
+  if (!working_) wake();
+}
+
+// ---- Replies ----
+
+bool Session::is_backed_up() const { return unsent() >= kMaxUnsent; }
+
+std::string_view Session::sendable() const {
+  const std::string_view all = output_.bytes();
+  return all.substr(sent_, (holds_.empty() ? all.size() : holds_.front().offset) - sent_);
+}
+
+void Session::mark_sent(size_t size) {
+  sent_ += size;
+  if (sent_ < unsent()) return;
+  output_.drop_front(sent_);
+  for (Hold& hold : holds_) hold.offset -= sent_;
+  sent_ = 0;
+}
+
+void Session::hold_from(size_t offset) {
+  const uint64_t ticket = hub_.commands.durability().ticket();
+  if (ticket != 0 && (holds_.empty() || holds_.back().ticket < ticket)) {
+    holds_.push_back({ticket, offset});
+  }
+}
+
+void Session::release_replies() {
+  using Fate = commands::Durability::Fate;
+  for (; !holds_.empty(); holds_.pop_front()) {
+    const Fate fate = hub_.commands.durability().fate(holds_.front().ticket);
+    if (fate == Fate::kPending) return;
+    if (fate == Fate::kDurable) continue;
+    // Any of the replies held may promise what the disk does not have.
+    output_.truncate(holds_.front().offset);
+    output_.error(fmt::format("MISCONF {}", commands::Durability::kLostMessage));
+    holds_.clear();
+    return close_after_reply();
+  }
+}
+
+// ---- State ----
+
+bool Session::trusted() const { return authenticated || hub_.settings.requirepass.empty(); }
+
+void Session::set_replies(Replies replies) {
+  if (replies != Replies::kSkipNext || replies_ != Replies::kOff) replies_ = replies;
+  muted_ = replies != Replies::kOn;
+}
+
+void Session::end_transaction() {
+  transaction = {};
+  hub_.watches.unwatch(watcher);
+}
+
+void Session::reset() {
+  end_transaction();
+  hub_.channels.unsubscribe_all(*this);
+  set_replies(Replies::kOn);
+  output_.resp3 = false;
+  database = 0;
+  authenticated = hub_.settings.requirepass.empty();
+  name.clear();
+}
+
+void Session::drop(const char* reason) {
+  dropped_ = reason;
+  closing_ = true;
+  if (!working_) wake();
+}
+
+size_t Session::memory() const {
+  return parser_.memory() + bytes_held(output_.bytes()) + bytes_held(messages_.bytes()) +
+         transaction.bytes + transaction.words * 2 * sizeof(std::string) + watcher.bytes +
+         subscription_bytes() + job_bytes;
+}
+
+void Session::release_spare_memory() {
+  parser_.release_spare_memory();
+  output_.release_spare_memory();
+  messages_.release_spare_memory();
+}
+
+std::string Session::describe() const {
+  const int64_t now = hub_.commands.engine().keyspace().now();
+  std::string flags = subscription_count() != 0 ? "P" : "";
+  if (transaction.open) flags += 'x';
+  return fmt::format(
+      "id={} {} name={} age={} idle={} flags={} db={} sub={} psub={} ssub={} multi={} qbuf={} "
+      "omem={} tot-mem={} cmd={} user=default resp={} lib-name={} lib-ver={}\n",
+      id, describe_socket(), name, (now - created_ms_) / 1000, (now - last_active_ms_) / 1000,
+      flags.empty() ? "N" : flags, database, subscriptions(kChannel).size(),
+      subscriptions(kPattern).size(), subscriptions(kShard).size(),
+      transaction.open ? std::ssize(transaction.commands) : -1, parser_.pending(), unsent(),
+      memory(), last_command != nullptr ? last_command->name : "NULL", output_.resp3 ? 3 : 2,
+      library_name, library_version);
+}
+
+}  // namespace larder::resp

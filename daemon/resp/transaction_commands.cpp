@@ -1,0 +1,68 @@
+// MULTI, EXEC and WATCH. No other command runs between those of a transaction.
+#include "daemon/resp/call.hpp"
+#include "daemon/resp/limits.hpp"
+
+namespace larder::resp {
+namespace {
+
+void multi(Call& call) {
+  if (std::exchange(call.session.transaction.open, true)) {
+    return call.error("MULTI calls can not be nested");
+  }
+  call.out.ok();
+}
+
+void exec(Call& call) {
+  Session& session = call.session;
+  if (!session.transaction.open) return call.error("EXEC without MULTI");
+  if (session.transaction.doomed) {
+    call.out.error("EXECABORT Transaction discarded because of previous errors.");
+  } else if (call.hub.watches.tripped(session.watcher)) {
+    call.out.null_array();
+  } else {
+    call.out.array(session.transaction.commands.size());
+    std::vector<std::string_view> words;
+    for (const Transaction::Queued& queued : session.transaction.commands) {
+      words.assign(queued.words.begin(), queued.words.end());
+      execute(session, *queued.command, words);
+    }
+  }
+  session.end_transaction();
+}
+
+void discard(Call& call) {
+  if (!call.session.transaction.open) return call.error("DISCARD without MULTI");
+  call.session.end_transaction();
+  call.out.ok();
+}
+
+void watch(Call& call) {
+  if (call.session.transaction.open) return call.error("WATCH inside MULTI is not allowed");
+  if (call.session.watcher.keys.size() + call.size() - 1 > kMaxRegistrations) {
+    return call.error("a client may watch 262,144 keys; UNWATCH first");
+  }
+  for (size_t i = 1; i < call.size(); ++i)
+    call.hub.watches.watch(call.session.watcher, call.key(i));
+  call.out.ok();
+}
+
+void unwatch(Call& call) {
+  call.hub.watches.unwatch(call.session.watcher);
+  call.out.ok();
+}
+
+using enum Command::Flag;
+
+constexpr Command kCommands[] = {
+    {"multi", 1, multi, kNeverQueued},
+    {"exec", 1, exec, kNeverQueued},
+    {"discard", 1, discard, kNeverQueued},
+    {"watch", -2, watch, kNeverQueued, kAllKeys},
+    {"unwatch", 1, unwatch},
+};
+
+}  // namespace
+
+Family transaction_commands() { return kCommands; }
+
+}  // namespace larder::resp
