@@ -13,6 +13,10 @@ if(PROJECT_IS_TOP_LEVEL)
   if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
   endif()
+  # Each target is one unit, so that its headers are parsed once: building and linting take less
+  # than half the time. So no two files of a target may use one name for private things.
+  option(CMAKE_UNITY_BUILD "Compile each target as one unit" ON)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
   set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
   set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)

@@ -1,5 +1,4 @@
 larder_library(ipc SOURCES connection.cpp front.cpp LINK larder_commands)
 # Boost adds a client's index to a pointer before drain() can check the sum, so the sum must wrap
 # rather than be undefined.
-set_source_files_properties(connection.cpp PROPERTIES
-  COMPILE_OPTIONS "-fno-strict-overflow;-fno-sanitize=pointer-overflow")
+target_compile_options(larder_ipc PRIVATE -fno-strict-overflow -fno-sanitize=pointer-overflow)

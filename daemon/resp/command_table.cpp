@@ -43,7 +43,7 @@ void describe(Output& out, const Listing* listing) {
   }
 }
 
-void info(Call& call) {
+void describe_commands(Call& call) {
   const bool all = call.size() <= 2;
   call.out.array(all ? listings().size() : call.size() - 2);
   if (all) {
@@ -52,7 +52,7 @@ void info(Call& call) {
   for (size_t i = 2; i < call.size(); ++i) describe(call.out, find_listing(call[i]));
 }
 
-void list(Call& call) {
+void list_commands(Call& call) {
   call.out.array(listings().size());
   for (const auto& [name, listing] : listings()) call.out.bulk(name);
 }
@@ -72,14 +72,14 @@ void get_keys(Call& call) {
   call.out.bulks(keys);
 }
 
-constexpr Command kCommands[] = {
-    {"command", -1, info},
+constexpr Command kOwnCommands[] = {
+    {"command", -1, describe_commands},
     {"command|count", 2, [](Call& call) { call.count(listings().size()); }},
     {"command|docs", -2, [](Call& call) { call.out.map(0); }},
     {"command|getkeys", -3, get_keys},
     {"command|help", 2, list_subcommands},
-    {"command|info", -2, info},
-    {"command|list", 2, list},
+    {"command|info", -2, describe_commands},
+    {"command|list", 2, list_commands},
 };
 
 const Listings& listings() {
@@ -87,7 +87,7 @@ const Listings& listings() {
     Listings all;
     for (const Family family :
          {string_commands(), key_commands(), deadline_commands(), connection_commands(),
-          server_commands(), transaction_commands(), pubsub_commands(), Family(kCommands)}) {
+          server_commands(), transaction_commands(), pubsub_commands(), Family(kOwnCommands)}) {
       for (const Command& command : family) {
         const size_t bar = command.name.find('|');
         Listing& listing = all[command.name.substr(0, bar)];

@@ -170,7 +170,7 @@ void reply_mode(Call& call) {
 using enum Command::Flag;
 constexpr uint8_t kAlways = kBeforeAuth | kWhileSubscribed | kNeverQueued;
 
-constexpr Command kCommands[] = {
+constexpr Command kConnectionCommands[] = {
     {"auth", -2, auth, kBeforeAuth},
     {"hello", -1, hello, kBeforeAuth},
     {"ping", -1, ping, kWhileSubscribed},
@@ -191,6 +191,6 @@ constexpr Command kCommands[] = {
 
 }  // namespace
 
-Family connection_commands() { return kCommands; }
+Family connection_commands() { return kConnectionCommands; }
 
 }  // namespace larder::resp

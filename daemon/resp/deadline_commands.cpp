@@ -44,7 +44,7 @@ void persist(Call& call) {
 
 using enum Command::Flag;
 
-constexpr Command kCommands[] = {
+constexpr Command kDeadlineCommands[] = {
     {"expire", -3, [](Call& call) { expire(call, kSeconds); }, kWrites, kOneKey},
     {"pexpire", -3, [](Call& call) { expire(call, kMilliseconds); }, kWrites, kOneKey},
     {"expireat", -3, [](Call& call) { expire(call, kUnixSeconds); }, kWrites, kOneKey},
@@ -58,6 +58,6 @@ constexpr Command kCommands[] = {
 
 }  // namespace
 
-Family deadline_commands() { return kCommands; }
+Family deadline_commands() { return kDeadlineCommands; }
 
 }  // namespace larder::resp

@@ -197,7 +197,7 @@ using enum Command::Flag;
 constexpr Command::Keys kKeyAfterSubcommand{2, 2, 1};
 
 // clang-format off
-constexpr Command kCommands[] = {
+constexpr Command kKeyCommands[] = {
     {"del", -2, count_with<Op::kDelete>, kWrites, kAllKeys},
     {"unlink", -2, count_with<Op::kDelete>, kWrites, kAllKeys},
     {"exists", -2, count_with<Op::kPeek>, kReads, kAllKeys},
@@ -226,6 +226,6 @@ constexpr Command kCommands[] = {
 
 }  // namespace
 
-Family key_commands() { return kCommands; }
+Family key_commands() { return kKeyCommands; }
 
 }  // namespace larder::resp

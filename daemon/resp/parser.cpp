@@ -4,6 +4,7 @@
 
 #include <cctype>
 #include <charconv>
+#include <utility>
 
 #include "base/buffers.hpp"
 #include "base/text.hpp"

@@ -76,7 +76,7 @@ void count_patterns(Call& call) { call.count(call.hub.channels.audiences(kPatter
 
 using enum Command::Flag;
 
-constexpr Command kCommands[] = {
+constexpr Command kPubsubCommands[] = {
     {"subscribe", -2, subscribe<kChannel>, kWhileSubscribed},
     {"psubscribe", -2, subscribe<kPattern>, kWhileSubscribed},
     {"ssubscribe", -2, subscribe<kShard>, kWhileSubscribed},
@@ -96,6 +96,6 @@ constexpr Command kCommands[] = {
 
 }  // namespace
 
-Family pubsub_commands() { return kCommands; }
+Family pubsub_commands() { return kPubsubCommands; }
 
 }  // namespace larder::resp

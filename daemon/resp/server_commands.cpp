@@ -138,7 +138,7 @@ void reset_statistics(Call& call) {
 
 using enum Command::Flag;
 
-constexpr Command kCommands[] = {
+constexpr Command kServerCommands[] = {
     {"dbsize", 1, size, kReads},
     {"flushdb", -1, flush<Op::kClear>, kWrites},
     {"flushall", -1, flush<Op::kClearAll>, kWrites},
@@ -162,6 +162,6 @@ constexpr Command kCommands[] = {
 
 }  // namespace
 
-Family server_commands() { return kCommands; }
+Family server_commands() { return kServerCommands; }
 
 }  // namespace larder::resp

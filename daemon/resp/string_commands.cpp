@@ -164,7 +164,7 @@ using enum Command::Flag;
 constexpr Command::Keys kPairs{1, -1, 2};
 
 // clang-format off
-constexpr Command kCommands[] = {
+constexpr Command kStringCommands[] = {
     {"get", 2, [](Call& c) { c.value(read(c)); }, kReads, kOneKey},
     {"mget", -2, get_many, kReads, kAllKeys},
     {"strlen", 2, [](Call& c) { c.number(c.commands.get_range(c.key(), 1, 0)); }, kReads, kOneKey},
@@ -195,6 +195,6 @@ constexpr Command kCommands[] = {
 
 }  // namespace
 
-Family string_commands() { return kCommands; }
+Family string_commands() { return kStringCommands; }
 
 }  // namespace larder::resp

@@ -53,7 +53,7 @@ void unwatch(Call& call) {
 
 using enum Command::Flag;
 
-constexpr Command kCommands[] = {
+constexpr Command kTransactionCommands[] = {
     {"multi", 1, multi, kNeverQueued},
     {"exec", 1, exec, kNeverQueued},
     {"discard", 1, discard, kNeverQueued},
@@ -63,6 +63,6 @@ constexpr Command kCommands[] = {
 
 }  // namespace
 
-Family transaction_commands() { return kCommands; }
+Family transaction_commands() { return kTransactionCommands; }
 
 }  // namespace larder::resp

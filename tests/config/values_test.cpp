@@ -7,23 +7,23 @@
 namespace larder::config {
 namespace {
 
-constexpr uint64_t kMiB = uint64_t{1} << 20;
+constexpr uint64_t kMebibyte = uint64_t{1} << 20;
 
 TEST(Values, SizesAsPeopleTypeThem) {
-  const std::pair<const char*, uint64_t> cases[] = {{"1gb", 1024 * kMiB},
-                                                    {"4GB", 4096 * kMiB},
-                                                    {"512 MiB", 512 * kMiB},
-                                                    {"1.5gb", 1536 * kMiB},
-                                                    {".5Gb", 512 * kMiB},
+  const std::pair<const char*, uint64_t> cases[] = {{"1gb", 1024 * kMebibyte},
+                                                    {"4GB", 4096 * kMebibyte},
+                                                    {"512 MiB", 512 * kMebibyte},
+                                                    {"1.5gb", 1536 * kMebibyte},
+                                                    {".5Gb", 512 * kMebibyte},
                                                     {" 2kb\t", 2048},
                                                     {"1k", 1000},
                                                     {"4.1g", 4100000000},
-                                                    {"1048576", kMiB},
-                                                    {"0x100000", kMiB},
+                                                    {"1048576", kMebibyte},
+                                                    {"0x100000", kMebibyte},
                                                     {"0b", 0},
                                                     {"7 B", 7},
                                                     {"0.00001kb", 1},
-                                                    {"1tb", kMiB * kMiB},
+                                                    {"1tb", kMebibyte * kMebibyte},
                                                     {"99999999999999999999gb", UINT64_MAX}};
   for (const auto& [text, bytes] : cases) {
     const auto size = parse_size(text);

@@ -3,10 +3,9 @@ if(LARDER_SANITIZE)
   return()
 endif()
 
-# The store again, with its crash points. As one unit it compiles in a fraction of the time.
+# The store again, with its crash points.
 larder_sources_of(store_sources store)
 add_library(crash_subject STATIC ${store_sources})
-set_target_properties(crash_subject PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_compile_definitions(crash_subject PUBLIC LARDER_CRASH_POINTS)
 target_compile_options(crash_subject PRIVATE -O1)
 target_link_libraries(crash_subject PUBLIC larder_shm)

@@ -52,6 +52,7 @@ class Cache final : private store::Backing, private store::Clock, private comman
   int64_t unix_ms() const override { return kNow + elapsed_us_ / 1000; }
   int64_t monotonic_us() const override { return elapsed_us_ += 100; }
   std::string info(std::string_view /*section*/) override { return {}; }
+  void reset_statistics() override {}
   config::Assignments describe_settings() const override { return {{"hz", "10"}}; }
   Result<> change_settings(const config::Assignments& /*changes*/) override {
     return Error{"the settings are fixed"};
