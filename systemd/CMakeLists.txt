@@ -2,6 +2,8 @@
 set(unit_dir lib/systemd/system)
 install(FILES larderd.socket DESTINATION ${unit_dir})
 install(FILES larder.sysusers DESTINATION lib/sysusers.d RENAME larder.conf)
+# Where systemd does not look: the network is for the operator to turn on.
+install(FILES network.conf DESTINATION ${CMAKE_INSTALL_DATADIR}/larder)
 
 configure_file(install.cmake.in install.cmake @ONLY)
 install(SCRIPT ${CMAKE_CURRENT_BINARY_DIR}/install.cmake)

@@ -69,13 +69,12 @@ void hello(Call& call) {
     version = call.integer(1, "Protocol version is not an integer or out of range");
   if (!version) return;
   if (*version != 2 && *version != 3) return call.out.error("NOPROTO unsupported protocol version");
-  std::optional<std::string_view> name;
   for (size_t i = 2; i < call.size(); ++i) {
     if (call.is(i, "auth") && i + 2 < call.size()) {
       if (!authenticate(call, call[i + 1], call[i + 2])) return;
       i += 2;
     } else if (call.is(i, "setname") && i + 1 < call.size()) {
-      name = call[++i];
+      if (!set_label(call, call.session.name, call[++i], "Client names")) return;
     } else {
       return call.error(fmt::format("Syntax error in HELLO option '{}'", excerpt(call[i])));
     }
@@ -86,7 +85,6 @@ void hello(Call& call) {
         "AUTH <user> <pass> option can be used to authenticate the client and select the RESP "
         "protocol version at the same time");
   }
-  if (name && !set_label(call, call.session.name, *name, "Client names")) return;
   call.out.resp3 = *version == 3;
   introduce(call);
 }

@@ -24,6 +24,7 @@ struct Hub {
   Notifier notifier{commands.engine().keyspace(), channels, settings};
   std::map<uint64_t, Session*> sessions;  // by id
   uint64_t last_id = 0;
+  const int64_t started_ms = commands.engine().clock().unix_ms();
 };
 
 }  // namespace larder::resp

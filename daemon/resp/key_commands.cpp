@@ -1,5 +1,6 @@
 // Finding, deleting, renaming and inspecting keys.
-#include <charconv>
+#include <cstdlib>
+#include <utility>
 
 #include "daemon/resp/call.hpp"
 
@@ -114,10 +115,20 @@ void keys(Call& call) {
   });
 }
 
+// As lenient as Redis: a sign is allowed, and an empty word is zero.
+std::optional<uint64_t> parse_cursor(std::string_view word) {
+  const std::string text(excerpt(word));
+  char* end = nullptr;
+  errno = 0;
+  const uint64_t cursor = std::strtoull(text.c_str(), &end, 10);
+  if (errno != 0 || std::cmp_not_equal(end - text.c_str(), word.size()) || text.starts_with(' '))
+    return std::nullopt;
+  return cursor;
+}
+
 void scan(Call& call) {
-  uint64_t cursor = 0;
-  const auto [end, error] = std::from_chars(call[1].begin(), call[1].end(), cursor);
-  if (error != std::errc() || end != call[1].end()) return call.error("invalid cursor");
+  const auto cursor = parse_cursor(call[1]);
+  if (!cursor) return call.error("invalid cursor");
   std::string_view pattern = "*";
   std::optional<int64_t> count = 10;
   bool wants_strings = true;
@@ -137,7 +148,7 @@ void scan(Call& call) {
   if (!check_pattern(call, pattern)) return;
   // Clients take COUNT at its word, so a large one is worth several turns.
   call.session.continue_with([&session = call.session, glob = Glob(pattern), found = Gathered(),
-                              next = static_cast<uint32_t>(cursor), effort = *count,
+                              next = static_cast<uint32_t>(*cursor), effort = *count,
                               wants_strings](Output& out) mutable {
     next =
         wants_strings ? found.add(session.hub().commands, session.database, next, glob, effort) : 0;

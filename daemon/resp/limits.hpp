@@ -14,6 +14,7 @@ inline constexpr size_t kMaxLineSize = size_t{64} << 10;
 // Before AUTH, as in Redis.
 inline constexpr size_t kMaxStrangerArguments = 10;
 inline constexpr size_t kMaxStrangerArgumentSize = size_t{16} << 10;
+inline constexpr size_t kMaxStrangerUnsent = size_t{64} << 10;
 
 inline constexpr size_t kMaxReplySize = size_t{256} << 20;
 // With this much unsent, a client's commands wait for it to read, and a subscriber is dropped.
@@ -24,6 +25,8 @@ inline constexpr int64_t kMaxStallUs = 60'000'000;
 inline constexpr size_t kMaxRegistrations = size_t{1} << 18;
 // Every message is matched against every pattern, so this is for all clients together.
 inline constexpr size_t kMaxPatternBytes = size_t{128} << 10;
+// In one CONFIG GET, which compiles them all in one turn.
+inline constexpr size_t kMaxSettingPatterns = 256;
 
 // For all clients together. Past it, the one that holds most is dropped.
 inline constexpr size_t kMaxClientMemory = size_t{1} << 30;

@@ -37,6 +37,10 @@ Event event_of(const Change& change) {
   return {};
 }
 
+bool is_transfer(Cause cause) {
+  return cause == Cause::kRename || cause == Cause::kMove || cause == Cause::kCopy;
+}
+
 }  // namespace
 
 void Notifier::on_commit(std::span<const Change> batch) {
@@ -45,7 +49,13 @@ void Notifier::on_commit(std::span<const Change> batch) {
   for (const Change& change : batch) {
     const Event event = event_of(change);
     if (event.name.empty() || !change.had_effect()) continue;
-    if (!change.existed) notify('n', "new", change.key);
+    // Redis announces a key that is renamed, moved or copied as new, even over an old one, and
+    // before it says where the key came from.
+    if (!is_transfer(change.cause)) {
+      if (!change.existed) notify('n', "new", change.key);
+    } else if (&change == &batch.front()) {
+      notify('n', "new", batch.back().key);
+    }
     notify(event.event_class, event.name, change.key);
     if (change.cause == Cause::kSet && change.deadline != shm::kNoDeadline) {
       notify('g', "expire", change.key);

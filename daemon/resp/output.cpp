@@ -54,6 +54,7 @@ bool Output::has_room(size_t size) {
 }
 
 void Output::line(char marker, std::string_view text) {
+  if (!has_room(text.size())) return;
   bytes_ += marker;
   // The text may quote a client's bytes, which must not end the line.
   for (const char byte : text) bytes_ += byte == '\r' || byte == '\n' ? ' ' : byte;
@@ -61,6 +62,7 @@ void Output::line(char marker, std::string_view text) {
 }
 
 void Output::append_number(char marker, int64_t value) {
+  if (overflowed_) return;
   std::array<char, 24> text{marker};
   char* end = std::to_chars(&text[1], &text[21], value).ptr;
   *end++ = '\r';

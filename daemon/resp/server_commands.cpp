@@ -1,9 +1,11 @@
 // Databases, settings, statistics and saving.
 #include <chrono>
+#include <map>
 #include <set>
 
 #include "config/setting_table.hpp"
 #include "daemon/resp/call.hpp"
+#include "daemon/resp/limits.hpp"
 
 namespace larder::resp {
 namespace {
@@ -73,11 +75,18 @@ void save_in_background(Call& call) {
   call.out.status("Background saving started");
 }
 
-void last_save(Call& call) { call.out.integer(call.commands.durability().last_save_ms() / 1000); }
+// As in Redis, the start stands in until there is a snapshot.
+void last_save(Call& call) {
+  const int64_t saved_ms = call.commands.durability().last_save_ms();
+  call.out.integer((saved_ms != 0 ? saved_ms : call.hub.started_ms) / 1000);
+}
 
 // ---- CONFIG ----
 
 void config_get(Call& call) {
+  if (call.size() - 2 > kMaxSettingPatterns) {
+    return call.error("CONFIG GET takes at most 256 patterns; use * for every setting");
+  }
   config::Assignments all = call.commands.administration().describe_settings();
   // Redis's names for persistence, which its tools ask for.
   const config::Settings& settings = call.hub.settings;
@@ -87,17 +96,19 @@ void config_get(Call& call) {
   all.emplace_back("appendonly",
                    settings.persistence == config::Persistence::kJournal ? "yes" : "no");
 
-  std::set<size_t> chosen;
+  std::map<size_t, std::string_view> chosen;
   for (const std::string_view pattern : call.words.subspan(2)) {
     if (pattern.size() > kMaxPatternSize) return call.error(commands::kPatternTooLong);
     const Glob glob(to_lower(pattern));
     for (size_t i = 0; i < all.size(); ++i) {
-      if (glob.matches(all[i].first)) chosen.insert(i);
+      const std::string_view name = all[i].first;
+      // A name that was spelled out comes back in the client's own letter case.
+      if (glob.matches(name)) chosen.emplace(i, equals_lower(pattern, name) ? pattern : name);
     }
   }
   call.out.map(chosen.size());
-  for (const size_t i : chosen) {
-    call.out.bulk(all[i].first);
+  for (const auto& [i, name] : chosen) {
+    call.out.bulk(name);
     call.out.bulk(all[i].second);
   }
 }

@@ -9,7 +9,7 @@ namespace {
 
 // Then it is the turn of the other clients, linked ones included.
 constexpr int64_t kTurnUs = 200;
-constexpr int kCommandsBetweenChecks = 16;
+constexpr int kQuickCommandsBetweenChecks = 16;
 
 }  // namespace
 
@@ -47,6 +47,9 @@ void Session::receive(std::string_view bytes) {
   if (is_backed_up() && parser_.pending() > kMaxRequestSize) {
     return drop("it sent 160 MiB of requests without reading its replies");
   }
+  if (!trusted() && unsent() > kMaxStrangerUnsent) {
+    return drop("it sent requests before AUTH without reading its replies");
+  }
   parser_.feed(bytes);
   starved_ = false;
 }
@@ -61,7 +64,9 @@ void Session::work() {
   working_ = true;
   for (int count = 1; can_work(); ++count) {
     run_next();
-    if (job_ || (count % kCommandsBetweenChecks == 0 && budget.spent())) break;
+    // Reading the clock would be a fair part of a quick command's cost.
+    const bool was_quick = last_command != nullptr && last_command->has(Command::kQuick);
+    if (job_ || ((!was_quick || count % kQuickCommandsBetweenChecks == 0) && budget.spent())) break;
   }
   working_ = false;
   hold_from(start);

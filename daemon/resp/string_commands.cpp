@@ -21,7 +21,7 @@ std::optional<int64_t> deadline_at(Call& call, size_t index, TimeUnit unit) {
   return deadline;
 }
 
-// The options of SET and GETEX. Each may be repeated, but only one of a group may be used.
+// The options of SET and GETEX. All but IFEQ may be repeated, but a group allows one choice.
 struct Options {
   std::string_view condition;
   std::string_view lifetime;
@@ -45,7 +45,7 @@ struct Options {
       const bool has_argument = i + 1 < call.size();
       if (for_set && call.is(i, "get")) {
         get = true;
-      } else if (for_set && has_argument && chooses(condition, "ifeq")) {
+      } else if (for_set && has_argument && condition.empty() && chooses(condition, "ifeq")) {
         expected = call[++i];
       } else if (!chooses(lifetime, for_set ? "keepttl" : "persist") &&
                  !(for_set && (chooses(condition, "nx") || chooses(condition, "xx")))) {
@@ -165,12 +165,12 @@ constexpr Command::Keys kPairs{1, -1, 2};
 
 // clang-format off
 constexpr Command kStringCommands[] = {
-    {"get", 2, [](Call& c) { c.value(read(c)); }, kReads, kOneKey},
+    {"get", 2, [](Call& c) { c.value(read(c)); }, kReads | kQuick, kOneKey},
     {"mget", -2, get_many, kReads, kAllKeys},
     {"strlen", 2, [](Call& c) { c.number(c.commands.get_range(c.key(), 1, 0)); }, kReads, kOneKey},
     {"getrange", 4, get_range, kReads, kOneKey},
     {"substr", 4, get_range, kReads, kOneKey},
-    {"set", -3, set, kWrites, kOneKey},
+    {"set", -3, set, kWrites | kQuick, kOneKey},
     {"setnx", 3, [](Call& c) { c.whether(c.commands.run(set_request(c, 2, shm::kIfAbsent))); },
      kWrites, kOneKey},
     {"setex", 4, [](Call& c) { set_with_ttl(c, kSeconds); }, kWrites, kOneKey},

@@ -21,4 +21,5 @@ endfunction()
 
 larder_fuzzer(channel channel_fuzz.cpp)
 larder_fuzzer(journal journal_fuzz.cpp saved_file.cpp)
+larder_fuzzer(resp resp_fuzz.cpp)
 larder_fuzzer(snapshot snapshot_fuzz.cpp saved_file.cpp)

@@ -5,9 +5,6 @@
 
 #include "base/log.hpp"
 
-// In place of base/log.cpp: a line for each input would drown the report.
-void larder::log::write(Level /*level*/, std::string_view /*line*/) {}
-
 namespace larder::fuzz {
 
 constexpr uint64_t kCapacity = 8 << 20;

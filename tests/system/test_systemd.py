@@ -1,5 +1,6 @@
 """The installed units, and larderd's side of systemd's protocols, with no service manager."""
 
+import json
 import os
 import re
 import shlex
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import pytest
 from conftest import PATIENCE, Daemon, die_with_parent, program, wait_until
+from redis_front import PONG, Client
 
 UNITS = "lib/systemd/system"
 CONFIG = "etc/larder/larder.toml"
@@ -109,6 +111,39 @@ def test_units_verify(prefix):
 def test_exposure_is_at_most_one_in_ten(prefix):
     service = prefix / UNITS / "larderd.service"
     succeed("systemd-analyze", "security", "--offline=true", "--threshold=10", service)
+
+
+def protections(service):
+    report = succeed("systemd-analyze", "security", "--offline=true", "--json=short", service)
+    return {row["json_field"] for row in json.loads(report.stdout) if row["set"]}
+
+
+def test_the_network_drop_in_opens_the_network_and_nothing_else(prefix):
+    service = prefix / UNITS / "larderd.service"
+    before = protections(service)
+    link = prefix / UNITS / "larderd.service.d/network.conf"
+    link.parent.mkdir()
+    link.symlink_to(prefix / "share/larder/network.conf")
+    succeed("systemd-analyze", "verify", "--recursive-errors=no", service)
+    assert before - protections(service) == {
+        "PrivateNetwork",
+        "IPAddressDeny",
+        "RestrictAddressFamilies_AF_INET_INET6",
+    }
+    assert "RestrictAddressFamilies_AF_UNIX" not in protections(service)
+
+
+def test_the_example_unixsocket_is_in_a_folder_that_the_service_may_write(manager, scratch):
+    [example] = re.findall(r'^# unixsocket = "(.*)"$', manager.config.read_text(), re.MULTILINE)
+    [folder] = values(manager.service, "RuntimeDirectory")
+    assert Path(example).parent == Path("/run", folder)
+
+    moved = scratch / Path(example).name
+    manager.config.write_text(f'unixsocket = "{moved}"\nunixsocketperm = "0660"\n')
+    manager.start()
+    assert moved.stat().st_mode & 0o777 == 0o660
+    with Client(moved) as client:
+        assert client("ping") == PONG
 
 
 def test_sysusers_makes_the_accounts_that_the_units_name(prefix):

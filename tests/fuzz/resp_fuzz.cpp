@@ -1,0 +1,156 @@
+// The input is a Scene, and then the bytes that a Redis client sends.
+#include <charconv>
+
+#include "daemon/resp/hub.hpp"
+#include "daemon/resp/session.hpp"
+#include "shm/random.hpp"
+#include "tests/fuzz/harness.hpp"
+
+namespace larder::fuzz {
+namespace {
+
+using resp::Parser;
+using Pieces = std::vector<std::string_view>;
+
+struct Scene {
+  uint8_t policy;
+  uint8_t password;  // odd: one is required
+  uint8_t longest_piece;
+  uint8_t cutting_seed;
+};
+
+Pieces cut(std::string_view bytes, const Scene& scene) {
+  shm::Random random(scene.cutting_seed);
+  Pieces pieces;
+  for (; !bytes.empty(); bytes.remove_prefix(pieces.back().size())) {
+    pieces.push_back(bytes.substr(0, 1 + random.below(1 + scene.longest_piece)));
+  }
+  return pieces;
+}
+
+struct Parsed {
+  std::vector<std::vector<std::string>> requests;
+  std::string problem;
+
+  bool operator==(const Parsed&) const = default;
+};
+
+Parsed parse(const Pieces& pieces, bool trusted) {
+  Parser parser;
+  Parsed parsed;
+  for (const std::string_view piece : pieces) {
+    parser.feed(piece);
+    Parser::Outcome outcome{};
+    while ((outcome = parser.next(trusted)) == Parser::Outcome::kRequest) {
+      parsed.requests.emplace_back(parser.request().begin(), parser.request().end());
+    }
+    if (outcome == Parser::Outcome::kMalformed) break;
+  }
+  parsed.problem = parser.problem();
+  return parsed;
+}
+
+// Whatever a client sent, none of it may pass for protocol on the way back.
+void require_whole_replies(std::string_view bytes) {
+  int64_t elements_owed = 0;
+  while (!bytes.empty()) {
+    const std::string_view line = bytes.substr(0, bytes.find_first_of("\r\n"));
+    require(!line.empty(), "a reply has a blank line");
+    int64_t size = -1;
+    std::from_chars(line.begin() + 1, line.end(), size);
+    size_t end = line.size();
+    if (elements_owed > 0) --elements_owed;
+    switch (line[0]) {
+      case '$':
+      case '=': end += size < 0 ? 0 : 2 + size; break;
+      case '%': elements_owed += 2 * size; break;
+      case '*':
+      case '~':
+      case '>': elements_owed += std::max<int64_t>(size, 0); break;
+      default: require(std::string_view("+-:_").find(line[0]) != line.npos, "a reply has no type");
+    }
+    require(end < bytes.size() && bytes.substr(end, 2) == "\r\n", "a reply does not end in CRLF");
+    bytes.remove_prefix(end + 2);
+  }
+  require(elements_owed == 0, "a reply lacks elements");
+}
+
+class Peer final : public resp::Session {
+ public:
+  using Session::Session;
+
+  void converse(std::string_view bytes) {
+    receive(bytes);
+    do {
+      work();
+      require_whole_replies(sendable());
+      mark_sent(sendable().size());
+    } while (can_work());
+    require(is_idle(), "a request is never answered");
+  }
+
+ private:
+  void wake() override {}
+  std::string describe_socket() const override { return "addr=fuzz:0"; }
+};
+
+std::string as_arrays(std::string_view inline_commands) {
+  resp::Output out;
+  for (const auto& words : parse({inline_commands}, true).requests) out.bulks(words);
+  return out.bytes();
+}
+
+constexpr std::array kScripts = {
+    "set k 1 nx get px 5\nset k 2 ifeq 1 keepttl\ngetex k exat 1800000000\ngetdel k\n",
+    "setnx k 1\nsetex k 9 2\npsetex k 9 3\ngetset k 4\ndelifeq k 4\nmsetnx k 1 l 2\nmget k l m\n",
+    "incr a\ndecr a\nincrby a 9223372036854775807\ndecrby a -1\nincrbyfloat b 1.5e3\n",
+    "append a xyz\nsetrange a 5000 x\ngetrange a -9 4200\nstrlen a\nget a\n",
+    "setrange k 300000 x\ncopy k l\ncopy k m db 1 replace\nrename k n\nmove l 2\nrenamenx a b\n",
+    "expire a 9 nx\npexpire a 1 lt\nexpireat b 1 gt\nttl a\npexpiretime a\npersist a\n",
+    "keys [a-c]*\nscan 0 match ? count 1 type string\nrandomkey\ntype a\ntouch a\nexists a b\n",
+    "object freq a\nobject idletime a\nobject encoding a\nmemory usage a samples 0\nunlink a b\n",
+    "watch a\nmulti\nincr a\nkeys *\nsubscribe c\nexec\nreset\nmulti\nnothing\ndiscard\nunwatch\n",
+    "hello 3 setname n\nsubscribe c\npsubscribe *\npublish c m\ndel a\npubsub numsub c\n",
+    "ssubscribe c\nping\nsunsubscribe\nspublish c m\npubsub channels *\npunsubscribe\n",
+    "client reply skip\nclient id\nclient setinfo lib-name x\nclient list\nclient help\nquit\n",
+    "select 1\nswapdb 0 1\ndbsize\nflushdb async\nflushall\nsave\nbgsave\nlastsave\ninfo all\n",
+    "config get h*\nconfig set hz 5\ncommand info get\ncommand getkeys mset a 1\nfunction flush\n",
+    "echo \"\\x41\\r\\n\" \r\n\r\nset 'it\\'s' \"\"\r\n",
+};
+
+}  // namespace
+
+std::vector<std::string> seeds() {
+  std::vector<std::string> inputs;
+  for (const char* script : kScripts) {
+    const auto number = static_cast<char>(inputs.size() / 2);
+    const std::string commands = std::string("auth secret\nmset a 1 b 2\n") + script;
+    for (const std::string& bytes : {commands, as_arrays(commands)}) {
+      inputs.push_back(std::string(sizeof(Scene), number) + bytes);
+    }
+  }
+  return inputs;
+}
+
+void run(std::string_view input) {
+  const auto scene = take<Scene>(input);
+  const bool trusted = scene.password % 2 == 0;
+  const Pieces pieces = cut(input, scene);
+  require(parse(pieces, trusted) == parse({input}, trusted), "cutting has changed the requests");
+
+  Cache cache(scene.policy);
+  config::Settings settings;
+  settings.requirepass = trusted ? "" : "secret";
+  settings.notify_keyspace_events = "AKEn";
+  {
+    resp::Hub hub(cache.commands(), settings);
+    const auto bystander = std::make_shared<Peer>(hub);
+    bystander->converse("auth secret\nhello 3\nwatch a\npsubscribe *\n");
+    const auto client = std::make_shared<Peer>(hub);
+    for (const std::string_view piece : pieces) client->converse(piece);
+    bystander->converse("multi\nget a\nexec\n");
+  }
+  cache.audit();
+}
+
+}  // namespace larder::fuzz

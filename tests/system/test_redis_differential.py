@@ -1,0 +1,363 @@
+"""Sends the same commands to redis-server and larderd, and compares every reply.
+
+LARDER_SEEDS=1000 tries more seeds than the usual few.
+"""
+
+import os
+import random
+from contextlib import ExitStack
+
+import pytest
+from redis_front import (
+    OK,
+    QUEUED,
+    Client,
+    Typed,
+    as_bytes,
+    encode,
+    error,
+    is_error,
+    redis_server,
+    start_front,
+    status,
+)
+
+SEEDS = range(int(os.environ.get("LARDER_SEEDS", 8)))
+STEPS = 1000
+
+# ---- Random commands ----
+
+# A word in capitals is drawn from Generator.draw(); with ? it may be left out, with * repeated.
+# Nothing expires during a run: a deadline is either days away or deletes its key at once.
+DATA = """
+    get KEY; set KEY VALUE; set KEY NUMBER; set KEY VALUE SET_OPTION*; set KEY NUMBER SET_OPTION?
+    setnx KEY VALUE; setex KEY SECONDS VALUE; psetex KEY MS VALUE; getset KEY VALUE; getdel KEY
+    getex KEY GETEX_OPTION*; mget KEY KEY*; mset PAIR PAIR*; msetnx PAIR PAIR?; incr KEY; decr KEY
+    incrby KEY NUMBER; decrby KEY NUMBER; incrbyfloat KEY FLOAT; append KEY VALUE; strlen KEY
+    getrange KEY INDEX INDEX; substr KEY INDEX INDEX; setrange KEY OFFSET VALUE
+    del KEY KEY*; unlink KEY KEY*; exists KEY KEY*; touch KEY KEY*; type KEY; rename KEY KEY
+    renamenx KEY KEY; copy KEY KEY COPY_OPTION*; move KEY DB; keys GLOB; scan CURSOR SCAN_OPTION*
+    randomkey; expire KEY SECONDS WHEN*; pexpire KEY MS WHEN*; expireat KEY AT WHEN*
+    pexpireat KEY AT_MS WHEN*; expireat KEY 1 WHEN?; persist KEY; ttl KEY; pttl KEY; expiretime KEY
+    pexpiretime KEY; object encoding KEY; object freq KEY; object idletime KEY
+    memory usage KEY SAMPLES?; dbsize; select DB; swapdb DB DB
+"""
+RARE = """
+    flushdb MODE?; flushall MODE?; function flush MODE?; time; lastsave; ping VALUE?; echo VALUE
+    hello PROTOCOL?; hello PROTOCOL HELLO_OPTION*; auth USER? VALUE; reset; client id
+    client getname; client setname NAME; client list type JUNK; config get SETTING
+    config set maxmemory-samples COUNT; config set JUNK VALUE; config resetstat
+    command getkeys KEYED; command info JUNK JUNK; JUNK VALUE*; CONTAINER JUNK?
+"""
+TRANSACTIONS = "multi; multi; exec; exec; exec; discard; watch KEY KEY*; watch KEY; unwatch"
+PUBLISHING = """
+    publish CHANNEL VALUE; spublish CHANNEL VALUE; pubsub channels GLOB?; pubsub numpat
+    pubsub numsub CHANNEL*; pubsub shardchannels GLOB?; pubsub shardnumsub CHANNEL*
+"""
+SUBSCRIBING = """
+    subscribe CHANNEL CHANNEL*; psubscribe TOPICS TOPICS*; ssubscribe CHANNEL CHANNEL*
+    unsubscribe CHANNEL*; punsubscribe TOPICS*; sunsubscribe CHANNEL*; ping VALUE?; get KEY
+    hello PROTOCOL; reset
+"""
+
+EDGES = [2**63 - 1, -(2**63), 2**63, "", "x", "1.5", " 1", "+1", "01", "-0"]
+WORDS = {
+    "KEY": ["a", "b", "c", "ab", "", b"\0\xff\r\n", "k" * 300],
+    "VALUE": ["", "v", "two words", "7", b"\0\r\n\xfe", "w" * 45, "long" * 5000],
+    "NUMBER": [0, 1, -1, 5, 42, -1000, 2**62, 2**63 - 2] * 3 + EDGES,
+    "FLOAT": [1, -1, 0.1, -2.5, "1e3", "1e-20", "3.0e30", ".5", "0x10", "inf", "nan", "1e5000"]
+    + EDGES,
+    "INDEX": [0, 1, 2, 5, -1, -2, -5, 100, -100] * 3 + EDGES,
+    "OFFSET": [0, 0, 1, 3, 50, 70_000, -1, 2**29, 2**62, "x"],
+    "DB": [0, 1] * 8 + [15, 16, -1, 2**31, "x"],
+    "GLOB": ["*", "?", "a*", "*b", "[a-b]", "[^a]*", "[b-a]?", "\\a", "[", "a\\", "", "c*"],
+    "CURSOR": [0] * 9 + ["x", "", "+0", "-0", " 0", 2**64],
+    "COUNT": [1, 5, 64],
+    "WHEN": ["nx", "XX", "gt", "Lt"],
+    "MODE": ["sync", "ASYNC"],
+    "PROTOCOL": [2, 3] * 4 + [1, 4, "x"],
+    "USER": ["default", "nobody"],
+    "SETTING": ["maxmemory-samples", "MAXMEMORY-Policy", "maxmemory-sam*", "databases", "nothing"],
+    "CHANNEL": ["c1", "c2", "d"],
+    "TOPICS": ["c*", "c[12]", "?", "d"],
+    "CONTAINER": ["client", "config", "object", "memory", "pubsub", "function"],
+    "JUNK": ["junk", "", "ju\r\nnk", "J" * 128],
+    "NAME": ["", "me", "two words", b"\n"],
+}
+PHRASES = {
+    "PAIR": "KEY VALUE; KEY NUMBER",
+    "EXPIRY": "ex SECONDS; px MS; exat AT; pxat AT_MS",
+    "SET_OPTION": "nx; xx; get; keepttl; EXPIRY; EXPIRY; GETEX_OPTION",
+    "GETEX_OPTION": "persist; EXPIRY; EXPIRY",
+    "COPY_OPTION": "replace; db DB",
+    "SCAN_OPTION": "match GLOB; count 1000; count 0; count x; type string; type list",
+    "SAMPLES": "samples 0; samples 5; samples -1; samples x",
+    "HELLO_OPTION": "auth USER VALUE; setname NAME",
+    "KEYED": "get KEY; mset PAIR PAIR; rename KEY KEY; del KEY KEY*; ping x; JUNK x; get a b",
+}
+
+
+class Generator:
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        # Without relative times, deadlines are the same on both sides to the millisecond.
+        self.exact = seed % 2 == 0
+
+    def time(self, name):
+        scale = 1000 if name.endswith("MS") else 1
+        absolute = name.startswith("AT")
+        if self.random.random() < 0.15 or (self.exact and not absolute):
+            return self.random.choice([0, -1, -(2**63), 2**63, "x", "1.5", 2**63 // scale + 1])
+        if absolute:
+            return (5_000_000_000 + self.random.randrange(4)) * scale + self.random.randrange(scale)
+        # So far apart that GT and LT never depend on the clock.
+        return self.random.randrange(1000, 10_000_000) * 100 * scale
+
+    def draw(self, name):
+        if name in PHRASES:
+            return self.expand(PHRASES[name])
+        if name in WORDS:
+            return [self.random.choice(WORDS[name])]
+        return [self.time(name)]
+
+    def expand(self, forms):
+        words = []
+        for word in self.random.choice(forms.strip().replace("\n", ";").split(";")).split():
+            if not word.isupper():
+                words.append(word.upper() if self.random.random() < 0.2 else word)
+                continue
+            times = self.random.choice({"?": [0, 1], "*": [0, 1, 1, 2, 3]}.get(word[-1], [1]))
+            for _ in range(times):
+                words += self.draw(word.rstrip("?*"))
+        return words
+
+    def step(self):
+        """Which of three clients speaks, and what it says."""
+        forms = self.random.choices(
+            [DATA, RARE, TRANSACTIONS, PUBLISHING, SUBSCRIBING], [65, 8, 14, 6, 7]
+        )[0]
+        words = self.expand(forms)
+        mistake = self.random.randrange(60)
+        if mistake == 0:
+            words += self.draw("JUNK")
+        elif mistake == 1 and len(words) > 1:
+            words.pop()
+        elif mistake == 2 and len(words) > 2:
+            words[self.random.randrange(2, len(words))] = "junk"
+        who = 2 if forms is SUBSCRIBING else self.random.choice([0, 0, 1])
+        return who, [as_bytes(word) for word in words]
+
+
+# ---- What cannot be equal ----
+
+
+class Roughly:
+    """A time that was read from a clock."""
+
+    def __init__(self, value, slack):
+        self.value, self.slack = value, slack
+
+    def __eq__(self, other):
+        return isinstance(other, Roughly) and abs(self.value - other.value) <= self.slack
+
+    def __repr__(self):
+        return f"about {self.value}"
+
+
+def normalise(words, reply, exact):
+    name = b" ".join(words[:2]).lower().decode("latin-1") + " "
+
+    def among(*names):
+        return name.startswith(tuple(each + " " for each in names))
+
+    if reply == QUEUED or is_error(reply):
+        return reply
+    if isinstance(reply, int) and reply >= 0:
+        if among("ttl", "lastsave", "object idletime") or among("expiretime") and not exact:
+            return Roughly(reply, 30)
+        if among("pttl") or among("pexpiretime") and not exact:
+            return Roughly(reply, 30_000)
+        if among("client id", "memory usage"):
+            return "a number"
+    # Redis's encoding tells how a value came about, and Larder's only what it is.
+    if isinstance(reply, bytes) and among("randomkey", "object encoding"):
+        return "a name"
+    if among("keys", "pubsub channels", "pubsub shardchannels"):
+        return sorted(reply)
+    if among("scan"):
+        return [reply[0], sorted(reply[1])]
+    if among("time"):
+        return [Roughly(int(reply[0]), 30), Roughly(int(reply[1]), 999_999)]
+    if among("hello"):
+        is_map = isinstance(reply, Typed)
+        pairs = reply.value if is_map else zip(reply[::2], reply[1::2], strict=True)
+        return is_map, [(k, type(v) if k in (b"version", b"id") else v) for k, v in pairs]
+    return reply
+
+
+def elements(reply):
+    return reply.value if isinstance(reply, Typed) else reply
+
+
+def in_any_order(words, replies):
+    """Patterns are matched, and subscriptions dropped, in the order of a hash table."""
+    if len(words) == 1 and words[0].lower().endswith(b"unsubscribe"):
+        names = sorted(repr(elements(reply)[1]) for reply in replies)
+        return names, [(type(reply), elements(reply)[::2]) for reply in replies]
+    return replies
+
+
+# ---- One server's side ----
+
+
+class Peer:
+    """A client that knows when it has read all there is."""
+
+    def __init__(self, client, exact):
+        self.client, self.exact = client, exact
+        self.queued = None
+
+    def say(self, words):
+        reply = self.client(*words)
+        name = words[0].lower()
+        queued = self.queued
+        if reply == QUEUED:
+            queued.append(words)
+        elif name == b"multi" and reply == OK:
+            self.queued = []
+        elif name == b"exec" or (name in (b"discard", b"reset") and not is_error(reply)):
+            self.queued = None
+        if name == b"exec" and isinstance(reply, list):
+            return [normalise(*each, self.exact) for each in zip(queued, reply, strict=True)]
+        return in_any_order(words, [normalise(words, reply, self.exact), *self.drain()])
+
+    def drain(self):
+        """Sends a command that changes nothing, and returns what comes before its reply."""
+        self.client.send(*(["ping", "end"] if self.queued is None else ["multi"]))
+        ends = (b"end", [b"pong", b"end"], error("ERR MULTI calls can not be nested"))
+        replies = []
+        while (reply := self.client.read()) not in ends:
+            replies.append(reply)
+        return replies
+
+
+class Side:
+    def __init__(self, stack, address, seed, exact):
+        clients = [stack.enter_context(Client(address)) for _ in range(4)]
+        for client in clients:
+            assert not is_error(client("hello", 2 + seed // 2 % 2))
+        events = ["KEAn", "KEA", "Eg", "K$"][seed // 4 % 4]
+        assert clients[0]("config", "set", "notify-keyspace-events", events) == OK
+        assert clients[0]("flushall") == OK
+        clients[3]("psubscribe", "__key*")
+        self.peers = [Peer(client, exact) for client in clients]
+
+    def step(self, who, words):
+        replies = self.peers[who].say(words)
+        return replies, sorted(self.peers[2].drain(), key=repr), self.peers[3].drain()
+
+    def finish(self):
+        for peer in self.peers:
+            assert peer.client("reset") == status("RESET")
+
+
+@pytest.fixture
+def larder(start_daemon, scratch):
+    flags = ("--maxmemory", "64mb", "--maxmemory-policy", "noeviction", "--maxmemory-samples", 5)
+    return start_front(start_daemon, scratch, *flags).unixsocket
+
+
+@pytest.fixture
+def redis(scratch):
+    with redis_server(scratch, "--proto-max-bulk-len", "64mb") as path:
+        yield path
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_commands_get_the_same_replies(redis, larder, seed):
+    generator = Generator(seed)
+    with ExitStack() as stack:
+        theirs, ours = (Side(stack, each, seed, generator.exact) for each in (redis, larder))
+        for number in range(STEPS):
+            who, words = generator.step()
+            expected = theirs.step(who, words)
+            assert ours.step(who, words) == expected, f"step {number}: {who} said {words!r:.400}"
+
+
+# ---- Scripts, for what random commands cannot reach ----
+
+
+def all_replies(address, raw):
+    """The bytes that come back before the connection ends."""
+    with Client(address) as client:
+        client.write(raw + encode("quit"))
+        return client.input.read()
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "client reply off; set a 1; junk; client reply skip; get a; client reply on; get a",
+        "client reply skip; incr a; incr a; client reply skip; client reply skip; incr a; get a",
+        "client reply junk; client reply off; reset; ping",
+        "set a 1; set a 2 pxat 1 get; get a; set a 3 exat 1; exists a",
+        "set a 12; object encoding a; set a 012; object encoding a",
+        f"set a {'v' * 44}; object encoding a; set a {'v' * 45}; object encoding a",
+        "config set maxmemory-policy allkeys-lfu; set a v; object freq a; object idletime a",
+        "set a 1; expire a 100; ttl a; pexpire a 9223372036854775807; set a 1 ex 9223372036854775",
+        "multi; save; exec; multi; quit; ping",
+        "bgsave junk; config set dir /; config set databases 1; config set hz 1 hz 2",
+        "config set requirepass s; reset; get a; junk; get; hello 3; auth t; exec; auth s; get a",
+        "config set notify-keyspace-events Elg$; config get notify-keyspace-events",
+        f"{'J' * 200} {'a' * 100} {'b' * 100} c; client {'J' * 200}",
+        "set a \"\\x41\\n\\q\\xZZ\"; get a; set 'b\\'' 'x\\n'; get \"b'\"; ; \t ping  a\"b c\" ",
+        'ping; echo "open; ping',
+        "echo 'a'b",
+        "*0; *-1; *1; $4; ping; *x",
+        "*1; :1",
+        "*1; $-1",
+        "*1; $67108865",
+    ],
+    ids=lambda script: script[:40],
+)
+def test_scripts_get_the_same_bytes(redis, larder, script):
+    raw = script.replace("; ", "\r\n").encode() + b"\r\n"
+    assert all_replies(larder, raw) == all_replies(redis, raw) != b""
+
+
+def test_commands_have_the_arity_and_keys_that_redis_gives_them(redis, larder):
+    with Client(redis) as theirs, Client(larder) as ours:
+        listed = {row[0]: row for row in ours("command")}
+        assert ours("command", "count") == len(listed)
+        del listed[b"delifeq"]
+        for row, expected in zip(listed.values(), theirs("command", "info", *listed), strict=True):
+            assert row[:2] == expected[:2]
+            # A shard's channel is a key only to a cluster.
+            if row[0] not in (b"spublish", b"ssubscribe", b"sunsubscribe"):
+                assert row[3:6] == expected[3:6], row[0]
+
+
+def test_the_conditions_that_came_after_redis_7(larder):
+    syntax = error("ERR syntax error")
+    with Client(larder) as client:
+        for command, expected in [
+            ("set k new ifeq old", None),
+            ("set k new ifeq old get", None),
+            ("delifeq k old", 0),
+            ("set k old", OK),
+            ("set k new ifeq other", None),
+            ("set k new ifeq other get", b"old"),
+            ("set k new IFEQ old exat 5000000000", OK),
+            ("set k newer get ifeq new keepttl", b"new"),
+            ("expiretime k", 5_000_000_000),
+            ("set k v ifeq newer nx", syntax),
+            ("set k v xx ifeq newer", syntax),
+            ("set k v ifeq", syntax),
+            ("set k v ifeq newer ifeq newer", syntax),
+            ("getex k ifeq newer", syntax),
+            ("delifeq k", error("ERR wrong number of arguments for 'delifeq' command")),
+            ("delifeq k new", 0),
+            ("delifeq k newer", 1),
+            ("exists k", 0),
+        ]:
+            assert client(*command.split()) == expected, command
