@@ -3,11 +3,11 @@ pkg_check_modules(hiredis REQUIRED IMPORTED_TARGET hiredis)
 pkg_check_modules(lmdb REQUIRED IMPORTED_TARGET lmdb)
 
 add_executable(larder-bench
-               bench.cpp durability.cpp larder_store.cpp lmdb_store.cpp main.cpp map_store.cpp
-               redis_store.cpp rows.cpp workload.cpp)
+               bench.cpp crowds.cpp durability.cpp footprint.cpp larder_store.cpp lmdb_store.cpp
+               main.cpp map_store.cpp misses.cpp redis_store.cpp speed.cpp upkeep.cpp workload.cpp)
 target_link_libraries(larder-bench PRIVATE larder_base larder_test_support absl::flat_hash_map
                                            PkgConfig::hiredis PkgConfig::lmdb)
 
 # Only that every row runs and every read hits. No figure is judged.
-add_test(NAME bench_smoke COMMAND larder-bench --keys 2000 --reads 5000 --rounds 2 --idle-ms 100)
+add_test(NAME bench_smoke COMMAND larder-bench --keys 2000 --reads 5000 --rounds 1 --watch-ms 50)
 set_tests_properties(bench_smoke PROPERTIES TIMEOUT 120)

@@ -8,23 +8,48 @@
 #include "tests/support/interrupt.hpp"
 
 namespace larder::bench {
-namespace {
 
-// A remote store gets one request for this many, which makes its round about as long.
-constexpr size_t kRemoteShare = 100;
+std::vector<std::string> Options::servers() const {
+  if (valkey.empty()) return {redis};
+  return {redis, valkey};
+}
 
-double nanoseconds_each(const Bench::Operation& operation, Store& store,
-                        std::span<const Key> trace) {
-  if (store.remote()) trace = trace.first(trace.size() / kRemoteShare + 1);
-  test::throw_if_interrupted();
-  const auto start = std::chrono::steady_clock::now();
-  const size_t right = operation(store, trace);
-  const std::chrono::duration<double, std::nano> elapsed = std::chrono::steady_clock::now() - start;
-  if (right != trace.size()) {
-    throw std::runtime_error(fmt::format("{}: {} of {} requests missed or gave a wrong value",
-                                         store.name(), trace.size() - right, trace.size()));
+LarderStore& Bench::larder() { return larder_ ? *larder_ : larder_.emplace(workload_.keys()); }
+
+Store& Bench::map() {
+  if (!map_) map_ = load_map(workload_.keys());
+  return *map_;
+}
+
+std::vector<Server*> Bench::servers() {
+  if (rivals_.empty()) {
+    for (const std::string& program : options_.servers()) {
+      rivals_.push_back(std::make_unique<RedisStore>(program, workload_.keys()));
+    }
   }
-  return elapsed.count() / static_cast<double>(trace.size());
+  std::vector<Server*> all = {&larder()};
+  for (const auto& rival : rivals_) all.push_back(rival.get());
+  return all;
+}
+
+std::vector<Store*> Bench::stores() {
+  if (!lmdb_) lmdb_ = load_lmdb(workload_.keys());
+  const std::vector<Server*> remote = servers();
+  std::vector<Store*> all = {&larder(), &map(), lmdb_.get()};
+  all.insert(all.end(), remote.begin() + 1, remote.end());
+  return all;
+}
+
+double nanoseconds_each(std::span<const Key> trace,
+                        const std::function<size_t(std::span<const Key>)>& operation) {
+  const auto start = Clock::now();
+  const size_t right = operation(trace);
+  const double elapsed = nanoseconds_since(start);
+  if (right != trace.size()) {
+    throw std::runtime_error(fmt::format("{} of {} requests missed or gave a wrong value",
+                                         trace.size() - right, trace.size()));
+  }
+  return elapsed / static_cast<double>(trace.size());
 }
 
 std::string summarise(Samples samples, int decimals) {
@@ -34,53 +59,24 @@ std::string summarise(Samples samples, int decimals) {
                      samples.back());
 }
 
-}  // namespace
-
-Bench::Bench(Options options)
-    : options_(std::move(options)),
-      workload_(options_.keys),
-      daemon_(larder_flags(options_.keys, "none")) {
-  stores_.push_back(load_larder(daemon_, workload_.keys()));
-}
-
-std::span<const std::unique_ptr<Store>> Bench::stores() {
-  if (stores_.size() == 1) {
-    stores_.push_back(load_map(workload_.keys()));
-    stores_.push_back(load_lmdb(workload_.keys()));
-    stores_.push_back(load_redis(options_.redis, workload_.keys()));
-    if (!options_.valkey.empty()) stores_.push_back(load_redis(options_.valkey, workload_.keys()));
-  }
-  return stores_;
-}
-
-void Bench::compare(const Operation& operation) {
-  const auto all = stores();
-  // An untimed pass takes the page faults.
-  for (const auto& store : all) nanoseconds_each(operation, *store, workload_.keys());
-
-  std::vector<Samples> times(all.size());
-  for (size_t round = 0; round < options_.rounds; ++round) {
-    const std::vector<Key> trace = workload_.next_trace(options_.reads);
-    for (size_t turn = 0; turn < all.size(); ++turn) {
-      const size_t index = (round + turn) % all.size();  // each store takes a turn at going first
-      times[index].push_back(nanoseconds_each(operation, *all[index], trace));
+void take_turns(std::string_view unit, const std::vector<std::string>& names, size_t rounds,
+                const std::function<double(size_t)>& measure) {
+  std::vector<Samples> figures(names.size());
+  for (size_t round = 0; round < rounds; ++round) {
+    for (size_t turn = 0; turn < names.size(); ++turn) {
+      const size_t index = (round + turn) % names.size();  // each takes a turn at going first
+      test::throw_if_interrupted();
+      figures[index].push_back(measure(index));
     }
   }
 
-  std::vector<std::string> names;
-  for (const auto& store : all) names.push_back(store->name());
-  print_times("ns each", names, times);
-}
-
-void print_times(std::string_view unit, std::span<const std::string> names,
-                 std::span<const Samples> times) {
-  constexpr std::string_view kLine = "  {:<22}{:<32}{}\n";
+  constexpr std::string_view kLine = "  {:<28}{:<36}{}\n";
   fmt::print(kLine, "", fmt::format("{}: median (range)", unit),
-             names.size() > 1 ? "time over Larder's" : "");
+             names.size() > 1 ? "over the first" : "");
   for (size_t index = 0; index < names.size(); ++index) {
-    Samples ratios(times[index].size());
-    std::ranges::transform(times[index], times.front(), ratios.begin(), std::divides());
-    fmt::print(kLine, names[index], summarise(times[index], 0),
+    Samples ratios(rounds);
+    std::ranges::transform(figures[index], figures.front(), ratios.begin(), std::divides());
+    fmt::print(kLine, names[index], summarise(figures[index], figures[index][0] < 100 ? 1 : 0),
                index == 0 ? "" : summarise(ratios, 2));
   }
 }

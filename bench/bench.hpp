@@ -2,12 +2,14 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "bench/store.hpp"
+#include "bench/larder_store.hpp"
+#include "bench/redis_store.hpp"
 
 namespace larder::bench {
 
@@ -15,49 +17,65 @@ struct Options {
   size_t keys = 1'000'000;
   size_t reads = 2'000'000;  // in a round
   size_t rounds = 9;
-  size_t idle_ms = 10'000;
+  size_t watch_ms = 1000;  // for a round that goes by the clock
   std::string redis = "redis-server";
   std::string valkey;  // empty: left out
-};
+  std::vector<std::string> traces;
 
-// What the rows share: the workload, a loaded larderd, and rivals loaded when first needed.
-class Bench {
- public:
-  // Does its work on every key of the trace, and counts those that went right.
-  using Operation = std::function<size_t(Store&, std::span<const Key>)>;
-
-  explicit Bench(Options options);
-
-  const Options& options() const { return options_; }
-  const Workload& workload() const { return workload_; }
-  test::Daemon& daemon() { return daemon_; }
-  // Larder comes first.
-  std::span<const std::unique_ptr<Store>> stores();
-
-  // Times `operation` on every store in turn, round after round, and prints the medians. A ratio is
-  // taken within each round, so that a machine whose speed drifts favours nobody.
-  void compare(const Operation& operation);
-
- private:
-  Options options_;
-  Workload workload_;
-  test::Daemon daemon_;
-  std::vector<std::unique_ptr<Store>> stores_;
+  // redis-server, and Valkey if there is one.
+  std::vector<std::string> servers() const;
 };
 
 using Samples = std::vector<double>;  // one for each round
 
-// A line for each store, Larder first.
-void print_times(std::string_view unit, std::span<const std::string> names,
-                 std::span<const Samples> times);
+// What the rows share: the workload, and stores that are loaded with it when first needed.
+class Bench {
+ public:
+  explicit Bench(Options options) : options_(std::move(options)), workload_(options_.keys) {}
 
-// One selectable measurement. The table is in rows.cpp.
-struct Row {
-  std::string_view name;
-  std::string_view summary;
-  void (*run)(Bench&);
+  const Options& options() const { return options_; }
+  Workload& workload() { return workload_; }
+  // For rows whose rounds take seconds.
+  size_t few_rounds() const { return std::min<size_t>(options_.rounds, 3); }
+
+  LarderStore& larder();
+  Store& map();
+  // In both, Larder comes first.
+  std::vector<Server*> servers();
+  std::vector<Store*> stores();
+
+ private:
+  Options options_;
+  Workload workload_;
+  std::optional<LarderStore> larder_;
+  std::unique_ptr<Store> map_;
+  std::unique_ptr<Store> lmdb_;
+  std::vector<std::unique_ptr<RedisStore>> rivals_;
 };
 
-std::span<const Row> rows();
+using Clock = std::chrono::steady_clock;
+
+inline double nanoseconds_since(Clock::time_point start) {
+  return std::chrono::duration<double, std::nano>(Clock::now() - start).count();
+}
+
+// Throws unless `operation` gets every request right.
+double nanoseconds_each(std::span<const Key> trace,
+                        const std::function<size_t(std::span<const Key>)>& operation);
+
+// "median (least to most)"
+std::string summarise(Samples samples, int decimals);
+
+// Measures each contender in turn, round after round, and prints the medians. A ratio to the first
+// is taken within each round, so that a machine whose speed drifts favours nobody.
+void take_turns(std::string_view unit, const std::vector<std::string>& names, size_t rounds,
+                const std::function<double(size_t contender)>& measure);
+
+template <class Stores>
+std::vector<std::string> names_of(const Stores& stores) {
+  std::vector<std::string> names;
+  for (const auto& store : stores) names.push_back(store->name());
+  return names;
+}
 
 }  // namespace larder::bench

@@ -1,22 +1,17 @@
-#include "bench/durability.hpp"
-
-#include <algorithm>
+// Restarting, saving and loading.
 #include <stdexcept>
 
-#include "tests/support/interrupt.hpp"
+#include "bench/rows.hpp"
 
-namespace larder::bench {
+namespace larder::bench::rows {
 namespace {
-
-constexpr size_t kMostRounds = 3;  // each takes seconds
 
 enum class Rivals { kWithout, kWith };
 
 double milliseconds_of(DurableStore& store, void (DurableStore::*step)()) {
-  const auto start = std::chrono::steady_clock::now();
+  const auto start = Clock::now();
   (store.*step)();
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
-      .count();
+  return nanoseconds_since(start) / 1e6;
 }
 
 // A store that came back empty would be fast.
@@ -29,31 +24,19 @@ void check_keys(Store& store, std::span<const Key> keys) {
 }
 
 // Gives each store, already saved once, its turn at `measure`, round after round.
-void compare(const Bench& bench, Rivals rivals, double (*measure)(DurableStore&)) {
-  const Options& options = bench.options();
+void compare(Bench& bench, Rivals rivals, double (*measure)(DurableStore&)) {
   const std::span<const Key> keys = bench.workload().keys();
   std::vector<std::unique_ptr<DurableStore>> stores;
-  stores.push_back(load_durable_larder(keys));
-  if (rivals == Rivals::kWith) {
-    stores.push_back(load_redis(options.redis, keys));
-    if (!options.valkey.empty()) stores.push_back(load_redis(options.valkey, keys));
+  stores.push_back(std::make_unique<LarderStore>(keys, "snapshot"));
+  for (const std::string& program : bench.options().servers()) {
+    if (rivals == Rivals::kWith) stores.push_back(std::make_unique<RedisStore>(program, keys));
   }
-  std::vector<std::string> names;
-  for (const auto& store : stores) {
-    store->save();
-    names.push_back(store->name());
-  }
-
-  std::vector<Samples> times(stores.size());
-  for (size_t round = 0; round < std::min(options.rounds, kMostRounds); ++round) {
-    for (size_t turn = 0; turn < stores.size(); ++turn) {
-      const size_t index = (round + turn) % stores.size();
-      test::throw_if_interrupted();
-      times[index].push_back(measure(*stores[index]));
-      check_keys(*stores[index], keys);
-    }
-  }
-  print_times("ms", names, times);
+  for (const auto& store : stores) store->save();
+  take_turns("ms", names_of(stores), bench.few_rounds(), [&](size_t index) {
+    const double time = measure(*stores[index]);
+    check_keys(*stores[index], keys);
+    return time;
+  });
 }
 
 }  // namespace
@@ -78,4 +61,4 @@ void load(Bench& bench) {
   });
 }
 
-}  // namespace larder::bench
+}  // namespace larder::bench::rows

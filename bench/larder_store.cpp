@@ -1,87 +1,104 @@
-// Larder, through the C API of the shared library.
-#include <larder/larder.h>
+#include "bench/larder_store.hpp"
+
+#include <fmt/core.h>
 
 #include <filesystem>
 #include <stdexcept>
 
-#include "bench/store.hpp"
 #include "tests/support/interrupt.hpp"
 
 namespace larder::bench {
-namespace {
 
 void check(larder_status status) {
   if (status != LARDER_OK) throw std::runtime_error(larder_last_error());
 }
 
-class LarderStore final : public Store {
- public:
-  LarderStore(const test::Daemon& daemon, std::span<const Key> keys) : client_(daemon.connect()) {
-    for (const Key& key : keys) {
-      test::throw_if_interrupted();
-      const Value value = value_of(key);
-      check(larder_post_set(client_.get(), key.data(), key.size(), value.data(), value.size(),
-                            kTtl.count()));
-    }
-    check(larder_sync(client_.get()));
-  }
-
-  larder_client* client() const { return client_.get(); }
-
-  std::string name() const override { return "Larder"; }
-
-  size_t get_each(std::span<const Key> keys) override {
-    size_t hits = 0;
-    for (const Key& key : keys) {
-      Value value;
-      size_t len = 0;
-      const larder_status status =
-          larder_get(client_.get(), key.data(), key.size(), value.data(), value.size(), &len);
-      if (status == LARDER_OK && is_value_of(key, value, len)) ++hits;
-    }
-    return hits;
-  }
-
- private:
-  test::Handle client_;
-};
-
-class DurableLarder final : public DurableStore {
- public:
-  explicit DurableLarder(std::span<const Key> keys)
-      : daemon_(larder_flags(keys.size(), "snapshot")), store_(daemon_, keys) {}
-
-  std::string name() const override { return store_.name(); }
-  size_t get_each(std::span<const Key> keys) override { return store_.get_each(keys); }
-
-  void save() override { check(larder_save(store_.client())); }
-  void crash() override { daemon_.kill(); }
-  void lose_memory() override { std::filesystem::remove(daemon_.segment()); }
-  // The write goes through the handle that the last daemon served, as a running program's would.
-  void start() override {
-    daemon_.start();
-    check(larder_set(store_.client(), "up", 2, "1", 1, LARDER_NO_TTL));
-  }
-
- private:
-  test::Daemon daemon_;
-  LarderStore store_;
-};
-
-}  // namespace
-
-test::Flags larder_flags(size_t keys, const std::string& persistence) {
-  const size_t roomy = keys * 192 + (size_t{8} << 20);
-  return {"--maxmemory", std::to_string(roomy), "--maxmemory-policy",
-          "allkeys-lru", "--persistence",       persistence};
+LarderStore::LarderStore(std::span<const Key> keys, const std::string& persistence,
+                         size_t maxmemory, const std::string& policy)
+    : daemon_({"--maxmemory",
+               std::to_string(maxmemory != 0 ? maxmemory : keys.size() * 192 + (size_t{8} << 20)),
+               "--maxmemory-policy", policy, "--persistence", persistence}),
+      client_(daemon_.connect()),
+      private_when_empty_(private_memory()) {
+  post_all(keys, kTtl.count());
 }
 
-std::unique_ptr<DurableStore> load_durable_larder(std::span<const Key> keys) {
-  return std::make_unique<DurableLarder>(keys);
+uint64_t LarderStore::size() const {
+  uint64_t keys = 0;
+  check(larder_size(client(), &keys));
+  return keys;
 }
 
-std::unique_ptr<Store> load_larder(const test::Daemon& daemon, std::span<const Key> keys) {
-  return std::make_unique<LarderStore>(daemon, keys);
+void LarderStore::post_all(std::span<const Key> keys, int64_t time, unsigned flags) {
+  test::throw_if_interrupted();
+  for (const Key& key : keys) {
+    const Value value = value_of(key);
+    const larder_write write{key.data(), key.size(), value.data(), value.size(), time};
+    check(larder_set_with(client(), &write, flags | LARDER_POST, nullptr, 0));
+  }
+  check(larder_sync(client()));
+}
+
+size_t LarderStore::get_each(std::span<const Key> keys) {
+  size_t hits = 0;
+  for (const Key& key : keys) {
+    Value value;
+    size_t len = 0;
+    const larder_status status =
+        larder_get(client(), key.data(), key.size(), value.data(), value.size(), &len);
+    if (status == LARDER_OK && is_value_of(key, value, len)) ++hits;
+  }
+  return hits;
+}
+
+size_t LarderStore::get_batches(std::span<const Key> keys) {
+  size_t hits = 0;
+  std::array<Value, kBatch> values;
+  std::array<larder_read, kBatch> reads;
+  for (size_t count = 0; !keys.empty(); keys = keys.subspan(count)) {
+    count = std::min(kBatch, keys.size());
+    for (size_t i = 0; i < count; ++i) {
+      reads[i] = {keys[i].data(), sizeof(Key), values[i].data(), sizeof(Value), 0, 0, LARDER_OK};
+    }
+    check(larder_get_many(client(), reads.data(), count));
+    for (size_t i = 0; i < count; ++i) {
+      if (reads[i].status == LARDER_OK && is_value_of(keys[i], values[i], reads[i].len)) ++hits;
+    }
+  }
+  return hits;
+}
+
+size_t LarderStore::set_each(std::span<const Key> keys) {
+  for (const Key& key : keys) {
+    const Value value = value_of(key);
+    check(larder_set(client(), key.data(), key.size(), value.data(), value.size(), kTtl.count()));
+  }
+  return keys.size();
+}
+
+size_t LarderStore::post_each(std::span<const Key> keys) {
+  post_all(keys, kTtl.count());
+  return keys.size();
+}
+
+size_t LarderStore::private_memory() {
+  const std::string status =
+      test::read_file(fmt::format("/proc/{}/status", daemon_.process().pid()));
+  constexpr std::string_view kField = "RssAnon:";
+  return std::stoull(status.substr(status.find(kField) + kField.size())) << 10;
+}
+
+// The whole file, and what the daemon has grown by.
+size_t LarderStore::memory() {
+  return daemon_.info_number("segment_size") + private_memory() - private_when_empty_;
+}
+
+void LarderStore::lose_memory() { std::filesystem::remove(daemon_.segment()); }
+
+// The write goes through the handle that the last daemon served, as a running program's would.
+void LarderStore::start() {
+  daemon_.start();
+  check(larder_set(client(), "up", 2, "1", 1, LARDER_NO_TTL));
 }
 
 }  // namespace larder::bench

@@ -1,9 +1,11 @@
 // LMDB on tmpfs, with the deadline stored ahead of each value.
 #include <lmdb.h>
 
+#include <filesystem>
 #include <stdexcept>
 
 #include "bench/store.hpp"
+#include "tests/support/scratch.hpp"
 
 namespace larder::bench {
 namespace {
@@ -16,7 +18,7 @@ struct Record {
 using Environment = std::unique_ptr<MDB_env, decltype(&mdb_env_close)>;
 using Transaction = std::unique_ptr<MDB_txn, decltype(&mdb_txn_abort)>;
 
-void check(int code) {
+void check_lmdb(int code) {
   if (code != 0) throw std::runtime_error(std::string("LMDB in /dev/shm: ") + mdb_strerror(code));
 }
 
@@ -26,32 +28,34 @@ class LmdbStore final : public Store {
  public:
   explicit LmdbStore(std::span<const Key> keys) {
     MDB_env* environment = nullptr;
-    check(mdb_env_create(&environment));
+    check_lmdb(mdb_env_create(&environment));
     environment_.reset(environment);
-    check(mdb_env_set_mapsize(environment, (keys.size() / 2048 + 16) << 20));
-    check(mdb_env_open(environment, folder_.path().c_str(), MDB_NOSYNC, 0600));
+    check_lmdb(mdb_env_set_mapsize(environment, (keys.size() / 2048 + 16) << 20));
+    check_lmdb(mdb_env_open(environment, folder_.path().c_str(), MDB_NOSYNC, 0600));
 
     Transaction writer = begin(0);
-    check(mdb_dbi_open(writer.get(), nullptr, 0, &table_));
+    check_lmdb(mdb_dbi_open(writer.get(), nullptr, 0, &table_));
     const int64_t deadline_ms = coarse_now_ms() + kTtl.count();
     for (const Key& key : keys) {
       Record record{deadline_ms, value_of(key)};
       MDB_val name = as_val(key);
       MDB_val data{sizeof record, &record};
-      check(mdb_put(writer.get(), table_, &name, &data, 0));
+      check_lmdb(mdb_put(writer.get(), table_, &name, &data, 0));
     }
-    check(mdb_txn_commit(writer.release()));
+    check_lmdb(mdb_txn_commit(writer.release()));
     reader_ = begin(MDB_RDONLY);
   }
 
   std::string name() const override { return "LMDB " + version(); }
+
+  size_t memory() override { return std::filesystem::file_size(folder_ / "data.mdb"); }
 
   size_t get_each(std::span<const Key> keys) override {
     size_t hits = 0;
     for (const Key& key : keys) {
       // LMDB's cheapest way to see what other processes have written since the last read.
       mdb_txn_reset(reader_.get());
-      check(mdb_txn_renew(reader_.get()));
+      check_lmdb(mdb_txn_renew(reader_.get()));
       MDB_val name = as_val(key);
       MDB_val data{};
       if (mdb_get(reader_.get(), table_, &name, &data) != 0) continue;
@@ -72,7 +76,7 @@ class LmdbStore final : public Store {
 
   Transaction begin(unsigned flags) {
     MDB_txn* transaction = nullptr;
-    check(mdb_txn_begin(environment_.get(), nullptr, flags, &transaction));
+    check_lmdb(mdb_txn_begin(environment_.get(), nullptr, flags, &transaction));
     return {transaction, mdb_txn_abort};
   }
 

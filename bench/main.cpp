@@ -8,7 +8,7 @@
 #include <stdexcept>
 
 #include "base/text.hpp"
-#include "bench/bench.hpp"
+#include "bench/rows.hpp"
 #include "tests/support/interrupt.hpp"
 
 namespace larder::bench {
@@ -20,11 +20,38 @@ constexpr auto kLongOptions = std::to_array<option>({
     {"keys", required_argument, nullptr, 'k'},
     {"reads", required_argument, nullptr, 'n'},
     {"rounds", required_argument, nullptr, 'r'},
-    {"idle-ms", required_argument, nullptr, 'i'},
+    {"watch-ms", required_argument, nullptr, 'w'},
+    {"trace", required_argument, nullptr, 't'},
     {"redis", required_argument, nullptr, 'R'},
     {"valkey", required_argument, nullptr, 'V'},
     {"help", no_argument, nullptr, 'h'},
     {},
+});
+
+struct Row {
+  std::string_view name;
+  std::string_view summary;
+  void (*run)(Bench&);
+};
+
+constexpr auto kRows = std::to_array<Row>({
+    {"memory", "what a key takes beyond its own bytes and its value's", rows::memory},
+    {"get", "look up one key, check its deadline and copy its value out", rows::get},
+    {"get-many", "the same, 32 keys to a call", rows::get_many},
+    {"readers", "processes that only read", rows::readers},
+    {"set", "write one key, and wait for the answer", rows::set},
+    {"post", "post writes, or pipeline them by 100, until all are applied", rows::post},
+    {"crowd", "32 processes, with nine reads to each acknowledged write", rows::crowd},
+    {"due", "one key in a hundred expires unread: the share gone a round later", rows::due},
+    {"stalls", "acknowledged writes during background work", rows::stalls},
+    {"shift", "twice maxmemory in values of each size in turn", rows::shift},
+    {"scale", "get, with ten times the keys", rows::scale},
+    {"misses", "miss ratios, beside exact LRU's with as many keys", rows::misses},
+    {"idle", "larderd's CPU time, holding every key, with one silent client", rows::idle},
+    {"restart", "after SIGKILL, from a new larderd's start to an acknowledged write",
+     rows::restart},
+    {"save", "write every key to disk, durably: a snapshot, or SAVE's RDB file", rows::save},
+    {"load", "with only that file left, from the start to an acknowledged write", rows::load},
 });
 
 void print_help() {
@@ -32,16 +59,17 @@ void print_help() {
   fmt::print(R"(usage: larder-bench [OPTION]... [ROW]...
 
   --keys N       keys in each store ({})
-  --reads N      requests in a round ({}); a server gets a hundredth of them
-  --rounds N     ({}); restart, save and load stop at 3
-  --idle-ms N    how long the idle row watches ({})
+  --reads N      requests in a round ({}); a slow store gets fewer
+  --rounds N     ({}); rows that take seconds stop at 3
+  --watch-ms N   the length of a round that goes by the clock ({})
+  --trace FILE   for misses, one key a line; may be repeated
   --redis PATH   ({})
   --valkey PATH  (valkey-server, if it is on PATH)
 
 Rows (all, unless some are named):
 )",
-             usual.keys, usual.reads, usual.rounds, usual.idle_ms, usual.redis);
-  for (const Row& row : rows()) fmt::print("  {:<14} {}\n", row.name, row.summary);
+             usual.keys, usual.reads, usual.rounds, usual.watch_ms, usual.redis);
+  for (const Row& row : kRows) fmt::print("  {:<14} {}\n", row.name, row.summary);
 }
 
 size_t parse_count(std::string_view text) {
@@ -65,7 +93,7 @@ std::string find_on_path(const std::string& program) {
 }
 
 std::vector<Row> select_rows(std::span<char*> names) {
-  const std::span<const Row> all = rows();
+  const std::span<const Row> all = kRows;
   if (names.empty()) return {all.begin(), all.end()};
   std::vector<Row> selected;
   for (const std::string_view name : names) {
@@ -84,7 +112,8 @@ int run(int argc, char** argv) {
       case 'k': options.keys = parse_count(optarg); break;
       case 'n': options.reads = parse_count(optarg); break;
       case 'r': options.rounds = parse_count(optarg); break;
-      case 'i': options.idle_ms = parse_count(optarg); break;
+      case 'w': options.watch_ms = parse_count(optarg); break;
+      case 't': options.traces.emplace_back(optarg); break;
       case 'R': options.redis = optarg; break;
       case 'V': options.valkey = optarg; break;
       case 'h': print_help(); return 0;

@@ -7,12 +7,13 @@
 #include <string>
 
 #include "bench/workload.hpp"
-#include "tests/support/daemon.hpp"
 
 namespace larder::bench {
 
+inline constexpr size_t kBatch = 32;
+
 // One contender, loaded with the workload's keys. Each operation loops inside the store, so that no
-// virtual call is timed. Failures throw.
+// virtual call is timed, and counts the requests that went right. Failures throw.
 class Store {
  public:
   virtual ~Store() = default;
@@ -20,12 +21,26 @@ class Store {
   virtual std::string name() const = 0;
   // Each request is a round trip, so it is given fewer of them.
   virtual bool remote() const { return false; }
-  // Looks up each key, checks its deadline and copies its value out. Counts the right values.
+  // Looks up each key, checks its deadline and copies its value out.
   virtual size_t get_each(std::span<const Key> keys) = 0;
+  // The same, kBatch keys to a call if it has such a call.
+  virtual size_t get_batches(std::span<const Key> keys) { return get_each(keys); }
+  // All the memory that it takes.
+  virtual size_t memory() = 0;
+};
+
+// A store that other processes can write to.
+class Server : public Store {
+ public:
+  // Each write waits for its answer; or they are posted, or pipelined by 100.
+  virtual size_t set_each(std::span<const Key> keys) = 0;
+  virtual size_t post_each(std::span<const Key> keys) = 0;
+  // In a forked child, before its first request.
+  virtual void reconnect() {}
 };
 
 // A server of its own, whose keys can outlive it on disk.
-class DurableStore : public Store {
+class DurableStore : public Server {
  public:
   // Returns once the file is durable.
   virtual void save() = 0;
@@ -36,15 +51,8 @@ class DurableStore : public Store {
   virtual void start() = 0;
 };
 
-std::unique_ptr<DurableStore> load_durable_larder(std::span<const Key> keys);
-std::unique_ptr<Store> load_larder(const test::Daemon& daemon, std::span<const Key> keys);
 std::unique_ptr<Store> load_map(std::span<const Key> keys);
 std::unique_ptr<Store> load_lmdb(std::span<const Key> keys);
-// `program` is redis-server or valkey-server.
-std::unique_ptr<DurableStore> load_redis(const std::string& program, std::span<const Key> keys);
-
-// Room for all of `keys`.
-test::Flags larder_flags(size_t keys, const std::string& persistence);
 
 // The clock of the stores that have no expiry of their own: the cheapest there is.
 inline int64_t coarse_now_ms() {

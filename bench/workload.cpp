@@ -7,6 +7,18 @@
 
 namespace larder::bench {
 
+Key key_of(size_t number) {
+  Key key;
+  fmt::format_to_n(key.data(), key.size(), "key:{:012}", number);
+  return key;
+}
+
+std::vector<Key> keys_from(size_t first, size_t count) {
+  std::vector<Key> keys(count);
+  for (Key& key : keys) key = key_of(first++);
+  return keys;
+}
+
 Value value_of(const Key& key) {
   Value value;
   value.fill('v');
@@ -14,10 +26,9 @@ Value value_of(const Key& key) {
   return value;
 }
 
-Workload::Workload(size_t keys) : keys_(keys) {
+Workload::Workload(size_t keys) : keys_(keys_from(0, keys)) {
   std::vector<double> weights(keys);
   for (size_t i = 0; i < keys; ++i) {
-    fmt::format_to_n(keys_[i].data(), keys_[i].size(), "key:{:012}", i);
     weights[i] = std::pow(static_cast<double>(i + 1), -kZipfExponent);
   }
   // Or the hot keys would be neighbours in every store's memory.

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstring>
 #include <random>
+#include <string_view>
 #include <vector>
 
 namespace larder::bench {
@@ -14,6 +15,14 @@ using Value = std::array<char, 64>;
 inline constexpr double kZipfExponent = 0.99;
 // Longer than any run: the stores check it on each read, and nothing expires.
 inline constexpr std::chrono::milliseconds kTtl = std::chrono::hours(24);
+
+template <size_t N>
+std::string_view text_of(const std::array<char, N>& bytes) {
+  return {bytes.data(), N};
+}
+
+Key key_of(size_t number);
+std::vector<Key> keys_from(size_t first, size_t count);
 
 // A value starts with its key, so a read can be checked with one comparison.
 Value value_of(const Key& key);

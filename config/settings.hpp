@@ -18,6 +18,9 @@ enum class Policy {
   kAllKeysRandom,
   kAllKeysLru,
   kAllKeysLfu,
+  kVolatileLrm,
+  kAllKeysLrm,
+  kAllKeysS3Fifo,
 };
 
 enum class Persistence { kNone, kSnapshot, kJournal };

@@ -2,12 +2,14 @@
 //
 //   recency:    | minutes: 16 | fraction of a minute: 22          | kind: 2 |
 //   frequency:  | minutes: 16 | fraction: 14        | counter: 8 | kind: 2 |
+//   queued:     | minutes: 16 | fraction: 14        | place: 8   | kind: 2 |
 //
 // Stamps come from the daemon's own clock, which ticks every 14 us, stands still while no daemon
 // runs, and ignores the wall clock. They wrap after 45 days.
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 
 namespace larder::shm {
@@ -16,7 +18,8 @@ using Access = uint64_t;
 
 inline constexpr Access kAccessMask = (uint64_t{1} << 40) - 1;
 
-enum class AccessKind : uint32_t { kRecency = 0, kFrequency = 1 };
+// No word has the last kind. As a rule it means recency words that reads leave alone.
+enum class AccessKind : uint32_t { kRecency = 0, kFrequency = 1, kQueued = 2, kModification = 3 };
 
 inline constexpr uint64_t kTicksPerMinute = uint64_t{1} << 22;
 inline constexpr uint64_t kStampMask = (kTicksPerMinute << 16) - 1;
@@ -65,6 +68,24 @@ constexpr uint32_t decayed_counter(Access access, uint64_t clock, uint32_t decay
 // An access raises `counter` one time in this many.
 constexpr uint64_t increment_odds(uint32_t counter, uint32_t log_factor) {
   return uint64_t{std::max(counter, kInitialCounter) - kInitialCounter} * log_factor + 1;
+}
+
+// Where a key stands in S3-FIFO's queues.
+struct Place {
+  static constexpr uint32_t kMaxHits = 3;
+
+  uint8_t hits : 2 = 0;
+  uint8_t in_main : 1 = 0;
+  uint8_t ticket : 5 = 0;  // tells its entry from those that earlier keys of its name left behind
+};
+
+constexpr Place place_of(Access access) {
+  if (kind_of(access) != AccessKind::kQueued) return {};
+  return std::bit_cast<Place>(static_cast<uint8_t>(access >> 2));
+}
+
+constexpr Access queued_word(uint64_t clock, Place place) {
+  return counted_word(AccessKind::kQueued, clock, std::bit_cast<uint8_t>(place));
 }
 
 }  // namespace larder::shm

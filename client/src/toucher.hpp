@@ -19,10 +19,14 @@ class Toucher {
               shm::Access access) {
     const uint64_t clock = rule.clock.load(std::memory_order_relaxed);
     const auto kind = static_cast<shm::AccessKind>(rule.kind.load(std::memory_order_relaxed));
-    if (kind == shm::AccessKind::kFrequency)
-      return count(queue, rule, database, hash, access, clock);
-    if (shm::stamped_before(access, clock))
+    if (kind == shm::AccessKind::kFrequency) {
+      count(queue, rule, database, hash, access, clock);
+    } else if (kind == shm::AccessKind::kQueued &&
+               shm::place_of(access).hits < shm::Place::kMaxHits) {
+      count_hit(queue, database, hash, access, clock);
+    } else if (kind != shm::AccessKind::kModification && shm::stamped_before(access, clock)) {
       post_once(queue, shm::Touch::kRefresh, database, hash, clock);
+    }
   }
 
   void on_expired(shm::TouchQueue& queue, int database, uint64_t hash, int64_t deadline) {
@@ -66,6 +70,17 @@ class Toucher {
         sent = {mark, counter + 1};
     } else if (stale) {
       post_once(queue, shm::Touch::kRefresh, database, hash, clock);
+    }
+  }
+
+  void count_hit(shm::TouchQueue& queue, int database, uint64_t hash, shm::Access access,
+                 uint64_t clock) {
+    Sent& sent = sent_[hash % sent_.size()];
+    const uint32_t mark = mark_of(hash, clock ^ access);
+    const uint32_t hits = sent.mark == mark ? sent.counter : shm::place_of(access).hits;
+    if (hits < shm::Place::kMaxHits &&
+        queue.push(make(shm::Touch::kIncrement, database, hash, 0))) {
+      sent = {mark, hits + 1};
     }
   }
 

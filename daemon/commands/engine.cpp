@@ -25,7 +25,9 @@ void Engine::step(int64_t slice_us) {
   begin_batch();
   if (cycle_.running() && keyspace_->has_work()) slice_us /= 2;
   cycle_.step(slice_us);
-  if (keyspace_->has_work()) keyspace_->step(store::Budget(clock_, slice_us));
+  const store::Budget budget(clock_, slice_us);
+  if (keyspace_->has_work()) keyspace_->step(budget);
+  evictor_.step(budget);
 }
 
 }  // namespace larder::commands

@@ -21,7 +21,9 @@ class Engine {
   // earlier than any of them.
   void begin_batch();
 
-  bool has_background_work() const { return cycle_.running() || keyspace_->has_work(); }
+  bool has_background_work() const {
+    return cycle_.running() || keyspace_->has_work() || evictor_.has_work();
+  }
   void step(int64_t slice_us);
 
   const store::Clock& clock() const { return clock_; }

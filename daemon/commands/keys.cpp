@@ -48,10 +48,11 @@ Reply Commands::expire(const Request& request) {
 
 void Commands::apply_deadline(const store::Key& key, Slot slot, int64_t deadline) {
   if (deadline <= keyspace_.now()) return keyspace_.remove(key.database, slot, Cause::kDelete);
-  keyspace_.touch(slot);
-  if (deadline != shm::kNoDeadline || keyspace_.view(slot).deadline() != shm::kNoDeadline) {
-    keyspace_.set_deadline(key, slot, deadline);
+  if (deadline == shm::kNoDeadline && keyspace_.view(slot).deadline() == shm::kNoDeadline) {
+    return keyspace_.touch(slot);
   }
+  keyspace_.touch_for_write(slot);
+  keyspace_.set_deadline(key, slot, deadline);
 }
 
 Reply Commands::expire_if(const store::Key& key, int64_t deadline, DeadlineCondition condition) {
@@ -81,7 +82,7 @@ Reply Commands::transfer(const store::Key& from, const store::Key& to, Cause cau
   std::array batch = {store::Change{.kind = store::Change::kRemove, .cause = cause, .key = from},
                       put(to, data_, item.deadline(), cause)};
   if (cause == Cause::kCopy) return commit(std::span(batch).last(1));
-  batch[1].access = item.access();
+  batch[1].access = engine_.evictor().tracker().modified(item.access());
   return commit(batch);
 }
 

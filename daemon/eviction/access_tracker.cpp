@@ -51,12 +51,25 @@ void AccessTracker::publish_clock() {
 }
 
 Access AccessTracker::fresh() const {
-  if (kind_ == AccessKind::kRecency) return shm::recency_word(now_);
-  return shm::counted_word(kind_, now_, shm::kInitialCounter);
+  if (kind_ == AccessKind::kQueued) return shm::queued_word(now_, {});
+  if (kind_ == AccessKind::kFrequency) return shm::counted_word(kind_, now_, shm::kInitialCounter);
+  return shm::recency_word(now_);
 }
 
 Access AccessTracker::accessed(Access access) {
-  return kind_ == AccessKind::kRecency ? shm::recency_word(now_) : counted(access, 1);
+  switch (kind_) {
+    case AccessKind::kRecency: return shm::recency_word(now_);
+    case AccessKind::kFrequency: return counted(access, 1);
+    case AccessKind::kQueued: return hit(access, 1);
+    case AccessKind::kModification: break;
+  }
+  return access;
+}
+
+Access AccessTracker::hit(Access access, uint32_t hits) const {
+  shm::Place place = shm::place_of(access);
+  place.hits = std::min(place.hits + hits, shm::Place::kMaxHits);
+  return shm::queued_word(now_, place);
 }
 
 // A reader rolled against the counter that it saw. If that has risen since, a second roll makes up
@@ -90,10 +103,14 @@ void AccessTracker::apply(const Touch& touch) {
   const shm::ItemView item = keyspace_.view(slot);
   if (keyspace_.is_expired(item)) return keyspace_.remove(database, slot, store::Cause::kExpired);
   if (touch.kind == Touch::kExpired) return;
-  if (kind_ == AccessKind::kRecency) return keyspace_.set_access(slot, shm::recency_word(now_));
-  const bool rolled = touch.kind == Touch::kIncrement;
-  keyspace_.set_access(
-      slot, counted(item.access(), rolled ? shm::increment_odds(touch.counter, log_factor_) : 0));
+  keyspace_.set_access(slot, touched(item.access(), touch));
+}
+
+Access AccessTracker::touched(Access access, const Touch& touch) {
+  const bool counts = touch.kind == Touch::kIncrement;
+  if (kind_ == AccessKind::kQueued) return hit(access, counts ? 1 : 0);
+  if (kind_ != AccessKind::kFrequency) return accessed(access);
+  return counted(access, counts ? shm::increment_odds(touch.counter, log_factor_) : 0);
 }
 
 }  // namespace larder::eviction

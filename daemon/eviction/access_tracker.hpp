@@ -29,6 +29,10 @@ class AccessTracker {
 
   Access fresh() const;
   Access accessed(Access access);
+  // For a change to a key whose access has been counted.
+  Access modified(Access access) const {
+    return kind_ == shm::AccessKind::kModification ? fresh() : access;
+  }
   void count_write();
 
   uint32_t counter(Access access) const { return shm::decayed_counter(access, now_, decay_time_); }
@@ -38,7 +42,9 @@ class AccessTracker {
 
  private:
   void apply(const shm::Touch& touch);
+  Access touched(Access access, const shm::Touch& touch);
   Access counted(Access access, uint64_t odds_already_beaten);
+  Access hit(Access access, uint32_t hits) const;
   void publish_clock();
 
   store::Keyspace& keyspace_;

@@ -1,5 +1,6 @@
 #include "daemon/eviction/evictor.hpp"
 
+#include "daemon/eviction/queued_victims.hpp"
 #include "daemon/eviction/random_victims.hpp"
 #include "daemon/eviction/ranked_victims.hpp"
 
@@ -11,18 +12,23 @@ using Scope = store::Policy::Scope;
 struct Traits {
   Scope scope;
   std::optional<Ranking> ranking;
+  shm::AccessKind kind = shm::AccessKind::kRecency;
 };
 
 Traits traits_of(config::Policy policy) {
   using enum config::Policy;
+  using enum shm::AccessKind;
   switch (policy) {
     case kVolatileTtl: return {Scope::kVolatileKeys, Ranking::kNearestDeadline};
     case kVolatileRandom: return {Scope::kVolatileKeys, std::nullopt};
     case kVolatileLru: return {Scope::kVolatileKeys, Ranking::kOldestStamp};
-    case kVolatileLfu: return {Scope::kVolatileKeys, Ranking::kLowestCounter};
+    case kVolatileLrm: return {Scope::kVolatileKeys, Ranking::kOldestStamp, kModification};
+    case kVolatileLfu: return {Scope::kVolatileKeys, Ranking::kLowestCounter, kFrequency};
     case kAllKeysRandom: return {Scope::kAllKeys, std::nullopt};
     case kAllKeysLru: return {Scope::kAllKeys, Ranking::kOldestStamp};
-    case kAllKeysLfu: return {Scope::kAllKeys, Ranking::kLowestCounter};
+    case kAllKeysLrm: return {Scope::kAllKeys, Ranking::kOldestStamp, kModification};
+    case kAllKeysLfu: return {Scope::kAllKeys, Ranking::kLowestCounter, kFrequency};
+    case kAllKeysS3Fifo: return {Scope::kAllKeys, std::nullopt, kQueued};
     case kNoEviction: break;
   }
   return {Scope::kNothing, std::nullopt};
@@ -36,17 +42,26 @@ Evictor::Evictor(store::Keyspace& keyspace, uint64_t seed, int64_t monotonic_us)
 }
 
 void Evictor::configure(const config::Settings& settings) {
-  const auto [scope, ranking] = traits_of(settings.maxmemory_policy);
+  const auto [scope, ranking, kind] = traits_of(settings.maxmemory_policy);
+  const bool has_queues = tracker_.kind() == shm::AccessKind::kQueued;
   scope_ = scope;
-  tracker_.configure(
-      ranking == Ranking::kLowestCounter ? shm::AccessKind::kFrequency : shm::AccessKind::kRecency,
-      settings.lfu_log_factor, settings.lfu_decay_time);
+  tracker_.configure(kind, settings.lfu_log_factor, settings.lfu_decay_time);
   Sampler sampler(keyspace_, random_, scope == Scope::kVolatileKeys);
-  if (ranking) {
+  if (kind == shm::AccessKind::kQueued) {
+    if (!has_queues) victims_ = std::make_unique<QueuedVictims>(keyspace_);
+  } else if (ranking) {
     victims_ = std::make_unique<RankedVictims>(keyspace_, tracker_, std::move(sampler), *ranking,
                                                settings.maxmemory_samples);
   } else {
     victims_ = std::make_unique<RandomVictims>(std::move(sampler), random_);
+  }
+  bytes_per_key_ = victims_->bytes_per_key();
+}
+
+void Evictor::step(const store::Budget& budget) {
+  while (has_work()) {
+    victims_->work_a_little();
+    if (budget.spent()) return;
   }
 }
 
@@ -63,14 +78,14 @@ bool Evictor::evict_one() {
   return true;
 }
 
-Access Evictor::on_insert(const store::Key& /*key*/) {
+Access Evictor::on_insert(const store::Key& key, std::optional<Access> brought) {
   tracker_.count_write();
-  return tracker_.fresh();
+  return victims_->admit(key, brought.value_or(tracker_.fresh()));
 }
 
 Access Evictor::on_overwrite(Access access) {
   tracker_.count_write();
-  return tracker_.accessed(access);
+  return tracker_.modified(tracker_.accessed(access));
 }
 
 }  // namespace larder::eviction

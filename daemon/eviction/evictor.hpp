@@ -21,6 +21,7 @@ class Evictor final : public store::Policy {
   void set_time(int64_t monotonic_us) {
     tracker_.set_time(monotonic_us);
     touches_collected_ = false;
+    if (victims_) victims_->between_batches();
   }
   // `collect` applies the touches that clients have posted. It runs before a batch's first victim.
   void collect_touches_with(std::function<void()> collect) {
@@ -32,11 +33,14 @@ class Evictor final : public store::Policy {
     if (collect_touches_ && !std::exchange(touches_collected_, true)) collect_touches_();
   }
 
+  bool has_work() const { return victims_ && victims_->has_work(); }
+  void step(const store::Budget& budget);
+
   AccessTracker& tracker() { return tracker_; }
 
   Scope scope() const override { return scope_; }
   bool evict_one() override;
-  Access on_insert(const store::Key& key) override;
+  Access on_insert(const store::Key& key, std::optional<Access> brought) override;
   Access on_access(Access access) override { return tracker_.accessed(access); }
   Access on_overwrite(Access access) override;
 

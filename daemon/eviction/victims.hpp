@@ -19,6 +19,14 @@ class Victims {
   virtual ~Victims() = default;
   // Nothing if no key is in scope.
   virtual std::optional<Victim> choose() = 0;
+
+  // The rest are for a family that keeps its own record of the keys.
+  virtual uint64_t bytes_per_key() const { return 0; }
+  // Gives the access word that a new key is to have.
+  virtual shm::Access admit(const store::Key& /*key*/, shm::Access access) { return access; }
+  virtual void between_batches() {}
+  virtual bool has_work() const { return false; }
+  virtual void work_a_little() {}
 };
 
 // Draws keys at random: any key, or those with a TTL.

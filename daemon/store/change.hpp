@@ -80,10 +80,16 @@ class Policy {
   // Removes one key in scope. False if there is none.
   virtual bool evict_one() = 0;
 
-  // The access word of a new key, and of one that is read or overwritten.
-  virtual shm::Access on_insert(const Key& key) = 0;
+  // What it keeps for each key outside the segment. That counts toward maxmemory too.
+  uint64_t bytes_per_key() const { return bytes_per_key_; }
+
+  // The access word of a new key, which may bring one along, and of one that is read or changed.
+  virtual shm::Access on_insert(const Key& key, std::optional<shm::Access> brought) = 0;
   virtual shm::Access on_access(shm::Access access) = 0;
   virtual shm::Access on_overwrite(shm::Access access) = 0;
+
+ protected:
+  uint64_t bytes_per_key_ = 0;
 };
 
 }  // namespace larder::store

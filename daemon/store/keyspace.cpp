@@ -28,6 +28,12 @@ uint64_t Keyspace::size() const {
   return keys;
 }
 
+int Keyspace::database_of(int table) const {
+  int database = 0;
+  while (table_of(database) != table) ++database;
+  return database;
+}
+
 Slot Keyspace::find(const Key& key) {
   const Slot slot = dict(key.database).find(key.bytes, key.hash);
   if (!slot || !is_expired(view(slot))) return slot;
@@ -59,7 +65,7 @@ std::optional<Refusal> Keyspace::commit(std::span<Change> batch) {
   // Only now, since a redo reads the keys of the items that the batch names.
   for (const Ref item : retired_) free_item(heap_, item);
   retired_.clear();
-  statistics_.peak_memory = std::max(statistics_.peak_memory, heap_.used());
+  statistics_.peak_memory = std::max(statistics_.peak_memory, used_memory());
   emit(batch);
   return std::nullopt;
 }
@@ -70,10 +76,8 @@ void Keyspace::stage(Change& change) {
   Ref item = slot ? slot.item() : 0;
   if (!is_removal) {
     item = build_item(heap_, {change.key.bytes, change.value, change.key.hash, change.deadline});
-    if (!change.access) {
-      change.access =
-          slot ? policy_->on_overwrite(view(slot).access()) : policy_->on_insert(change.key);
-    }
+    change.access = slot && !change.access ? policy_->on_overwrite(view(slot).access())
+                                           : policy_->on_insert(change.key, change.access);
     store::set_access(heap_, item, *change.access);
   }
   steps_.push_back({item, static_cast<uint8_t>(table_of(change.key.database)), is_removal});

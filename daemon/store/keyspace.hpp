@@ -65,6 +65,7 @@ class Keyspace {
   uint64_t hash_of(const ItemView& item) const { return hash_of_item(heap_, item); }
 
   int table_of(int database) const { return shm::table_of(peek(segment_.order), database); }
+  int database_of(int table) const;
   Dict& dict(int database) { return dicts_[table_of(database)]; }
   const Dict& dict(int database) const { return dicts_[table_of(database)]; }
   shm::Header& segment() const { return segment_; }
@@ -86,6 +87,8 @@ class Keyspace {
   void set_access(Slot slot, Access access) { store::set_access(heap_, slot.item(), access); }
   // Counts a read.
   void touch(Slot slot) { set_access(slot, policy_->on_access(view(slot).access())); }
+  // Counts a write that leaves the item in place.
+  void touch_for_write(Slot slot) { set_access(slot, policy_->on_overwrite(view(slot).access())); }
 
   struct Harvest {
     uint32_t seen = 0;  // keys with a TTL
@@ -102,7 +105,7 @@ class Keyspace {
 
   // ---- Accounts ----
 
-  uint64_t used_memory() const { return heap_.used(); }
+  uint64_t used_memory() const { return heap_.used() + policy_memory(); }
   uint64_t maxmemory() const { return maxmemory_; }
   uint64_t segment_size() const { return (heap_.pages() + 1) * shm::kPageSize; }
   uint64_t size() const;
@@ -125,10 +128,14 @@ class Keyspace {
 
   Keyspace(shm::Header& segment, Backing& backing);
 
+  uint64_t policy_memory() const {
+    return policy_ == nullptr || policy_->bytes_per_key() == 0 ? 0
+                                                               : policy_->bytes_per_key() * size();
+  }
+
   // keyspace.cpp
   void stage(Change& change);
   void apply(Change& change, Ref item);
-  void retire(Ref item);
   void clear_tables(uint32_t tables);
   void emit(std::span<const Change> batch);
 
@@ -136,6 +143,7 @@ class Keyspace {
   Demand measure(std::span<const Change> batch) const;
   std::optional<Refusal> reserve(std::span<const Change> batch);
   std::optional<Refusal> make_room(std::span<const Change> batch, Demand& demand);
+  int64_t insert_charge() const;
   uint64_t evictable_bytes() const;
   bool collect_garbage();
   bool dismantle_some();

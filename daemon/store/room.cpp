@@ -1,6 +1,6 @@
 // Finding memory: for a write before it starts, and in the background.
 //
-// A write must pass two tests. What the heap uses afterwards must be within maxmemory, which
+// A write must pass two tests. What is used afterwards must be within maxmemory, which
 // eviction sees to. And there must be free pages for its new items while the old ones still stand,
 // which growth or compaction sees to.
 #include <algorithm>
@@ -13,7 +13,6 @@ namespace {
 
 using shm::kPageSize;
 
-constexpr int64_t kOverflowCharge = sizeof(Bucket);
 // What the first key of a database costs: a leaf, a page of buckets and a page of `expires`.
 constexpr uint64_t kEmptyTableCharge = 3 * kPageSize;
 
@@ -35,6 +34,11 @@ void Keyspace::set_maxmemory(uint64_t bytes) {
   may_have_work_ = true;
 }
 
+// What a new key may take besides its item: an overflow bucket, and a place with the policy.
+int64_t Keyspace::insert_charge() const {
+  return as_signed(sizeof(Bucket) + policy_->bytes_per_key());
+}
+
 Keyspace::Demand Keyspace::measure(std::span<const Change> batch) const {
   Demand demand;
   uint64_t puts = 0;
@@ -46,7 +50,7 @@ Keyspace::Demand Keyspace::measure(std::span<const Change> batch) const {
     ++demand.puts[table];
     ++puts;
   }
-  demand.bytes = demand.item_bytes + puts * kOverflowCharge;
+  demand.bytes = demand.item_bytes + puts * insert_charge();
   for (uint32_t tables = demand.tables; tables != 0; tables &= tables - 1) {
     const int table = std::countr_zero(tables);
     demand.bytes += dicts_[table].pages_to_grow(demand.puts[table]) * kPageSize;
@@ -62,7 +66,7 @@ Keyspace::Demand Keyspace::measure(std::span<const Change> batch) const {
 
 std::optional<Refusal> Keyspace::reserve(std::span<const Change> batch) {
   Demand demand = measure(batch);
-  if (heap_.used() + demand.bytes > maxmemory_ || !heap_.provide(demand.pages)) [[unlikely]] {
+  if (used_memory() + demand.bytes > maxmemory_ || !heap_.provide(demand.pages)) [[unlikely]] {
     if (const auto refusal = make_room(batch, demand)) return refusal;
   }
   for (uint32_t tables = demand.tables; tables != 0; tables &= tables - 1) {
@@ -77,7 +81,7 @@ std::optional<Refusal> Keyspace::make_room(std::span<const Change> batch, Demand
     return Refusal::kTooLarge;
   }
   // After the limit was lowered a write pays its own way, and step() evicts the rest.
-  const int64_t ceiling = as_signed(std::max(maxmemory_, heap_.used()));
+  const int64_t ceiling = as_signed(std::max(maxmemory_, used_memory()));
 
   // Eviction may take a key that the batch overwrites, and its credit with it. Hence the loop.
   for (;; demand = measure(batch)) {
@@ -87,7 +91,7 @@ std::optional<Refusal> Keyspace::make_room(std::span<const Change> batch, Demand
       const Slot slot = dict(change.key.database).find(change.key.bytes, change.key.hash);
       if (!slot) continue;
       replaced.push_back(slot.item());
-      if (change.kind == Change::kPut && !is_expired(view(slot))) growth -= kOverflowCharge;
+      if (change.kind == Change::kPut && !is_expired(view(slot))) growth -= insert_charge();
     }
     std::ranges::sort(replaced);
     replaced.erase(std::unique(replaced.begin(), replaced.end()), replaced.end());
@@ -97,7 +101,7 @@ std::optional<Refusal> Keyspace::make_room(std::span<const Change> batch, Demand
       growth -= as_signed(item_charge(old));
       // If it goes early, its key is an insert after all.
       if (policy_->may_evict(old.deadline()))
-        evictable_credit += as_signed(item_charge(old)) + kOverflowCharge;
+        evictable_credit += as_signed(item_charge(old)) + insert_charge();
     }
     replaced.clear();
 
@@ -108,18 +112,18 @@ std::optional<Refusal> Keyspace::make_room(std::span<const Change> batch, Demand
                      as_signed(demand.pages)) *
                     as_signed(kPageSize);
     }
-    const int64_t used = as_signed(heap_.used());
+    const int64_t used = as_signed(used_memory());
     const bool shrinks = growth <= 0;
     const bool can_evict =
         used - as_signed(evictable_bytes()) + growth + evictable_credit <= as_signed(maxmemory_);
     const int64_t affordable = (shrinks || can_evict ? ceiling : as_signed(maxmemory_)) - growth;
     const int64_t goal = std::min(affordable, compactable);
-    const auto over = [&] { return as_signed(heap_.used()) > goal; };
+    const auto over = [&] { return as_signed(used_memory()) > goal; };
     if (!over()) break;
 
     while (over() && collect_garbage()) {
     }
-    if (as_signed(heap_.used()) != used) continue;
+    if (as_signed(used_memory()) != used) continue;
 
     if (!shrinks && !can_evict) return Refusal::kOverMaxmemory;
     if (used - as_signed(evictable_bytes()) > compactable) {
@@ -140,7 +144,7 @@ std::optional<Refusal> Keyspace::make_room(std::span<const Change> batch, Demand
 uint64_t Keyspace::evictable_bytes() const {
   const Policy::Scope scope = policy_->scope();
   if (scope == Policy::Scope::kNothing) return 0;
-  uint64_t bytes = 0;
+  uint64_t bytes = scope == Policy::Scope::kAllKeys ? policy_memory() : 0;
   for (const Dict& each : dicts_) {
     bytes += scope == Policy::Scope::kAllKeys ? each.item_bytes() : each.volatile_bytes();
   }
@@ -172,7 +176,7 @@ bool Keyspace::shrink_some() {
     if (!each.wants_merge()) continue;
     const uint64_t charge = each.merge_charge();
     if (charge != 0 && !heap_.provide(1) && !free_a_page()) continue;
-    if (charge != 0 && heap_.used() + charge > maxmemory_) {
+    if (charge != 0 && used_memory() + charge > maxmemory_) {
       // One more victim is a small price for the pages that merging goes on to free.
       if (policy_->evict_one()) return true;
       continue;
@@ -219,7 +223,7 @@ void Keyspace::move_chunk(Ref chunk) {
 bool Keyspace::step(const Budget& budget) {
   constexpr int kUnitsBetweenChecks = 16;
   const auto meet_limit = [&] {
-    return heap_.used() > maxmemory_ && (collect_garbage() || policy_->evict_one());
+    return used_memory() > maxmemory_ && (collect_garbage() || policy_->evict_one());
   };
   do {
     for (int unit = 0; unit < kUnitsBetweenChecks; ++unit) {

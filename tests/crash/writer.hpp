@@ -86,7 +86,9 @@ class Writer final : private store::Listener, private store::Policy {
   void on_commit(std::span<const store::Change> batch) override;
   Scope scope() const override { return evicts ? Scope::kAllKeys : Scope::kNothing; }
   bool evict_one() override;
-  shm::Access on_insert(const store::Key& /*key*/) override { return ++accesses_; }
+  shm::Access on_insert(const store::Key& /*key*/, std::optional<shm::Access> brought) override {
+    return brought ? *brought : ++accesses_;
+  }
   shm::Access on_access(shm::Access /*access*/) override { return ++accesses_; }
   shm::Access on_overwrite(shm::Access /*access*/) override { return ++accesses_; }
 

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "bench/store.hpp"
+#include "tests/support/daemon.hpp"
+
+namespace larder::bench {
+
+// Throws unless it is OK.
+void check(larder_status status);
+
+// A private larderd, through the C API of the shared library.
+class LarderStore final : public DurableStore {
+ public:
+  // With room for all of `keys`, unless given a maxmemory.
+  explicit LarderStore(std::span<const Key> keys, const std::string& persistence = "none",
+                       size_t maxmemory = 0, const std::string& policy = "allkeys-lru");
+
+  test::Daemon& daemon() { return daemon_; }
+  larder_client* client() const { return client_.get(); }
+  uint64_t size() const;
+  // Returns once all are applied.
+  void post_all(std::span<const Key> keys, int64_t time, unsigned flags = 0);
+
+  std::string name() const override { return "Larder"; }
+  size_t get_each(std::span<const Key> keys) override;
+  size_t get_batches(std::span<const Key> keys) override;
+  size_t memory() override;
+  size_t set_each(std::span<const Key> keys) override;
+  size_t post_each(std::span<const Key> keys) override;
+
+  void save() override { check(larder_save(client())); }
+  void crash() override { daemon_.kill(); }
+  void lose_memory() override;
+  void start() override;
+
+ private:
+  size_t private_memory();
+
+  test::Daemon daemon_;
+  test::Handle client_;
+  size_t private_when_empty_;
+};
+
+}  // namespace larder::bench

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <hiredis/hiredis.h>
+
+#include "bench/store.hpp"
+#include "tests/support/process.hpp"
+#include "tests/support/scratch.hpp"
+
+namespace larder::bench {
+
+// A private redis-server or valkey-server, over a Unix socket with hiredis.
+class RedisStore final : public DurableStore {
+ public:
+  using Reply = std::unique_ptr<redisReply, decltype(&freeReplyObject)>;
+
+  RedisStore(const std::string& program, std::span<const Key> keys);
+
+  std::string socket() const { return folder_ / "socket"; }
+  // Requests are pipelined until a reply is asked for. An error throws.
+  template <class... Words>
+  void send(const Words&... words) {
+    std::array starts = {std::string_view(words).data()...};
+    const std::array sizes = {std::string_view(words).size()...};
+    redisAppendCommandArgv(connection_.get(), sizeof...(words), starts.data(), sizes.data());
+  }
+  Reply receive();
+  template <class... Words>
+  Reply call(const Words&... words) {
+    send(words...);
+    return receive();
+  }
+  // Empty if INFO has no such field.
+  std::string info(const std::string& field);
+  void set_pipelined(std::span<const Key> keys, size_t depth, std::chrono::milliseconds ttl);
+
+  std::string name() const override { return name_; }
+  bool remote() const override { return true; }
+  size_t get_each(std::span<const Key> keys) override;
+  size_t memory() override;
+  size_t set_each(std::span<const Key> keys) override;
+  size_t post_each(std::span<const Key> keys) override;
+  void reconnect() override;
+
+  void save() override { call("SAVE"); }
+  void crash() override { server_.kill(); }
+  void lose_memory() override {}  // it went with the process
+  void start() override;
+
+ private:
+  test::Process spawn() const;
+  void connect();
+
+  std::string program_;
+  std::string name_;
+  test::Scratch folder_ = test::Scratch::on_disk();
+  test::Process server_;
+  std::unique_ptr<redisContext, decltype(&redisFree)> connection_{nullptr, redisFree};
+  size_t memory_when_empty_ = 0;
+};
+
+}  // namespace larder::bench

@@ -1,0 +1,36 @@
+// The measurements, by the file that holds them. main.cpp has their names and summaries.
+#pragma once
+
+#include "bench/bench.hpp"
+
+namespace larder::bench::rows {
+
+// speed.cpp
+void get(Bench& bench);
+void get_many(Bench& bench);
+void set(Bench& bench);
+void post(Bench& bench);
+void scale(Bench& bench);
+
+// crowds.cpp
+void readers(Bench& bench);
+void crowd(Bench& bench);
+
+// footprint.cpp
+void memory(Bench& bench);
+void shift(Bench& bench);
+void idle(Bench& bench);
+
+// upkeep.cpp
+void due(Bench& bench);
+void stalls(Bench& bench);
+
+// misses.cpp
+void misses(Bench& bench);
+
+// durability.cpp
+void restart(Bench& bench);
+void save(Bench& bench);
+void load(Bench& bench);
+
+}  // namespace larder::bench::rows
