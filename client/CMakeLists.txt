@@ -5,6 +5,7 @@ add_library(larder_client_objects OBJECT
 target_include_directories(larder_client_objects PRIVATE include)
 target_link_libraries(larder_client_objects PRIVATE larder_shm)
 target_compile_definitions(larder_client_objects PRIVATE LARDER_VERSION="${PROJECT_VERSION}")
+target_compile_options(larder_client_objects PRIVATE -fno-plt)
 set_target_properties(larder_client_objects PROPERTIES
   POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 

@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "shm/fd.hpp"
+#include "shm/segment.hpp"
 
 namespace larder::shm {
 
@@ -19,10 +20,13 @@ class Mapping {
   Mapping() = default;
   Mapping(const Fd& file, size_t size, Mode mode) {
     namespace bip = boost::interprocess;
+    void* const place = size > kHugePageSize ? reserve_aligned(size) : nullptr;
     try {
       region_ = bip::mapped_region(Handle{file.get()},
-                                   mode == kReadOnly ? bip::read_only : bip::read_write, 0, size);
+                                   mode == kReadOnly ? bip::read_only : bip::read_write, 0, size,
+                                   place, place != nullptr ? MAP_FIXED : 0);
     } catch (const bip::interprocess_exception& failure) {
+      if (place != nullptr) munmap(place, size);
       errno = failure.get_native_error();
     }
   }
@@ -49,6 +53,19 @@ class Mapping {
     int fd;
     boost::interprocess::mapping_handle_t get_mapping_handle() const { return {fd, false}; }
   };
+
+  // Addresses where huge pages can be mapped as such. Null if there is no room.
+  static void* reserve_aligned(size_t size) {
+    const size_t padded = size + kHugePageSize;
+    void* const start =
+        mmap(nullptr, padded, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (start == MAP_FAILED) return nullptr;
+    const size_t before = -reinterpret_cast<uintptr_t>(start) % kHugePageSize;
+    char* const aligned = static_cast<char*>(start) + before;
+    munmap(start, before);
+    munmap(aligned + size, kHugePageSize - before);
+    return aligned;
+  }
 
   boost::interprocess::mapped_region region_;
 };

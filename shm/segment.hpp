@@ -27,6 +27,7 @@ inline constexpr uint64_t kMaxSegmentSize = (uint64_t{1} << 32) * kRefUnit - (2 
 inline constexpr size_t kPageSize = 32 << 10;
 inline constexpr Ref kRefsPerPage = kPageSize / kRefUnit;
 inline constexpr size_t kMaxChunkSize = 4096;
+inline constexpr size_t kHugePageSize = 2 << 20;
 
 // ---- Items ----
 

@@ -13,7 +13,8 @@ namespace larder::client {
 using shm::Status;
 
 // Joins `parts` into this thread's last error, without allocating, and returns `status`.
-[[gnu::cold]] Status fail(Status status, std::initializer_list<std::string_view> parts);
+[[gnu::cold, gnu::noinline]] Status fail(Status status,
+                                         std::initializer_list<std::string_view> parts);
 const char* last_error();
 std::string_view errno_text(int number);
 

@@ -27,7 +27,8 @@ void add_one(std::atomic<uint64_t>& own_counter) {
   own_counter.store(own_counter.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
 }
 
-[[gnu::cold]] Status read_through_daemon(Session& session, Purpose purpose, larder_read& read) {
+[[gnu::cold, gnu::noinline]] Status read_through_daemon(Session& session, Purpose purpose,
+                                                        larder_read& read) {
   Answer answer{.buffer = {static_cast<char*>(read.buf), read.cap}};
   const shm::Op op = purpose == Purpose::kValue ? shm::Op::kGet : shm::Op::kPeek;
   const Status status = session.call(
@@ -156,15 +157,16 @@ larder_read read_of(const void* key, size_t key_len, void* buf = nullptr, size_t
 
 }  // namespace
 
-larder_status larder_get(larder_client* client, const void* key, size_t key_len, void* buf,
-                         size_t cap, size_t* len) {
+[[gnu::flatten]] larder_status larder_get(larder_client* client, const void* key, size_t key_len,
+                                          void* buf, size_t cap, size_t* len) {
   larder_read read = read_of(key, key_len, buf, cap);
   const larder_status status = guarded([&] { return read_one<Purpose::kValue>(client, read); });
   give(len, read.len);
   return status;
 }
 
-larder_status larder_get_many(larder_client* client, larder_read* reads, size_t count) {
+[[gnu::flatten]] larder_status larder_get_many(larder_client* client, larder_read* reads,
+                                               size_t count) {
   return guarded([&] {
     if (client == nullptr || is_null(reads, count)) return null_argument();
     return read_many(*client, {reads, count});

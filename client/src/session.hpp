@@ -57,10 +57,10 @@ class Session {
 
   Session(Handle& handle, const volatile char* not_forked);
 
-  static Session& find_or_create(Handle& handle);
+  [[gnu::noinline]] static Session& find_or_create(Handle& handle);
   Handle& handle() const { return *handle_.load(std::memory_order_relaxed); }
 
-  Status refresh();
+  [[gnu::noinline]] Status refresh();
   bool connected() const;
   Status renew_link();
   void drop_link();

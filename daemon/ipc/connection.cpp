@@ -15,7 +15,7 @@ using shm::Status;
 constexpr auto kRelaxed = std::memory_order_relaxed;
 
 // After this many it is the next client's turn.
-constexpr int kWindowsPerTurn = 16;
+constexpr int kWindowsPerTurn = 8;
 constexpr size_t kKeptInboxCells = 64;
 constexpr size_t kMailboxRoom = sizeof(shm::Mailbox::data);
 

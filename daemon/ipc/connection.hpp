@@ -22,7 +22,7 @@ class Connection : public commands::Completion {
   };
 
   // Requests are looked up this many at a time, so that their cache misses overlap.
-  static constexpr size_t kWindow = 16;
+  static constexpr size_t kWindow = 32;
 
   // What all the connections of one front share.
   struct Shared {

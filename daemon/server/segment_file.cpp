@@ -197,12 +197,34 @@ bool SegmentFile::is_at(const std::string& name) const {
 }
 
 bool SegmentFile::reserve(uint64_t begin, uint64_t end) {
+  for (uint64_t page = begin / shm::kHugePageSize; page < end / shm::kHugePageSize; ++page) {
+    try_huge_page(page * shm::kHugePageSize);
+  }
+  return allocate(begin, end);
+}
+
+bool SegmentFile::allocate(uint64_t begin, uint64_t end) {
   int error = EINTR;
   while (error == EINTR) {
     error =
         posix_fallocate(file_.get(), static_cast<off_t>(begin), static_cast<off_t>(end - begin));
   }
   return error == 0;
+}
+
+// Reads of a large cache then miss the TLB less. Failing is harmless.
+void SegmentFile::try_huge_page(uint64_t offset) {
+  constexpr int kCollapse = 25;  // MADV_COLLAPSE, from Linux 6.1
+  constexpr auto kPatience = std::chrono::milliseconds(20);
+  constexpr int kRestFactor = 20;
+  const auto start = std::chrono::steady_clock::now();
+  const uint64_t end = offset + shm::kHugePageSize;
+  // The kernel wants one small page to be there, and would only have to copy any others.
+  if (start < next_huge_page_ || !allocate(end - 1, end)) return;
+  madvise(mapping_.as<char>() + offset, shm::kHugePageSize, kCollapse);
+  // Where memory is fragmented the kernel has to make room first, while writes wait.
+  const auto taken = std::chrono::steady_clock::now() - start;
+  if (taken > kPatience) next_huge_page_ = start + taken * kRestFactor;
 }
 
 }  // namespace larder::server

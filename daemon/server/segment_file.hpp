@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <optional>
 #include <string>
@@ -43,12 +44,15 @@ class SegmentFile final : public store::Backing {
   Result<> attach(const std::string& name, int flags);
   Result<> map(uint64_t capacity);
   bool is_at(const std::string& name) const;
+  bool allocate(uint64_t begin, uint64_t end);
+  void try_huge_page(uint64_t offset);
 
   std::string path_;
   std::string temporary_path_;
   shm::Fd file_;
   shm::Fd read_only_;
   shm::Mapping mapping_;
+  std::chrono::steady_clock::time_point next_huge_page_;
 };
 
 }  // namespace larder::server

@@ -23,7 +23,8 @@ void Dict::prefetch_bucket(uint64_t hash) const {
 
 void Dict::prefetch_matches(uint64_t hash) const {
   find_if(hash, [&](Ref item) {
-    prefetch_item(*heap_, item);
+    // Further than the key: an overwrite frees the item, and the next write builds in it.
+    for (const int offset : {0, 48, 95}) __builtin_prefetch(heap_->at<char>(item) + offset);
     return true;
   });
 }

@@ -14,7 +14,7 @@ using shm::kPageSize;
 using shm::kRefsPerPage;
 
 // The segment grows to multiples of a huge page.
-constexpr uint64_t kGrowthPages = (2 << 20) / kPageSize;
+constexpr uint64_t kGrowthPages = shm::kHugePageSize / kPageSize;
 constexpr int kEvacuationCandidates = 32;
 
 Ref chunk_at(uint32_t page, ClassId id, uint32_t index) {

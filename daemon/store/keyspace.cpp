@@ -45,21 +45,11 @@ std::optional<Refusal> Keyspace::commit(std::span<Change> batch) {
   if (const auto refusal = reserve(batch)) return refusal;
 
   steps_.clear();
-  for (Change& change : batch) stage(change);
-
-  // One step is one store. Several are written down first, and from then on cannot fail.
-  Ref record = 0;
-  if (batch.size() > 1) {
-    const std::span<const Step> steps = steps_;
-    record = build_item(
-        heap_,
-        {.key = {}, .value = {reinterpret_cast<const char*>(steps.data()), steps.size_bytes()}});
-    publish(segment_.pending_batch, record);
-  }
-  for (size_t i = 0; i < batch.size(); ++i) apply(batch[i], steps_[i].item);
-  if (record != 0) {
-    publish(segment_.pending_batch, 0);
-    retired_.push_back(record);
+  if (batch.size() == 1) [[likely]] {
+    const Slot slot = stage(batch[0]);
+    apply(batch[0], slot, steps_[0].item);
+  } else if (!batch.empty()) {
+    apply_together(batch);
   }
 
   // Only now, since a redo reads the keys of the items that the batch names.
@@ -70,7 +60,23 @@ std::optional<Refusal> Keyspace::commit(std::span<Change> batch) {
   return std::nullopt;
 }
 
-void Keyspace::stage(Change& change) {
+// One step is one store. Several are written down first, and from then on cannot fail.
+void Keyspace::apply_together(std::span<Change> batch) {
+  for (Change& change : batch) stage(change);
+  const std::span<const Step> steps = steps_;
+  const Ref record = build_item(
+      heap_,
+      {.key = {}, .value = {reinterpret_cast<const char*>(steps.data()), steps.size_bytes()}});
+  publish(segment_.pending_batch, record);
+  for (size_t i = 0; i < batch.size(); ++i) {
+    const Key& key = batch[i].key;
+    apply(batch[i], dict(key.database).find(key.bytes, key.hash), steps[i].item);
+  }
+  publish(segment_.pending_batch, 0);
+  retired_.push_back(record);
+}
+
+Slot Keyspace::stage(Change& change) {
   const Slot slot = find(change.key);
   const bool is_removal = change.kind == Change::kRemove;
   Ref item = slot ? slot.item() : 0;
@@ -81,11 +87,11 @@ void Keyspace::stage(Change& change) {
     store::set_access(heap_, item, *change.access);
   }
   steps_.push_back({item, static_cast<uint8_t>(table_of(change.key.database)), is_removal});
+  return slot;
 }
 
-void Keyspace::apply(Change& change, Ref item) {
+void Keyspace::apply(Change& change, Slot slot, Ref item) {
   Dict& target = dict(change.key.database);
-  const Slot slot = target.find(change.key.bytes, change.key.hash);
   change.existed = static_cast<bool>(slot);
   if (change.kind == Change::kRemove) {
     if (slot) retired_.push_back(target.remove(slot));

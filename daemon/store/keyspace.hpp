@@ -134,8 +134,10 @@ class Keyspace {
   }
 
   // keyspace.cpp
-  void stage(Change& change);
-  void apply(Change& change, Ref item);
+  // Builds a change's item, adds its step, and says where its key is.
+  Slot stage(Change& change);
+  void apply(Change& change, Slot slot, Ref item);
+  void apply_together(std::span<Change> batch);
   void clear_tables(uint32_t tables);
   void emit(std::span<const Change> batch);
 

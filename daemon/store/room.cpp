@@ -24,8 +24,8 @@ struct Keyspace::Demand {
   uint64_t item_bytes = 0;
   uint64_t bytes = 0;  // at worst, with the tables' growth
   uint64_t pages = 0;
-  uint32_t tables = 0;  // a bit for each that has puts
-  std::array<uint32_t, shm::kDatabases> puts{};
+  uint32_t tables = 0;                         // a bit for each that has puts
+  std::array<uint32_t, shm::kDatabases> puts;  // of those tables only
 };
 
 void Keyspace::set_maxmemory(uint64_t bytes) {
@@ -46,6 +46,7 @@ Keyspace::Demand Keyspace::measure(std::span<const Change> batch) const {
     if (change.kind != Change::kPut) continue;
     const int table = table_of(change.key.database);
     demand.item_bytes += item_charge(change.key.bytes.size() + change.value.size());
+    if ((demand.tables >> table & 1) == 0) demand.puts[table] = 0;
     demand.tables |= 1U << table;
     ++demand.puts[table];
     ++puts;
