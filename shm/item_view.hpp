@@ -9,6 +9,18 @@
 
 namespace larder::shm {
 
+// Most keys are short enough for two overlapping comparisons of a fixed size, which need no call.
+inline bool same_bytes(const char* bytes, std::string_view wanted) {
+  const size_t size = wanted.size();
+  const auto same_ends = [&](size_t width) {
+    return std::memcmp(bytes, wanted.data(), width) == 0 &&
+           std::memcmp(bytes + size - width, wanted.data() + size - width, width) == 0;
+  };
+  if (size >= 8 && size <= 16) return same_ends(8);
+  if (size > 16 && size <= 32) return same_ends(16);
+  return std::string_view(bytes, size) == wanted;
+}
+
 // Reads an item that may be garbage: whatever it holds, no access strays past the high-water mark
 // and every loop ends. The sizes are read once, at construction.
 class ItemView {
@@ -68,6 +80,9 @@ class ItemView {
 
   // Whether the bytes at `offset` are `wanted`. Sets `broken` if the chain leaves the segment.
   bool matches(size_t offset, std::string_view wanted, bool& broken) const {
+    if (!chained()) [[likely]] {
+      return same_bytes(inline_bytes() + offset, wanted);
+    }
     bool same = true;
     broken |= !for_each_stretch(offset, wanted.size(), [&](std::string_view bytes) {
       same = same && wanted.starts_with(bytes);

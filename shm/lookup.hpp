@@ -62,6 +62,9 @@ class BucketVisit {
       for (uint32_t slots = choose(*bucket); slots != 0; slots &= slots - 1) {
         // Acquire: pairs with publish() of the reference, which follows the item's bytes.
         const Ref ref = bucket->items[std::countr_zero(slots)].load(std::memory_order_acquire);
+        // The lines after the first, whose loads would otherwise wait for the sizes in it.
+        __builtin_prefetch(at<char>(segment_, ref) + 64);
+        __builtin_prefetch(at<char>(segment_, ref) + 112);
         if (ref != 0 && in_bounds(ref) && visit(ItemView(segment_, ref, high_water_))) return true;
       }
       // Acquire: pairs with publish() of the link, which follows the overflow bucket's contents.
