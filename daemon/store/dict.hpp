@@ -138,9 +138,9 @@ class Dict {
 
   void add_reference(uint32_t home, uint8_t tag, Ref item);
   static void drop_reference(Slot slot);
-  void close_gaps(uint32_t home);
+  [[gnu::noinline]] void close_gaps(uint32_t home);
   void account(const ItemView& item, int sign);
-  void split();
+  [[gnu::noinline]] void split();
   void add_page();
   void release_pages_past(uint32_t buckets);
   void publish_count(uint32_t count);

@@ -91,7 +91,7 @@ class Heap {
     uint64_t live = 0;
   };
 
-  bool grow(uint64_t missing);
+  [[gnu::noinline]] bool grow(uint64_t missing);
   uint32_t take_page();
   void link(uint32_t page);
   void unlink(uint32_t page);

@@ -21,7 +21,7 @@ size_t pour(std::string_view& source, char* out, size_t room) {
   return size;
 }
 
-Ref build_chain(Heap& heap, ItemParts parts) {
+[[gnu::noinline]] Ref build_chain(Heap& heap, ItemParts parts) {
   const auto key_size = static_cast<uint32_t>(parts.key.size());
   const auto value_size = static_cast<uint32_t>(parts.value.size());
   Ref first = 0;
@@ -64,7 +64,8 @@ Ref build_item(Heap& heap, const ItemParts& parts) {
   item->deadline.store(parts.deadline, kRelaxed);
   item->state.store(shm::make_state(0, parts.key.size(), parts.value.size()), kRelaxed);
   char* out = reinterpret_cast<char*>(item + 1);
-  std::ranges::copy(parts.value, std::ranges::copy(parts.key, out).out);
+  // Not std::ranges::copy, which GCC 12 does byte by byte.
+  parts.value.copy(out + parts.key.copy(out, size), size);
   return ref;
 }
 

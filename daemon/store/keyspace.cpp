@@ -41,7 +41,8 @@ Slot Keyspace::find(const Key& key) {
   return {};
 }
 
-std::optional<Refusal> Keyspace::commit(std::span<Change> batch) {
+// Flattened, but for the rare paths: calls were a fifth of a small write's time.
+[[gnu::flatten]] std::optional<Refusal> Keyspace::commit(std::span<Change> batch) {
   if (const auto refusal = reserve(batch)) return refusal;
 
   steps_.clear();

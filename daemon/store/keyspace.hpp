@@ -77,7 +77,7 @@ class Keyspace {
   std::optional<Refusal> commit(std::span<Change> batch);
 
   // None of these needs memory.
-  void remove(int database, Slot slot, Cause cause);
+  [[gnu::noinline]] void remove(int database, Slot slot, Cause cause);
   void set_deadline(const Key& key, Slot slot, int64_t deadline);
   void clear(int database);
   void clear_all();
@@ -137,14 +137,14 @@ class Keyspace {
   // Builds a change's item, adds its step, and says where its key is.
   Slot stage(Change& change);
   void apply(Change& change, Slot slot, Ref item);
-  void apply_together(std::span<Change> batch);
+  [[gnu::noinline]] void apply_together(std::span<Change> batch);
   void clear_tables(uint32_t tables);
   void emit(std::span<const Change> batch);
 
   // room.cpp
   Demand measure(std::span<const Change> batch) const;
   std::optional<Refusal> reserve(std::span<const Change> batch);
-  std::optional<Refusal> make_room(std::span<const Change> batch, Demand& demand);
+  [[gnu::noinline]] std::optional<Refusal> make_room(std::span<const Change> batch, Demand& demand);
   int64_t insert_charge() const;
   uint64_t evictable_bytes() const;
   bool collect_garbage();
