@@ -28,6 +28,12 @@ uint64_t Keyspace::size() const {
   return keys;
 }
 
+int Keyspace::database_of(int table) const {
+  int database = 0;
+  while (table_of(database) != table) ++database;
+  return database;
+}
+
 Slot Keyspace::find(const Key& key) {
   const Slot slot = dict(key.database).find(key.bytes, key.hash);
   if (!slot || !is_expired(view(slot))) return slot;
@@ -35,53 +41,58 @@ Slot Keyspace::find(const Key& key) {
   return {};
 }
 
-std::optional<Refusal> Keyspace::commit(std::span<Change> batch) {
+// Flattened, but for the rare paths: calls were a fifth of a small write's time.
+[[gnu::flatten]] std::optional<Refusal> Keyspace::commit(std::span<Change> batch) {
   if (const auto refusal = reserve(batch)) return refusal;
 
   steps_.clear();
-  for (Change& change : batch) stage(change);
-
-  // One step is one store. Several are written down first, and from then on cannot fail.
-  Ref record = 0;
-  if (batch.size() > 1) {
-    const std::span<const Step> steps = steps_;
-    record = build_item(
-        heap_,
-        {.key = {}, .value = {reinterpret_cast<const char*>(steps.data()), steps.size_bytes()}});
-    publish(segment_.pending_batch, record);
-  }
-  for (size_t i = 0; i < batch.size(); ++i) apply(batch[i], steps_[i].item);
-  if (record != 0) {
-    publish(segment_.pending_batch, 0);
-    retired_.push_back(record);
+  if (batch.size() == 1) [[likely]] {
+    const Slot slot = stage(batch[0]);
+    apply(batch[0], slot, steps_[0].item);
+  } else if (!batch.empty()) {
+    apply_together(batch);
   }
 
   // Only now, since a redo reads the keys of the items that the batch names.
   for (const Ref item : retired_) free_item(heap_, item);
   retired_.clear();
-  statistics_.peak_memory = std::max(statistics_.peak_memory, heap_.used());
+  statistics_.peak_memory = std::max(statistics_.peak_memory, used_memory());
   emit(batch);
   return std::nullopt;
 }
 
-void Keyspace::stage(Change& change) {
+// One step is one store. Several are written down first, and from then on cannot fail.
+void Keyspace::apply_together(std::span<Change> batch) {
+  for (Change& change : batch) stage(change);
+  const std::span<const Step> steps = steps_;
+  const Ref record = build_item(
+      heap_,
+      {.key = {}, .value = {reinterpret_cast<const char*>(steps.data()), steps.size_bytes()}});
+  publish(segment_.pending_batch, record);
+  for (size_t i = 0; i < batch.size(); ++i) {
+    const Key& key = batch[i].key;
+    apply(batch[i], dict(key.database).find(key.bytes, key.hash), steps[i].item);
+  }
+  publish(segment_.pending_batch, 0);
+  retired_.push_back(record);
+}
+
+Slot Keyspace::stage(Change& change) {
   const Slot slot = find(change.key);
   const bool is_removal = change.kind == Change::kRemove;
   Ref item = slot ? slot.item() : 0;
   if (!is_removal) {
     item = build_item(heap_, {change.key.bytes, change.value, change.key.hash, change.deadline});
-    if (!change.access) {
-      change.access =
-          slot ? policy_->on_overwrite(view(slot).access()) : policy_->on_insert(change.key);
-    }
+    change.access = slot && !change.access ? policy_->on_overwrite(view(slot).access())
+                                           : policy_->on_insert(change.key, change.access);
     store::set_access(heap_, item, *change.access);
   }
   steps_.push_back({item, static_cast<uint8_t>(table_of(change.key.database)), is_removal});
+  return slot;
 }
 
-void Keyspace::apply(Change& change, Ref item) {
+void Keyspace::apply(Change& change, Slot slot, Ref item) {
   Dict& target = dict(change.key.database);
-  const Slot slot = target.find(change.key.bytes, change.key.hash);
   change.existed = static_cast<bool>(slot);
   if (change.kind == Change::kRemove) {
     if (slot) retired_.push_back(target.remove(slot));
