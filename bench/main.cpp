@@ -42,6 +42,7 @@ constexpr auto kRows = std::to_array<Row>({
     {"set", "write one key, and wait for the answer", rows::set},
     {"post", "post writes, or pipeline them by 100, until all are applied", rows::post},
     {"crowd", "32 processes, with nine reads to each acknowledged write", rows::crowd},
+    {"resp", "redis-benchmark's GET and SET, from 50 clients over a Unix socket", rows::resp},
     {"due", "one key in a hundred expires unread: the share gone a round later", rows::due},
     {"stalls", "acknowledged writes during background work", rows::stalls},
     {"shift", "twice maxmemory in values of each size in turn", rows::shift},

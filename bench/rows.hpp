@@ -25,6 +25,9 @@ void idle(Bench& bench);
 void due(Bench& bench);
 void stalls(Bench& bench);
 
+// resp.cpp
+void resp(Bench& bench);
+
 // misses.cpp
 void misses(Bench& bench);
 

@@ -163,6 +163,8 @@ void Persistence::on_scanned(const Result<uint64_t>& keys) {
   if (snapshot.journal_broke || overwhelmed_) {
     return end_snapshot(Error{"the journal failed while the snapshot was taken"});
   }
+  // The scan may have seen writes made after a swap, and no journal will replay that swap.
+  if (!keeps_journal()) snapshot.header.order = keyspace_.segment().order;
   snapshot.header.keys = *keys;
   snapshot.header.access_clock = engine_.evictor().tracker().now();
   disk_.commit_snapshot(

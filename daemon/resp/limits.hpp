@@ -21,6 +21,13 @@ inline constexpr size_t kMaxReplySize = size_t{256} << 20;
 inline constexpr size_t kMaxUnsent = size_t{32} << 20;
 inline constexpr int64_t kMaxStallUs = 60'000'000;
 
+// No other client is served during an EXEC. Past the first of these its reads fail, and past the
+// second its writes too.
+inline constexpr int64_t kMaxTransactionReadUs = 500'000;
+inline constexpr int64_t kMaxTransactionUs = 5'000'000;
+inline constexpr const char* kReadsCutShort =
+    "ERR the transaction has run for half a second; read outside MULTI, or split it";
+
 // Watched keys and subscriptions, for one client.
 inline constexpr size_t kMaxRegistrations = size_t{1} << 18;
 // Every message is matched against every pattern, so this is for all clients together.

@@ -100,11 +100,14 @@ void Session::finish_reply() {
 }
 
 void Session::continue_with(Job job) {
-  if (!transaction.open) {
+  if (!transaction.for_reads) {
     job_ = std::move(job);
     return;
   }
   while (!job(output_)) {
+    if (!transaction.for_reads->spent()) continue;
+    job_bytes = 0;
+    return output_.error(kReadsCutShort);
   }
 }
 

@@ -10,6 +10,7 @@
 #include "daemon/resp/command_table.hpp"
 #include "daemon/resp/output.hpp"
 #include "daemon/resp/watches.hpp"
+#include "daemon/store/clock.hpp"
 
 namespace larder::resp {
 
@@ -30,6 +31,7 @@ struct Transaction {
   std::vector<Queued> commands;
   size_t words = 0;
   size_t bytes = 0;
+  std::optional<store::Budget> for_reads{};  // during EXEC
 };
 
 class Session : public commands::Completion, public Subscriber {
@@ -76,7 +78,7 @@ class Session : public commands::Completion, public Subscriber {
   // In RESP2 a subscriber can do little else.
   bool only_listens() const { return !output_.resp3 && subscription_count() != 0; }
 
-  // The reply comes from later turns. Within a transaction the job runs to its end at once.
+  // The reply comes from later turns. Within a transaction the job runs at once, if it has time.
   void continue_with(Job job);
   // The reply comes through complete().
   void await(ReplyWriter write_reply) { awaited_ = std::move(write_reply); }

@@ -12,6 +12,25 @@ void multi(Call& call) {
   call.out.ok();
 }
 
+void run_queued(Call& call) {
+  Transaction& transaction = call.session.transaction;
+  const store::Clock& clock = call.commands.engine().clock();
+  const store::Budget& for_reads = transaction.for_reads.emplace(clock, kMaxTransactionReadUs);
+  const store::Budget for_writes(clock, kMaxTransactionUs);
+  call.out.array(transaction.commands.size());
+  std::vector<std::string_view> words;
+  for (const auto& [command, queued_words] : transaction.commands) {
+    if (command->has(Command::kReads) && for_reads.spent()) {
+      call.out.error(kReadsCutShort);
+    } else if (for_writes.spent()) {
+      call.error("the transaction has run for five seconds, so this was not run; split it");
+    } else {
+      words.assign(queued_words.begin(), queued_words.end());
+      execute(call.session, *command, words);
+    }
+  }
+}
+
 void exec(Call& call) {
   Session& session = call.session;
   if (!session.transaction.open) return call.error("EXEC without MULTI");
@@ -20,12 +39,7 @@ void exec(Call& call) {
   } else if (call.hub.watches.tripped(session.watcher)) {
     call.out.null_array();
   } else {
-    call.out.array(session.transaction.commands.size());
-    std::vector<std::string_view> words;
-    for (const Transaction::Queued& queued : session.transaction.commands) {
-      words.assign(queued.words.begin(), queued.words.end());
-      execute(session, *queued.command, words);
-    }
+    run_queued(call);
   }
   session.end_transaction();
 }

@@ -15,12 +15,12 @@ class Clock {
 class Budget {
  public:
   Budget(const Clock& clock, int64_t microseconds)
-      : clock_(clock), end_us_(clock.monotonic_us() + microseconds) {}
+      : clock_(&clock), end_us_(clock.monotonic_us() + microseconds) {}
 
-  bool spent() const { return clock_.monotonic_us() >= end_us_; }
+  bool spent() const { return clock_->monotonic_us() >= end_us_; }
 
  private:
-  const Clock& clock_;
+  const Clock* clock_;
   int64_t end_us_;
 };
 

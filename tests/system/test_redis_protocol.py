@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 from conftest import run, wait_until
-from persistence import ALWAYS, contents, journals
+from persistence import ALWAYS, contents, journals, wait_for_saves
 from redis_front import (
     NULL_ARRAY,
     OK,
@@ -232,6 +232,20 @@ def test_watches_and_patterns_are_limited(front, client, connect):
     assert other("psubscribe", patterns[128])[2] == 1
 
 
+def test_patterns_that_search_a_channel_count_for_more(client):
+    client.send("psubscribe", *(f"*{i}" for i in range(513)))
+    assert [client.read()[2] for _ in range(512)] == list(range(1, 513))
+    assert is_error(client.read(), "128 KiB of patterns")
+
+
+def test_a_transaction_that_would_read_for_minutes_still_writes(client):
+    fill(client, range(100_000))
+    searches = [["keys", "*x"]] * 20_000
+    replies = pipeline(client, ["multi"], *searches, ["set", "last", "v"], ["exec"])[-1]
+    assert is_error(replies[-2], "read outside MULTI") and replies[-1] == OK
+    assert client("get", "last") == b"v"
+
+
 def test_a_reply_past_its_limit_becomes_an_error(client):
     assert client("set", "k", bytes(8 * MIB)) == OK
     huge, after = pipeline(client, ["mget", *["k"] * 10_000], ["ping"])
@@ -424,3 +438,12 @@ def test_save_returns_once_the_snapshot_is_on_disk(start, connect):
     assert replies == [OK, OK, b"after"]
     front.daemon.reboot()
     assert contents(front.daemon) == {"k": "v"}
+
+
+def test_a_swap_during_a_snapshot_leaves_no_write_in_the_wrong_database(start, connect):
+    front = start("--persistence", "snapshot")
+    during = ["bgsave"], ["swapdb", 0, 1], ["set", "after", "v"]
+    pipeline(connect(front), ["set", "before", "v"], ["multi"], *during, ["exec"])
+    wait_for_saves(front.daemon)
+    front.daemon.reboot()
+    assert contents(front.daemon, 1) == {"before": "v"}
