@@ -28,6 +28,7 @@ BUILDS_ON: dict[str, list[str]] = {
     "daemon/resp": ["daemon/commands"],
     "daemon/persist": ["daemon/commands", "disk"],
     "daemon/upstream": ["daemon/commands"],
+    "daemon/advise": ["daemon/commands"],
     "daemon/server": ["daemon/ipc", "daemon/resp", "daemon/persist", "daemon/upstream"],
     "tests/support": ["client/include", "base"],
     "bench": ["tests/support"],

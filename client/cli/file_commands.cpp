@@ -1,8 +1,12 @@
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <ctime>
+#include <filesystem>
 
+#include "base/text.hpp"
 #include "client/cli/command.hpp"
 #include "client/cli/transfer.hpp"
 #include "disk/reader.hpp"
@@ -60,6 +64,27 @@ Action transfer(Arguments& args) {
   return [=](const Context& c) { return kTransfer(c, path); };
 }
 
+// A program of its own, so that this one carries no store. Returns only if it cannot be run.
+Outcome become_advisor(std::vector<std::string> words) {
+  std::error_code error;
+  const std::filesystem::path self = std::filesystem::read_symlink("/proc/self/exe", error);
+  if (error) return {kInputOutput, "cannot read /proc/self/exe: " + error.message()};
+  std::string program = self.parent_path() / "larder-advise";
+  std::vector<char*> argv = {program.data()};
+  for (std::string& word : words) argv.push_back(word.data());
+  argv.push_back(nullptr);
+  execv(program.c_str(), argv.data());
+  const std::string cause = describe_errno(errno);
+  return {kInputOutput,
+          fmt::format("cannot run {}: {}; it is installed with larderd", quote(program), cause)};
+}
+
+Action advise(Arguments& args) {
+  std::vector<std::string> words;
+  while (args.more()) words.push_back(args.text("argument"));
+  return [=](const Context&) { return become_advisor(words); };
+}
+
 }  // namespace
 
 std::vector<Command> file_commands() {
@@ -84,6 +109,11 @@ std::vector<Command> file_commands() {
        .summary = "Store keys from JSON Lines",
        .parse = transfer<import_keys>,
        .timeout = kTransferTimeout},
+      {.name = "advise",
+       .syntax = "TRACE [OPTION]...",
+       .summary = "Compare policies and sizes on a key log; see advise --help",
+       .parse = advise,
+       .needs_daemon = false},
   };
 }
 

@@ -1,0 +1,123 @@
+// Miss ratio against maxmemory, as SVG. No text from the trace goes into it.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "daemon/advise/report.hpp"
+
+namespace larder::advise {
+namespace {
+
+constexpr double kLeft = 70;
+constexpr double kRight = 620;
+constexpr double kTop = 50;
+constexpr double kBottom = 400;
+constexpr double kInset = 20;
+constexpr double kLabelWidth = 50;
+
+// Okabe and Ito's colours, which colour-blind readers can tell apart.
+constexpr std::array<std::string_view, kComparedPolicies.size()> kColours = {
+    "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00"};
+constexpr std::string_view kDashedGrey = R"(stroke="#555" stroke-dasharray="6 4")";
+constexpr std::string_view kGridGrey = R"(stroke="#ddd")";
+
+std::string label(double x, double y, std::string_view anchor, std::string_view words) {
+  return fmt::format("<text x=\"{:.1f}\" y=\"{:.1f}\" text-anchor=\"{}\">{}</text>\n", x, y, anchor,
+                     words);
+}
+
+std::string segment(double x1, double y1, double x2, double y2, std::string_view style) {
+  return fmt::format("<line x1=\"{:.1f}\" y1=\"{:.1f}\" x2=\"{:.1f}\" y2=\"{:.1f}\" {}/>\n", x1, y1,
+                     x2, y2, style);
+}
+
+std::string legend_entry(size_t place, std::string_view name, std::string_view style) {
+  const double y = kTop + 10 + 24 * static_cast<double>(place);
+  return segment(kRight + 20, y, kRight + 46, y, style) + label(kRight + 54, y + 4, "start", name);
+}
+
+class Axes {
+ public:
+  explicit Axes(const Findings& findings)
+      : least_(std::log2(findings.rows.front().maxmemory)),
+        span_(std::log2(findings.rows.back().maxmemory) - least_) {
+    double worst = 0;
+    for (const Row& row : findings.rows) {
+      for (const Tally& tally : row.tallies)
+        worst = std::max(worst, findings.percent(tally.misses));
+    }
+    // The least of 1, 2 or 5 times a power of ten that gives at most ten steps.
+    const double power = std::pow(10, std::floor(std::log10(worst / 10)));
+    for (const int factor : {10, 5, 2, 1}) {
+      if (worst <= 10 * factor * power) step_ = factor * power;
+    }
+    steps_ = static_cast<int>(std::ceil(worst / step_));
+  }
+
+  double x(uint64_t bytes) const {
+    const double share = span_ == 0 ? 0.5 : (std::log2(bytes) - least_) / span_;
+    return kLeft + kInset + share * (kRight - kLeft - 2 * kInset);
+  }
+  double y(double percent) const { return kBottom - percent / (step_ * steps_) * (kBottom - kTop); }
+
+  std::string draw(const std::vector<Row>& rows) const {
+    std::string svg;
+    for (int i = 0; i <= steps_; ++i) {
+      const double level = y(i * step_);
+      svg += segment(kLeft, level, kRight, level, kGridGrey);
+      svg += label(kLeft - 8, level + 4, "end", fmt::format("{:g}%", i * step_));
+    }
+    double free_from = 0;
+    for (const Row& row : rows) {
+      const double at = x(row.maxmemory);
+      svg += segment(at, kTop, at, kBottom + 5, kGridGrey);
+      if (at < free_from) continue;
+      svg += label(at, kBottom + 20, "middle", as_setting(row.maxmemory));
+      free_from = at + kLabelWidth;
+    }
+    return svg + label((kLeft + kRight) / 2, kBottom + 45, "middle", "maxmemory (log scale)");
+  }
+
+ private:
+  double least_;
+  double span_;
+  double step_ = 1;
+  int steps_ = 1;
+};
+
+}  // namespace
+
+std::string plot(const Findings& findings) {
+  const Axes axes(findings);
+  const std::string title =
+      fmt::format("Miss ratio: {} requests for {} keys", findings.requests, findings.keys);
+  std::string svg = fmt::format(
+      R"(<svg xmlns="http://www.w3.org/2000/svg" width="800" height="460" viewBox="0 0 800 460"
+ font-family="sans-serif" font-size="13">
+<title>{}</title>
+<rect width="800" height="460" fill="white"/>
+)",
+      title);
+  svg += label(kLeft, kTop - 20, "start", title) + axes.draw(findings.rows);
+  const double floor = axes.y(findings.percent(findings.keys));
+  svg += segment(kLeft, floor, kRight, floor, kDashedGrey);
+  svg += legend_entry(kColours.size(), "floor", kDashedGrey);
+
+  for (size_t i = 0; i < kComparedPolicies.size(); ++i) {
+    const std::string style = fmt::format(R"(stroke="{}" stroke-width="2")", kColours[i]);
+    std::string points;
+    for (const Row& row : findings.rows) {
+      const double x = axes.x(row.maxmemory);
+      const double y = axes.y(findings.percent(row.tallies[i].misses));
+      points += fmt::format("{:.1f},{:.1f} ", x, y);
+      svg += fmt::format("<circle cx=\"{:.1f}\" cy=\"{:.1f}\" r=\"3\" fill=\"{}\"/>\n", x, y,
+                         kColours[i]);
+    }
+    svg += fmt::format("<polyline points=\"{}\" fill=\"none\" {}/>\n", points, style);
+    svg += legend_entry(i, config::name_of(kComparedPolicies[i]), style);
+  }
+  return svg + "</svg>\n";
+}
+
+}  // namespace larder::advise
