@@ -26,6 +26,11 @@ std::string_view bare(std::string_view field) {
   return quoted ? field.substr(1, field.size() - 2) : field;
 }
 
+bool has_columns(std::string_view text) {
+  const bool one_quoted_field = text.starts_with('"') && text.find('"', 1) == text.size() - 1;
+  return !one_quoted_field && text.find_first_of(",;\t") != text.npos;
+}
+
 struct SizedKey {
   std::string_view key;
   uint64_t size;
@@ -41,13 +46,8 @@ std::optional<SizedKey> split_size(std::string_view line) {
     const Result<uint64_t> size = config::parse_size(bare(line.substr(cut + 1)));
     if (!size) continue;
     std::string_view key = config::trim(line.substr(0, cut));
-    char separator = line[cut];
-    if (key.ends_with(',') || key.ends_with(';')) {
-      separator = key.back();
-      key = config::trim(key.substr(0, key.size() - 1));
-    }
-    const bool more = separator != ' ' && bare(key) == key && key.find(separator) != key.npos;
-    return SizedKey{bare(key), *size, more};
+    if (key.ends_with(',') || key.ends_with(';')) key.remove_suffix(1);
+    return SizedKey{bare(key), *size, has_columns(key)};
   }
   return std::nullopt;
 }
@@ -79,7 +79,7 @@ class TraceBuilder {
 
     const std::optional<SizedKey> sized = split_size(line);
     if (detect_ && first) trace_.has_sizes = sized.has_value();
-    if (sized.has_value() != trace_.has_sizes) {
+    if (sized ? !trace_.has_sizes : trace_.has_sizes || has_columns(line)) {
       return Error{fmt::format(
           "({}) {}; give every line a size, or use --format keys if each whole line is a key",
           quote(line.substr(0, 64)),

@@ -30,7 +30,7 @@ def advise(trace, *flags):
 
 def cells(report):
     """{maxmemory: {policy: cell}}"""
-    heading, *rows = (line.split() for line in report.split("size:\n")[1].split("\n\n")[0].split("\n"))
+    heading, *rows = map(str.split, report.split("\n\n")[1].splitlines()[1:])
     return {row[0]: dict(zip(heading[3:], row[2:], strict=True)) for row in rows}
 
 
@@ -83,7 +83,8 @@ def test_a_daemon_takes_the_recommendation(start_daemon):
 
 
 @pytest.mark.parametrize(
-    "form", ["{},2048", "{}\t2048", "{}  2048 ", "{}, 2kb", "{};2 KB", '"{}","2048"', "{},2048\r\n\r"]
+    "form",
+    ["{},2048", "{}\t2048", "{}  2048 ", "{}, 2kb", "{};2 KB", '"{}","2048"', "{},2048\r\n\r"]
 )
 def test_ways_of_writing_a_size_agree(form):
     keys = [key.replace(":", " no.") for key in skewed(3000, 2000)]
@@ -115,6 +116,8 @@ def test_a_value_too_large_for_a_size_always_misses():
         (b"\n \n", "holds no keys"),
         (b"a,1\n\nb\x1b,x\n", r'line 3 ("b\x1b,x") does not end in a size'),
         (b"a\nb 1\n", 'line 2 ("b 1") ends in a size'),
+        (b"a,1e3\n", 'line 1 ("a,1e3") does not end in a size'),
+        (b"a;1 000\n", "line 1 has more than two columns"),
         (b"a,1\nb,-1\n", "line 2"),
         (b"a,65mb\n", "line 1 has a size over 64 MiB"),
         (b"1700000000,a,10\n", "line 1 has more than two columns"),
