@@ -9,7 +9,6 @@ constexpr size_t kSmallShare = 10;
 constexpr uint32_t kHitsToPromote = 2;
 // If every key has been read, the first victim is a whole lap away. A write does not wait for that.
 constexpr int kMostSpared = 512;
-constexpr int kMostSweepsOwed = 2048;
 constexpr size_t kEntriesNotWorthSweeping = 256;
 
 // Hashes do not depend on the database, but ghosts must.
@@ -29,7 +28,7 @@ void QueuedVictims::enqueue(int table, uint64_t hash, Place place) {
 
 shm::Access QueuedVictims::admit(const store::Key& key, shm::Access access) {
   // Faster than entries come, so that a daemon with no idle time keeps up too.
-  if (needs_sweeping()) sweeps_owed_ = std::min(sweeps_owed_ + 4, kMostSweepsOwed);
+  if (needs_sweeping()) sweeps_owed_ += 4;
   const int table = keyspace_.table_of(key.database);
   Place place = shm::place_of(access);
   place.in_main |= ghosts_.take(ghost_of(key.hash, table));
@@ -121,7 +120,7 @@ bool QueuedVictims::needs_sweeping() const {
   return entries() > keyspace_.size() * 3 / 2 + kEntriesNotWorthSweeping;
 }
 
-void QueuedVictims::sweep(int count) {
+void QueuedVictims::sweep(size_t count) {
   // A key that is kept takes a new ticket, which kills any second entry that it has.
   const auto renew = [this](Entry& entry) {
     const std::optional<Victim> key = locate(entry);
@@ -132,7 +131,7 @@ void QueuedVictims::sweep(int count) {
     keyspace_.set_access(key->slot, shm::queued_word(shm::stamp_of(access), place));
     return true;
   };
-  for (; count > 0; --count) {
+  for (; count > 0 && needs_sweeping(); --count) {
     (random_.below(entries()) < small_.size() ? small_ : main_).sweep_one(renew);
   }
   if (ghosts_.capacity() > 2 * keyspace_.size() + kEntriesNotWorthSweeping) ghosts_ = {};

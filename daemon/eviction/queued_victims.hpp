@@ -44,7 +44,7 @@ class QueuedVictims final : public Victims {
   bool enrolling() const { return enrolled_tables_ < shm::kDatabases; }
   void enrol_bucket();
   bool needs_sweeping() const;
-  void sweep(int count);
+  void sweep(size_t count);
 
   store::Keyspace& keyspace_;
   SweptQueue<Entry> small_;
@@ -53,7 +53,7 @@ class QueuedVictims final : public Victims {
   shm::Random random_;
   int enrolled_tables_ = 0;
   uint32_t enrolment_cursor_ = 0;
-  int sweeps_owed_ = 0;
+  size_t sweeps_owed_ = 0;
 };
 
 }  // namespace larder::eviction

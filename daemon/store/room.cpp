@@ -88,25 +88,26 @@ std::optional<Refusal> Keyspace::make_room(std::span<const Change> batch, Demand
   for (;; demand = measure(batch)) {
     std::vector<Ref>& replaced = retired_;
     int64_t growth = as_signed(demand.bytes);
+    int64_t evictable_credit = 0;
     for (const Change& change : batch) {
       const Slot slot = dict(change.key.database).find(change.key.bytes, change.key.hash);
       if (!slot) continue;
       replaced.push_back(slot.item());
-      if (change.kind == Change::kPut && !is_expired(view(slot))) growth -= insert_charge();
+      if (change.kind != Change::kPut || is_expired(view(slot))) continue;
+      growth -= insert_charge();
+      // If it goes early, every put of its key is an insert after all.
+      if (policy_->may_evict(view(slot).deadline())) evictable_credit += insert_charge();
     }
     std::ranges::sort(replaced);
     replaced.erase(std::unique(replaced.begin(), replaced.end()), replaced.end());
-    int64_t evictable_credit = 0;
     for (const Ref item : replaced) {
       const ItemView old = view_item(heap_, item);
       growth -= as_signed(item_charge(old));
-      // If it goes early, its key is an insert after all.
-      if (policy_->may_evict(old.deadline()))
-        evictable_credit += as_signed(item_charge(old)) + insert_charge();
+      if (policy_->may_evict(old.deadline())) evictable_credit += as_signed(item_charge(old));
     }
     replaced.clear();
 
-    // The use below which compaction is sure to free enough pages.
+    // The heap's use below which compaction is sure to free enough pages.
     int64_t compactable = std::numeric_limits<int64_t>::max();
     if (!heap_.provide(demand.pages)) {
       compactable = (as_signed(heap_.pages() - 1) - as_signed(heap_.classes_in_use()) -
@@ -118,8 +119,9 @@ std::optional<Refusal> Keyspace::make_room(std::span<const Change> batch, Demand
     const bool can_evict =
         used - as_signed(evictable_bytes()) + growth + evictable_credit <= as_signed(maxmemory_);
     const int64_t affordable = (shrinks || can_evict ? ceiling : as_signed(maxmemory_)) - growth;
-    const int64_t goal = std::min(affordable, compactable);
-    const auto over = [&] { return as_signed(used_memory()) > goal; };
+    const auto over = [&] {
+      return as_signed(used_memory()) > affordable || as_signed(heap_.used()) > compactable;
+    };
     if (!over()) break;
 
     while (over() && collect_garbage()) {
