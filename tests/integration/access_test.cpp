@@ -36,10 +36,14 @@ int hot_survivors(const char* policy, bool read_them) {
 }
 
 TEST(ClientReads, KeepKeysFromEviction) {
-  for (const char* policy : {"allkeys-lru", "allkeys-lfu"}) {
+  for (const char* policy : {"allkeys-lru", "allkeys-lfu", "allkeys-s3fifo"}) {
     EXPECT_GE(hot_survivors(policy, true), kHotKeys - 2) << policy;
     EXPECT_LE(hot_survivors(policy, false), kHotKeys / 10) << policy;
   }
+}
+
+TEST(ClientReads, DoNotCountUnderLrm) {
+  EXPECT_LE(hot_survivors("allkeys-lrm", true), kHotKeys / 10);
 }
 
 // Straight from the segment, so that looking is no access.

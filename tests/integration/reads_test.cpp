@@ -202,7 +202,8 @@ TEST(Reads, MakeNoSystemCall) {
 #ifdef __SANITIZE_ADDRESS__
   GTEST_SKIP() << "AddressSanitizer makes system calls of its own";
 #endif
-  for (const char* policy : {"allkeys-lru", "allkeys-lfu"}) {
+  for (const char* policy :
+       {"allkeys-lru", "allkeys-lfu", "allkeys-s3fifo", "allkeys-lrm", "volatile-lrm"}) {
     const Daemon daemon({"--maxmemory-policy", policy});
     const Handle client = daemon.connect();
     std::string buffer(50'000, 'v');

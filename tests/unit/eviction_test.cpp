@@ -47,14 +47,18 @@ class Victims : public testing::TestWithParam<config::Policy> {
 };
 INSTANTIATE_TEST_SUITE_P(Eviction, Victims,
                          testing::Values(kVolatileTtl, kVolatileRandom, kVolatileLru, kVolatileLfu,
-                                         kAllKeysRandom, kAllKeysLru, kAllKeysLfu));
+                                         kAllKeysRandom, kAllKeysLru, kAllKeysLfu, kVolatileLrm,
+                                         kAllKeysLrm, kAllKeysS3Fifo));
 
 TEST_P(Victims, AreThoseThatThePolicyNames) {
-  if (GetParam() == kAllKeysLfu) read_all(rig_, "lasting", 1, 0);
+  if (GetParam() == kAllKeysLfu || GetParam() == kAllKeysLrm) read_all(rig_, "lasting", 1, 0);
   const auto [lasting, idle, rare, soon] = losses();
   switch (GetParam()) {
     case kVolatileTtl: EXPECT_GE(soon, 110); break;
+    case kVolatileLrm: EXPECT_GE(idle + soon, 110); break;
     case kVolatileLru: EXPECT_GE(idle, 110); break;
+    case kAllKeysLrm:
+    case kAllKeysS3Fifo:
     case kAllKeysLru: EXPECT_EQ(lasting, 120); break;
     case kVolatileLfu:
     case kAllKeysLfu: EXPECT_GE(rare, 110); break;
@@ -97,7 +101,8 @@ TEST_P(Victims, MeetALoweredLimitInTheBackground) {
 }
 
 TEST(Eviction, VolatilePoliciesNeverTakeAKeyWithoutATtl) {
-  for (const auto policy : {kVolatileTtl, kVolatileRandom, kVolatileLru, kVolatileLfu}) {
+  for (const auto policy :
+       {kVolatileTtl, kVolatileRandom, kVolatileLru, kVolatileLfu, kVolatileLrm}) {
     Rig rig(policy, kMiB);
     rig.fill("timed", 300, kSize, kHour);
     EXPECT_EQ(rig.set("big", std::string(800'000, 'x')), Status::kOk);
@@ -109,6 +114,14 @@ TEST(Eviction, VolatilePoliciesNeverTakeAKeyWithoutATtl) {
     EXPECT_LE(rig.count_present("timed", 300), 1);
     EXPECT_TRUE(rig.read("big"));
   }
+}
+
+TEST(Eviction, ARefusedBatchThatRepeatsAKeyEvictsNothing) {
+  Rig rig(kAllKeysS3Fifo, kMiB);
+  rig.fill("key", 800, kSize);
+  std::vector batch(10'000, store::Change{.key = rig.key("key0"), .value = "v"});
+  EXPECT_TRUE(rig.keyspace().commit(batch));
+  EXPECT_EQ(rig.keyspace().size(), 800);
 }
 
 TEST(Eviction, NoevictionRefusesWritesButNotDeletes) {

@@ -208,8 +208,7 @@ void Model::on_commit(std::span<const store::Change> batch) {
     }
     ++evictions_;
     const config::Policy policy = rig_.settings.maxmemory_policy;
-    const bool any_key = policy == kAllKeysRandom || policy == kAllKeysLru || policy == kAllKeysLfu;
-    ASSERT_TRUE(any_key || (policy != kNoEviction && deadline != kNoDeadline));
+    ASSERT_TRUE(evicts_any_key(policy) || (policy != kNoEviction && deadline != kNoDeadline));
   }
 }
 

@@ -125,15 +125,14 @@ TEST(Model, LargestKeyAndValueFitAndOneMoreByteDoesNot) {
   EXPECT_TRUE(rig.read(first(shm::kMaxKeySize)).value().value == first(shm::kMaxValueSize));
 }
 
-class AtMaxmemory : public testing::TestWithParam<Policy> {
- protected:
-  static bool evicts_any_key() { return GetParam() >= Policy::kAllKeysRandom; }
-};
+class AtMaxmemory : public testing::TestWithParam<Policy> {};
 INSTANTIATE_TEST_SUITE_P(Model, AtMaxmemory,
                          testing::Values(Policy::kNoEviction, Policy::kVolatileTtl,
                                          Policy::kVolatileRandom, Policy::kVolatileLru,
                                          Policy::kVolatileLfu, Policy::kAllKeysRandom,
-                                         Policy::kAllKeysLru, Policy::kAllKeysLfu));
+                                         Policy::kAllKeysLru, Policy::kAllKeysLfu,
+                                         Policy::kVolatileLrm, Policy::kAllKeysLrm,
+                                         Policy::kAllKeysS3Fifo));
 
 TEST_P(AtMaxmemory, AgreesAndStaysWithinTheLimit) {
   Trial trial(GetParam(), 2 * kMiB, static_cast<int>(GetParam()));
@@ -146,7 +145,7 @@ TEST_P(AtMaxmemory, AgreesAndStaysWithinTheLimit) {
     trial.run(5000);
   }
   EXPECT_EQ(trial.model.evictions() == 0, GetParam() == Policy::kNoEviction);
-  EXPECT_EQ(trial.model.refusals() == 0, evicts_any_key());
+  EXPECT_EQ(trial.model.refusals() == 0, evicts_any_key(GetParam()));
 }
 
 TEST_P(AtMaxmemory, AgreesWhenTheMemoryRunsOutFirst) {
@@ -160,7 +159,8 @@ TEST_P(AtMaxmemory, AgreesWhenTheMemoryRunsOutFirst) {
 class Evicting : public testing::TestWithParam<Policy> {};
 INSTANTIATE_TEST_SUITE_P(Model, Evicting,
                          testing::Values(Policy::kVolatileTtl, Policy::kAllKeysRandom,
-                                         Policy::kAllKeysLru, Policy::kAllKeysLfu));
+                                         Policy::kAllKeysLru, Policy::kAllKeysLfu,
+                                         Policy::kAllKeysS3Fifo));
 
 TEST_P(Evicting, NoSizeClassKeepsMemoryForGood) {
   constexpr uint64_t kLimit = 8 * kMiB;

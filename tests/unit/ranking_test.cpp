@@ -135,6 +135,28 @@ TEST(Lru, ATouchProtectsAKeyAndAPeekDoesNot) {
   EXPECT_FALSE(rig.read("peeked"));
 }
 
+TEST(Lrm, EvictsByLastWriteAndIgnoresReads) {
+  for (const auto policy : {kAllKeysLrm, kVolatileLrm}) {
+    Rig rig(policy);
+    rig.settings.maxmemory_samples = 100;
+    rig.configure();
+    for (const char* name : {"renewed", "rewritten", "read", "touched", "newest"}) {
+      rig.set(name, "v", kMinute);
+      rig.advance_ms(1);
+    }
+    rig.set("rewritten", "w", kMinute);
+    rig.advance_ms(1);
+    rig.run({.op = Op::kExpire, .key = rig.key("renewed"), .time = kMinute});
+    rig.advance_ms(1);
+    rig.get("read");
+    touch(rig, "touched", Touch::kRefresh);
+    for (const char* name : {"read", "touched", "newest", "rewritten", "renewed"}) {
+      ASSERT_TRUE(rig.engine().evictor().evict_one());
+      EXPECT_FALSE(rig.read(name)) << name;
+    }
+  }
+}
+
 TEST(Touches, DeleteOnlyAKeyThatHasExpired) {
   Rig rig;
   rig.set("key", "v", 10);

@@ -18,6 +18,12 @@ using shm::Status;
 
 inline constexpr uint64_t kMiB = 1 << 20;
 
+inline bool evicts_any_key(config::Policy policy) {
+  using enum config::Policy;
+  return policy == kAllKeysRandom || policy == kAllKeysLru || policy == kAllKeysLfu ||
+         policy == kAllKeysLrm || policy == kAllKeysS3Fifo;
+}
+
 class FakeClock final : public store::Clock {
  public:
   int64_t unix_ms() const override { return wall_ms; }
