@@ -96,9 +96,8 @@ Reply Commands::random_key(int database) {
   constexpr int kMaxTries = 10'000;
   eviction::Sampler sampler(keyspace_, random_, /*volatile_only=*/false);
   for (int tries = 1;; ++tries) {
-    const std::vector<Slot>& slots = sampler.sample(database, 1);
-    if (slots.empty()) return {.status = Status::kMiss};
-    const Slot slot = slots[random_.below(slots.size())];
+    const Slot slot = sampler.any(database);
+    if (!slot) return {.status = Status::kMiss};
     const shm::ItemView item = keyspace_.view(slot);
     if (!keyspace_.is_expired(item) || tries == kMaxTries) return {.data = item.key(data_)};
     keyspace_.remove(database, slot, Cause::kExpired);

@@ -53,7 +53,7 @@ void Evictor::configure(const config::Settings& settings) {
     victims_ = std::make_unique<RankedVictims>(keyspace_, tracker_, std::move(sampler), *ranking,
                                                settings.maxmemory_samples);
   } else {
-    victims_ = std::make_unique<RandomVictims>(std::move(sampler), random_);
+    victims_ = std::make_unique<RandomVictims>(std::move(sampler));
   }
   bytes_per_key_ = victims_->bytes_per_key();
 }

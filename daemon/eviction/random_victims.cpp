@@ -5,8 +5,7 @@ namespace larder::eviction {
 std::optional<Victim> RandomVictims::choose() {
   for (int tried = 0; tried < shm::kDatabases; ++tried) {
     database_ = (database_ + 1) % shm::kDatabases;
-    const auto& slots = sampler_.sample(database_, 1);
-    if (!slots.empty()) return Victim{database_, slots[random_.below(slots.size())]};
+    if (const store::Slot slot = sampler_.any(database_)) return Victim{database_, slot};
   }
   return std::nullopt;
 }

@@ -7,14 +7,12 @@ namespace larder::eviction {
 // allkeys-random and volatile-random: one random key, with the databases in rotation.
 class RandomVictims final : public Victims {
  public:
-  RandomVictims(Sampler sampler, shm::Random& random)
-      : sampler_(std::move(sampler)), random_(random) {}
+  explicit RandomVictims(Sampler sampler) : sampler_(std::move(sampler)) {}
 
   std::optional<Victim> choose() override;
 
  private:
   Sampler sampler_;
-  shm::Random& random_;
   int database_ = 0;
 };
 

@@ -61,6 +61,20 @@ class Sampler {
     return slots_;
   }
 
+  // One key, each about as likely as any other. None if the database has none.
+  store::Slot any(int database) {
+    // A bucket is accepted in proportion to its keys, or those in full buckets would hardly ever
+    // go.
+    constexpr int kMaxTries = 64;
+    for (int tries = 1; !sample(database, 1).empty(); ++tries) {
+      const bool settles = volatile_only_ || tries == kMaxTries;
+      const uint64_t index =
+          random_.below(std::max<size_t>(slots_.size(), settles ? 0 : 2 * shm::Bucket::kSlots));
+      if (index < slots_.size()) return slots_[index];
+    }
+    return {};
+  }
+
  private:
   store::Keyspace& keyspace_;
   shm::Random& random_;

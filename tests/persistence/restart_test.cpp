@@ -78,7 +78,7 @@ INSTANTIATE_TEST_SUITE_P(, WarmRestart, testing::Values(SIGKILL, SIGTERM),
                          [](const auto& each) { return each.param == SIGKILL ? "Kill" : "Term"; });
 
 TEST_P(WarmRestart, KeepsValuesDeadlinesAndAccessWords) {
-  for (const char* policy : {"allkeys-lru", "allkeys-lfu"}) {
+  for (const char* policy : {"allkeys-lru", "allkeys-lfu", "allkeys-s3fifo"}) {
     SCOPED_TRACE(policy);
     Daemon daemon({"--persistence", "none", "--maxmemory-policy", policy, "--lfu-log-factor", "0"});
     const Handle client = daemon.connect();

@@ -22,6 +22,15 @@ void read_all(Rig& rig, const std::string& prefix, int times, int database) {
   rig.advance_ms(10);
 }
 
+TEST(RandomEviction, SheltersNoKey) {
+  Rig rig(kAllKeysRandom, kMiB);
+  rig.fill("key", 5000, 100);
+  const auto held = static_cast<int>(rig.keyspace().size());
+  rig.fill("new", 10 * held, 100);
+  // A fair choice leaves about one in e^9 of them.
+  EXPECT_LT(rig.count_present("key", 5000), 20);
+}
+
 // Four groups of 400 keys. Each ranking has a different group to take first.
 class Victims : public testing::TestWithParam<config::Policy> {
  protected:
