@@ -82,8 +82,8 @@ Result<> fill_default_paths(Settings& settings) {
   }
 
   std::set<std::string_view> taken;
-  for (const std::string* path :
-       {&settings.socket, &settings.segment, &settings.dir, &settings.unixsocket}) {
+  for (const std::string* path : {&settings.socket, &settings.readonly_socket, &settings.segment,
+                                  &settings.dir, &settings.unixsocket}) {
     if (!path->empty() && !taken.insert(*path).second) {
       return Error{
           fmt::format("two settings name the same path, {}; give each its own", quote(*path))};

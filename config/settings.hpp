@@ -41,7 +41,10 @@ struct Settings {
   // Fixed at start. Loading fills in the paths that were left out, and makes all of them absolute.
   std::string socket;
   uint32_t socket_mode = 0600;
-  std::string socket_group;  // empty: the daemon's own
+  std::string socket_group;     // empty: the daemon's own
+  std::string readonly_socket;  // empty: none
+  uint32_t readonly_socket_mode = 0660;
+  std::string readonly_socket_group;
   std::string segment;
   std::string dir;
   Persistence persistence = Persistence::kSnapshot;

@@ -20,6 +20,7 @@ enum class Status : uint32_t {
   kTooLarge = 9,
   kPermissionDenied = 10,
   kIncompatible = 11,
+  kComputeFailed = 12,
 };
 
 enum class Op : uint8_t {
@@ -44,9 +45,20 @@ enum class Op : uint8_t {
   kConfigGet = 19,  // key: the pattern
   kConfigSet = 20,  // key: the name
   kSave = 21,
+  // In these three, amount names the lease. The client chooses it.
+  kLease = 22,    // value: LeaseTerms. Miss: granted. Otherwise read again: someone else had it.
+  kFulfil = 23,   // a set, if the lease still stands; it ends either way
+  kRelease = 24,  // ends the lease
 };
 
-constexpr bool changes_keys(Op op) { return op >= Op::kSet && op <= Op::kClearAll; }
+constexpr bool changes_keys(Op op) {
+  return (op >= Op::kSet && op <= Op::kClearAll) || op == Op::kFulfil;
+}
+
+// What a client of the read-only socket may ask.
+constexpr bool only_reads(Op op) {
+  return (op >= Op::kPing && op <= Op::kPeek) || (op >= Op::kScan && op <= Op::kConfigGet);
+}
 
 // The first six are the C API's.
 inline constexpr uint8_t kPost = 1 << 0;
@@ -84,6 +96,15 @@ static_assert(sizeof(BatchEntry) == 16);
 inline constexpr size_t kMaxBatchKeys = size_t{1} << 20;
 inline constexpr size_t kMaxBatchBytes = size_t{128} << 20;  // of keys and values
 inline constexpr size_t kMaxPayloadSize = kMaxBatchBytes + kMaxBatchKeys * sizeof(BatchEntry);
+
+struct LeaseTerms {
+  static constexpr int64_t kInsist = -1;  // as wait_ms: grant it even if someone else holds one
+
+  int64_t length_ms;     // after which it is someone else's turn
+  int64_t wait_ms;       // for someone else's lease to end
+  int64_t stale_for_ms;  // a value with no more than this left to live needs computing
+};
+static_assert(sizeof(LeaseTerms) == 24);
 
 // A reply that lists strings puts this before each.
 using ListedSize = uint32_t;

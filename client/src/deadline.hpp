@@ -37,4 +37,10 @@ class Deadline {
   std::optional<Clock::time_point> end_;
 };
 
+inline int64_t clock_ms(clockid_t clock) {
+  timespec now{};
+  clock_gettime(clock, &now);
+  return now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
+}
+
 }  // namespace larder::client

@@ -114,6 +114,7 @@ const char* larder_strerror(larder_status status) {
     case LARDER_TOO_LARGE: return "too large";
     case LARDER_PERMISSION_DENIED: return "permission denied";
     case LARDER_INCOMPATIBLE: return "the daemon is incompatible";
+    case LARDER_COMPUTE_FAILED: return "the computation failed";
   }
   return "unknown status";
 }

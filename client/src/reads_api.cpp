@@ -1,6 +1,4 @@
 // The C API: local reads.
-#include <ctime>
-
 #include "client/src/arguments.hpp"
 #include "shm/lookup.hpp"
 
@@ -16,12 +14,6 @@ constexpr int64_t kCoarseClockMarginMs = 1000;
 constexpr size_t kBatchWindow = 32;
 
 enum class Purpose { kValue, kPeek };
-
-int64_t unix_ms(clockid_t clock) {
-  timespec now{};
-  clock_gettime(clock, &now);
-  return now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
-}
 
 void add_one(std::atomic<uint64_t>& own_counter) {
   own_counter.store(own_counter.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
@@ -61,8 +53,8 @@ Status read_key(Session& session, int database, uint64_t hash, larder_read& read
       return Status::kMiss;
     }
     if (found.deadline != shm::kNoDeadline &&
-        found.deadline < unix_ms(CLOCK_REALTIME_COARSE) + kCoarseClockMarginMs) [[unlikely]] {
-      before_lookup = unix_ms(CLOCK_REALTIME);
+        found.deadline < clock_ms(CLOCK_REALTIME_COARSE) + kCoarseClockMarginMs) [[unlikely]] {
+      before_lookup = clock_ms(CLOCK_REALTIME);
       if (found.deadline < before_lookup) continue;
     }
     read.len = found.value_size;
@@ -183,7 +175,7 @@ larder_status larder_ttl(larder_client* client, const void* key, size_t key_len,
   if (status == LARDER_OK && ttl_ms != nullptr) {
     *ttl_ms = read.deadline_ms == LARDER_NO_TTL
                   ? LARDER_NO_TTL
-                  : std::max<int64_t>(read.deadline_ms - unix_ms(CLOCK_REALTIME), 0);
+                  : std::max<int64_t>(read.deadline_ms - clock_ms(CLOCK_REALTIME), 0);
   }
   return status;
 }

@@ -159,12 +159,11 @@ Status Session::try_connect(Deadline& deadline, bool& may_come_later) {
 
 // ---- Requests ----
 
-Status Session::call(Call call, Answer& answer) {
+Status Session::call(Call call, Answer& answer, Deadline deadline) {
   call.record.database = static_cast<uint8_t>(handle().options().database);
   // Asking again after a crash can do no harm.
   const bool harmless = !shm::changes_keys(call.record.op) && call.record.op != shm::Op::kConfigSet;
   const Status unknown = harmless ? Status::kUnavailable : Status::kOutcomeUnknown;
-  Deadline deadline = handle().deadline();
   for (bool hung_up = false;; hung_up = true) {
     if (hung_up && deadline.passed()) return timed_out(Status::kUnavailable);
     if (hung_up || !connected()) [[unlikely]] {
@@ -188,6 +187,12 @@ Status Session::call(Call call, Answer& answer) {
                             "whether it took effect"});
     }
   }
+}
+
+void Session::post_if_room(Call call) {
+  // Not flagged as a post, so sync() does not answer for it. Its reply is never read.
+  Deadline none(0ms);
+  if (connected()) link_->send(call, none);
 }
 
 Status Session::read_answer(Answer& answer, Deadline& deadline) {

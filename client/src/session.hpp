@@ -50,7 +50,12 @@ class Session {
   // Waits for a daemon's welcome. If `patient`, it also waits for one to start listening.
   Status connect(Deadline& deadline, bool patient);
   // Sends a request to the handle's database and, unless it is a post, waits for the answer.
-  Status call(Call call, Answer& answer);
+  Status call(const Call& call, Answer& answer) {
+    return this->call(call, answer, handle().deadline());
+  }
+  Status call(Call call, Answer& answer, Deadline deadline);
+  // For a request whose loss nobody need hear of.
+  void post_if_room(Call call);
 
  private:
   friend struct Process;

@@ -1,2 +1,3 @@
-larder_library(commands SOURCES commands.cpp edits.cpp engine.cpp keys.cpp strings.cpp
+larder_library(commands
+  SOURCES commands.cpp edits.cpp engine.cpp keys.cpp leases.cpp strings.cpp
   LINK larder_eviction larder_expiry)

@@ -8,9 +8,14 @@
 namespace larder::commands {
 
 void Commands::execute(const Request& request, Completion& completion) {
-  count_command();
-  if (request.op == Op::kSave) return save(completion);
-  completion.complete(run(request));
+  count_command(shm::changes_keys(request.op));
+  switch (request.op) {
+    case Op::kSave: return save(completion);
+    case Op::kLease: return lease(request, completion);
+    case Op::kFulfil: return fulfil(request, completion);
+    case Op::kRelease: leases_.release(request.amount, completion); return completion.complete({});
+    default: return completion.complete(run(request));
+  }
 }
 
 void Commands::release_spare_memory() {
@@ -94,6 +99,7 @@ void Commands::copy_value(store::Slot slot) {
 store::Slot Commands::find_for_read(const store::Key& key) {
   const store::Slot slot = keyspace_.find(key);
   ++(slot ? statistics_.hits : statistics_.misses);
+  ++(slot ? accounts_.current().hits : accounts_.current().misses);
   return slot;
 }
 

@@ -9,8 +9,10 @@
 #include "base/glob.hpp"
 #include "base/result.hpp"
 #include "config/config.hpp"
+#include "daemon/commands/accounts.hpp"
 #include "daemon/commands/durability.hpp"
 #include "daemon/commands/engine.hpp"
+#include "daemon/commands/leases.hpp"
 #include "daemon/commands/request.hpp"
 
 namespace larder::commands {
@@ -50,6 +52,7 @@ class Commands {
     uint64_t processed = 0;
     uint64_t hits = 0;  // of reads that the daemon served
     uint64_t misses = 0;
+    uint64_t writes = 0;
   };
 
   Commands(Engine& engine, Administration& administration,
@@ -86,11 +89,20 @@ class Commands {
   uint32_t walk(int database, uint32_t cursor, const Glob& glob, int64_t& effort,
                 const std::function<void(std::string_view key)>& visit);
 
-  void count_command() { ++statistics_.processed; }
-  void reset_statistics() { statistics_ = {}; }
+  void count_command(bool writes) {
+    ++statistics_.processed;
+    statistics_.writes += writes;
+    accounts_.current().writes += writes;
+  }
+  void reset_statistics() {
+    statistics_ = {};
+    accounts_.reset();
+  }
   // Gives back the buffers that one huge value has stretched.
   void release_spare_memory();
 
+  Accounts& accounts() { return accounts_; }
+  Leases& leases() { return leases_; }
   Administration& administration() const { return administration_; }
   Durability& durability() const { return durability_; }
   Engine& engine() const { return engine_; }
@@ -103,11 +115,14 @@ class Commands {
   Reply set_many(const Request& request);
   Reply get_and_change(const Request& request);
   Reply increment(const Request& request);
+  void lease(const Request& request, Completion& client);
+  void fulfil(Request request, Completion& client);
 
   // keys.cpp
   Reply remove(const Request& request);
   Reply expire(const Request& request);
   Reply scan(const Request& request);
+  Reply miss_with_deadline(const store::Key& key, int64_t deadline);
   void apply_deadline(const store::Key& key, store::Slot slot, int64_t deadline);
 
   // commands.cpp
@@ -128,6 +143,8 @@ class Commands {
   Administration& administration_;
   Durability& durability_;
   Statistics statistics_;
+  Accounts accounts_;
+  Leases leases_{keyspace_, engine_.clock()};
   std::string data_;  // what the last reply's data may point into
   std::string scratch_;
   std::vector<store::Change> batch_;

@@ -40,10 +40,16 @@ Reply Commands::expire(const Request& request) {
   const auto deadline = persists ? shm::kNoDeadline : deadline_of(request.time, request.flags);
   if (!deadline) return invalid_time();
   const Slot slot = keyspace_.find(request.key);
-  if (!slot) return {.status = Status::kMiss};
+  if (!slot) return miss_with_deadline(request.key, *deadline);
   const bool had_deadline = keyspace_.view(slot).deadline() != shm::kNoDeadline;
   apply_deadline(request.key, slot, *deadline);
   return {.status = persists && !had_deadline ? Status::kConditionFailed : Status::kOk};
+}
+
+// A deadline in the past is a delete, and a value may be on its way.
+Reply Commands::miss_with_deadline(const store::Key& key, int64_t deadline) {
+  if (deadline <= keyspace_.now()) leases_.cancel(key);
+  return {.status = Status::kMiss};
 }
 
 void Commands::apply_deadline(const store::Key& key, Slot slot, int64_t deadline) {
@@ -57,7 +63,7 @@ void Commands::apply_deadline(const store::Key& key, Slot slot, int64_t deadline
 
 Reply Commands::expire_if(const store::Key& key, int64_t deadline, DeadlineCondition condition) {
   const Slot slot = keyspace_.find(key);
-  if (!slot) return {.status = Status::kMiss};
+  if (!slot) return miss_with_deadline(key, deadline);
   const int64_t old = keyspace_.view(slot).deadline();
   if ((old == shm::kNoDeadline ? condition.some : condition.none) ||
       (condition.earlier && old >= deadline) || (condition.later && old <= deadline)) {

@@ -106,7 +106,7 @@ Reply Commands::get_and_change(const Request& request) {
                                                      : deadline_of(request.time, request.flags);
   if (!deadline) return invalid_time();
   const Slot slot = find_for_read(request.key);
-  if (!slot) return {.status = Status::kMiss};
+  if (!slot) return miss_with_deadline(request.key, *deadline);
   if (const auto refusal = too_small(request, keyspace_.view(slot))) return *refusal;
   copy_value(slot);
   apply_deadline(request.key, slot, *deadline);
@@ -135,6 +135,29 @@ Reply Commands::increment(const Request& request) {
   Change change = put(request.key, {text.data(), text.size()}, *deadline, Cause::kIncrement);
   const Reply committed = commit({&change, 1});
   return committed.status != Status::kOk ? committed : Reply{.integer = sum, .deadline = *deadline};
+}
+
+void Commands::lease(const Request& request, Completion& client) {
+  shm::LeaseTerms terms{};
+  if (request.value.size() < sizeof terms) {
+    return client.complete(failure(Status::kInvalidArgument, "the lease has no terms"));
+  }
+  std::memcpy(&terms, request.value.data(), sizeof terms);
+  // Someone may have stored it since the client looked.
+  const Slot slot = keyspace_.find(request.key);
+  if (slot && keyspace_.view(slot).deadline() - keyspace_.now() > terms.stale_for_ms) {
+    return client.complete({});
+  }
+  leases_.acquire(request.key, request.amount, terms, client);
+}
+
+void Commands::fulfil(Request request, Completion& client) {
+  request.op = Op::kSet;
+  const Reply reply = leases_.stands(request.key, request.amount, client)
+                          ? run(request)
+                          : Reply{.status = Status::kConditionFailed};
+  leases_.release(request.amount, client);
+  client.complete(reply);
 }
 
 }  // namespace larder::commands

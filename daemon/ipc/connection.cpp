@@ -27,8 +27,12 @@ bool may_reply_at_length(const Record& record) {
 
 }  // namespace
 
-Connection::Connection(Shared& shared, shm::Mapping mapping)
-    : shared_(shared), mapping_(std::move(mapping)), channel_(*mapping_.as<shm::Channel>()) {}
+Connection::Connection(Shared& shared, shm::Mapping mapping, std::string_view name, Rights rights)
+    : shared_(shared),
+      mapping_(std::move(mapping)),
+      channel_(*mapping_.as<shm::Channel>()),
+      rights_(rights),
+      tab_(shared.commands.accounts(), name) {}
 
 Connection::~Connection() {
   channel_.closed.store(1, kRelaxed);
@@ -49,6 +53,7 @@ bool Connection::serve() {
   if (!has_unread() || awaited_ || garbled_ != nullptr) return false;
   commands::Engine& engine = shared_.commands.engine();
   engine.begin_batch();
+  tab_.take_turn();
 
   bool served = false;
   for (int windows = 0; windows < kWindowsPerTurn && has_unread(); ++windows) {
@@ -132,7 +137,10 @@ bool Connection::dispatch(Parsed& parsed) {
   // The commit's release stores keep this before any of its effects.
   channel_.started.store(record.number, kRelaxed);
   executing_ = true;
-  if ((record.flags & shm::kStreamed) == 0) {
+  if (rights_ == Rights::kReadOnly && !shm::only_reads(record.op)) [[unlikely]] {
+    complete(commands::failure(Status::kPermissionDenied,
+                               "this is the read-only socket; connect to the other one to write"));
+  } else if ((record.flags & shm::kStreamed) == 0) {
     shared_.commands.execute(parsed.request, *this);
   } else if (transfer_ && transfer_->bytes.size() == record.payload_size()) {
     const std::string payload = std::move(transfer_->bytes);
@@ -155,6 +163,8 @@ void Connection::take_piece(const Parsed& parsed) {
       garbled_ = "it announced a payload over the limit";
       return;
     }
+    // A read has only its key to send.
+    if (rights_ == Rights::kReadOnly && total > shm::kMaxKeySize) return;
     transfer_.emplace(shared_.transfer_bytes, record.number, total);
   }
   if (!transfer_) return;  // given up; the request itself will be refused
@@ -277,6 +287,21 @@ bool Connection::park() {
 
 void Connection::hang_up() {
   if (!std::exchange(hung_up_, true)) fill_inbox();
+  shared_.commands.leases().release_all(*this);
+}
+
+void Connection::collect_counts(commands::Accounts::Usage& total) {
+  if (garbled_ != nullptr) return;
+  const auto since = [](const std::atomic<uint64_t>& count, uint64_t& collected) {
+    const uint64_t now = count.load(kRelaxed);
+    return now - std::exchange(collected, now);
+  };
+  const uint64_t hits = since(channel_.hits, hits_collected_);
+  const uint64_t misses = since(channel_.misses, misses_collected_);
+  for (commands::Accounts::Usage* usage : {&tab_.usage(), &total}) {
+    usage->hits += hits;
+    usage->misses += misses;
+  }
 }
 
 void Connection::collect_touches(std::vector<shm::Touch>& touches) {

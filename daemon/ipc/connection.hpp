@@ -13,6 +13,8 @@
 
 namespace larder::ipc {
 
+enum class Rights { kReadWrite, kReadOnly };
+
 class Connection : public commands::Completion {
  public:
   struct Parsed {
@@ -31,7 +33,7 @@ class Connection : public commands::Completion {
     std::array<Parsed, kWindow> window{};
   };
 
-  Connection(Shared& shared, shm::Mapping mapping);
+  Connection(Shared& shared, shm::Mapping mapping, std::string_view name, Rights rights);
   ~Connection() override;
 
   // Runs a bounded number of requests, and says whether there were any.
@@ -56,8 +58,8 @@ class Connection : public commands::Completion {
   bool holds_replies() const { return !held_.empty(); }
 
   void collect_touches(std::vector<shm::Touch>& touches);
-  uint64_t hits() const { return channel_.hits.load(std::memory_order_relaxed); }
-  uint64_t misses() const { return channel_.misses.load(std::memory_order_relaxed); }
+  // Adds the local reads since the last call to the client's account, and to `total`.
+  void collect_counts(commands::Accounts::Usage& total);
 
   bool waits_for_budget() const { return waits_for_budget_; }
   void give_up_transfer() { transfer_.reset(); }
@@ -98,6 +100,10 @@ class Connection : public commands::Completion {
   Shared& shared_;
   shm::Mapping mapping_;
   shm::Channel& channel_;
+  const Rights rights_;
+  const commands::Accounts::Tab tab_;
+  uint64_t hits_collected_ = 0;
+  uint64_t misses_collected_ = 0;
   std::vector<shm::Cell> inbox_;
   size_t next_cell_ = 0;
   std::optional<Awaited> awaited_;

@@ -30,8 +30,9 @@ void refuse(const Fd& socket, Status status, std::string_view reason) {
 
 class Front::Client final : public Connection {
  public:
-  Client(Front& front, shm::Mapping mapping, Fd client_socket, std::string_view client_name)
-      : Connection(front.shared_, std::move(mapping)),
+  Client(Front& front, shm::Mapping mapping, Fd client_socket, std::string_view client_name,
+         Rights rights)
+      : Connection(front.shared_, std::move(mapping), client_name, rights),
         socket(std::move(client_socket)),
         name(client_name),
         front_(front),
@@ -62,10 +63,11 @@ Front::~Front() { shared_.commands.engine().evictor().collect_touches_with(nullp
 
 // ---- Admission ----
 
-void Front::admit(Fd socket) {
+void Front::admit(Fd socket, Rights rights) {
   const int fd = socket.get();
   Applicant& applicant = applicants_[fd];
   applicant.socket = std::move(socket);
+  applicant.rights = rights;
   applicant.since_us = shared_.commands.engine().clock().monotonic_us();
   applicant.watch.emplace(loop_, fd, EPOLLIN, [this, fd](uint32_t) { greet(fd); });
 }
@@ -78,6 +80,7 @@ void Front::greet(int fd) {
   if (size < 0 && errno == EAGAIN) return;
   applicant.watch.reset();
   Fd socket = std::move(applicant.socket);
+  const Rights rights = applicant.rights;
   applicants_.erase(fd);
   if (size <= 0) return;
 
@@ -102,8 +105,8 @@ void Front::greet(int fd) {
     return refuse(socket, Status::kUnavailable,
                   "the daemon cannot pass descriptors: " + describe_errno(errno));
   }
-  auto client =
-      std::make_shared<Client>(*this, std::move(*mapping), std::move(socket), hello.name.view());
+  auto client = std::make_shared<Client>(*this, std::move(*mapping), std::move(socket),
+                                         hello.name.view(), rights);
   client->watch.emplace(loop_, fd, EPOLLIN | EPOLLRDHUP,
                         [this, &self = *client](uint32_t events) { on_signal(self, events); });
   if (!client->watch->active()) return;
@@ -193,13 +196,12 @@ bool Front::park_all() {
 
 void Front::close(Client& client) {
   shared_.commands.engine().begin_batch();
+  shared_.commands.leases().release_all(client);
   collect_touches(client);
+  client.collect_counts(statistics_.local_reads);
   if (client.garbled() != nullptr) {
     ++statistics_.dropped;
     log::warning("dropped the client {}: {}", quote(client.name), client.garbled());
-  } else {
-    statistics_.hits += client.hits();
-    statistics_.misses += client.misses();
   }
   if (client.holds_replies()) std::erase(holding_, &client);
   const size_t index = client.index;
@@ -250,21 +252,14 @@ void Front::tick(int64_t now_us) {
                 [&](const auto& each) { return now_us - each.second.since_us > kHelloTimeoutUs; });
 }
 
-Front::Statistics Front::statistics() const {
-  Statistics total = statistics_;
-  for (const auto& client : clients_) {
-    total.hits += client->hits();
-    total.misses += client->misses();
-  }
-  return total;
+const Front::Statistics& Front::statistics() {
+  for (const auto& client : clients_) client->collect_counts(statistics_.local_reads);
+  return statistics_;
 }
 
 void Front::reset_statistics() {
+  statistics();
   statistics_ = {};
-  // The clients' own counts cannot be reset, so the totals start below zero, modulo 2^64.
-  const Statistics live = statistics();
-  statistics_.hits -= live.hits;
-  statistics_.misses -= live.misses;
 }
 
 }  // namespace larder::ipc

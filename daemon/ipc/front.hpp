@@ -25,15 +25,14 @@ class Front {
     uint64_t accepted = 0;
     uint64_t rejected = 0;
     uint64_t dropped = 0;
-    uint64_t hits = 0;  // of local reads
-    uint64_t misses = 0;
+    commands::Accounts::Usage local_reads;
   };
 
   Front(EventLoop& loop, commands::Commands& commands, const Offer& offer, commands::Seats& seats);
   ~Front();
 
   // Takes a socket that has just connected.
-  void admit(Fd socket);
+  void admit(Fd socket, Rights rights);
 
   // Gives each busy channel a turn, and says whether any had a request.
   bool serve(int64_t now_us);
@@ -51,13 +50,15 @@ class Front {
   void shut_down();
 
   size_t clients() const { return clients_.size(); }
-  Statistics statistics() const;
+  // Both bring the clients' accounts up to date first.
+  const Statistics& statistics();
   void reset_statistics();
 
  private:
   class Client;
   struct Applicant {
     Fd socket;
+    Rights rights{};
     int64_t since_us = 0;
     std::optional<EventLoop::Watch> watch;
   };

@@ -40,6 +40,13 @@ bool set_label(Call& call, std::string& label, std::string_view text, std::strin
   return true;
 }
 
+bool rename_client(Call& call, std::string_view text) {
+  std::string name;
+  if (!set_label(call, name, text, "Client names")) return false;
+  call.session.set_name(name);
+  return true;
+}
+
 void auth(Call& call) {
   if (call.size() > 3) return call.syntax_error();
   if (call.size() == 2 && call.hub.settings.requirepass.empty()) {
@@ -74,7 +81,7 @@ void hello(Call& call) {
       if (!authenticate(call, call[i + 1], call[i + 2])) return;
       i += 2;
     } else if (call.is(i, "setname") && i + 1 < call.size()) {
-      if (!set_label(call, call.session.name, call[++i], "Client names")) return;
+      if (!rename_client(call, call[++i])) return;
     } else {
       return call.error(fmt::format("Syntax error in HELLO option '{}'", excerpt(call[i])));
     }
@@ -117,11 +124,11 @@ void quit(Call& call) {
 // ---- CLIENT ----
 
 void get_name(Call& call) {
-  call.session.name.empty() ? call.out.null() : call.out.bulk(call.session.name);
+  call.session.name().empty() ? call.out.null() : call.out.bulk(call.session.name());
 }
 
 void set_name(Call& call) {
-  if (set_label(call, call.session.name, call[2], "Client names")) call.out.ok();
+  if (rename_client(call, call[2])) call.out.ok();
 }
 
 void set_info(Call& call) {

@@ -79,7 +79,7 @@ void dispatch(Session& session, Words words) {
 
 void execute(Session& session, const Command& command, Words words) {
   Call call{session, command, words};
-  call.commands.count_command();
+  call.commands.count_command(command.has(Command::kWrites));
   if (command.has(Command::kWrites)) {
     const std::string_view refusal = call.commands.durability().refusal();
     if (!refusal.empty()) return call.out.error(fmt::format("MISCONF {}", refusal));

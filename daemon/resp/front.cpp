@@ -167,7 +167,7 @@ void Front::release_replies() {
 void Front::close(Client& client) {
   if (client.dropped() != nullptr) {
     ++statistics_.dropped;
-    log::warning("dropped the Redis client {} {}: {}", client.id, quote(client.name),
+    log::warning("dropped the Redis client {} {}: {}", client.id, quote(client.name()),
                  client.dropped());
   }
   memory_ -= client.accounted;

@@ -32,6 +32,7 @@ Session::Session(Hub& hub)
       created_ms_(hub.commands.engine().clock().unix_ms()),
       last_active_ms_(created_ms_) {
   hub.sessions[id] = this;
+  set_name({});
 }
 
 Session::~Session() {
@@ -58,6 +59,7 @@ void Session::work() {
   if (!can_work()) return;
   commands::Engine& engine = hub_.commands.engine();
   engine.begin_batch();
+  tab_->take_turn();
   last_active_ms_ = engine.keyspace().now();
   const store::Budget budget(engine.clock(), kTurnUs);
   const size_t start = output_.bytes().size();
@@ -175,6 +177,11 @@ void Session::release_replies() {
 
 bool Session::trusted() const { return authenticated || hub_.settings.requirepass.empty(); }
 
+void Session::set_name(std::string_view name) {
+  name_ = name;
+  tab_.emplace(hub_.commands.accounts(), name.empty() ? "(redis)" : name).take_turn();
+}
+
 void Session::set_replies(Replies replies) {
   if (replies != Replies::kSkipNext || replies_ != Replies::kOff) replies_ = replies;
   muted_ = replies != Replies::kOn;
@@ -192,7 +199,7 @@ void Session::reset() {
   output_.resp3 = false;
   database = 0;
   authenticated = hub_.settings.requirepass.empty();
-  name.clear();
+  set_name({});
 }
 
 void Session::drop(const char* reason) {
@@ -220,7 +227,7 @@ std::string Session::describe() const {
   return fmt::format(
       "id={} {} name={} age={} idle={} flags={} db={} sub={} psub={} ssub={} multi={} qbuf={} "
       "omem={} tot-mem={} cmd={} user=default resp={} lib-name={} lib-ver={}\n",
-      id, describe_socket(), name, (now - created_ms_) / 1000, (now - last_active_ms_) / 1000,
+      id, describe_socket(), name_, (now - created_ms_) / 1000, (now - last_active_ms_) / 1000,
       flags.empty() ? "N" : flags, database, subscriptions(kChannel).size(),
       subscriptions(kPattern).size(), subscriptions(kShard).size(),
       transaction.open ? std::ssize(transaction.commands) : -1, parser_.pending(), unsent(),

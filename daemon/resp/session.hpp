@@ -5,6 +5,7 @@
 #include <functional>
 #include <string>
 
+#include "daemon/commands/accounts.hpp"
 #include "daemon/commands/request.hpp"
 #include "daemon/resp/channels.hpp"
 #include "daemon/resp/command_table.hpp"
@@ -85,6 +86,8 @@ class Session : public commands::Completion, public Subscriber {
   void complete(const commands::Reply& reply) override;
   void deliver(std::initializer_list<std::string_view> message) override;
 
+  const std::string& name() const { return name_; }
+  void set_name(std::string_view name);
   void set_replies(Replies replies);
   void end_transaction();
   void reset();
@@ -96,7 +99,6 @@ class Session : public commands::Completion, public Subscriber {
   const uint64_t id;
   int database = 0;
   bool authenticated;
-  std::string name;
   std::string library_name;
   std::string library_version;
   const Command* last_command = nullptr;
@@ -122,6 +124,8 @@ class Session : public commands::Completion, public Subscriber {
   void hold_from(size_t offset);
 
   Hub& hub_;
+  std::string name_;
+  std::optional<commands::Accounts::Tab> tab_;
   Parser parser_;
   Output output_;
   Output messages_;  // those that came while a reply was being written

@@ -71,8 +71,8 @@ std::string Server::info(std::string_view sections) {
 void Server::reset_statistics() {
   engine().keyspace().reset_statistics();
   engine().cycle().reset_statistics();
-  commands_->reset_statistics();
   linked_->reset_statistics();
+  commands_->reset_statistics();
   redis_->reset_statistics();
 }
 
@@ -151,18 +151,20 @@ void Server::describe_stats(InfoText& text) {
   text.add("rejected_connections", linked.rejected + redis.rejected);
   text.add("dropped_connections", linked.dropped + redis.dropped);
   text.add("total_commands_processed", served.processed);
+  text.add("total_write_commands", served.writes);
   text.add("instantaneous_ops_per_sec", command_rate_.per_second());
   text.add("total_net_input_bytes", redis.bytes_in);
   text.add("total_net_output_bytes", redis.bytes_out);
-  text.add("keyspace_hits", linked.hits + served.hits);
-  text.add("keyspace_misses", linked.misses + served.misses);
-  text.add("local_hits", linked.hits);
-  text.add("local_misses", linked.misses);
+  text.add("keyspace_hits", linked.local_reads.hits + served.hits);
+  text.add("keyspace_misses", linked.local_reads.misses + served.misses);
+  text.add("local_hits", linked.local_reads.hits);
+  text.add("local_misses", linked.local_reads.misses);
   text.add("expired_keys", engine().keyspace().statistics().expired);
   text.add("expired_stale_perc", fmt::format("{:.2f}", cycle.stale_percent));
   text.add("expired_time_cap_reached_count", cycle.out_of_time);
   text.add("expire_cycle_cpu_milliseconds", cycle.busy_us / 1000);
   text.add("evicted_keys", engine().keyspace().statistics().evicted);
+  text.add("leased_keys", commands_->leases().size());
   text.add("pubsub_channels", redis_->hub().channels.audiences(resp::kChannel).size());
   text.add("pubsub_patterns", redis_->hub().channels.audiences(resp::kPattern).size());
 }

@@ -42,6 +42,7 @@ void Server::run() {
       last_request_us = std::max(now, last_packet_us);
     }
     if (now >= next_tick_us_) tick(now);
+    commands_->leases().wake(now);
     persistence_->flush(now);
     watchdog_.feed(now);
     engine().cycle().try_begin_fast();
@@ -65,8 +66,7 @@ void Server::tick(int64_t now_us) {
   engine().begin_batch();
   linked_->tick(now_us);
   redis_->tick(now_us);
-  listener_->resume();
-  for (const auto& listener : redis_listeners_) listener->resume();
+  for (const Door& door : doors_) door.listener->resume();
   commands_->release_spare_memory();
   command_rate_.sample(commands_->statistics().processed, now_us);
   persistence_->tick(now_us);
@@ -75,8 +75,8 @@ void Server::tick(int64_t now_us) {
 
 void Server::rest(int64_t now_us) {
   if (stopping_ || !linked_->park_all()) return;
-  const int64_t wake_us =
-      std::min({next_tick_us_, watchdog_.due_us(), persistence_->flush_due_us()});
+  const int64_t wake_us = std::min({next_tick_us_, watchdog_.due_us(), persistence_->flush_due_us(),
+                                    commands_->leases().due_us()});
   loop_->poll(static_cast<int>(std::max<int64_t>(wake_us - now_us + 999, 0) / 1000));
 }
 

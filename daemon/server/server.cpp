@@ -64,10 +64,7 @@ Result<> Server::start() {
                   ipc::Offer{welcome, control_->read_only_fd(), cache_.file->read_only_fd()},
                   seats_);
   redis_.emplace(*loop_, *commands_, settings_, seats_);
-  listener_->start(*loop_, [this](Fd socket) { linked_->admit(std::move(socket)); });
-  for (const auto& listener : redis_listeners_) {
-    listener->start(*loop_, [this](Fd socket) { redis_->admit(std::move(socket)); });
-  }
+  for (const auto& [listener, admit] : doors_) listener->start(*loop_, admit);
   apply_settings();
 
   if (engine().keyspace().segment_size() + room_beside(settings_.segment) <
@@ -108,23 +105,31 @@ Result<> Server::open_cache() {
 }
 
 Result<> Server::listen() {
-  if (Fd activated = take_activated_socket()) {
-    listener_ = std::make_unique<Listener>(std::move(activated));
+  const auto open = [&](Result<std::unique_ptr<Listener>> bound, ipc::Rights rights) -> Result<> {
+    if (!bound) return bound.error();
+    doors_.push_back({std::move(*bound),
+                      [this, rights](Fd socket) { linked_->admit(std::move(socket), rights); }});
     return {};
-  }
-  auto bound = Listener::bind(
-      {settings_.socket, SOCK_SEQPACKET, settings_.socket_mode, settings_.socket_group});
-  if (!bound) return bound.error();
-  listener_ = std::move(*bound);
-  return {};
+  };
+  Fd activated = take_activated_socket();
+  Result<> opened =
+      open(activated ? std::make_unique<Listener>(std::move(activated))
+                     : Listener::bind({settings_.socket, SOCK_SEQPACKET, settings_.socket_mode,
+                                       settings_.socket_group}),
+           ipc::Rights::kReadWrite);
+  if (!opened || settings_.readonly_socket.empty()) return opened;
+  return open(Listener::bind({settings_.readonly_socket, SOCK_SEQPACKET,
+                              settings_.readonly_socket_mode, settings_.readonly_socket_group}),
+              ipc::Rights::kReadOnly);
 }
 
 Result<> Server::listen_for_redis_clients() {
+  const auto admit = [this](Fd socket) { redis_->admit(std::move(socket)); };
   if (!settings_.unixsocket.empty()) {
     auto bound = Listener::bind(
         {settings_.unixsocket, SOCK_STREAM, settings_.unixsocketperm, settings_.socket_group});
     if (!bound) return bound.error();
-    redis_listeners_.push_back(std::move(*bound));
+    doors_.push_back({std::move(*bound), admit});
     log::notice("Redis clients may connect to {}", quote(settings_.unixsocket));
   }
   if (settings_.port == 0) return {};
@@ -133,7 +138,7 @@ Result<> Server::listen_for_redis_clients() {
     auto bound = Listener::bind(address, settings_.port);
     if (!bound) return bound.error();
     if (!*bound) continue;
-    redis_listeners_.push_back(std::move(*bound));
+    doors_.push_back({std::move(*bound), admit});
     log::notice("Redis clients may connect to {} port {}", address.host, settings_.port);
   }
   return {};
@@ -159,8 +164,7 @@ Result<> Server::watch_signals() {
 
 Result<> Server::stop() {
   notify_stopping();
-  listener_.reset();
-  redis_listeners_.clear();
+  doors_.clear();
   control_->leave_service();
   linked_->shut_down();
   extend_start_timeout();

@@ -34,6 +34,12 @@ class Server final : public commands::Administration {
   Result<> change_settings(const config::Assignments& changes) override;
 
  private:
+  // A listener, and the front that its clients go to.
+  struct Door {
+    std::unique_ptr<Listener> listener;
+    std::function<void(Fd)> admit;
+  };
+
   commands::Engine& engine() const { return *cache_.engine; }
 
   // server.cpp
@@ -69,8 +75,7 @@ class Server final : public commands::Administration {
 
   std::unique_ptr<EventLoop> loop_;
   std::unique_ptr<ControlFile> control_;
-  std::unique_ptr<Listener> listener_;
-  std::vector<std::unique_ptr<Listener>> redis_listeners_;
+  std::vector<Door> doors_;
   Cache cache_;
   std::optional<persist::Persistence> persistence_;
   std::optional<commands::Commands> commands_;

@@ -49,11 +49,14 @@ std::vector<std::string> seeds() {
   const auto keep = [&](const Script& script) {
     inputs.push_back(script.input(static_cast<char>(inputs.size())));
   };
-  for (auto op = static_cast<int>(Op::kMore); op <= static_cast<int>(Op::kSave); ++op) {
+  for (auto op = static_cast<int>(Op::kMore); op <= static_cast<int>(Op::kRelease); ++op) {
     keep(with_one_key().add({.op = static_cast<Op>(op), .time = 50, .amount = 10}, "key"));
   }
   keep(with_one_key().add({.op = Op::kSet, .flags = shm::kIfEqual, .time = 9}, "key", "1", "41"));
   keep(with_one_key().add({.op = Op::kScan, .amount = 10}, "[j-l]?*", bytes_of(uint64_t{0})));
+  keep(with_one_key()
+           .add({.op = Op::kLease, .amount = 1}, "key", bytes_of(shm::LeaseTerms{50, 10, 2000}))
+           .add({.op = Op::kFulfil, .time = 1000, .amount = 1}, "key", "42"));
 
   const std::string write = std::string(bytes_of(shm::BatchEntry{3, 2, 1000})) + "key42";
   keep(with_one_key().add({.op = Op::kSetMany, .flags = shm::kPost}, {}, write + write));
@@ -73,7 +76,8 @@ void run(std::string_view input) {
   {
     shm::Mapping mapping = zeroed_memory(sizeof(shm::Channel));
     auto* channel = new (mapping.as<void>()) shm::Channel;
-    const auto client = std::make_shared<Client>(shared, std::move(mapping));
+    const auto client =
+        std::make_shared<Client>(shared, std::move(mapping), "fuzz", ipc::Rights::kReadWrite);
     while (!input.empty() && channel->requests.push(take<shm::Cell>(input))) {
     }
     client->hang_up();

@@ -38,7 +38,8 @@ typedef enum {
   LARDER_NOT_INTEGER = 8, /* the value is not an integer, or the sum is past 64 bits */
   LARDER_TOO_LARGE = 9,
   LARDER_PERMISSION_DENIED = 10,
-  LARDER_INCOMPATIBLE = 11
+  LARDER_INCOMPATIBLE = 11,
+  LARDER_COMPUTE_FAILED = 12 /* the caller's own function said so */
 } larder_status;
 
 /* Each write says which of these it takes; any other is LARDER_INVALID_ARGUMENT. */
@@ -161,6 +162,37 @@ LARDER_API larder_status larder_post_set(larder_client* client, const void* key,
 /* Waits for all that any thread posted through the handle, and reports the first failure since the
  * last sync. A MISS is no failure; a post lost with the daemon is. */
 LARDER_API larder_status larder_sync(larder_client* client);
+
+/* ---- Computing a value once for the whole host ---- */
+
+#define LARDER_DEFAULT_LEASE_MS 30000
+
+/* Returns 0, having pointed *value at bytes that last until larder_get_or_compute() returns; or
+ * else it has failed. It may call Larder. */
+typedef int (*larder_compute_fn)(void* context, const void** value, size_t* len);
+
+typedef struct {
+  const void* key; /* in */
+  size_t key_len;
+  int64_t ttl_ms;
+  /* The key lives this much longer than ttl_ms. In that time one caller computes it again, and the
+   * others get the old value without waiting. */
+  int64_t stale_for_ms;
+  /* After this long a waiter takes over. At most a day; 0 is LARDER_DEFAULT_LEASE_MS. */
+  int64_t lease_ms;
+  larder_compute_fn compute;
+  larder_bytes_fn on_value; /* called once, if the call is OK */
+  void* context;            /* for both */
+  /* out: MISS if this call computed nothing. Otherwise how storing went: CONDITION_FAILED if the
+   * key was written or deleted meanwhile. The caller gets its value either way. */
+  larder_status stored;
+} larder_computation;
+
+/* A hit is a local read. On a miss one caller on the host computes the value and stores it, and the
+ * others wait. If it fails, dies or overruns its lease, one of them takes over. A caller that has
+ * waited for two leases computes the value itself. */
+LARDER_API larder_status larder_get_or_compute(larder_client* client,
+                                               larder_computation* computation);
 
 /* ---- Questions for the daemon ---- */
 

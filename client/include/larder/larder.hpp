@@ -1,5 +1,5 @@
 // Larder's C++20 API: a header over the C API, whose comments give each call's limits.
-// Failures are values. Nothing throws but std::bad_alloc, in the calls that build strings.
+// Failures are values. Nothing throws but std::bad_alloc, and the caller's own functions.
 #ifndef LARDER_LARDER_HPP
 #define LARDER_LARDER_HPP
 
@@ -9,6 +9,7 @@
 #include <array>
 #include <chrono>
 #include <cstdint>
+#include <exception>
 #include <initializer_list>
 #include <optional>
 #include <span>
@@ -115,6 +116,13 @@ struct SetOptions {
 struct IncrOptions {
   Expiry expiry_if_new{};
   bool if_present = false;  // an absent key is a miss, not zero
+};
+
+struct ComputeOptions {
+  // For this long after the TTL, one caller computes again while the others get the old value.
+  std::chrono::milliseconds stale_for{0};
+  std::chrono::milliseconds lease{LARDER_DEFAULT_LEASE_MS};  // then a waiter takes over
+  Status* stored = nullptr;  // told how storing went; a miss if this call computed nothing
 };
 
 struct KeyValue {
@@ -329,6 +337,29 @@ class Client : public Writer {
   // Waits for all that was posted, and reports the first failure since the last sync.
   Status sync() const { return larder_sync(handle_); }
 
+  // On a miss, one caller on the host runs its function while the others wait for the value. The
+  // function returns a string. To fail, it returns an empty optional or throws.
+  template <class Compute>
+  Answer<std::string> get_or_compute(std::string_view key, Expiry ttl, Compute&& compute,
+                                     const ComputeOptions& options = {}) const {
+    if (ttl.flags() != 0) return Status(LARDER_INVALID_ARGUMENT, "give a TTL, not a deadline");
+    Computing<Compute> state{compute, {}, {}};
+    larder_computation work{key.data(),
+                            key.size(),
+                            ttl.ms(),
+                            options.stale_for.count(),
+                            options.lease.count(),
+                            state.run,
+                            state.take,
+                            &state,
+                            LARDER_MISS};
+    Status status = larder_get_or_compute(handle_, &work);
+    if (options.stored != nullptr) *options.stored = work.stored;
+    if (state.thrown) std::rethrow_exception(state.thrown);
+    if (!status) return status;
+    return {std::move(status), std::move(state.value).value_or("")};
+  }
+
   // ---- Questions for the daemon ----
 
   Status ping() const { return larder_ping(handle_); }
@@ -390,6 +421,36 @@ class Client : public Writer {
   static void call(void* function, const void* bytes, size_t len) noexcept {
     (*static_cast<Function*>(function))(std::string_view(static_cast<const char*>(bytes), len));
   }
+
+  // Carries a value, or an exception, across the C API.
+  template <class Compute>
+  struct Computing {
+    Compute& compute;
+    std::optional<std::string> value;
+    std::exception_ptr thrown;
+
+    static int run(void* context, const void** bytes, size_t* len) noexcept {
+      auto& self = *static_cast<Computing*>(context);
+      self.assign(self.compute);
+      if (!self.value) return 1;
+      *bytes = self.value->data();
+      *len = self.value->size();
+      return 0;
+    }
+    static void take(void* context, const void* bytes, size_t len) noexcept {
+      auto& self = *static_cast<Computing*>(context);
+      if (!self.value)
+        self.assign([&] { return std::string(static_cast<const char*>(bytes), len); });
+    }
+    template <class Make>
+    void assign(Make&& make) noexcept {
+      try {
+        value = make();
+      } catch (...) {
+        thrown = std::current_exception();
+      }
+    }
+  };
 
   // Reads a value of unknown size. Small ones pass through the stack, so that a miss allocates
   // nothing and a short string is not padded out to its capacity first.

@@ -1,0 +1,72 @@
+// Who is computing which key's value, and who waits for it. None of it outlives the daemon.
+#pragma once
+
+#include <map>
+#include <unordered_map>
+#include <vector>
+
+#include "daemon/commands/request.hpp"
+#include "daemon/store/keyspace.hpp"
+
+namespace larder::commands {
+
+class Leases final : private store::Listener {
+ public:
+  // For one thread, whose computations may nest.
+  static constexpr size_t kMaxHeld = 10'000;
+  static constexpr int64_t kMaxLengthMs = int64_t{24} * 60 * 60 * 1000;
+  // A client that will wait longer asks again.
+  static constexpr int64_t kMaxWaitMs = 1000;
+
+  Leases(store::Keyspace& keyspace, const store::Clock& clock);
+  ~Leases() override;
+
+  // Answers a miss if it is granted. Otherwise the answer comes when the lease in the way has ended
+  // or the wait is over, and the client should look again.
+  void acquire(const store::Key& key, int64_t token, const shm::LeaseTerms& terms,
+               Completion& client);
+  // Whether the key has not been written since the lease was granted. One that has overrun counts:
+  // otherwise a computation that always overruns would never be stored.
+  bool stands(const store::Key& key, int64_t token, const Completion& client) const;
+  void release(int64_t token, const Completion& client);
+  // For a client that has gone.
+  void release_all(const Completion& client);
+  // For a delete that commits nothing, as the key is absent.
+  void cancel(const store::Key& key) { end(leases_.find({key.database, key.hash})); }
+
+  // Answers the waiters whose time has come.
+  void wake(int64_t now_us) {
+    if (now_us >= due_us_) wake_due(now_us);
+  }
+  int64_t due_us() const { return due_us_; }
+  size_t size() const { return leases_.size(); }
+
+ private:
+  // Database and hash. Keys that collide would only take turns, and void each other's leases.
+  using Name = std::pair<int, uint64_t>;
+  using Holder = std::pair<const Completion*, int64_t>;  // with its token
+
+  struct Waiter {
+    std::weak_ptr<Completion> client;
+    int64_t until_us;
+  };
+  struct Lease {
+    std::vector<Holder> holders;  // all but the last have overrun, or been passed over
+    int64_t ends_us = 0;
+    std::vector<Waiter> waiters;
+  };
+  using Table = std::map<Name, Lease>;
+
+  void on_commit(std::span<const store::Change> batch) override;
+  void end(Table::iterator lease);
+  void end_all(int database);
+  void wake_due(int64_t now_us);
+
+  store::Keyspace& keyspace_;
+  const store::Clock& clock_;
+  Table leases_;
+  std::unordered_map<const Completion*, std::map<int64_t, Name>> held_;  // by client, then token
+  int64_t due_us_ = INT64_MAX;
+};
+
+}  // namespace larder::commands
