@@ -37,7 +37,9 @@ class Computation {
   Status read() {
     for (std::span<char> buffer = small_;; buffer = large_) {
       larder_read read{work_.key, work_.key_len, buffer.data(), buffer.size(), 0, 0, LARDER_OK};
-      larder_get_many(&client_, &read, 1);
+      if (const larder_status failure = larder_get_many(&client_, &read, 1)) {
+        return static_cast<Status>(failure);
+      }
       if (read.status != LARDER_BUFFER_TOO_SMALL) {
         value_ = {buffer.data(), read.len};
         deadline_ms_ = read.deadline_ms;
@@ -91,19 +93,21 @@ class Computation {
         {{.op = shm::Op::kLease, .amount = token_}, key(), bytes_at(&terms, sizeof terms)}, answer,
         deadline);
     // It may yet be granted, with nobody to use it.
-    if (status == Status::kUnavailable) release();
+    if (status == Status::kUnavailable) release(/*patience_ms=*/0);
     return status;
   }
 
-  void release() {
-    Session::of(client_).post_if_room({{.op = shm::Op::kRelease, .amount = token_}});
+  // The queue may be full of the computation's own posts.
+  void release(int64_t patience_ms) {
+    Session::of(client_).tell({{.op = shm::Op::kRelease, .amount = token_}},
+                              Deadline(std::chrono::milliseconds(patience_ms)));
   }
 
   Status compute() {
     const void* bytes = nullptr;
     size_t size = 0;
     if (work_.compute(work_.context, &bytes, &size) != 0 || is_null(bytes, size)) {
-      release();
+      release(client_.options().timeout_ms);
       return fail(Status::kComputeFailed, {"the function that computes the value failed"});
     }
     int64_t life_ms = 0;
@@ -112,7 +116,7 @@ class Computation {
     const Status stored =
         submit(&client_, check_value(bytes, size),
                {{.op = shm::Op::kFulfil, .time = life_ms, .amount = token_}, key(), value});
-    if (stored != Status::kOk) release();
+    if (stored != Status::kOk) release(client_.options().timeout_ms);
     work_.stored = static_cast<larder_status>(stored);
     return deliver(value);
   }

@@ -189,10 +189,9 @@ Status Session::call(Call call, Answer& answer, Deadline deadline) {
   }
 }
 
-void Session::post_if_room(Call call) {
+void Session::tell(Call call, Deadline for_room) {
   // Not flagged as a post, so sync() does not answer for it. Its reply is never read.
-  Deadline none(0ms);
-  if (connected()) link_->send(call, none);
+  if (connected()) link_->send(call, for_room);
 }
 
 Status Session::read_answer(Answer& answer, Deadline& deadline) {

@@ -55,7 +55,7 @@ class Session {
   }
   Status call(Call call, Answer& answer, Deadline deadline);
   // For a request whose loss nobody need hear of.
-  void post_if_room(Call call);
+  void tell(Call call, Deadline for_room);
 
  private:
   friend struct Process;

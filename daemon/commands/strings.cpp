@@ -57,6 +57,8 @@ Reply Commands::set(const Request& request) {
                                       keyspace_.view(slot).has_value(request.extra));
     if (!allowed) {
       if (slot) keyspace_.touch(slot);
+      // It was meant for the cached value, and one may be on its way.
+      if (!slot) leases_.cancel(request.key);
       return {.status = Status::kConditionFailed};
     }
     if (slot && (request.flags & shm::kKeepTtl) != 0) {
@@ -123,6 +125,7 @@ Reply Commands::increment(const Request& request) {
         item.value_size() <= kMaxIntegerSize ? parse_integer(item.value(scratch_)) : std::nullopt;
     deadline = item.deadline();
   } else if ((request.flags & shm::kIfPresent) != 0) {
+    leases_.cancel(request.key);  // a count that is on its way would lack this amount
     return {.status = Status::kMiss};
   }
   // Redis's words, which the Redis-protocol front passes on.

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <larder/larder.hpp>
 
+#include "shm/channel.hpp"
 #include "tests/integration/calls.hpp"
 
 namespace larder::test {
@@ -48,7 +49,7 @@ class Compute : public testing::Test {
   }
   void finish(std::span<Process> callers) {
     scene_->may_finish = true;
-    for (Process& each : callers) EXPECT_EQ(each.wait(), 0);
+    for (Process& each : callers) ASSERT_EQ(each.wait(), 0);
     EXPECT_TRUE(wait_until([&] { return daemon_.info_number("leased_keys") == 0; }));
   }
 
@@ -90,6 +91,23 @@ TEST_F(Compute, AnExceptionReachesTheCallerAndFreesTheKey) {
   finish({&next, 1});
 }
 
+TEST_F(Compute, AHolderThatFailsWithItsQueueFullStillFreesTheKey) {
+  std::jthread resumer;
+  const auto floods = [&]() -> std::optional<std::string> {
+    daemon_.process().pause();
+    // One cell each.
+    for (size_t i = 0; i < shm::kRequestCells; ++i) require_ok(cache_.post().del("x").code());
+    resumer = std::jthread([&] {
+      std::this_thread::sleep_for(100ms);
+      daemon_.process().resume();
+    });
+    return std::nullopt;
+  };
+  EXPECT_EQ(cache_.get_or_compute("k", 1h, floods, {.lease = 1h}).code(), LARDER_COMPUTE_FAILED);
+  ASSERT_TRUE(cache_.ping());
+  EXPECT_EQ(daemon_.info_number("leased_keys"), 0);
+}
+
 TEST_F(Compute, AHolderThatOverrunsCannotReplaceItsSuccessorsValue) {
   Process slow = caller("slow", "slow", {.lease = 50ms}, LARDER_CONDITION_FAILED);
   ASSERT_TRUE(has_begun(1));
@@ -112,6 +130,9 @@ TEST_F(Compute, AWriteOrDeleteMeanwhileVoidsTheLease) {
       [&] { (void)cache_.del("k"); },
       [&] { (void)cache_.getdel("k"); },
       [&] { (void)cache_.expire("k", Deadline()); },
+      [&] { (void)cache_.set("k", "newer", {}, {.if_present = true}); },
+      [&] { (void)cache_.set("k", "newer", {}, {.if_equal = "stale"}); },
+      [&] { (void)cache_.incr("k", 1, {.if_present = true}); },
       [&] { (void)cache_.clear(); },
       [&] { daemon_.restart(); },
       [&] { (void)cache_.set("k", "newer"); },
@@ -121,7 +142,7 @@ TEST_F(Compute, AWriteOrDeleteMeanwhileVoidsTheLease) {
     const auto compute = [&] { return intrude(), "stale"; };
     EXPECT_EQ(*cache_.get_or_compute("k", 1h, compute, {.stored = &stored}), "stale");
     EXPECT_EQ(stored.code(), LARDER_CONDITION_FAILED);
-    EXPECT_NE(*cache_.get("k"), "stale");
+    ASSERT_NE(*cache_.get("k"), "stale") << "intrusion " << &intrude - intrusions.data();
   }
   EXPECT_EQ(*cache_.get("k"), "newer");
 }
