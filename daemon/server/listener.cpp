@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include <filesystem>
+#include <limits>
 
 #include "base/log.hpp"
 #include "base/text.hpp"
@@ -23,8 +24,12 @@ Result<> prepare_folder(const std::filesystem::path& folder) {
   namespace fs = std::filesystem;
   std::error_code failure;
   // The socket's own mode is the access control.
-  if (fs::create_directories(folder, failure)) fs::permissions(folder, fs::perms{0755}, failure);
-  if (failure) return Error{failure.message()};
+  fs::path above;
+  for (const fs::path& part : folder) {
+    above /= part;
+    if (fs::create_directory(above, failure)) fs::permissions(above, fs::perms{0755}, failure);
+    if (failure) return Error{failure.message()};
+  }
   // The default socket's folder may be in /tmp, where another user could have made it first.
   struct stat status {};
   if (folder == fs::path(shm::user_socket()).parent_path() &&
@@ -51,7 +56,9 @@ Result<> grant_access(const Listener::UnixAddress& address) {
   if (!address.group.empty()) {
     const group* named = getgrnam(address.group.c_str());  // NOLINT(concurrency-mt-unsafe)
     const auto id = named != nullptr ? named->gr_gid : parse_integer(address.group);
-    if (!id) return Error{fmt::format("there is no group {}", quote(address.group))};
+    if (!id || *id < 0 || *id >= std::numeric_limits<gid_t>::max()) {
+      return Error{fmt::format("there is no group {}", quote(address.group))};
+    }
     if (chown(address.path.c_str(), -1, static_cast<gid_t>(*id)) != 0) {
       return Error{fmt::format("this user is not in the group {}", quote(address.group))};
     }
