@@ -6,4 +6,4 @@ add_executable(larder-cli
                server_commands.cpp write_commands.cpp)
 target_link_libraries(larder-cli PRIVATE larder_base larder_client_static larder_disk
                                          nlohmann_json::nlohmann_json)
-install(TARGETS larder-cli)
+install(TARGETS larder-cli COMPONENT daemon)

@@ -2,6 +2,10 @@
 set(LARDER_PYTHON /usr/bin/python3 CACHE FILEPATH "The Python that runs the system tests")
 
 file(GLOB scripts CONFIGURE_DEPENDS test_*.py)
+if(LARDER_SANITIZE)
+  # These package the build or link other programs to it, which needs the ordinary build.
+  list(FILTER scripts EXCLUDE REGEX "/test_(consumers|packages|readme)\\.py$")
+endif()
 foreach(script IN LISTS scripts)
   cmake_path(GET script STEM name)
   string(REGEX REPLACE "^test_" "system_" name ${name})

@@ -11,21 +11,12 @@ import time
 from pathlib import Path
 
 import pytest
-from conftest import PATIENCE, Daemon, die_with_parent, program, wait_until
+from conftest import PATIENCE, Daemon, die_with_parent, run, wait_until
+from installing import install, succeed
 from redis_front import PONG, Client
 
 UNITS = "lib/systemd/system"
 CONFIG = "etc/larder/larder.toml"
-
-
-def succeed(*argv, **options):
-    result = subprocess.run(argv, capture_output=True, text=True, timeout=PATIENCE, **options)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result
-
-
-def install(prefix, **options):
-    succeed("cmake", "--install", program("larderd").parents[1], "--prefix", prefix, **options)
 
 
 def values(unit: Path, key):
@@ -57,6 +48,9 @@ class Manager:
         assert variable == f"LARDERD_FILES={shlex.join(files)}"
         for line in values(self.service, key):
             yield line.replace("$LARDERD_FILES", shlex.join(self.daemon.arguments()))
+
+    def runtime_folders(self):
+        return [Path("/run", name) for name in values(self.service, "RuntimeDirectory")[0].split()]
 
     def activate(self):
         """Leaves the socket listening. The first connection starts larderd in the same process."""
@@ -103,14 +97,48 @@ def manager(prefix, scratch, shm_scratch):
         made.daemon.kill()
 
 
-def test_units_verify(prefix):
-    units = [prefix / UNITS / name for name in ("larderd.service", "larderd.socket")]
-    succeed("systemd-analyze", "verify", "--recursive-errors=no", *units)
+def verify(prefix, *units):
+    env = {**os.environ, "MANPATH": str(prefix / "share/man")}
+    report = succeed("systemd-analyze", "verify", "--recursive-errors=no", *units, env=env)
+    assert "larderd" not in report.stderr, "a line that systemd ignores is only a warning"
 
 
-def test_exposure_is_at_most_one_in_ten(prefix):
-    service = prefix / UNITS / "larderd.service"
+@pytest.mark.parametrize("name", ["larderd", "larderd@web"])
+def test_units_verify(prefix, name):
+    verify(prefix, prefix / UNITS / f"{name}.service", prefix / UNITS / f"{name}.socket")
+
+
+@pytest.mark.parametrize("name", ["larderd", "larderd@web"])
+def test_exposure_is_at_most_one_in_ten(prefix, name):
+    service = prefix / UNITS / f"{name}.service"
     succeed("systemd-analyze", "security", "--offline=true", "--threshold=10", service)
+
+
+def belongings(prefix, instance):
+    """The accounts and paths that an instance's units name; for "", those of the plain units."""
+    stem = "larderd@" if instance else "larderd"
+    service, listener = (prefix / UNITS / f"{stem}.{kind}" for kind in ("service", "socket"))
+    assert values(service, "Requires") == [f"{stem}{'%i' if instance else ''}.socket"]
+    [account] = {*values(service, "(?:User|Group)"), *values(listener, "Socket(?:User|Group)")}
+    [listens] = values(listener, "ListenSequentialPacket")
+    [state] = values(service, "StateDirectory")
+    assert values(service, "StateDirectoryMode") == ["0700"]
+    assert values(listener, "SocketMode") == ["0660"]
+    assert f"--socket {listens} --dir /var/lib/{state}" in values(service, "Environment")[0]
+    named = [
+        f"account {account}",
+        f"/var/lib/{state}",
+        str(Path(listens).parent),
+        shlex.split(values(service, "ExecStart")[0])[2],
+        *(f"/run/{folder}" for folder in values(service, "RuntimeDirectory")[0].split()),
+    ]
+    return [name.replace("%i", instance) for name in named]
+
+
+def test_instances_share_no_account_and_no_path(prefix):
+    instances = ("", "web", "larder", "redis", "readonly")
+    named = [name for instance in instances for name in belongings(prefix, instance)]
+    assert len(set(named)) == len(named)
 
 
 def protections(service):
@@ -124,7 +152,7 @@ def test_the_network_drop_in_opens_the_network_and_nothing_else(prefix):
     link = prefix / UNITS / "larderd.service.d/network.conf"
     link.parent.mkdir()
     link.symlink_to(prefix / "share/larder/network.conf")
-    succeed("systemd-analyze", "verify", "--recursive-errors=no", service)
+    verify(prefix, service)
     assert before - protections(service) == {
         "PrivateNetwork",
         "IPAddressDeny",
@@ -135,8 +163,7 @@ def test_the_network_drop_in_opens_the_network_and_nothing_else(prefix):
 
 def test_the_example_unixsocket_is_in_a_folder_that_the_service_may_write(manager, scratch):
     [example] = re.findall(r'^# unixsocket = "(.*)"$', manager.config.read_text(), re.MULTILINE)
-    [folder] = values(manager.service, "RuntimeDirectory")
-    assert Path(example).parent == Path("/run", folder)
+    assert Path(example).parent in manager.runtime_folders()
 
     moved = scratch / Path(example).name
     manager.config.write_text(f'unixsocket = "{moved}"\nunixsocketperm = "0660"\n')
@@ -144,6 +171,23 @@ def test_the_example_unixsocket_is_in_a_folder_that_the_service_may_write(manage
     assert moved.stat().st_mode & 0o777 == 0o660
     with Client(moved) as client:
         assert client("ping") == PONG
+
+
+def test_the_example_readonly_socket_works_beside_the_activated_one(manager, scratch):
+    config = manager.config.read_text()
+    [example] = re.findall(r'^# readonly-socket = "(.*)"$', config, re.MULTILINE)
+    assert Path(example).parent in manager.runtime_folders()
+    assert values(manager.service, "SystemCallFilter")[-1] == "@chown", "to set its group"
+
+    moved = scratch / "readonly.sock"
+    manager.config.write_text(
+        f'readonly-socket = "{moved}"\nreadonly-socket-group = "{os.getegid()}"\n'
+    )
+    manager.start()
+    manager.daemon.ok("set", "key", "value")
+    assert run("larder-cli", "--socket", moved, "get", "key").stdout.strip() == b"value"
+    assert b"read-only" in run("larder-cli", "--socket", moved, "del", "key").stderr
+    assert manager.daemon.ok("get", "key").strip() == b"value"
 
 
 def test_sysusers_makes_the_accounts_that_the_units_name(prefix):
