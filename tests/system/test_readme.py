@@ -1,0 +1,36 @@
+"""Each block of code in README.md is a whole program, which must build and exit with 0."""
+
+import os
+import re
+
+import pytest
+from installing import SOURCE, build_folder, succeed
+
+COMPILERS = {"c": ("cc", "-std=c99", "-xc"), "cpp": ("c++", "-std=c++20", "-xc++")}
+ALIASES = {"c++": "cpp", "cxx": "cpp", "py": "python", "python3": "python"}
+FENCED = re.compile(r"^ *```(\S*)[^\n]*\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
+
+
+def blocks(*languages):
+    text = (SOURCE / "README.md").read_text()
+    for block in FENCED.finditer(text):
+        language = ALIASES.get(block[1].lower(), block[1].lower())
+        if language in languages:
+            line = text.count("\n", 0, block.start()) + 1
+            yield pytest.param(language, block[2], id=f"{language}-line-{line}")
+
+
+def test_the_readme_has_code():
+    assert list(blocks(*COMPILERS))
+
+
+@pytest.mark.parametrize("language, code", list(blocks(*COMPILERS)))
+def test_compiled_block(language, code, scratch, daemon):
+    libraries = build_folder() / "lib"
+    succeed(
+        *COMPILERS[language],
+        *("-", "-Wall", "-Wextra", "-Werror", f"-I{SOURCE}/client/include"),
+        *(f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-llarder", "-o", scratch / "block"),
+        input=code,
+    )
+    succeed(scratch / "block", cwd=scratch, env={**os.environ, "LARDER_SOCKET": daemon.socket})
