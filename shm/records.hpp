@@ -49,6 +49,7 @@ enum class Op : uint8_t {
   kLease = 22,    // value: LeaseTerms. Miss: granted. Otherwise read again: someone else had it.
   kFulfil = 23,   // a set, if the lease still stands; it ends either way
   kRelease = 24,  // ends the lease
+  kSurvey = 25,   // a scan that lists a KeyFacts before each key
 };
 
 constexpr bool changes_keys(Op op) {
@@ -57,7 +58,8 @@ constexpr bool changes_keys(Op op) {
 
 // What a client of the read-only socket may ask.
 constexpr bool only_reads(Op op) {
-  return (op >= Op::kPing && op <= Op::kPeek) || (op >= Op::kScan && op <= Op::kConfigGet);
+  return (op >= Op::kPing && op <= Op::kPeek) || (op >= Op::kScan && op <= Op::kConfigGet) ||
+         op == Op::kSurvey;
 }
 
 // The first six are the C API's.
@@ -105,6 +107,12 @@ struct LeaseTerms {
   int64_t stale_for_ms;  // a value with no more than this left to live needs computing
 };
 static_assert(sizeof(LeaseTerms) == 24);
+
+struct KeyFacts {
+  uint64_t value_size;
+  int64_t deadline;
+};
+static_assert(sizeof(KeyFacts) == 16);
 
 // A reply that lists strings puts this before each.
 using ListedSize = uint32_t;

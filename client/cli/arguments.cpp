@@ -54,6 +54,13 @@ int64_t Arguments::integer(std::string_view what) {
   return number.value_or(0);
 }
 
+int64_t Arguments::integer(std::string_view what, int64_t low, int64_t high) {
+  const int64_t number = integer(what);
+  if (number < low || number > high)
+    fail(fmt::format("the {} must be {} to {}, not {}", what, low, high, number));
+  return number;
+}
+
 std::chrono::milliseconds Arguments::time(Unit unit) {
   const auto scale = static_cast<int64_t>(unit);
   const int64_t limit = kMaxMilliseconds / scale;
@@ -75,6 +82,10 @@ bool Arguments::accept(std::string_view keyword) {
   }
   ++next_;
   return true;
+}
+
+bool Arguments::accept_option(std::string_view name) {
+  return accept(name) || accept(fmt::format("--{}", name));
 }
 
 std::optional<Expiry> Arguments::accept_expiry() {

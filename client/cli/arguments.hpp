@@ -35,11 +35,14 @@ class Arguments {
   // For the C API's strings, which cannot hold a NUL.
   std::string text(std::string_view what);
   int64_t integer(std::string_view what);
+  int64_t integer(std::string_view what, int64_t low, int64_t high);
   std::chrono::milliseconds time(Unit unit);
   std::chrono::milliseconds positive_time(Unit unit);
 
   // Takes the next word if it is the lower-case `keyword`, in any case.
   bool accept(std::string_view keyword);
+  // The same, with or without two dashes in front.
+  bool accept_option(std::string_view name);
   // Takes EX, PX, EXAT or PXAT with its number, if that comes next.
   std::optional<Expiry> accept_expiry();
 

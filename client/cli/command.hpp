@@ -37,6 +37,9 @@ struct Context {
 // A command is parsed whole before the daemon is contacted, so a mistake changes nothing.
 using Action = std::function<Outcome(const Context&)>;
 
+// Where a command takes --json. After one that takes keys, it would be a key.
+enum class JsonOption { kNowhere, kBefore, kAnywhere };
+
 struct Command {
   std::string_view name;  // lower case
   std::string_view syntax;
@@ -45,11 +48,20 @@ struct Command {
   bool postable = false;
   bool needs_daemon = true;                                     // if not, its client is not open
   std::chrono::milliseconds timeout = ClientOptions().timeout;  // unless --timeout is given
+  JsonOption json = JsonOption::kNowhere;
 
   std::string usage() const;
 };
 
 inline constexpr bool kPostable = true;
+
+inline Command with_json(Command command, JsonOption where = JsonOption::kBefore) {
+  command.json = where;
+  return command;
+}
+
+Action parse_prefixes(Arguments& args);
+Action parse_top(Arguments& args);
 
 std::vector<Command> read_commands();
 std::vector<Command> write_commands();

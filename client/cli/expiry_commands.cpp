@@ -48,8 +48,8 @@ std::vector<Command> expiry_commands() {
   using enum Unit;
   using Ttl = std::chrono::milliseconds;
   return {
-      {"ttl", "KEY", "Print the seconds left; -1: no TTL, -2: no key", ttl<kSeconds>},
-      {"pttl", "KEY", "Print the milliseconds left, or -1 or -2", ttl<kMilliseconds>},
+      with_json({"ttl", "KEY", "Print the seconds left; -1: no TTL, -2: no key", ttl<kSeconds>}),
+      with_json({"pttl", "KEY", "Print the milliseconds left, or -1 or -2", ttl<kMilliseconds>}),
       {"expire", "KEY SECONDS", "Set a TTL", expire<kSeconds, Ttl>, kPostable},
       {"pexpire", "KEY MS", "Set a TTL", expire<kMilliseconds, Ttl>, kPostable},
       {"expireat", "KEY UNIX_SECONDS", "Set a deadline", expire<kSeconds, Deadline>, kPostable},

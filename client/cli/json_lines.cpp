@@ -26,12 +26,6 @@ constexpr std::array<std::string_view, kFieldCount> kNames = {
 // A number is kept as it was spelled, and null as if the field were absent.
 using Fields = std::array<std::optional<std::string>, kFieldCount>;
 
-std::string to_base64(std::string_view bytes) {
-  std::string text(base64::encoded_size(bytes.size()), '\0');
-  base64::encode(text.data(), bytes.data(), bytes.size());
-  return text;
-}
-
 std::optional<std::string> from_base64(std::string_view text) {
   std::string bytes(base64::decoded_size(text.size() + 3), '\0');  // padding may be left out
   const auto [written, read] = base64::decode(bytes.data(), text.data(), text.size());
@@ -39,16 +33,6 @@ std::optional<std::string> from_base64(std::string_view text) {
     return std::nullopt;
   bytes.resize(written);
   return bytes;
-}
-
-// Empty unless the bytes are text: UTF-8 without a NUL.
-std::optional<std::string> to_json_string(std::string_view bytes) {
-  if (bytes.find('\0') != std::string_view::npos) return std::nullopt;
-  try {
-    return Json(bytes).dump();
-  } catch (const Json::type_error&) {
-    return std::nullopt;
-  }
 }
 
 std::string format_bytes(Field plain, Field encoded, std::string_view bytes) {
@@ -181,6 +165,21 @@ Result<int64_t> deadline_of(const Fields& fields, int64_t now_ms) {
 }
 
 }  // namespace
+
+std::string to_base64(std::string_view bytes) {
+  std::string text(base64::encoded_size(bytes.size()), '\0');
+  base64::encode(text.data(), bytes.data(), bytes.size());
+  return text;
+}
+
+std::optional<std::string> to_json_string(std::string_view bytes) {
+  if (bytes.find('\0') != std::string_view::npos) return std::nullopt;
+  try {
+    return Json(bytes).dump();
+  } catch (const Json::type_error&) {
+    return std::nullopt;
+  }
+}
 
 std::string format_line(int database, std::string_view key, std::string_view value,
                         int64_t deadline_ms) {

@@ -22,6 +22,10 @@ struct Entry {
   int64_t deadline_ms = LARDER_NO_TTL;
 };
 
+std::string to_base64(std::string_view bytes);
+// Empty unless the bytes are text: UTF-8 without a NUL.
+std::optional<std::string> to_json_string(std::string_view bytes);
+
 // With its newline.
 std::string format_line(int database, std::string_view key, std::string_view value,
                         int64_t deadline_ms);

@@ -48,7 +48,12 @@ ExitCode help(std::span<const std::string_view> topics, Output& out) {
   return kDone;
 }
 
-ExitCode execute(const Command& command, const Options& options, Output& out) {
+ExitCode execute(const Command& command, Options options, Output& out) {
+  if (command.json == JsonOption::kAnywhere && std::erase(options.words, "--json") != 0)
+    options.json = true;
+  if (options.json && command.json == JsonOption::kNowhere) {
+    return complain(kUsage, fmt::format("{} cannot take --json", command.name));
+  }
   if (options.post && !command.postable) {
     return complain(kUsage,
                     fmt::format("{} gives an answer, so it cannot take --post", command.name));

@@ -13,13 +13,14 @@ namespace {
 
 constexpr int64_t kMaxTimeoutMs = 86'400'000;
 
-enum LongOnly { kTimeout = 256, kRaw, kPost, kVersion };
+enum LongOnly { kTimeout = 256, kRaw, kJson, kPost, kVersion };
 
 constexpr auto kLongOptions = std::to_array<option>({
     {"socket", required_argument, nullptr, 's'},
     {"database", required_argument, nullptr, 'n'},
     {"timeout", required_argument, nullptr, kTimeout},
     {"raw", no_argument, nullptr, kRaw},
+    {"json", no_argument, nullptr, kJson},
     {"null", no_argument, nullptr, '0'},
     {"post", no_argument, nullptr, kPost},
     {"help", no_argument, nullptr, 'h'},
@@ -61,6 +62,7 @@ Result<Options> parse_options(int argc, char** argv) {
       case 'x': options.read_input = true; break;
       case '0': options.null = true; break;
       case kRaw: options.raw = true; break;
+      case kJson: options.json = true; break;
       case kPost: options.post = true; break;
       case 'h': options.help = true; break;
       case kVersion: options.version = true; break;
@@ -79,6 +81,7 @@ Options, which come before the command:
       --timeout MS    The longest wait for each answer; default 1000, and more for Files
   -x                  Read the value, or else the last argument, from standard input
       --raw           Print exact bytes on a terminal too
+      --json          Print JSON, from commands that only read
   -0, --null          End lines with NUL, for keys and values that hold newlines
       --post          Return once the write is queued, and print nothing
   -h, --help          Print this; "help COMMAND" describes one command

@@ -23,6 +23,7 @@ struct Options {
   std::optional<std::chrono::milliseconds> timeout;
   bool read_input = false;
   bool raw = false;
+  bool json = false;
   bool null = false;
   bool post = false;
   bool help = false;

@@ -2,12 +2,30 @@
 #include <unordered_set>
 
 #include "client/cli/command.hpp"
+#include "client/cli/json.hpp"
 
 namespace larder::cli {
 namespace {
 
+JsonValue key_object(std::string_view key) {
+  JsonValue object;
+  put_bytes(object, "key", key);
+  return object;
+}
+
+void print_entry(Output& out, std::string_view key, std::optional<std::string_view> value) {
+  JsonValue object = key_object(key);
+  put_bytes(object, "value", value);
+  out.line(to_text(object));
+}
+
 Action get(Arguments& args) {
-  return [key = args.word("key")](const Context& c) { return c.print_value(c.client.get(key)); };
+  return [key = args.word("key")](const Context& c) -> Status {
+    auto value = c.client.get(key);
+    if (!c.options.json || value.failed()) return c.print_value(value);
+    print_entry(c.out, key, value ? std::optional<std::string_view>(*value) : std::nullopt);
+    return value;
+  };
 }
 
 Action mget(Arguments& args) {
@@ -15,8 +33,12 @@ Action mget(Arguments& args) {
     auto values = c.client.get_many(keys);
     if (!values) return values;
     bool missed = false;
-    for (const auto& value : *values) {
-      c.out.item(value);
+    for (auto key = keys.begin(); const auto& value : *values) {
+      if (c.options.json) {
+        print_entry(c.out, *key++, value);
+      } else {
+        c.out.item(value);
+      }
       missed = missed || !value;
     }
     return missed ? LARDER_MISS : LARDER_OK;
@@ -60,6 +82,12 @@ Action scan(Arguments& args) {
     auto next = c.client.scan_step(cursor, pattern, static_cast<size_t>(count),
                                    [&](std::string_view key) { found.emplace_back(key); });
     if (!next) return next;
+    if (c.options.json) {
+      JsonValue step = {{"cursor", *next}, {"keys", JsonValue::array()}};
+      for (const std::string& key : found) step["keys"].push_back(key_object(key));
+      c.out.line(to_text(step));
+      return {};
+    }
     c.out.line(std::to_string(*next));
     for (const std::string& key : found) c.out.item(key);
     return {};
@@ -70,7 +98,9 @@ Action keys(Arguments& args) {
   return [pattern = args.word("pattern")](const Context& c) {
     std::unordered_set<std::string> seen;  // a scan may repeat a key
     return c.client.scan(pattern, [&](std::string_view key) {
-      if (seen.emplace(key).second) c.out.item(key);
+      if (!seen.emplace(key).second) return;
+      if (c.options.json) return c.out.line(to_text(key_object(key)));
+      c.out.item(key);
     });
   };
 }
@@ -87,12 +117,13 @@ Action dbsize(Arguments&) {
 
 std::vector<Command> read_commands() {
   return {
-      {"get", "KEY", "Print a value", get},
-      {"mget", "KEY...", "Print values, one a line", mget},
-      {"exists", "KEY...", "Count the keys that exist", exists},
-      {"keys", "PATTERN", "List the keys that match a glob", keys},
-      {"scan", "CURSOR [MATCH PATTERN] [COUNT N]", "Print the next cursor, then some keys", scan},
-      {"dbsize", "", "Count the keys of the database", dbsize},
+      with_json({"get", "KEY", "Print a value", get}),
+      with_json({"mget", "KEY...", "Print values, one a line", mget}),
+      with_json({"exists", "KEY...", "Count the keys that exist", exists}),
+      with_json({"keys", "PATTERN", "List the keys that match a glob", keys}),
+      with_json({"scan", "CURSOR [MATCH PATTERN] [COUNT N]",
+                 "Print the next cursor, then some keys", scan}),
+      with_json({"dbsize", "", "Count the keys of the database", dbsize}, JsonOption::kAnywhere),
   };
 }
 

@@ -1,6 +1,11 @@
+#include <fmt/core.h>
+
 #include <sstream>
 
+#include "base/text.hpp"
+#include "client/cli/activity.hpp"
 #include "client/cli/command.hpp"
+#include "client/cli/info.hpp"
 
 namespace larder::cli {
 namespace {
@@ -8,7 +13,7 @@ namespace {
 Action ping(Arguments&) {
   return [](const Context& c) {
     Status status = c.client.ping();
-    if (status) c.out.line("PONG");
+    if (status) c.out.line(c.options.json ? R"("PONG")" : "PONG");
     return status;
   };
 }
@@ -17,6 +22,10 @@ Action info(Arguments& args) {
   return [section = args.more() ? args.text("section") : ""](const Context& c) -> Status {
     auto text = c.client.info(section);
     if (!text) return text;
+    if (c.options.json) {
+      c.out.line(to_text(parse_info(*text)));
+      return text->empty() ? LARDER_MISS : LARDER_OK;
+    }
     std::istringstream lines(*text);
     for (std::string line; std::getline(lines, line);) {
       if (line.ends_with('\r')) line.pop_back();  // it would end up in a script's variable
@@ -26,13 +35,40 @@ Action info(Arguments& args) {
   };
 }
 
+Action clients(Arguments&) {
+  return [](const Context& c) -> Status {
+    auto text = c.client.info("clientstats");
+    if (!text) return text;
+    if (text->empty())
+      return {LARDER_INCOMPATIBLE, "this daemon has no counts by client name; upgrade larderd"};
+    std::vector<ClientCounts> all = clients_in(parse_info(*text));
+    sort_by_misses(all);
+    constexpr std::string_view kRow = "{:>12} {:>12} {:>9} {:>12} {:>11}  {}";
+    if (!c.options.json)
+      c.out.line(fmt::format(kRow, "HITS", "MISSES", "HIT RATIO", "WRITES", "CONNECTIONS", "NAME"));
+    for (const ClientCounts& each : all) {
+      c.out.line(c.options.json ? to_text(client_json(each))
+                                : fmt::format(kRow, each.hits, each.misses,
+                                              percent(hit_ratio(each.hits, each.misses)),
+                                              each.writes, each.connections, quote(each.name)));
+    }
+    return {};
+  };
+}
+
 Action config_get(Arguments& args) {
   return [pattern = args.text("pattern")](const Context& c) -> Status {
     auto settings = c.client.config_get(pattern);
     if (!settings) return settings;
-    for (const auto& [name, value] : *settings) {
-      c.out.item(name);
-      c.out.item(value);
+    if (c.options.json) {
+      JsonValue object = JsonValue::object();
+      for (const auto& [name, value] : *settings) put_bytes(object, name, value);
+      c.out.line(to_text(object));
+    } else {
+      for (const auto& [name, value] : *settings) {
+        c.out.item(name);
+        c.out.item(value);
+      }
     }
     return settings->empty() ? LARDER_MISS : LARDER_OK;
   };
@@ -41,7 +77,11 @@ Action config_get(Arguments& args) {
 Action config_set(Arguments& args) {
   const std::string name = args.text("name");
   const std::string value = args.text("value");
-  return [=](const Context& c) { return c.print_ok(c.client.config_set(name, value)); };
+  return [=](const Context& c) {
+    Status status = c.client.config_set(name, value);
+    if (status) c.out.line(c.options.json ? R"("OK")" : "OK");
+    return status;
+  };
 }
 
 Action config(Arguments& args) {
@@ -54,10 +94,20 @@ Action config(Arguments& args) {
 }  // namespace
 
 std::vector<Command> server_commands() {
+  using enum JsonOption;
   return {
-      {"ping", "", "Check that the daemon answers", ping},
-      {"info", "[SECTION]", "Print statistics as name:value lines", info},
-      {"config", "GET PATTERN | SET NAME VALUE", "Print settings, or change one", config},
+      with_json({"ping", "", "Check that the daemon answers", ping}, kAnywhere),
+      with_json({"info", "[SECTION]", "Print statistics as name:value lines", info}, kAnywhere),
+      with_json({"config", "GET PATTERN | SET NAME VALUE", "Print settings, or change one", config},
+                kAnywhere),
+      with_json(
+          {"top", "[--interval SECONDS] [--count N]", "Watch the cache live; q quits", parse_top},
+          kAnywhere),
+      with_json({"clients", "", "Print hits, misses and writes by client name", clients},
+                kAnywhere),
+      with_json({"prefixes", "[--separator TEXT] [--depth N] [--limit ROWS] [--match PATTERN]",
+                 "Print keys and bytes by key prefix", parse_prefixes},
+                kAnywhere),
   };
 }
 

@@ -1,5 +1,6 @@
 // The C API: questions for the daemon.
 #include <cstring>
+#include <optional>
 
 #include "client/src/arguments.hpp"
 
@@ -24,14 +25,32 @@ larder_status ask(larder_client* client, const Call& call, std::string& text,
   return status;
 }
 
-void give_list(std::string_view list, larder_bytes_fn receive, void* context) {
+// Empty once the list is used up.
+std::optional<std::string_view> take_listed(std::string_view& list) {
   shm::ListedSize size = 0;
-  while (receive != nullptr && list.size() >= sizeof size) {
-    std::memcpy(&size, list.data(), sizeof size);
-    const std::string_view element = list.substr(sizeof size, size);
-    list.remove_prefix(sizeof size + element.size());
-    receive(context, element.data(), element.size());
-  }
+  if (list.size() < sizeof size) return std::nullopt;
+  std::memcpy(&size, list.data(), sizeof size);
+  const std::string_view element = list.substr(sizeof size, size);
+  list.remove_prefix(sizeof size + element.size());
+  return element;
+}
+
+void give_list(std::string_view list, larder_bytes_fn receive, void* context) {
+  if (receive == nullptr) return;
+  while (const auto element = take_listed(list)) receive(context, element->data(), element->size());
+}
+
+larder_status walk_step(larder_client* client, Op op, uint64_t* cursor, const void* pattern,
+                        size_t pattern_len, size_t count, std::string& list) {
+  if (cursor == nullptr) return guarded(null_argument);
+  int64_t next = 0;
+  const larder_status status = ask(client,
+                                   {{.op = op, .amount = room_in(count)},
+                                    pattern != nullptr ? bytes_at(pattern, pattern_len) : "*",
+                                    bytes_at(cursor, sizeof *cursor)},
+                                   list, &next);
+  if (status == LARDER_OK) *cursor = next;
+  return status;
 }
 
 }  // namespace
@@ -46,17 +65,28 @@ larder_status larder_save(larder_client* client) {
 
 larder_status larder_scan(larder_client* client, uint64_t* cursor, const void* pattern,
                           size_t pattern_len, size_t count, larder_bytes_fn on_key, void* context) {
-  if (cursor == nullptr) return guarded(null_argument);
   std::string keys;
-  int64_t next = 0;
-  const larder_status status = ask(client,
-                                   {{.op = Op::kScan, .amount = room_in(count)},
-                                    pattern != nullptr ? bytes_at(pattern, pattern_len) : "*",
-                                    bytes_at(cursor, sizeof *cursor)},
-                                   keys, &next);
-  if (status != LARDER_OK) return status;
-  *cursor = next;
-  give_list(keys, on_key, context);
+  const larder_status status =
+      walk_step(client, Op::kScan, cursor, pattern, pattern_len, count, keys);
+  if (status == LARDER_OK) give_list(keys, on_key, context);
+  return status;
+}
+
+larder_status larder_survey(larder_client* client, uint64_t* cursor, const void* pattern,
+                            size_t pattern_len, size_t count, larder_key_info_fn on_key,
+                            void* context) {
+  std::string reply;
+  const larder_status status =
+      walk_step(client, Op::kSurvey, cursor, pattern, pattern_len, count, reply);
+  if (status != LARDER_OK || on_key == nullptr) return status;
+  std::string_view list = reply;
+  while (const auto listed = take_listed(list)) {
+    shm::KeyFacts facts{};
+    listed->copy(reinterpret_cast<char*>(&facts), sizeof facts);  // a later daemon may send more
+    const std::string_view key = take_listed(list).value_or("");
+    const larder_key_info info{key.data(), key.size(), facts.value_size, facts.deadline};
+    on_key(context, &info);
+  }
   return LARDER_OK;
 }
 

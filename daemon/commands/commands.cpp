@@ -52,7 +52,8 @@ Reply Commands::run(const Request& request) {
     case Op::kPersist: return expire(request);
     case Op::kClear: keyspace_.clear(request.key.database); return {};
     case Op::kClearAll: keyspace_.clear_all(); return {};
-    case Op::kScan: return scan(request);
+    case Op::kScan:
+    case Op::kSurvey: return scan(request);
     case Op::kSize:
       return {.integer = static_cast<int64_t>(keyspace_.dict(request.key.database).size())};
     case Op::kInfo: return {.data = data_ = administration_.info(request.key.bytes)};

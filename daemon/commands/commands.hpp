@@ -87,7 +87,7 @@ class Commands {
   // it counts down. Returns the cursor to go on from, which is 0 at the end. A key that is there
   // throughout a walk comes exactly once.
   uint32_t walk(int database, uint32_t cursor, const Glob& glob, int64_t& effort,
-                const std::function<void(std::string_view key)>& visit);
+                const std::function<void(std::string_view key, const shm::ItemView&)>& visit);
 
   void count_command(bool writes) {
     ++statistics_.processed;

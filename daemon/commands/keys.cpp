@@ -111,7 +111,7 @@ Reply Commands::random_key(int database) {
 }
 
 uint32_t Commands::walk(int database, uint32_t cursor, const Glob& glob, int64_t& effort,
-                        const std::function<void(std::string_view)>& visit) {
+                        const std::function<void(std::string_view, const shm::ItemView&)>& visit) {
   const store::Dict& dict = keyspace_.dict(database);
   if (dict.size() == 0) return 0;
   const store::Budget budget(engine_.clock(), kMaxWalkUs);
@@ -128,7 +128,7 @@ uint32_t Commands::walk(int database, uint32_t cursor, const Glob& glob, int64_t
       --effort;
       const std::string_view key = item.key(scratch_);
       if (!glob.matches(key)) return;
-      visit(key);
+      visit(key, item);
       bytes += key.size();
     });
     cursor = shm::next_cursor(cursor, dict.bucket_count());
@@ -146,7 +146,13 @@ Reply Commands::scan(const Request& request) {
   data_.clear();
   const uint32_t next =
       walk(request.key.database, static_cast<uint32_t>(cursor), Glob(request.key.bytes), effort,
-           [this](std::string_view key) { add_to_list(key); });
+           [&](std::string_view key, const shm::ItemView& item) {
+             if (request.op == Op::kSurvey) {
+               const shm::KeyFacts facts{item.value_size(), item.deadline()};
+               add_to_list({reinterpret_cast<const char*>(&facts), sizeof facts});
+             }
+             add_to_list(key);
+           });
   return {.integer = next, .data = data_};
 }
 

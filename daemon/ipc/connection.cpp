@@ -20,7 +20,7 @@ constexpr size_t kKeptInboxCells = 64;
 constexpr size_t kMailboxRoom = sizeof(shm::Mailbox::data);
 
 bool may_reply_at_length(const Record& record) {
-  if (record.op == Op::kScan) return true;
+  if (record.op == Op::kScan || record.op == Op::kSurvey) return true;
   return (record.op == Op::kGet || record.op == Op::kGetDelete || record.op == Op::kGetExpire) &&
          record.amount > static_cast<int64_t>(kMailboxRoom);
 }

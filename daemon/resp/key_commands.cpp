@@ -86,7 +86,7 @@ struct Gathered {
 
   uint32_t add(commands::Commands& commands, int database, uint32_t cursor, const Glob& glob,
                int64_t& effort) {
-    return commands.walk(database, cursor, glob, effort, [&](std::string_view key) {
+    return commands.walk(database, cursor, glob, effort, [&](std::string_view key, const auto&) {
       keys.bulk(key);
       ++count;
     });

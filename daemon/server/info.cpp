@@ -18,6 +18,34 @@ uint64_t resident_bytes() {
   return resident_pages * sysconf(_SC_PAGESIZE);
 }
 
+// For a value in a "name=value,..." list, which INFO's parsers split without regard to quotes.
+std::string escape_listed(std::string_view bytes) {
+  std::string text;
+  for (const char byte : bytes) {
+    if (byte >= ' ' && byte <= '~' && byte != ',' && byte != '=' && byte != '\\') {
+      text += byte;
+    } else {
+      text += fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
+    }
+  }
+  return text;
+}
+
+uint64_t expiry_backlog(store::Keyspace& keyspace) {
+  uint64_t keys = 0;
+  for (int database = 0; database < shm::kDatabases; ++database) {
+    store::Dict& dict = keyspace.dict(database);
+    keys += dict.expires().estimate_due(keyspace.now(), [&](uint32_t home) {
+      uint32_t due = 0;
+      dict.prefetch_items_in(home);
+      dict.for_each_in(home,
+                       [&](store::Slot slot) { due += keyspace.is_expired(keyspace.view(slot)); });
+      return due;
+    });
+  }
+  return keys;
+}
+
 }  // namespace
 
 class InfoText {
@@ -43,25 +71,29 @@ std::string Server::info(std::string_view sections) {
   struct Section {
     std::string_view title;
     void (Server::*describe)(InfoText&);
+    bool by_default = true;
   };
   static constexpr std::array kSections = {
       Section{"Server", &Server::describe_server},
+      Section{"Settings", &Server::describe_settings_change},
       Section{"Clients", &Server::describe_clients},
       Section{"Memory", &Server::describe_memory},
       Section{"Persistence", &Server::describe_persistence},
       Section{"Stats", &Server::describe_stats},
       Section{"Replication", &Server::describe_replication},
       Section{"CPU", &Server::describe_cpu},
+      Section{"Clientstats", &Server::describe_client_names, false},
       Section{"Cluster", &Server::describe_cluster},
       Section{"Keyspace", &Server::describe_keyspace},
   };
   const std::string names = to_lower(sections);
   const std::vector<std::string_view> wanted = split_words(names);
   const auto wants = [&](std::string_view name) { return std::ranges::count(wanted, name) != 0; };
-  const bool all = wanted.empty() || wants("all") || wants("default") || wants("everything");
+  const bool all = wants("all") || wants("everything");
+  const bool usual = wanted.empty() || wants("default");
   InfoText text;
-  for (const auto& [title, describe] : kSections) {
-    if (!all && !wants(to_lower(title))) continue;
+  for (const auto& [title, describe, by_default] : kSections) {
+    if (!all && !(usual && by_default) && !wants(to_lower(title))) continue;
     text.begin_section(title);
     (this->*describe)(text);
   }
@@ -69,6 +101,7 @@ std::string Server::info(std::string_view sections) {
 }
 
 void Server::reset_statistics() {
+  ++statistics_resets_;
   engine().keyspace().reset_statistics();
   engine().cycle().reset_statistics();
   linked_->reset_statistics();
@@ -100,6 +133,27 @@ void Server::describe_clients(InfoText& text) {
   text.add("linked_clients", linked_->clients());
   text.add("blocked_clients", 0);  // no command blocks
   text.add("maxclients", settings_.maxclients);
+}
+
+void Server::describe_client_names(InfoText& text) {
+  linked_->statistics();  // collects the reads that clients made by themselves
+  size_t index = 0;
+  for (const auto& [name, account] : commands_->accounts().by_name()) {
+    text.add(fmt::format("client_{}", index++),
+             fmt::format("name={},connections={},hits={},misses={},writes={}", escape_listed(name),
+                         account.connections, account.usage.hits, account.usage.misses,
+                         account.usage.writes));
+  }
+}
+
+void Server::describe_settings_change(InfoText& text) {
+  text.add("last_settings_change_time", last_change_.time_ms / 1000);
+  text.add("last_settings_change_by", last_change_.cause);
+  size_t index = 0;
+  for (const auto& [name, from, to] : last_change_.settings) {
+    text.add(fmt::format("changed_setting_{}", index++),
+             fmt::format("name={},old={},new={}", name, escape_listed(from), escape_listed(to)));
+  }
 }
 
 void Server::describe_memory(InfoText& text) {
@@ -160,11 +214,13 @@ void Server::describe_stats(InfoText& text) {
   text.add("local_hits", linked.local_reads.hits);
   text.add("local_misses", linked.local_reads.misses);
   text.add("expired_keys", engine().keyspace().statistics().expired);
+  text.add("expiry_backlog_keys", expiry_backlog(engine().keyspace()));
   text.add("expired_stale_perc", fmt::format("{:.2f}", cycle.stale_percent));
   text.add("expired_time_cap_reached_count", cycle.out_of_time);
   text.add("expire_cycle_cpu_milliseconds", cycle.busy_us / 1000);
   text.add("evicted_keys", engine().keyspace().statistics().evicted);
   text.add("leased_keys", commands_->leases().size());
+  text.add("statistics_resets", statistics_resets_);
   text.add("pubsub_channels", redis_->hub().channels.audiences(resp::kChannel).size());
   text.add("pubsub_patterns", redis_->hub().channels.audiences(resp::kPattern).size());
 }

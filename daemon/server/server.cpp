@@ -7,6 +7,7 @@
 
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "config/setting_table.hpp"
 
 namespace larder::server {
 namespace {
@@ -189,14 +190,14 @@ Result<> Server::change_settings(const config::Assignments& changes) {
   for (const auto& [name, value] : changes) {
     if (next = next->with(name, value); !next) return next.error();
   }
-  return adopt(std::move(*next));
+  return adopt(std::move(*next), "config-set");
 }
 
 void Server::reload() {
   notify_reloading();
   std::vector<std::string> warnings;
   Result<config::Config> next = config_.reloaded(warnings);
-  const Result<> adopted = next ? adopt(std::move(*next)) : next.error();
+  const Result<> adopted = next ? adopt(std::move(*next), "reload") : next.error();
   if (adopted) {
     for (const std::string& warning : warnings) log::warning("{}", warning);
     log::notice("reloaded the settings");
@@ -206,7 +207,7 @@ void Server::reload() {
   notify_ready(adopted ? "serving" : "serving with the old settings: the reload failed");
 }
 
-Result<> Server::adopt(config::Config config) {
+Result<> Server::adopt(config::Config config, std::string_view cause) {
   config::Settings next = config.settings();
   if (next.maxmemory == config_.settings().maxmemory) {
     next.maxmemory = settings_.maxmemory;
@@ -220,15 +221,24 @@ Result<> Server::adopt(config::Config config) {
     }
     next.maxmemory = *maxmemory;
   }
-  const config::Assignments before = describe_settings();
   config_ = std::move(config);
-  settings_ = std::move(next);
+  const config::Settings before = std::exchange(settings_, std::move(next));
   apply_settings();
-  const config::Assignments after = describe_settings();
-  for (size_t i = 0; i < after.size(); ++i) {
-    if (after[i] != before[i]) log::notice("{} is now {}", after[i].first, quote(after[i].second));
-  }
+  record_change(before, cause);
   return {};
+}
+
+void Server::record_change(const config::Settings& before, std::string_view cause) {
+  SettingsChange change{clock_.unix_ms(), cause, {}};
+  for (const config::Setting& setting : config::all_settings()) {
+    // Compared before they are hidden, or a new password would pass for the old one.
+    const std::string from = setting.field.print(before);
+    const std::string to = setting.field.print(settings_);
+    if (from == to) continue;
+    log::notice("{} is now {}", setting.name, quote(setting.shown(to)));
+    change.settings.push_back({std::string(setting.name), setting.shown(from), setting.shown(to)});
+  }
+  if (!change.settings.empty()) last_change_ = std::move(change);
 }
 
 void Server::apply_settings() {

@@ -40,6 +40,18 @@ class Server final : public commands::Administration {
     std::function<void(Fd)> admit;
   };
 
+  // The last CONFIG SET or reload that changed anything. Secrets are already hidden.
+  struct SettingsChange {
+    struct Setting {
+      std::string name;
+      std::string from;
+      std::string to;
+    };
+    int64_t time_ms = 0;
+    std::string_view cause = "none";
+    std::vector<Setting> settings;
+  };
+
   commands::Engine& engine() const { return *cache_.engine; }
 
   // server.cpp
@@ -47,7 +59,8 @@ class Server final : public commands::Administration {
   Result<> listen();
   Result<> listen_for_redis_clients();
   Result<> watch_signals();
-  Result<> adopt(config::Config config);
+  Result<> adopt(config::Config config, std::string_view cause);
+  void record_change(const config::Settings& before, std::string_view cause);
   void apply_settings();
   void reload();
 
@@ -58,6 +71,8 @@ class Server final : public commands::Administration {
   // info.cpp
   void describe_server(InfoText& text);
   void describe_clients(InfoText& text);
+  void describe_client_names(InfoText& text);
+  void describe_settings_change(InfoText& text);
   void describe_memory(InfoText& text);
   void describe_persistence(InfoText& text);
   void describe_stats(InfoText& text);
@@ -72,6 +87,8 @@ class Server final : public commands::Administration {
   int64_t started_us_ = clock_.monotonic_us();
   uint64_t run_id_ = random_word();
   size_t descriptor_limit_ = 0;
+  SettingsChange last_change_;
+  uint64_t statistics_resets_ = 0;
 
   std::unique_ptr<EventLoop> loop_;
   std::unique_ptr<ControlFile> control_;

@@ -91,6 +91,26 @@ std::optional<uint32_t> Expires::search(int level, uint32_t begin, uint32_t end,
   return std::nullopt;
 }
 
+uint64_t Expires::estimate_due(int64_t now, const std::function<uint32_t(uint32_t)>& count_due) {
+  // The cron sweeps in order, so one stretch of the table says nothing about another.
+  constexpr uint64_t kStretches = 32;
+  constexpr int kVisitsPerStretch = 8;
+  uint64_t total = 0;
+  uint32_t due = next_due(0, now).value_or(buckets_);
+  for (uint64_t stretch = 0; stretch < kStretches; ++stretch) {
+    const auto begin = static_cast<uint32_t>(buckets_ * stretch / kStretches);
+    const auto end = static_cast<uint32_t>(buckets_ * (stretch + 1) / kStretches);
+    if (due < begin) due = next_due(begin, now).value_or(buckets_);
+    uint64_t found = 0;
+    for (int visits = 0; due < end && visits < kVisitsPerStretch; ++visits) {
+      found += count_due(due);
+      due = next_due(due + 1, now).value_or(buckets_);
+    }
+    total += due < end ? found * (end - begin) / (due - begin) : found;
+  }
+  return std::min(total, size_);
+}
+
 uint32_t Expires::bucket_of_rank(uint64_t rank) const {
   uint32_t index = 0;
   for (int level = kLevels; level >= 0; --level) {

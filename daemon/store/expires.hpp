@@ -8,6 +8,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -50,6 +51,9 @@ class Expires {
 
   // The first bucket at or after `from` that may hold a deadline before `now`.
   std::optional<uint32_t> next_due(uint32_t from, int64_t now);
+  // About how many deadlines are before `now`. It asks `count_due` about 256 buckets at most, and
+  // is exact if no 32nd of the table has more than 8 that may be due.
+  uint64_t estimate_due(int64_t now, const std::function<uint32_t(uint32_t bucket)>& count_due);
   // The bucket of the key with this rank, which is below size().
   uint32_t bucket_of_rank(uint64_t rank) const;
 

@@ -70,6 +70,16 @@ typedef struct {
   int64_t ttl_ms;
 } larder_write;
 
+typedef struct {
+  const void* key;
+  size_t key_len;
+  size_t len;          /* of the value */
+  int64_t deadline_ms; /* or LARDER_NO_TTL */
+} larder_key_info;
+
+/* Receives a description that is valid until it returns. It may call Larder. */
+typedef void (*larder_key_info_fn)(void* context, const larder_key_info* info);
+
 /* Receives bytes that are valid until it returns. It may call Larder. */
 typedef void (*larder_bytes_fn)(void* context, const void* bytes, size_t len);
 
@@ -202,9 +212,14 @@ LARDER_API larder_status larder_get_or_compute(larder_client* client,
 LARDER_API larder_status larder_scan(larder_client* client, uint64_t* cursor, const void* pattern,
                                      size_t pattern_len, size_t count, larder_bytes_fn on_key,
                                      void* context);
+/* A scan that also gives each value's size and deadline. Like a scan, it is no hit or miss, and no
+ * access for eviction. */
+LARDER_API larder_status larder_survey(larder_client* client, uint64_t* cursor, const void* pattern,
+                                       size_t pattern_len, size_t count, larder_key_info_fn on_key,
+                                       void* context);
 /* The keys in the handle's database, with those that have expired but are not yet reclaimed. */
 LARDER_API larder_status larder_size(larder_client* client, uint64_t* keys);
-/* Redis's "name:value" lines, as one text. A NULL section is all of them. */
+/* Redis's "name:value" lines, as one text. A NULL section is all but "clientstats". */
 LARDER_API larder_status larder_info(larder_client* client, const char* section,
                                      larder_bytes_fn on_text, void* context);
 /* Calls on_text twice for each setting that matches the glob: its name, then its value. */

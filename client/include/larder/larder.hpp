@@ -389,8 +389,21 @@ class Client : public Writer {
       if (cursor == 0) return next;
     }
   }
+  // The whole walk, with sizes and deadlines: on_key(const larder_key_info&). It counts as no read.
+  template <class OnKey>
+  Status survey(std::string_view pattern, OnKey on_key) const {
+    constexpr size_t kStep = 1000;
+    const char* bytes = pattern.empty() ? "" : pattern.data();
+    const auto pass = [](void* function, const larder_key_info* info) noexcept {
+      (*static_cast<OnKey*>(function))(*info);
+    };
+    for (uint64_t cursor = 0;;) {
+      Status status = larder_survey(handle_, &cursor, bytes, pattern.size(), kStep, pass, &on_key);
+      if (!status || cursor == 0) return status;
+    }
+  }
 
-  // Redis's "name:value" lines. An empty section is all of them.
+  // Redis's "name:value" lines. An empty section is all but "clientstats".
   Answer<std::string> info(const std::string& section = "") const {
     std::string text;
     auto append = [&](std::string_view piece) { text += piece; };

@@ -1,0 +1,125 @@
+#include "client/cli/dashboard.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <ctime>
+
+#include "base/text.hpp"
+#include "client/cli/info.hpp"
+
+namespace larder::cli {
+namespace {
+
+constexpr size_t kKeptSamples = 1000;
+
+std::string short_count(std::optional<double> count) {
+  if (!count) return "-";
+  if (*count > 0 && *count < 1) return fmt::format("{:.2f}", *count);
+  if (*count < 1e4) return fmt::format("{:.0f}", *count);
+  if (*count < 1e6) return fmt::format("{:.1f}k", *count / 1e3);
+  return fmt::format("{:.2f}M", *count / 1e6);
+}
+
+std::string short_size(std::optional<double> bytes) {
+  return bytes ? human_size(static_cast<uint64_t>(*bytes)) : "-";
+}
+
+std::string short_time(uint64_t seconds) {
+  if (seconds < 120) return fmt::format("{}s", seconds);
+  if (seconds < 7200) return fmt::format("{}m", seconds / 60);
+  if (seconds < 172'800) return fmt::format("{}h", seconds / 3600);
+  return fmt::format("{}d", seconds / 86'400);
+}
+
+}  // namespace
+
+void Dashboard::add(const JsonValue& info, Activity activity, std::string fault) {
+  info_ = info;
+  latest_ = std::move(activity);
+  fault_ = std::move(fault);
+  history_.push_back(latest_.sample);
+  if (history_.size() > kKeptSamples) history_.pop_front();
+}
+
+std::string Dashboard::heading() const {
+  if (!fault_.empty()) return "NO ANSWER, retrying: " + fault_;
+  return fmt::format("Larder {}  up {}  start: {}  {} of {}  q quits",
+                     text_in(info_, "larder_version"),
+                     short_time(count_in(info_, "uptime_in_seconds")), text_in(info_, "last_start"),
+                     text_in(info_, "maxmemory_policy"), text_in(info_, "maxmemory_human"));
+}
+
+std::string Dashboard::settings_change() const {
+  const uint64_t when = count_in(info_, "last_settings_change_time");
+  if (when == 0) return "";
+  const auto now = static_cast<uint64_t>(std::time(nullptr));
+  std::string text = fmt::format("Changed {} ago:", short_time(now - std::min(now, when)));
+  for (const auto& [field, list] : info_.items()) {
+    if (!field.starts_with("changed_setting_")) continue;
+    text += fmt::format(" {} {} -> {}", text_in(list, "name"), quote(text_in(list, "old")),
+                        quote(text_in(list, "new")));
+  }
+  return text;
+}
+
+std::string Dashboard::graph(Figure figure, double full, size_t width) const {
+  constexpr std::array kBlocks = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+  constexpr std::array kMarks = {"_", ".", ":", "-", "=", "+", "*", "#"};
+  const size_t shown = std::min(width, history_.size());
+  const auto first = history_.end() - static_cast<ptrdiff_t>(shown);
+  for (auto each = first; each != history_.end(); ++each)
+    full = std::max(full, ((*each).*figure).value_or(0));
+  std::string text;
+  for (auto each = first; each != history_.end(); ++each) {
+    const std::optional<double> value = (*each).*figure;
+    // Anything above zero rises off the floor.
+    const double level = value && *value > 0 ? std::max(1.0, std::round(*value / full * 7)) : 0;
+    text += value ? (unicode_ ? kBlocks : kMarks).at(static_cast<size_t>(level)) : " ";
+  }
+  return text;
+}
+
+std::vector<std::string> Dashboard::lines(size_t columns, size_t rows) const {
+  std::vector<std::string> lines;
+  const auto add_line = [&](std::string text) {
+    text.resize(std::min(text.size(), columns));
+    std::ranges::replace_if(
+        text, [](char byte) { return byte < ' ' || byte > '~'; }, '?');
+    lines.push_back(std::move(text));
+  };
+  const auto add_figure = [&](std::string_view label, Figure figure, auto print, double full = 0) {
+    add_line(fmt::format("{:<14} {:>8}  ", label, print(latest_.sample.*figure)));
+    lines.back() += graph(figure, full, columns - lines.back().size());
+  };
+  add_line(heading());
+  if (rows > 10) add_line(settings_change());
+  add_figure("Hit ratio", &Sample::hit_ratio, percent, 1);
+  add_figure("Reads/s", &Sample::reads, short_count);
+  add_figure("Writes/s", &Sample::writes, short_count);
+  add_figure("Memory", &Sample::memory, short_size,
+             static_cast<double>(count_in(info_, "maxmemory")));
+  add_figure("Evictions/s", &Sample::evictions, short_count);
+  add_figure("Expiry backlog", &Sample::backlog, short_count);
+  add_figure("Clients", &Sample::clients, short_count);
+  add_figure("Expirations/s", &Sample::expirations, short_count);
+  add_figure("Keys", &Sample::keys, short_count);
+
+  constexpr std::string_view kRow = "{:>8} {:>8} {:>9} {:>8}  {}";
+  const auto rate = [&](uint64_t count) {
+    return short_count(static_cast<double>(count) / latest_.seconds);
+  };
+  add_line("");
+  add_line(fmt::format(kRow, "HITS/S", "MISSES/S", "HIT RATIO", "WRITES/S", "CLIENT"));
+  for (const ClientCounts& client : latest_.by_name) {
+    add_line(fmt::format(kRow, rate(client.hits), rate(client.misses),
+                         percent(hit_ratio(client.hits, client.misses)), rate(client.writes),
+                         quote(client.name)));
+  }
+  lines.resize(std::min(lines.size(), rows));
+  return lines;
+}
+
+}  // namespace larder::cli

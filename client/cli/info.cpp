@@ -1,0 +1,76 @@
+#include "client/cli/info.hpp"
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/text.hpp"
+
+namespace larder::cli {
+namespace {
+
+// Removes what comes before the first `separator`, and the separator, from `text`.
+std::string_view take_until(std::string_view& text, char separator) {
+  const std::string_view taken = text.substr(0, text.find(separator));
+  text.remove_prefix(std::min(text.size(), taken.size() + 1));
+  return taken;
+}
+
+std::string unescape_listed(std::string_view text) {
+  std::string bytes(take_until(text, '\\'));
+  while (text.size() >= 3) {  // "xNN"
+    unsigned char byte = 0;
+    std::from_chars(&text[1], &text[2] + 1, byte, 16);
+    bytes += static_cast<char>(byte);
+    text.remove_prefix(3);
+    bytes += take_until(text, '\\');
+  }
+  return bytes;
+}
+
+JsonValue parse_scalar(std::string_view text) {
+  if (const auto integer = parse_integer(text)) return *integer;
+  const char* end = text.data() + text.size();
+  double number = 0;
+  const bool is_decimal = text.find('.') != std::string_view::npos &&
+                          std::from_chars(text.data(), end, number).ptr == end;
+  return is_decimal ? JsonValue(number) : JsonValue(text);
+}
+
+JsonValue parse_list(std::string_view text) {
+  JsonValue object = JsonValue::object();
+  while (!text.empty()) {
+    std::string_view value = take_until(text, ',');
+    const std::string name(take_until(value, '='));
+    const bool is_text = name == "name" || name == "old" || name == "new";
+    object[name] = is_text ? JsonValue(unescape_listed(value)) : parse_scalar(value);
+  }
+  return object;
+}
+
+}  // namespace
+
+JsonValue parse_info(std::string_view text) {
+  JsonValue fields = JsonValue::object();
+  while (!text.empty()) {
+    std::string_view value = take_until(text, '\n');
+    if (value.ends_with('\r')) value.remove_suffix(1);
+    const std::string name(take_until(value, ':'));
+    if (name.empty() || name.starts_with('#')) continue;
+    // Only lists are numbered: db0, client_0, changed_setting_0.
+    const bool is_list = name.back() >= '0' && name.back() <= '9';
+    fields[name] = is_list ? parse_list(value) : parse_scalar(value);
+  }
+  return fields;
+}
+
+uint64_t count_in(const JsonValue& object, const char* field) {
+  const auto found = object.find(field);
+  return found != object.end() && found->is_number() ? found->get<uint64_t>() : 0;
+}
+
+std::string text_in(const JsonValue& object, const char* field) {
+  const auto found = object.find(field);
+  return found != object.end() && found->is_string() ? found->get<std::string>() : "";
+}
+
+}  // namespace larder::cli
