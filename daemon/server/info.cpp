@@ -139,10 +139,11 @@ void Server::describe_client_names(InfoText& text) {
   linked_->statistics();  // collects the reads that clients made by themselves
   size_t index = 0;
   for (const auto& [name, account] : commands_->accounts().by_name()) {
+    const auto& [hits, misses, writes] = account.usage;
+    if (account.connections + hits + misses + writes == 0) continue;
     text.add(fmt::format("client_{}", index++),
              fmt::format("name={},connections={},hits={},misses={},writes={}", escape_listed(name),
-                         account.connections, account.usage.hits, account.usage.misses,
-                         account.usage.writes));
+                         account.connections, hits, misses, writes));
   }
 }
 
