@@ -100,7 +100,8 @@ def test_it_shows_load_at_any_size_and_outlives_the_daemon(terminal, start_daemo
 
     def shows_a_read():
         daemon.cli("mget", "k", "k", "k", "absent")
-        return re.search(r'(?s)Hit ratio +75\.0% +[ ▁-█]*▆.*75\.0% .*"larder-cli"', terminal.screen())
+        wanted = r'Hit ratio +75\.0% +[ ▁-█]*▆.*75\.0% .*"larder-cli"'
+        return re.search(wanted, terminal.screen(), re.DOTALL)
 
     wait_until(shows_a_read)
     daemon.ok("config", "set", "hz", 20)
