@@ -31,7 +31,7 @@ void add_one(std::atomic<uint64_t>& own_counter) {
 }
 
 // The session is ready to read, and `hash` is for its segment.
-template <Purpose kPurpose>
+template <Purpose kPurpose, bool kMayWait = true>
 Status read_key(Session& session, int database, uint64_t hash, larder_read& read) {
   const shm::Header& segment = *session.view().segment;
   shm::Channel& channel = session.channel();
@@ -67,7 +67,7 @@ Status read_key(Session& session, int database, uint64_t hash, larder_read& read
     add_one(channel.hits);
     return Status::kOk;
   }
-  return read_through_daemon(session, kPurpose, read);
+  return kMayWait ? read_through_daemon(session, kPurpose, read) : Status::kUnavailable;
 }
 
 Status check_read(const larder_read& read) {
@@ -162,6 +162,19 @@ larder_read read_of(const void* key, size_t key_len, void* buf = nullptr, size_t
   return guarded([&] {
     if (client == nullptr || is_null(reads, count)) return null_argument();
     return read_many(*client, {reads, count});
+  });
+}
+
+[[gnu::flatten]] larder_status larder_try_read(larder_client* client, larder_read* read) {
+  return guarded([&] {
+    if (client == nullptr || read == nullptr) return null_argument();
+    if (const Status checked = check_read(*read); checked != Status::kOk) return checked;
+    Session& session = Session::of(*client);
+    if (!session.is_ready_to_read() || !session.view().segment) return Status::kUnavailable;
+    const int database = client->options().database;
+    const uint64_t hash = hash_of(session, *read);
+    return read->buf != nullptr ? read_key<Purpose::kValue, false>(session, database, hash, *read)
+                                : read_key<Purpose::kPeek, false>(session, database, hash, *read);
   });
 }
 

@@ -7,6 +7,11 @@
 #include "client/src/handle.hpp"
 #include "client/src/toucher.hpp"
 
+// Initial-exec storage comes from a small reserve, which a module loaded late may find used up.
+#ifndef LARDER_TLS_MODEL
+#define LARDER_TLS_MODEL "initial-exec"
+#endif
+
 namespace larder::client {
 
 // What a request returns, and where its data should go.
@@ -34,11 +39,14 @@ class Session {
   // Ends every thread's session.
   static void forget_handle(Handle& handle);
 
+  bool is_ready_to_read() const {
+    // Acquire: pairs with ControlFile::enter_service(), which stored segment_id first.
+    return view_.control != nullptr &&
+           view_.control->epoch.load(std::memory_order_acquire) == epoch_;
+  }
   // Makes view() current. It waits only if the segment is new to this process.
   Status ready_to_read() {
-    // Acquire: pairs with ControlFile::enter_service(), which stored segment_id first.
-    if (view_.control != nullptr && view_.control->epoch.load(std::memory_order_acquire) == epoch_)
-        [[likely]] {
+    if (is_ready_to_read()) [[likely]] {
       return Status::kOk;
     }
     return refresh();
@@ -74,7 +82,7 @@ class Session {
 
   // Most recently used first. Initial-exec, so that finding it is one load even in a shared
   // library.
-  [[gnu::tls_model("initial-exec")]] static constinit thread_local Session* t_sessions;
+  [[gnu::tls_model(LARDER_TLS_MODEL)]] static constinit thread_local Session* t_sessions;
 
   const volatile char* not_forked_;
   std::atomic<Handle*> handle_;  // null once the handle has closed

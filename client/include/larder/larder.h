@@ -118,6 +118,10 @@ LARDER_API larder_status larder_get(larder_client* client, const void* key, size
                                     void* buf, size_t cap, size_t* len);
 /* OK even if some keys miss or some buffers are too small: see each read's status. */
 LARDER_API larder_status larder_get_many(larder_client* client, larder_read* reads, size_t count);
+/* For a caller that must not block. Where the calls around it would wait for the daemon, this gives
+ * UNAVAILABLE at once, with no last error: use one of them then. A NULL buf reads only len and the
+ * deadline, and is no access for eviction. read->status is not set. */
+LARDER_API larder_status larder_try_read(larder_client* client, larder_read* read);
 /* OK or MISS. Neither of these two counts as an access for eviction. */
 LARDER_API larder_status larder_exists(larder_client* client, const void* key, size_t key_len);
 /* The time left, or LARDER_NO_TTL. */
