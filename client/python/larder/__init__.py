@@ -1,0 +1,16 @@
+"""Client of Larder, a cache shared by all the processes of one Linux host."""
+
+from ._core import VERSION as __version__
+from .client import Client
+from .codecs import TEXT, Codec
+from .decorator import Cached, cached
+from .errors import (
+    Closed, Error, Incompatible, InvalidArgument, NotInteger, NotStoredWarning, OutcomeUnknown,
+    OutOfMemory, PermissionDenied, TooLarge, Unavailable,
+)
+
+__all__ = [
+    "TEXT", "Cached", "Client", "Closed", "Codec", "Error", "Incompatible", "InvalidArgument",
+    "NotInteger", "NotStoredWarning", "OutOfMemory", "OutcomeUnknown", "PermissionDenied",
+    "TooLarge", "Unavailable", "__version__", "cached",
+]

@@ -1,0 +1,109 @@
+// The methods that return a key's value or deadline.
+#pragma once
+
+#include <algorithm>
+#include <array>
+
+#include "handle.hpp"
+
+namespace larder_python {
+
+// Keeps the GIL if it can: a thread that lets go of it may wait 5 ms to get it back.
+inline larder_status read_value(Handle* self, larder_read& read) {
+  if (!self->open) return kClosed;
+  const larder_status status = larder_try_read(self->client, &read);
+  if (status != LARDER_UNAVAILABLE) return status;
+  const larder_status waited = without_gil(self, larder_get_many, &read, 1);
+  return waited != LARDER_OK ? waited : read.status;
+}
+
+// The bytes that attempt(read) finds, or None.
+template <class Attempt>
+PyObject* fetch(std::string_view key, Attempt attempt) {
+  std::array<char, 4096> small;
+  larder_read read{key.data(), key.size(), small.data(), small.size(), 0, 0, LARDER_OK};
+  larder_status status = attempt(read);
+  if (status == LARDER_OK) return PyBytes_FromStringAndSize(small.data(), Py_ssize_t(read.len));
+
+  while (status == LARDER_BUFFER_TOO_SMALL) {
+    // Doubling bounds the tries, even if a writer keeps lengthening the value.
+    read.cap = std::max(read.len, std::min<size_t>(2 * read.cap, LARDER_MAX_VALUE_SIZE));
+    PyObject* large = PyBytes_FromStringAndSize(nullptr, Py_ssize_t(read.cap));
+    if (large == nullptr) return nullptr;
+    read.buf = PyBytes_AS_STRING(large);
+    status = attempt(read);
+    if (status == LARDER_OK) {
+      return _PyBytes_Resize(&large, Py_ssize_t(read.len)) == 0 ? large : nullptr;
+    }
+    Py_DECREF(large);
+  }
+  return status == LARDER_MISS ? Py_NewRef(Py_None) : raise_error(status);
+}
+
+// get(key, /, default=None), parsed by hand since parsing would cost more than the read.
+inline PyObject* get(Handle* self, PyObject* const* args, Py_ssize_t count, PyObject* names) {
+  const Py_ssize_t total = count + (names != nullptr ? PyTuple_GET_SIZE(names) : 0);
+  if (count < 1 || total > 2 ||
+      (total > count && PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(names, 0), "default"))) {
+    return PyErr_Format(PyExc_TypeError, "the arguments are get(key, /, default=None)");
+  }
+  std::string_view key;
+  if (!to_view(args[0], &key)) return nullptr;
+  PyObject* value = fetch(key, [&](larder_read& read) { return read_value(self, read); });
+  if (value == Py_None) {
+    if (total == 2) Py_SETREF(value, Py_NewRef(args[1]));
+  } else if (value != nullptr && self->loads != nullptr) {
+    Py_SETREF(value, PyObject_CallOneArg(self->loads, value));
+  }
+  return value;
+}
+
+inline PyObject* get_with_deadline(Handle* self, PyObject* key_object) {
+  std::string_view key;
+  if (!to_view(key_object, &key)) return nullptr;
+  long long deadline_ms = 0;
+  PyObject* value = fetch(key, [&](larder_read& read) {
+    const larder_status status = read_value(self, read);
+    deadline_ms = read.deadline_ms;
+    return status;
+  });
+  return value != nullptr ? Py_BuildValue("NL", value, deadline_ms) : nullptr;
+}
+
+inline PyObject* time_left(Handle* self, PyObject* key_object) {
+  std::string_view key;
+  if (!to_view(key_object, &key)) return nullptr;
+  larder_read read{key.data(), key.size(), nullptr, 0, 0, 0, LARDER_OK};
+  larder_status status = self->open ? larder_try_read(self->client, &read) : kClosed;
+  int64_t ttl_ms = LARDER_NO_TTL;
+  if (status == LARDER_UNAVAILABLE) {
+    status = without_gil(self, larder_ttl, key.data(), key.size(), &ttl_ms);
+  } else if (status == LARDER_OK && read.deadline_ms != LARDER_NO_TTL) {
+    timespec now{};
+    clock_gettime(CLOCK_REALTIME, &now);
+    ttl_ms = std::max<int64_t>(read.deadline_ms - now.tv_sec * 1000 - now.tv_nsec / 1'000'000, 0);
+  }
+  if (status == LARDER_MISS) Py_RETURN_NONE;
+  return status == LARDER_OK ? PyLong_FromLongLong(ttl_ms) : raise_error(status);
+}
+
+inline PyObject* getdel(Handle* self, PyObject* key_object) {
+  std::string_view key;
+  if (!to_view(key_object, &key)) return nullptr;
+  return fetch(key, [&](larder_read& read) {
+    return without_gil(self, larder_getdel, read.key, read.key_len, read.buf, read.cap, &read.len);
+  });
+}
+
+inline PyObject* getex(Handle* self, PyObject* args) {
+  std::string_view key;
+  long long ttl_ms = 0;
+  unsigned flags = 0;
+  if (!PyArg_ParseTuple(args, "O&LI", to_view, &key, &ttl_ms, &flags)) return nullptr;
+  return fetch(key, [&](larder_read& read) {
+    return without_gil(self, larder_getex, read.key, read.key_len, ttl_ms, flags, read.buf,
+                       read.cap, &read.len);
+  });
+}
+
+}  // namespace larder_python

@@ -1,0 +1,209 @@
+"""get_or_compute and @cached, within a process and across them."""
+
+import multiprocessing
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+
+import pytest
+from system.conftest import PATIENCE, die_with_parent, wait_until
+
+import larder
+
+PROCESSES = 32
+
+
+@pytest.fixture
+def fork():
+    children = []
+
+    def start(target, *args):
+        children.append(multiprocessing.get_context("fork").Process(target=target, args=args))
+        children[-1].start()
+        return children[-1]
+
+    yield start
+    for child in children:
+        child.kill()
+        child.join()
+
+
+def never():
+    pytest.fail("this should not have been computed")
+
+
+@pytest.mark.parametrize("kill_holder", [False, True])
+def test_32_processes_compute_once(cache, fork, kill_holder):
+    def compute():
+        cache.set("holder", str(os.getpid()))
+        cache.incr("computations")
+        wait_until(lambda: "go" in cache)
+        return str(os.getpid())
+
+    def work(number):
+        if number % 2:  # as in a server's worker, which waits in its own thread
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+        cache.incr("asking")
+        cache.set(f"got:{number}", cache.get_or_compute("k", 60, compute, lease=600))
+
+    children = [fork(work, number) for number in range(PROCESSES)]
+    wait_until(lambda: cache.get("asking") == b"%d" % PROCESSES and "computations" in cache)
+    if kill_holder:
+        os.kill(int(cache.get("holder")), signal.SIGKILL)
+        wait_until(lambda: cache.get("computations") != b"1")
+    cache.set("go", "")
+    for child in children:
+        child.join(PATIENCE)
+    got = cache.get_many(f"got:{number}" for number in range(PROCESSES))
+    assert list(got.values()) == [cache.get("holder")] * (PROCESSES - kill_holder)
+    assert int(cache.get("computations")) == 1 + kill_holder
+
+
+def test_others_get_the_stale_value_while_one_refreshes(cache):
+    assert cache.get_or_compute("k", 0.01, lambda: "old", stale_for=600) == b"old"
+    wait_until(lambda: cache.ttl("k") < 599.9)
+    with ThreadPoolExecutor() as pool:
+
+        def refresh():
+            other = pool.submit(cache.get_or_compute, "k", 60, never, stale_for=600)
+            return other.result() + b", then new"
+
+        wait_until(lambda: cache.get_or_compute("k", 60, refresh, stale_for=600) != b"old")
+    assert cache.get_or_compute("k", 60, never, stale_for=600) == b"old, then new"
+
+
+def test_a_failure_reaches_the_caller_and_frees_the_lease(cache):
+    def check():
+        with pytest.raises(ZeroDivisionError):
+            cache.get_or_compute("k", 60, lambda: 1 / 0, lease=600)
+        with pytest.raises(TypeError):
+            cache.get_or_compute("k", 60, lambda: None, lease=600)
+        thread = cache.get_or_compute("k", 60, lambda: str(threading.get_ident()))
+        assert int(thread) == threading.get_ident() and cache.delete("k")
+
+    check()
+    with ThreadPoolExecutor() as pool:
+        pool.submit(check).result()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_value_that_is_not_stored_is_still_returned(cache):
+    huge = bytes(20 << 20)
+    with pytest.warns(larder.NotStoredWarning, match="not cached: .+"):
+        assert cache.get_or_compute("k", 60, lambda: huge) == huge
+    assert cache.get_or_compute("k", 60, lambda: cache.set("k", "newer") and "mine") == b"mine"
+    assert cache.get("k") == b"newer"
+
+
+def test_ctrl_c_ends_a_wait(cache, fork):
+    def hold():
+        cache.set("held", "")
+        time.sleep(600)
+
+    def wait():
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+        with pytest.raises(KeyboardInterrupt):
+            cache.get_or_compute("k", 60, never, lease=600)
+
+    fork(lambda: cache.get_or_compute("k", 60, hold, lease=600))
+    wait_until(lambda: "held" in cache)
+    waiter = fork(wait)
+    waiter.join(PATIENCE)
+    assert waiter.exitcode == 0
+
+
+@dataclass
+class Point:
+    x: int
+
+
+def test_cached_tells_arguments_apart(cache):
+    calls = []
+
+    @larder.cached(ttl=60, client=cache, name="f")
+    def f(a, b=2, **more):
+        calls.append(a)
+        return repr((a, b, more))
+
+    values = [1, "1", True, 1.0, b"1", None, "None", (1,), [1], {1}, {1: 1}, ("a,b",), ("a", "b"),
+              Decimal(1), date(2020, 1, 1), Point(1), Point(2), int]
+    for _ in range(2):
+        assert [f(value) for value in values] == [repr((value, 2, {})) for value in values]
+    assert len(calls) == len(values)
+    assert f.key(1) == f.key(1, 2) == f.key(b=2, a=1) != f.key(1, 3)
+    assert f.key(1, self=1, y=2) == f.key(1, y=2, self=1) != f.key(1, self=2, y=1)
+    assert f.invalidate(a=1) and not f.invalidate(1)
+    assert f(1) and f("1") and calls[len(values):] == [1]
+    with pytest.raises(TypeError, match="__cache_key__"):
+        f(object())
+
+
+@pytest.mark.parametrize("value", [None, "", b"", "b", b"null", 0, False, 1.5, {"a": [1, None]}])
+def test_cached_keeps_a_result_as_it_is(cache, value):
+    results = [value]
+    f = larder.cached(ttl=60, client=cache, name="f")(lambda: results.pop())
+    assert repr(f()) == repr(f()) == repr(value)
+
+
+def test_cached_pickles_only_when_asked(cache):
+    for value in (1, 2), {1: 2}, [Point(1)]:
+        with pytest.raises(TypeError, match="codec=pickle"):
+            larder.cached(60, client=cache, name=repr(value))(lambda: value)()
+        f = larder.cached(60, client=cache, name=repr(value), codec=pickle)(lambda: value)
+        assert f() == f() == value
+    with pytest.raises(TypeError, match="name="):
+        larder.cached(60)(lambda: 1)
+    with pytest.raises(TypeError, match="needs a TTL"):
+        larder.cached(never)
+
+
+def test_cached_methods(cache):
+    @dataclass
+    class Account:
+        number: int
+        balance: int
+
+        def __cache_key__(self):
+            return self.number
+
+        @larder.cached(60, client=cache)
+        def plus(self, amount):
+            return self.balance + amount
+
+        @larder.cached(60, client=cache, key=lambda self: self.balance)
+        def owner(self):
+            return self.number
+
+        @classmethod
+        @larder.cached(60, client=cache)
+        def kind(cls):
+            return cls.__name__
+
+    assert [Account(1, 10).plus(1), Account(2, 20).plus(1), Account(1, 0).plus(1)] == [11, 21, 11]
+    assert Account(1, 0).plus.invalidate(1)
+    assert Account.plus(Account(1, 0), 1) == 1
+    assert Account(1, 5).owner() == Account(2, 5).owner() == 1
+    assert Account.kind() == "Account" and Account.kind.invalidate()
+
+
+def test_cached_keys_are_stable_across_processes_but_not_across_scripts(daemon, scratch):
+    def run(name, seed):
+        (scratch / name).write_text(
+            "import larder, os\n"
+            "@larder.cached(ttl=60)\n"
+            "def f(words): return os.getpid()\n"
+            "print(f(set('abcdefgh')))\n")
+        environment = {**os.environ, "LARDER_SOCKET": str(daemon.socket), "PYTHONHASHSEED": seed}
+        return subprocess.check_output(
+            [sys.executable, scratch / name], env=environment, preexec_fn=die_with_parent)
+
+    assert run("a.py", "1") == run("a.py", "2") != run("b.py", "1")
