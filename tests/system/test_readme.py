@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 
 import pytest
 from installing import SOURCE, build_folder, succeed
@@ -11,26 +12,40 @@ ALIASES = {"c++": "cpp", "cxx": "cpp", "py": "python", "python3": "python"}
 FENCED = re.compile(r"^ *```(\S*)[^\n]*\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 
 
-def blocks(*languages):
+def blocks():
     text = (SOURCE / "README.md").read_text()
     for block in FENCED.finditer(text):
         language = ALIASES.get(block[1].lower(), block[1].lower())
-        if language in languages:
+        if language in (*COMPILERS, "python"):
             line = text.count("\n", 0, block.start()) + 1
             yield pytest.param(language, block[2], id=f"{language}-line-{line}")
 
 
-def test_the_readme_has_code():
-    assert list(blocks(*COMPILERS))
-
-
-@pytest.mark.parametrize("language, code", list(blocks(*COMPILERS)))
-def test_compiled_block(language, code, scratch, daemon):
+def run_compiled(language, code, folder, env):
     libraries = build_folder() / "lib"
     succeed(
         *COMPILERS[language],
         *("-", "-Wall", "-Wextra", "-Werror", f"-I{SOURCE}/client/include"),
-        *(f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-llarder", "-o", scratch / "block"),
+        *(f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-llarder", "-o", folder / "block"),
         input=code,
     )
-    succeed(scratch / "block", cwd=scratch, env={**os.environ, "LARDER_SOCKET": daemon.socket})
+    succeed(folder / "block", cwd=folder, env=env)
+
+
+def run_python(code, folder, env):
+    (folder / "block.py").write_text(code)
+    env = {**env, "PYTHONPATH": build_folder() / "python"}
+    succeed(sys.executable, "-B", "block.py", cwd=folder, env=env)
+
+
+def test_the_readme_has_code():
+    assert list(blocks())
+
+
+@pytest.mark.parametrize("language, code", list(blocks()))
+def test_block(language, code, scratch, daemon):
+    env = {**os.environ, "LARDER_SOCKET": daemon.socket}
+    if language == "python":
+        run_python(code, scratch, env)
+    else:
+        run_compiled(language, code, scratch, env)
