@@ -12,6 +12,7 @@ constexpr int64_t kMaxLeaseMs = int64_t{24} * 60 * 60 * 1000;
 // more often than this.
 constexpr std::chrono::milliseconds kStalePatience{20};
 constexpr int64_t kStalePauseMs = 100;
+constexpr int64_t kKeepWaitingEveryMs = 100;
 
 class Computation {
  public:
@@ -78,9 +79,15 @@ class Computation {
 
   // Each wait is short of the timeout, so that a silent daemon is still noticed.
   Status wait_for_turn() {
-    if (!patience_) patience_.emplace(std::chrono::milliseconds(2 * lease_ms()));
+    if (!patience_) {
+      patience_.emplace(std::chrono::milliseconds(2 * lease_ms()));
+    } else if (work_.keep_waiting != nullptr && work_.keep_waiting(work_.context) == 0) {
+      return fail(Status::kComputeFailed, {"the caller gave up waiting for the value"});
+    }
     const int64_t timeout_ms = client_.options().timeout_ms;
-    return ask(patience_->passed() ? shm::LeaseTerms::kInsist : (timeout_ms + 1) / 2,
+    int64_t wait_ms = (timeout_ms + 1) / 2;
+    if (work_.keep_waiting != nullptr) wait_ms = std::min(wait_ms, kKeepWaitingEveryMs);
+    return ask(patience_->passed() ? shm::LeaseTerms::kInsist : wait_ms,
                Deadline(std::chrono::milliseconds(timeout_ms + timeout_ms / 2 + 2)));
   }
 

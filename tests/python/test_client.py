@@ -10,6 +10,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 from system.conftest import PATIENCE, wait_until
@@ -39,6 +40,37 @@ def test_text_is_utf8_and_objects_need_a_codec(daemon, cache):
         objects.set_many({"k": {"a": 1}, "none": None})
         assert objects.get_many(["k", "none", "absent"]) == {"k": {"a": 1}, "none": None}
         assert cache.get("k") != {"a": 1}
+
+
+@pytest.mark.parametrize("count", [0, 1, 32, 33, 3000])
+def test_get_many_gives_the_hits_in_order_whatever_their_size(cache, daemon, count):
+    sizes = [0, 1, 255, 256, 257, 4096, 4097]
+    keys = [f"é{n}" if n % 2 else b"%d" % n for n in range(count)]
+    hits = {k: os.urandom(sizes[n % len(sizes)]) for n, k in enumerate(keys) if n % 5 != 4}
+    for key, value in hits.items():
+        cache.set(key, value)
+    with larder.Client(daemon.socket, lazy_connect=True) as unconnected:
+        for client in cache, unconnected:
+            assert list(client.get_many(iter(keys)).items()) == list(hits.items())
+    assert cache.get_many(keys * 2) == hits
+
+
+@pytest.mark.parametrize("others", [[], ["absent"] * 100])
+def test_get_many_raises_what_get_would(cache, daemon, others):
+    cache.set("k", "not json")
+    with larder.Client(daemon.socket, codec=json) as objects:
+        for error, key in (TypeError, 1), (larder.TooLarge, "k" * 65537), (ValueError, "k"):
+            with pytest.raises(error):
+                objects.get_many([*others, key])
+    with pytest.raises(larder.Closed):
+        objects.get_many([*others, "k"])
+
+
+def test_get_many_leaves_out_a_key_that_goes_before_its_second_read(cache, daemon):
+    cache.set_many({"small": "v", "large": bytes(10_000)})
+    codec = SimpleNamespace(dumps=bytes, loads=lambda data: cache.delete("large"))
+    with larder.Client(daemon.socket, codec=codec) as deleting:
+        assert deleting.get_many(["small", "large"]) == {"small": True}
 
 
 def test_conditions(cache):

@@ -49,8 +49,6 @@ def test_32_processes_compute_once(cache, fork, kill_holder):
         return str(os.getpid())
 
     def work(number):
-        if number % 2:  # as in a server's worker, which waits in its own thread
-            signal.signal(signal.SIGINT, signal.SIG_IGN)
         cache.incr("asking")
         cache.set(f"got:{number}", cache.get_or_compute("k", 60, compute, lease=600))
 
@@ -113,6 +111,24 @@ def test_ctrl_c_ends_a_wait(cache, fork):
         threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
         with pytest.raises(KeyboardInterrupt):
             cache.get_or_compute("k", 60, never, lease=600)
+
+    fork(lambda: cache.get_or_compute("k", 60, hold, lease=600))
+    wait_until(lambda: "held" in cache)
+    waiter = fork(wait)
+    waiter.join(PATIENCE)
+    assert waiter.exitcode == 0
+
+
+def test_a_signal_handler_may_use_the_client_during_a_wait(cache, fork):
+    def hold():
+        cache.set("held", "")
+        wait_until(lambda: "signalled" in cache)
+        return "v"
+
+    def wait():
+        signal.signal(signal.SIGALRM, lambda *_: cache.set("signalled", ""))
+        signal.setitimer(signal.ITIMER_REAL, 0.2)
+        assert cache.get_or_compute("k", 60, never, lease=600) == b"v"
 
     fork(lambda: cache.get_or_compute("k", 60, hold, lease=600))
     wait_until(lambda: "held" in cache)

@@ -196,7 +196,10 @@ typedef struct {
   int64_t lease_ms;
   larder_compute_fn compute;
   larder_bytes_fn on_value; /* called once, if the call is OK */
-  void* context;            /* for both */
+  /* May be NULL. Called about every 100 ms while another caller holds the lease, in this thread; it
+   * may use the client. Returning 0 gives up the call with COMPUTE_FAILED. */
+  int (*keep_waiting)(void* context);
+  void* context; /* for all three */
   /* out: MISS if this call computed nothing. Otherwise how storing went: CONDITION_FAILED if the
    * key was written or deleted meanwhile. The caller gets its value either way. */
   larder_status stored;

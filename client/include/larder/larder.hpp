@@ -351,6 +351,7 @@ class Client : public Writer {
                             options.lease.count(),
                             state.run,
                             state.take,
+                            nullptr,
                             &state,
                             LARDER_MISS};
     Status status = larder_get_or_compute(handle_, &work);

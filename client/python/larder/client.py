@@ -89,8 +89,7 @@ class Client(Handle, Generic[V]):
 
     def get_many(self, keys: Iterable[K]) -> dict[K, V]:
         """The keys that are there. Each is read on its own, not as a snapshot."""
-        get = self.get
-        return {k: value for k in _check_many(keys) if (value := get(k, _UNSET)) is not _UNSET}
+        return self._get_many(tuple(_check_many(keys)))
 
     def exists(self, key: Key) -> bool:
         return self._time_left(key) is not None

@@ -114,8 +114,13 @@ inline PyObject* compute(Handle* self, PyObject* args) {
       own.value = PyBytes_FromStringAndSize(static_cast<const char*>(bytes), Py_ssize_t(size));
     });
   };
-  larder_computation work{key.data(), key.size(), ttl_ms,   stale_for_ms, lease_ms,
-                          run,        receive,    &context, LARDER_MISS};
+  const auto keep_waiting = [](void* /*opaque*/) {
+    bool raised = false;
+    with_gil([&] { raised = PyErr_CheckSignals() != 0; });
+    return raised ? 0 : 1;
+  };
+  larder_computation work{key.data(), key.size(), ttl_ms,       stale_for_ms, lease_ms,
+                          run,        receive,    keep_waiting, &context,     LARDER_MISS};
   const larder_status status = without_gil(self, larder_get_or_compute, &work);
   if (status != LARDER_OK || context.value == nullptr) {
     Py_XDECREF(context.value);

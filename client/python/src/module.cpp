@@ -97,6 +97,7 @@ PyMethodDef methods[] = {
     method("sync", command<larder_sync>, METH_NOARGS, "Waits for posts; raises if one failed."),
     method("save", command<larder_save>, METH_NOARGS, "Returns once a new snapshot is on disk."),
     method("size", count_keys, METH_NOARGS, "The number of keys in the database."),
+    method("_get_many", get_many, METH_VARARGS),
     method("_get_with_deadline", get_with_deadline, METH_O),
     method("_time_left", time_left, METH_O),
     method("_getdel", getdel, METH_O),

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <array>
+#include <memory>
+#include <span>
 
 #include "handle.hpp"
 
@@ -56,6 +58,67 @@ inline PyObject* get(Handle* self, PyObject* const* args, Py_ssize_t count, PyOb
     Py_SETREF(value, PyObject_CallOneArg(self->loads, value));
   }
   return value;
+}
+
+// Prefetching would save so few keys a microsecond or two, which is not worth giving up the GIL.
+inline constexpr size_t kFewKeys = 32;
+// The keys of one get_many share this much room for their values, within the limits for each.
+inline constexpr size_t kBatchRoom = size_t{256} << 10;
+inline constexpr size_t kMinRoom = 256;
+inline constexpr size_t kMaxRoom = 4096;
+
+// All the reads that need the daemon are in one call, so that they can share a round trip.
+inline larder_status read_values(Handle* self, std::span<larder_read> reads) {
+  if (!self->open) return kClosed;
+  for (; !reads.empty() && reads.size() <= kFewKeys; reads = reads.subspan(1)) {
+    larder_read& read = reads.front();
+    read.status = larder_try_read(self->client, &read);
+    if (read.status != LARDER_BUFFER_TOO_SMALL && is_failure(read.status)) break;
+  }
+  return reads.empty() ? LARDER_OK : without_gil(self, larder_get_many, reads.data(), reads.size());
+}
+
+// Adds the value to `hits` if there is one. False if it raised.
+inline bool add_hit(Handle* self, PyObject* hits, PyObject* key, const larder_read& read) {
+  if (read.status == LARDER_MISS) return true;
+  PyObject* value =
+      read.status == LARDER_OK
+          ? PyBytes_FromStringAndSize(static_cast<const char*>(read.buf), Py_ssize_t(read.len))
+          : fetch({static_cast<const char*>(read.key), read.key_len},
+                  [&](larder_read& again) { return read_value(self, again); });
+  if (value == Py_None) {
+    Py_DECREF(value);
+    return true;
+  }
+  if (value != nullptr && self->loads != nullptr) {
+    Py_SETREF(value, PyObject_CallOneArg(self->loads, value));
+  }
+  const bool added = value != nullptr && PyDict_SetItem(hits, key, value) == 0;
+  Py_XDECREF(value);
+  return added;
+}
+
+inline PyObject* get_many(Handle* self, PyObject* args) {
+  PyObject* keys = nullptr;
+  if (!PyArg_ParseTuple(args, "O!", &PyTuple_Type, &keys)) return nullptr;
+  const auto count = static_cast<size_t>(PyTuple_GET_SIZE(keys));
+  const size_t room = std::clamp(kBatchRoom / std::max<size_t>(count, 1), kMinRoom, kMaxRoom);
+  const std::unique_ptr<void, void (*)(void*)> memory(
+      PyMem_RawMalloc(count * (sizeof(larder_read) + room)), PyMem_RawFree);
+  if (!memory) return PyErr_NoMemory();
+  auto* reads = static_cast<larder_read*>(memory.get());
+  auto* buffers = reinterpret_cast<char*>(reads + count);
+  for (size_t i = 0; i < count; ++i) {
+    std::string_view key;
+    if (!to_view(PyTuple_GET_ITEM(keys, i), &key)) return nullptr;
+    reads[i] = {key.data(), key.size(), buffers + i * room, room, 0, 0, LARDER_OK};
+  }
+  const larder_status status = read_values(self, {reads, count});
+  PyObject* hits = status == LARDER_OK ? PyDict_New() : raise_error(status);
+  for (size_t i = 0; hits != nullptr && i < count; ++i) {
+    if (!add_hit(self, hits, PyTuple_GET_ITEM(keys, i), reads[i])) Py_CLEAR(hits);
+  }
+  return hits;
 }
 
 inline PyObject* get_with_deadline(Handle* self, PyObject* key_object) {
