@@ -25,7 +25,7 @@ bool precedes(uint32_t hash, uint32_t cursor) {
 Reply Commands::remove(const Request& request) {
   if ((request.flags & shm::kIfEqual) != 0) {
     const Slot slot = keyspace_.find(request.key);
-    if (!slot) return {.status = Status::kMiss};
+    if (!slot) return miss_with_deadline(request.key, 0);
     if (!keyspace_.view(slot).has_value(request.extra)) return {.status = Status::kConditionFailed};
   }
   // Listeners hear of it even if the key is absent: a value may be on its way.

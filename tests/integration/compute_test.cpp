@@ -128,6 +128,7 @@ TEST_F(Compute, AHolderThatOverrunsAloneIsStillStored) {
 TEST_F(Compute, AWriteOrDeleteMeanwhileVoidsTheLease) {
   const std::vector<std::function<void()>> intrusions = {
       [&] { (void)cache_.del("k"); },
+      [&] { (void)cache_.del_if_equal("k", "stale"); },
       [&] { (void)cache_.getdel("k"); },
       [&] { (void)cache_.expire("k", Deadline()); },
       [&] { (void)cache_.set("k", "newer", {}, {.if_present = true}); },
