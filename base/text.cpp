@@ -35,6 +35,11 @@ std::string quote(std::string_view bytes) {
   return out + '"';
 }
 
+std::string printable(std::string_view bytes) {
+  const std::string quoted = quote(bytes);
+  return quoted.substr(1, quoted.size() - 2);
+}
+
 std::string to_lower(std::string_view text) {
   std::string out(text);
   for (char& letter : out) letter = with_case(letter, 'A', 'a');

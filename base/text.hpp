@@ -10,6 +10,8 @@ namespace larder {
 
 // `bytes` in double quotes, with all but printable ASCII escaped: safe for a log or a terminal.
 std::string quote(std::string_view bytes);
+// The same without the quotes, for text that is mostly ours.
+std::string printable(std::string_view bytes);
 
 // ASCII only, whatever the locale.
 std::string to_lower(std::string_view text);

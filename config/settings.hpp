@@ -6,6 +6,9 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
+
+#include "config/upstream.hpp"
 
 namespace larder::config {
 
@@ -53,6 +56,7 @@ struct Settings {
   std::string bind = "127.0.0.1 -::1";
   std::string unixsocket;  // empty: none
   uint32_t unixsocketperm = 0600;
+  std::vector<Upstream> upstreams;  // from the file alone
 
   // The rest can change while the daemon runs.
   bool keep_segment = true;

@@ -4,9 +4,7 @@
 #include <toml++/toml.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <filesystem>
-#include <fstream>
 #include <sstream>
 #include <vector>
 
@@ -19,39 +17,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// For text that is mostly ours but may carry bytes from the file or its name.
-std::string printable(std::string_view text) {
-  const std::string quoted = quote(text);
-  return quoted.substr(1, quoted.size() - 2);
-}
-
 Error mistake(const std::string& path, size_t line, std::string_view cause) {
   return Error{fmt::format("{}:{}: {}", printable(path), line, cause)};
 }
 
-Result<std::string> read_file(const std::string& path) {
-  const auto failed = [&](std::string_view cause) {
-    return Error{fmt::format("{}: cannot read the configuration: {}", printable(path), cause)};
-  };
-  std::error_code failure;
-  const fs::file_status status = fs::status(path, failure);
-  if (failure) return failed(failure.message());
-  // A pipe could not be read twice, and would hold up a reload for ever.
-  if (!fs::is_regular_file(status)) return failed("it is not a regular file");
-
-  std::ifstream file(path, std::ios::binary);
-  std::string text(kMaxFileSize + 1, '\0');
-  file.read(text.data(), static_cast<std::streamsize>(text.size()));
-  if (file.fail() && !file.eof()) return failed(describe_errno(errno));
-  text.resize(static_cast<size_t>(file.gcount()));
-  if (text.size() > kMaxFileSize) return failed("it is larger than " + human_size(kMaxFileSize));
-  if (text.find('\0') != std::string::npos) return failed("it is not UTF-8 text; save it as UTF-8");
-  return text;
-}
-
 std::string line_of(const std::string& text, size_t number) {
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  std::istringstream lines(text.substr(text.starts_with(kByteOrderMark) ? 3 : 0));
+  std::istringstream lines(text);
   std::string line;
   for (size_t i = 0; i < number; ++i) {
     if (!std::getline(lines, line)) return {};
@@ -66,6 +37,10 @@ bool is_toml(std::string_view text) {
   } catch (const toml::parse_error&) {
     return false;
   }
+}
+
+bool is_upstream_key(std::string_view name) {
+  return std::ranges::count(upstream_keys(), canonical(name)) != 0;
 }
 
 // What follows a name in redis.conf, INI or YAML, without separator, quotes or comment.
@@ -88,6 +63,7 @@ std::string advice_for(std::string_view line) {
   const std::string_view name = line.substr(0, line.find_first_of(" \t=:"));
   if (is_toml(line) || !is_toml(fmt::format("{} = 0", name))) return {};
 
+  if (is_upstream_key(name)) return fmt::format("write it as: {} = 'VALUE'", canonical(name));
   const auto setting = find_setting(name);
   if (!setting) return setting.error().message;
   const std::string value(bare_value(line.substr(name.size())));
@@ -154,6 +130,9 @@ Result<const Setting*> apply_entry(const Entry& entry, const std::string& folder
     return Error{quote(entry.name) +
                  " is a table; settings are top-level keys, with no [section] and no dots"};
   }
+  if (is_upstream_key(entry.name)) {
+    return Error{canonical(entry.name) + " belongs below a line that says [[upstream]]"};
+  }
   auto setting = find_setting(entry.name);
   if (!setting) return setting;
   const bool is_list = (*setting)->field.kind == kListKind && entry.value->is_array();
@@ -163,11 +142,56 @@ Result<const Setting*> apply_entry(const Entry& entry, const std::string& folder
   return setting;
 }
 
+Result<> add_upstream(const std::string& path, const toml::table& table, Settings& settings) {
+  std::map<std::string, std::string> values;
+  for (const auto& [line, name, value] : entries_in_file_order(table)) {
+    const std::string key = canonical(name);
+    if (!is_upstream_key(key)) {
+      return mistake(path, line,
+                     find_setting(key)
+                         ? key + " is for the whole daemon; move it above the first [[upstream]]"
+                         : fmt::format("[[upstream]] has no key {}; the nearest is {}", quote(name),
+                                       nearest(key, upstream_keys())));
+    }
+    // As a number, a password of digits might not come back as it was typed.
+    const bool is_text = key != "database" && key != "max-stale";
+    const auto text = is_text && !value->is_string() ? Error{"takes a string; put it in quotes"}
+                                                     : text_of(*value);
+    if (!text) return mistake(path, line, fmt::format("{} {}", key, text.error().message));
+    if (!values.emplace(key, *text).second)
+      return mistake(path, line, key + " is already set; keep one");
+  }
+  const size_t line = table.source().begin.line;
+  const Result<Upstream> upstream = parse_upstream(values, fs::path(path).parent_path());
+  if (!upstream) return mistake(path, line, "[[upstream]] " + upstream.error().message);
+  if (std::ranges::count(settings.upstreams, upstream->database, &Upstream::database) != 0) {
+    return mistake(
+        path, line,
+        fmt::format("database {} has an upstream already; keep one", upstream->database));
+  }
+  settings.upstreams.push_back(*upstream);
+  return {};
+}
+
+Result<> add_upstreams(const std::string& path, const Entry& entry, Settings& settings) {
+  if (const toml::table* lone = entry.value->as_table()) return add_upstream(path, *lone, settings);
+  if (!entry.value->is_array_of_tables()) {
+    return mistake(path, entry.line,
+                   "write [[upstream]] on a line of its own, with database and url below it");
+  }
+  for (const toml::node& table : *entry.value->as_array()) {
+    if (Result<> added = add_upstream(path, *table.as_table(), settings); !added) return added;
+  }
+  return {};
+}
+
 }  // namespace
 
 Result<FileValues> apply_toml_file(const std::string& path, Settings& settings) {
-  const auto text = read_file(path);
-  if (!text) return text.error();
+  const auto text = read_text_file(path);
+  if (!text)
+    return Error{fmt::format("{}: cannot read the configuration: {}", printable(path),
+                             text.error().message)};
   const auto document = parse_document(path, *text);
   if (!document) return document.error();
 
@@ -175,6 +199,10 @@ Result<FileValues> apply_toml_file(const std::string& path, Settings& settings) 
   FileValues values;
   std::map<std::string_view, size_t> lines;
   for (const Entry& entry : entries_in_file_order(*document)) {
+    if (canonical(entry.name) == "upstream") {
+      if (const Result<> added = add_upstreams(path, entry, settings); !added) return added.error();
+      continue;
+    }
     const auto setting = apply_entry(entry, folder, settings);
     if (!setting) return mistake(path, entry.line, setting.error().message);
     const std::string_view name = (*setting)->name;

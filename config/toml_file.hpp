@@ -1,16 +1,14 @@
 #pragma once
 
-#include <cstddef>
 #include <map>
 #include <string>
 #include <string_view>
 
 #include "base/result.hpp"
 #include "config/settings.hpp"
+#include "config/text_file.hpp"
 
 namespace larder::config {
-
-inline constexpr size_t kMaxFileSize = size_t{1} << 20;
 
 // The settings that a file names, each with its value in printed form: "1gb" equals "1024 MiB".
 using FileValues = std::map<std::string_view, std::string>;

@@ -50,6 +50,7 @@ enum class Op : uint8_t {
   kFulfil = 23,   // a set, if the lease still stands; it ends either way
   kRelease = 24,  // ends the lease
   kSurvey = 25,   // a scan that lists a KeyFacts before each key
+  kGetMany = 26,  // value: a WantedEntry and a key for each read; the reply has FoundEntries
 };
 
 constexpr bool changes_keys(Op op) {
@@ -59,7 +60,7 @@ constexpr bool changes_keys(Op op) {
 // What a client of the read-only socket may ask.
 constexpr bool only_reads(Op op) {
   return (op >= Op::kPing && op <= Op::kPeek) || (op >= Op::kScan && op <= Op::kConfigGet) ||
-         op == Op::kSurvey;
+         op == Op::kSurvey || op == Op::kGetMany;
 }
 
 // The first six are the C API's.
@@ -98,6 +99,26 @@ static_assert(sizeof(BatchEntry) == 16);
 inline constexpr size_t kMaxBatchKeys = size_t{1} << 20;
 inline constexpr size_t kMaxBatchBytes = size_t{128} << 20;  // of keys and values
 inline constexpr size_t kMaxPayloadSize = kMaxBatchBytes + kMaxBatchKeys * sizeof(BatchEntry);
+
+struct WantedEntry {
+  uint32_t key_size;
+  uint32_t room;  // for the value
+};
+static_assert(sizeof(WantedEntry) == 8);
+
+inline constexpr size_t kMaxWantedKeys = 4096;
+inline constexpr size_t kMaxWantedBytes = size_t{1} << 20;  // of the whole request
+
+// In any order, each followed by its value if that is OK. Values past the first 64 MiB are left
+// out.
+struct FoundEntry {
+  uint32_t index;
+  uint32_t size;
+  int64_t deadline;
+  Status status;
+  uint32_t unused = 0;
+};
+static_assert(sizeof(FoundEntry) == 24);
 
 struct LeaseTerms {
   static constexpr int64_t kInsist = -1;  // as wait_ms: grant it even if someone else holds one

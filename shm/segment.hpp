@@ -108,6 +108,10 @@ struct AccessRule {
   std::atomic<uint32_t> lfu_decay_time;
 };
 
+// Two values of Header::fresh_until.
+inline constexpr int64_t kNoUpstream = 0;
+inline constexpr int64_t kNeverFresh = 1;
+
 struct Header {
   // Fixed at creation. The first four fields keep their places in every format.
   uint64_t magic;
@@ -126,6 +130,11 @@ struct Header {
   std::atomic<Ref> high_water;
   AccessRule access;
 
+  // For a database of copies from an upstream: until when they may be read, in milliseconds of
+  // CLOCK_MONOTONIC. Such a database is never swapped, and a miss in it is for the daemon to
+  // answer.
+  alignas(64) std::array<std::atomic<int64_t>, kDatabases> fresh_until;
+
   alignas(64) std::array<std::atomic<uint32_t>, kDatabases> bucket_counts;  // by table
   alignas(64) std::array<std::array<std::atomic<Ref>, kLeavesPerTable>, kDatabases> leaves;
 
@@ -133,7 +142,7 @@ struct Header {
   alignas(128) std::atomic<Ref> pending_batch;
   std::atomic<uint32_t> pending_clears;  // a bit for each table
 };
-static_assert(sizeof(Header) == 4480 && sizeof(Header) <= kPageSize);
+static_assert(sizeof(Header) == 4608 && sizeof(Header) <= kPageSize);
 static_assert(std::atomic<uint64_t>::is_always_lock_free);
 
 template <class T>

@@ -1,5 +1,6 @@
 // The C API: local reads.
 #include "client/src/arguments.hpp"
+#include "client/src/daemon_reads.hpp"
 #include "shm/lookup.hpp"
 
 using namespace larder;
@@ -13,28 +14,31 @@ constexpr int kMaxAttempts = 16;
 constexpr int64_t kCoarseClockMarginMs = 1000;
 constexpr size_t kBatchWindow = 32;
 
-enum class Purpose { kValue, kPeek };
-
 void add_one(std::atomic<uint64_t>& own_counter) {
   own_counter.store(own_counter.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
 }
 
-[[gnu::cold, gnu::noinline]] Status read_through_daemon(Session& session, Purpose purpose,
-                                                        larder_read& read) {
-  Answer answer{.buffer = {static_cast<char*>(read.buf), read.cap}};
-  const shm::Op op = purpose == Purpose::kValue ? shm::Op::kGet : shm::Op::kPeek;
-  const Status status = session.call(
-      {{.op = op, .amount = room_in(read.cap)}, bytes_at(read.key, read.key_len)}, answer);
-  read.len = answer.size;
-  read.deadline_ms = answer.deadline;
-  return status;
+bool has_lapsed(int64_t fresh_until) {
+  constexpr int64_t kMarginMs = 100;
+  return fresh_until < clock_ms(CLOCK_MONOTONIC_COARSE) + kMarginMs &&
+         fresh_until <= clock_ms(CLOCK_MONOTONIC);
 }
 
+// Only the daemon can answer. No other outcome of read_key() has this status.
+constexpr Status kAskTheDaemon = Status::kIncompatible;
+
 // The session is ready to read, and `hash` is for its segment.
-template <Purpose kPurpose, bool kMayWait = true>
+template <Purpose kPurpose>
 Status read_key(Session& session, int database, uint64_t hash, larder_read& read) {
   const shm::Header& segment = *session.view().segment;
   shm::Channel& channel = session.channel();
+  // Acquire: pairs with Keyspace::set_fresh_until(); the copies dropped before it are not found.
+  const int64_t fresh_until = segment.fresh_until[database].load(std::memory_order_acquire);
+  const bool has_upstream = fresh_until != shm::kNoUpstream;
+  if (has_upstream && has_lapsed(fresh_until)) [[unlikely]] {
+    return fail(Status::kUnavailable, {"this database's upstream, or larderd, has been silent for "
+                                       "longer than max-stale; see larder-cli info upstream"});
+  }
   // A hit needs a time from after the lookup. A miss needs one from before it: otherwise the key
   // could have been renewed in between, and have been there throughout.
   int64_t before_lookup = 0;
@@ -49,6 +53,7 @@ Status read_key(Session& session, int database, uint64_t hash, larder_read& read
       if (outcome == shm::Lookup::kFound) {
         session.toucher().on_expired(channel.touches, database, hash, found.deadline);
       }
+      if (has_upstream) return kAskTheDaemon;
       add_one(channel.misses);
       return Status::kMiss;
     }
@@ -67,7 +72,7 @@ Status read_key(Session& session, int database, uint64_t hash, larder_read& read
     add_one(channel.hits);
     return Status::kOk;
   }
-  return kMayWait ? read_through_daemon(session, kPurpose, read) : Status::kUnavailable;
+  return kAskTheDaemon;
 }
 
 Status check_read(const larder_read& read) {
@@ -84,8 +89,11 @@ Status read_one(larder_client* client, larder_read& read) {
   if (const Status checked = check_read(read); checked != Status::kOk) return checked;
   Session& session = Session::of(*client);
   if (const Status ready = session.ready_to_read(); ready != Status::kOk) return ready;
-  if (session.view().segment == nullptr) return read_through_daemon(session, kPurpose, read);
-  return read_key<kPurpose>(session, client->options().database, hash_of(session, read), read);
+  const Status status =
+      session.view().segment == nullptr
+          ? kAskTheDaemon
+          : read_key<kPurpose>(session, client->options().database, hash_of(session, read), read);
+  return status == kAskTheDaemon ? read_through_daemon(session, kPurpose, read) : status;
 }
 
 // Asks for all the buckets, and then for all the items, so that their cache misses overlap.
@@ -107,40 +115,48 @@ void prefetch(const shm::Header& segment, int database, std::span<const uint64_t
   }
 }
 
+// Leaves UNAVAILABLE the reads that the daemon must answer, and gives kAskTheDaemon if there are
+// any.
+Status read_many_locally(Session& session, int database, std::span<larder_read> reads) {
+  Status outcome = Status::kOk;
+  std::array<uint64_t, kBatchWindow> hashes;
+  while (!reads.empty()) {
+    const std::span window = reads.first(std::min(kBatchWindow, reads.size()));
+    reads = reads.subspan(window.size());
+    for (size_t i = 0; i < window.size(); ++i) hashes[i] = hash_of(session, window[i]);
+    prefetch(*session.view().segment, database, std::span(hashes).first(window.size()));
+    for (size_t i = 0; i < window.size(); ++i) {
+      const Status status = read_key<Purpose::kValue>(session, database, hashes[i], window[i]);
+      if (status == Status::kUnavailable) return status;
+      if (status == kAskTheDaemon) {
+        outcome = status;
+      } else {
+        window[i].status = static_cast<larder_status>(status);
+      }
+    }
+  }
+  return outcome;
+}
+
 // The first failure, which is also the status of the reads that were not made.
 Status read_many(larder_client& client, std::span<larder_read> reads) {
   Status failure = Status::kOk;
   for (larder_read& read : reads) {
     read.len = 0;
     read.deadline_ms = LARDER_NO_TTL;
+    read.status = LARDER_UNAVAILABLE;
     if (failure == Status::kOk) failure = check_read(read);
   }
   Session& session = Session::of(client);
-  const int database = client.options().database;
-  std::array<uint64_t, kBatchWindow> hashes;
-  for (size_t done = 0; done < reads.size();) {
-    if (failure == Status::kOk) failure = session.ready_to_read();
-    if (failure != Status::kOk) {
-      reads[done++].status = static_cast<larder_status>(failure);
-      continue;
-    }
-    const std::span window = reads.subspan(done, std::min(kBatchWindow, reads.size() - done));
-    const shm::Header* segment = session.view().segment;
-    for (size_t i = 0; i < window.size(); ++i) hashes[i] = hash_of(session, window[i]);
-    if (segment != nullptr) prefetch(*segment, database, std::span(hashes).first(window.size()));
-    // Reading through the daemon can bring a new segment, and with it new hashes.
-    for (size_t i = 0; i < window.size() && session.view().segment == segment; ++i, ++done) {
-      const Status status = segment != nullptr
-                                ? read_key<Purpose::kValue>(session, database, hashes[i], window[i])
-                                : read_through_daemon(session, Purpose::kValue, window[i]);
-      window[i].status = static_cast<larder_status>(status);
-      if (status > Status::kBufferTooSmall) {
-        failure = status;
-        break;
-      }
-    }
+  if (failure == Status::kOk && !reads.empty()) failure = session.ready_to_read();
+  if (failure != Status::kOk) {
+    for (larder_read& read : reads) read.status = static_cast<larder_status>(failure);
+    return failure;
   }
-  return failure;
+  const Status local = session.view().segment == nullptr
+                           ? kAskTheDaemon
+                           : read_many_locally(session, client.options().database, reads);
+  return local == kAskTheDaemon ? read_rest_through_daemon(session, reads) : local;
 }
 
 larder_read read_of(const void* key, size_t key_len, void* buf = nullptr, size_t cap = 0) {
@@ -173,8 +189,10 @@ larder_read read_of(const void* key, size_t key_len, void* buf = nullptr, size_t
     if (!session.is_ready_to_read() || !session.view().segment) return Status::kUnavailable;
     const int database = client->options().database;
     const uint64_t hash = hash_of(session, *read);
-    return read->buf != nullptr ? read_key<Purpose::kValue, false>(session, database, hash, *read)
-                                : read_key<Purpose::kPeek, false>(session, database, hash, *read);
+    const Status status = read->buf != nullptr
+                              ? read_key<Purpose::kValue>(session, database, hash, *read)
+                              : read_key<Purpose::kPeek>(session, database, hash, *read);
+    return status == kAskTheDaemon ? Status::kUnavailable : status;
   });
 }
 

@@ -9,7 +9,11 @@ namespace larder::commands {
 
 void Commands::execute(const Request& request, Completion& completion) {
   count_command(shm::changes_keys(request.op));
+  if (Upstream* upstream = upstream_of(request.key.database)) [[unlikely]] {
+    if (forward(*upstream, request, completion)) return;
+  }
   switch (request.op) {
+    case Op::kGetMany: return get_many(request, completion);
     case Op::kSave: return save(completion);
     case Op::kLease: return lease(request, completion);
     case Op::kFulfil: return fulfil(request, completion);
@@ -108,11 +112,6 @@ std::optional<int64_t> Commands::deadline_of(int64_t time, uint8_t flags) const 
   if (time == shm::kNoDeadline || (flags & shm::kDeadline) != 0) return time;
   if (time <= 0 || time >= shm::kNoDeadline - keyspace_.now()) return std::nullopt;
   return keyspace_.now() + time;
-}
-
-Reply Commands::invalid_time() {
-  return failure(Status::kInvalidArgument,
-                 "a TTL must be above zero and end within 64 bits; use LARDER_NO_TTL for none");
 }
 
 store::Change Commands::put(const store::Key& key, std::string_view value, int64_t deadline,

@@ -14,6 +14,7 @@
 #include "daemon/commands/engine.hpp"
 #include "daemon/commands/leases.hpp"
 #include "daemon/commands/request.hpp"
+#include "daemon/commands/upstream.hpp"
 
 namespace larder::commands {
 
@@ -34,6 +35,11 @@ inline constexpr std::string_view kCannotSave =
 inline constexpr std::string_view kKeyTooLong = "the key is longer than 64 KiB; use a hash of it";
 inline constexpr std::string_view kPatternTooLong =
     "the pattern is longer than 1024 bytes; shorten it";
+inline constexpr std::string_view kInvalidTime =
+    "a TTL must be above zero and end within 64 bits; use LARDER_NO_TTL for none";
+inline constexpr std::string_view kMalformedBatch = "the batch is malformed";
+inline constexpr std::string_view kStaysWithUpstream =
+    "keys cannot pass into or out of a database that has an upstream; use GET and SET";
 inline constexpr int64_t kMaxScanCount = 10'000;
 // The Redis whose replies Larder gives. Clients choose their commands by it.
 inline constexpr const char* kRedisVersion = "7.2.0";
@@ -68,6 +74,15 @@ class Commands {
   Reply run(const Request& request);
 
   void save(Completion& completion);
+
+  // ---- Databases that have an upstream ----
+
+  enum class Reading { kValue, kPresence, kUncounted };
+
+  void set_upstream(int database, Upstream* upstream) { upstreams_[database] = upstream; }
+  Upstream* upstream_of(int database) const { return upstreams_[database]; }
+  // From the local copy if there is one. Only kValue is sure to give the value.
+  void read(const store::Key& key, Reading reading, Upstream::Done done);
 
   // ---- Operations that have no record. The caller has checked key sizes and refusal(). ----
 
@@ -116,7 +131,16 @@ class Commands {
   Reply get_and_change(const Request& request);
   Reply increment(const Request& request);
   void lease(const Request& request, Completion& client);
+  void lease(const Request& request, std::optional<int64_t> deadline, Completion& client);
   void fulfil(Request request, Completion& client);
+
+  // forwarding.cpp
+  // False if the request is for this daemon alone.
+  bool forward(Upstream& upstream, const Request& request, Completion& completion);
+  void forward_get(const Request& request, Completion& completion);
+  void get_many(const Request& request, Completion& completion);
+  void forward_lease(const Request& request, Completion& completion);
+  void forward_fulfil(Upstream& upstream, Request request, Completion& completion);
 
   // keys.cpp
   Reply remove(const Request& request);
@@ -135,7 +159,7 @@ class Commands {
   // Gives a key, which may be absent, the value in data_, and keeps its deadline.
   Reply rewrite(const store::Key& key, store::Slot slot, store::Cause cause);
   void copy_value(store::Slot slot);
-  static Reply invalid_time();
+  static Reply invalid_time() { return failure(Status::kInvalidArgument, kInvalidTime); }
   void add_to_list(std::string_view text);
 
   Engine& engine_;
@@ -143,6 +167,7 @@ class Commands {
   Administration& administration_;
   Durability& durability_;
   Statistics statistics_;
+  std::array<Upstream*, shm::kDatabases> upstreams_{};
   Accounts accounts_;
   Leases leases_{keyspace_, engine_.clock()};
   std::string data_;  // what the last reply's data may point into

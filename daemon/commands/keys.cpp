@@ -75,6 +75,8 @@ Reply Commands::expire_if(const store::Key& key, int64_t deadline, DeadlineCondi
 }
 
 Reply Commands::transfer(const store::Key& from, const store::Key& to, Cause cause, bool replace) {
+  if (keyspace_.holds_copies(to.database))
+    return failure(Status::kInvalidArgument, kStaysWithUpstream);
   // The target first: deleting it, if it has expired, would make the source's slot stale.
   const bool occupied = static_cast<bool>(keyspace_.find(to));
   const Slot slot = keyspace_.find(from);
@@ -93,6 +95,8 @@ Reply Commands::transfer(const store::Key& from, const store::Key& to, Cause cau
 }
 
 Reply Commands::swap(int first, int second) {
+  if (keyspace_.holds_copies(first) || keyspace_.holds_copies(second))
+    return failure(Status::kInvalidArgument, kStaysWithUpstream);
   if (first != second) keyspace_.swap(first, second);
   return {};
 }

@@ -78,7 +78,8 @@ void Leases::on_commit(std::span<const store::Change> batch) {
     if (change.kind == store::Change::kClear || change.kind == store::Change::kSwap) {
       end_all(change.key.database);
       if (change.kind == store::Change::kSwap) end_all(change.other_database);
-    } else if (change.cause != store::Cause::kExpired && change.cause != store::Cause::kEvicted) {
+    } else if (change.cause != store::Cause::kExpired && change.cause != store::Cause::kEvicted &&
+               change.cause != store::Cause::kFetched) {
       cancel(change.key);
     }
   }

@@ -34,6 +34,22 @@ inline Reply failure(Status status, std::string_view message) {
   return {.status = status, .data = message};
 }
 
+// Calls visit(key, value, time) for each write of a kSetMany. False if it is malformed.
+template <class Visit>
+bool for_each_write(std::string_view batch, Visit visit) {
+  for (size_t count = 0; !batch.empty(); ++count) {
+    shm::BatchEntry entry{};
+    if (batch.size() < sizeof entry || count == shm::kMaxBatchKeys) return false;
+    batch.remove_prefix(batch.copy(reinterpret_cast<char*>(&entry), sizeof entry));
+    const size_t size = size_t{entry.key_size} + entry.value_size;
+    if (batch.size() < size) return false;
+    visit(batch.substr(0, entry.key_size), batch.substr(entry.key_size, entry.value_size),
+          entry.time);
+    batch.remove_prefix(size);
+  }
+  return true;
+}
+
 // Where a reply goes: at once, or later. Whoever defers one holds it weakly, since the client may
 // leave, and the connection starts no other request meanwhile.
 class Completion : public std::enable_shared_from_this<Completion> {

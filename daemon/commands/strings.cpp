@@ -71,23 +71,18 @@ Reply Commands::set(const Request& request) {
 }
 
 Reply Commands::set_many(const Request& request) {
-  const Reply malformed = failure(Status::kInvalidArgument, "the batch is malformed");
   batch_.clear();
   bool has_removal = false;
-  for (std::string_view rest = request.value; !rest.empty();) {
-    shm::BatchEntry entry{};
-    if (rest.size() < sizeof entry || batch_.size() == shm::kMaxBatchKeys) return malformed;
-    std::memcpy(&entry, rest.data(), sizeof entry);
-    rest.remove_prefix(sizeof entry);
-    const size_t size = size_t{entry.key_size} + entry.value_size;
-    if (rest.size() < size) return malformed;
-    const auto deadline = deadline_of(entry.time, request.flags);
-    if (!deadline) return invalid_time();
-    batch_.push_back(put(keyspace_.key(request.key.database, rest.substr(0, entry.key_size)),
-                         rest.substr(entry.key_size, entry.value_size), *deadline, Cause::kSet));
+  bool times_hold = true;
+  const bool whole = for_each_write(request.value, [&](auto key, auto value, int64_t time) {
+    const auto deadline = deadline_of(time, request.flags);
+    times_hold &= deadline.has_value();
+    batch_.push_back(
+        put(keyspace_.key(request.key.database, key), value, deadline.value_or(0), Cause::kSet));
     has_removal |= batch_.back().kind == Change::kRemove;
-    rest.remove_prefix(size);
-  }
+  });
+  if (!whole) return failure(Status::kInvalidArgument, kMalformedBatch);
+  if (!times_hold) return invalid_time();
   if (has_removal) keep_last_changes(batch_);
   return commit(batch_);
 }
@@ -141,16 +136,18 @@ Reply Commands::increment(const Request& request) {
 }
 
 void Commands::lease(const Request& request, Completion& client) {
+  const Slot slot = keyspace_.find(request.key);
+  lease(request, slot ? std::optional(keyspace_.view(slot).deadline()) : std::nullopt, client);
+}
+
+void Commands::lease(const Request& request, std::optional<int64_t> deadline, Completion& client) {
   shm::LeaseTerms terms{};
   if (request.value.size() < sizeof terms) {
     return client.complete(failure(Status::kInvalidArgument, "the lease has no terms"));
   }
   std::memcpy(&terms, request.value.data(), sizeof terms);
   // Someone may have stored it since the client looked.
-  const Slot slot = keyspace_.find(request.key);
-  if (slot && keyspace_.view(slot).deadline() - keyspace_.now() > terms.stale_for_ms) {
-    return client.complete({});
-  }
+  if (deadline && *deadline - keyspace_.now() > terms.stale_for_ms) return client.complete({});
   leases_.acquire(request.key, request.amount, terms, client);
 }
 

@@ -20,7 +20,7 @@ constexpr size_t kKeptInboxCells = 64;
 constexpr size_t kMailboxRoom = sizeof(shm::Mailbox::data);
 
 bool may_reply_at_length(const Record& record) {
-  if (record.op == Op::kScan || record.op == Op::kSurvey) return true;
+  if (record.op == Op::kScan || record.op == Op::kSurvey || record.op == Op::kGetMany) return true;
   return (record.op == Op::kGet || record.op == Op::kGetDelete || record.op == Op::kGetExpire) &&
          record.amount > static_cast<int64_t>(kMailboxRoom);
 }
@@ -163,8 +163,8 @@ void Connection::take_piece(const Parsed& parsed) {
       garbled_ = "it announced a payload over the limit";
       return;
     }
-    // A read has only its key to send.
-    if (rights_ == Rights::kReadOnly && total > shm::kMaxKeySize) return;
+    // A read has only its keys to send.
+    if (rights_ == Rights::kReadOnly && total > shm::kMaxWantedBytes) return;
     transfer_.emplace(shared_.transfer_bytes, record.number, total);
   }
   if (!transfer_) return;  // given up; the request itself will be refused

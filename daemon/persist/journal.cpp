@@ -32,18 +32,25 @@ Record record_of(const Change& change, const store::Keyspace& keyspace) {
 }  // namespace
 
 void Persistence::on_commit(std::span<const Change> batch) {
+  const auto is_kept = [&](const Change& change) {
+    return !keyspace_.holds_copies(change.key.database);
+  };
   if (!journalling_) {
     if (coverage_.level() == Coverage::kBehind) return;
     // While writes are refused, keys still expire and are evicted, but nobody has been told so.
     const auto counts = [&](const Change& change) {
-      return change.had_effect() && (refusal().empty() || (change.cause != store::Cause::kExpired &&
-                                                           change.cause != store::Cause::kEvicted));
+      return is_kept(change) && change.had_effect() &&
+             (refusal().empty() ||
+              (change.cause != store::Cause::kExpired && change.cause != store::Cause::kEvicted));
     };
     if (std::ranges::any_of(batch, counts)) cover(Coverage::kBehind);
     return;
   }
+  if (std::ranges::none_of(batch, is_kept)) return;
   if (frame_.empty()) flush_due_us_ = engine_.clock().monotonic_us() + kGatherUs;
-  for (const Change& change : batch) disk::append_record(frame_, record_of(change, keyspace_));
+  for (const Change& change : batch) {
+    if (is_kept(change)) disk::append_record(frame_, record_of(change, keyspace_));
+  }
   if (syncs_always()) last_ticket_ = frame_ticket_;
   if (frame_.size() >= kGatherBytes) hand_over();
 }

@@ -72,6 +72,15 @@ class TableScan {
   bool done_ = false;
 };
 
+bool holds_copies(const shm::Header& segment, int table) {
+  for (int database = 0; database < shm::kDatabases; ++database) {
+    if (segment.fresh_until[database] != shm::kNoUpstream &&
+        shm::table_of(segment.order, database) == table)
+      return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Result<uint64_t> scan_segment(const shm::Header& segment, disk::Writer& out,
@@ -79,6 +88,7 @@ Result<uint64_t> scan_segment(const shm::Header& segment, disk::Writer& out,
   std::string frame;
   uint64_t keys = 0;
   for (int table = 0; table < shm::kDatabases; ++table) {
+    if (holds_copies(segment, table)) continue;
     TableScan scan(segment, table, frame);
     while (!scan.done()) {
       bool copied = false;

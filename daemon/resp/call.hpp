@@ -99,5 +99,10 @@ inline constexpr TimeUnit kUnixMilliseconds{1, true};
 void dispatch(Session& session, Words words);
 // Runs a request that has passed those checks.
 void execute(Session& session, const Command& command, Words words);
+// The same, if it names keys and the session's database has an upstream.
+void execute_upstream(Call& call, commands::Upstream& upstream);
+
+inline constexpr std::string_view kNoUpstreamTransactions =
+    "a database with an upstream takes no MULTI or WATCH; send the commands without them";
 
 }  // namespace larder::resp

@@ -32,6 +32,9 @@ std::string objection(const Session& session, const Command& command, Words word
         "allowed in this context",
         command.name);
   }
+  if (session.transaction.open && command.keys.step != 0 && session.transaction.on_upstream) {
+    return fmt::format("ERR {}", kNoUpstreamTransactions);
+  }
   bool too_long = false;
   command.for_each_key(words, [&](auto key) { too_long |= key.size() > shm::kMaxKeySize; });
   return too_long ? fmt::format("ERR {}", commands::kKeyTooLong) : std::string();
@@ -73,6 +76,14 @@ void dispatch(Session& session, Words words) {
   if (!session.transaction.open || command->has(Command::kNeverQueued)) {
     return execute(session, *command, words);
   }
+  // So that a transaction that would reach an upstream is refused whole.
+  if (command->name == "select") {
+    const int64_t database = parse_integer(words[1]).value_or(-1);
+    if (database >= 0 && database < shm::kDatabases) {
+      session.transaction.on_upstream =
+          session.hub().commands.upstream_of(static_cast<int>(database)) != nullptr;
+    }
+  }
   if (session.transaction.queue(*command, words)) return session.output().status("QUEUED");
   reject(session, command, "ERR the transaction is past 1,048,576 words or 160 MiB; split it");
 }
@@ -80,6 +91,8 @@ void dispatch(Session& session, Words words) {
 void execute(Session& session, const Command& command, Words words) {
   Call call{session, command, words};
   call.commands.count_command(command.has(Command::kWrites));
+  commands::Upstream* upstream = call.commands.upstream_of(session.database);
+  if (upstream != nullptr && command.keys.step != 0) return execute_upstream(call, *upstream);
   if (command.has(Command::kWrites)) {
     const std::string_view refusal = call.commands.durability().refusal();
     if (!refusal.empty()) return call.out.error(fmt::format("MISCONF {}", refusal));

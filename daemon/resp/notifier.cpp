@@ -32,7 +32,9 @@ Event event_of(const Change& change) {
     case Cause::kEvicted: return {'e', "evicted"};
     case Cause::kFlush:
     case Cause::kSwap:
-    case Cause::kLoad: break;
+    case Cause::kLoad:
+    case Cause::kFetched:
+    case Cause::kInvalidated: break;
   }
   return {};
 }

@@ -28,7 +28,8 @@ struct Transaction {
   bool queue(const Command& command, Words request);
 
   bool open = false;
-  bool doomed = false;  // a command was refused, so none will run
+  bool doomed = false;       // a command was refused, so none will run
+  bool on_upstream = false;  // the next command's database has one
   std::vector<Queued> commands;
   size_t words = 0;
   size_t bytes = 0;

@@ -9,6 +9,8 @@ void multi(Call& call) {
   if (std::exchange(call.session.transaction.open, true)) {
     return call.error("MULTI calls can not be nested");
   }
+  call.session.transaction.on_upstream =
+      call.commands.upstream_of(call.session.database) != nullptr;
   call.out.ok();
 }
 

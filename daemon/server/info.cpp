@@ -81,6 +81,7 @@ std::string Server::info(std::string_view sections) {
       Section{"Persistence", &Server::describe_persistence},
       Section{"Stats", &Server::describe_stats},
       Section{"Replication", &Server::describe_replication},
+      Section{"Upstream", &Server::describe_upstreams},
       Section{"CPU", &Server::describe_cpu},
       Section{"Clientstats", &Server::describe_client_names, false},
       Section{"Cluster", &Server::describe_cluster},
@@ -107,6 +108,7 @@ void Server::reset_statistics() {
   linked_->reset_statistics();
   commands_->reset_statistics();
   redis_->reset_statistics();
+  for (upstream::NearCache& cache : near_caches_) cache.reset_statistics();
 }
 
 void Server::describe_server(InfoText& text) {
@@ -229,6 +231,25 @@ void Server::describe_stats(InfoText& text) {
 void Server::describe_replication(InfoText& text) {
   text.add("role", "master");
   text.add("connected_slaves", 0);
+}
+
+void Server::describe_upstreams(InfoText& text) {
+  for (upstream::NearCache& cache : near_caches_) {
+    const upstream::Link& link = cache.link();
+    const upstream::NearCache::Statistics& counts = cache.statistics();
+    const std::optional<int64_t> unconfirmed_us = cache.unconfirmed_us();
+    const char* state = !link.up() ? "down" : cache.refusal().empty() ? "up" : "silent";
+    text.add(
+        fmt::format("upstream_db{}", cache.settings().database),
+        fmt::format("url={},link={},cluster={},nodes={},connects={},fetches={},shared_fetches={},"
+                    "absent_hits={},forwarded={},invalidations={},drops={},lag_us={},unconfirmed_"
+                    "ms={},last_error={}",
+                    escape_listed(cache.settings().endpoint.shown()), state, int{link.is_cluster()},
+                    link.nodes(), link.connects(), counts.fetches, counts.shared_fetches,
+                    counts.absent_hits, counts.forwarded, counts.invalidations, counts.drops,
+                    link.lag_us(), unconfirmed_us ? *unconfirmed_us / 1000 : -1,
+                    escape_listed(link.last_failure())));
+  }
 }
 
 void Server::describe_cpu(InfoText& text) {

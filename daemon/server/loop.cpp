@@ -41,7 +41,9 @@ void Server::run() {
       spin_us_ = quiet_us <= kMaxSpinUs ? kMaxSpinUs : spin_us_ / 2;
       last_request_us = std::max(now, last_packet_us);
     }
+    if (std::exchange(reload_due_, false)) reload();
     if (now >= next_tick_us_) tick(now);
+    for (upstream::NearCache& cache : near_caches_) cache.link().step(now);
     commands_->leases().wake(now);
     persistence_->flush(now);
     watchdog_.feed(now);
@@ -75,9 +77,20 @@ void Server::tick(int64_t now_us) {
 
 void Server::rest(int64_t now_us) {
   if (stopping_ || !linked_->park_all()) return;
-  const int64_t wake_us = std::min({next_tick_us_, watchdog_.due_us(), persistence_->flush_due_us(),
-                                    commands_->leases().due_us()});
+  int64_t wake_us = std::min({next_tick_us_, watchdog_.due_us(), persistence_->flush_due_us(),
+                              commands_->leases().due_us()});
+  for (upstream::NearCache& cache : near_caches_)
+    wake_us = std::min(wake_us, cache.link().due_us());
   loop_->poll(static_cast<int>(std::max<int64_t>(wake_us - now_us + 999, 0) / 1000));
+}
+
+void Server::run_links(int64_t patience_us, const std::function<bool(upstream::NearCache&)>& done) {
+  for (const store::Budget budget(clock_, patience_us); !budget.spent(); loop_->poll(1)) {
+    while (linked_ && linked_->serve(0)) {
+    }
+    for (upstream::NearCache& cache : near_caches_) cache.link().step(clock_.monotonic_us());
+    if (std::ranges::all_of(near_caches_, done)) return;
+  }
 }
 
 }  // namespace larder::server

@@ -14,6 +14,10 @@ Result<> check(config::Settings settings) {
   if (!maxmemory) return maxmemory.error();
   settings.maxmemory = *maxmemory;
   for (const auto& [name, value] : config::describe(settings)) fmt::print("{} {}\n", name, value);
+  for (const config::Upstream& each : settings.upstreams) {
+    fmt::print("upstream database={} url={} remote-database={} max-stale={}ms\n", each.database,
+               each.endpoint.shown(), each.remote_database, each.max_stale.count());
+  }
   return {};
 }
 

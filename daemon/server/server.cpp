@@ -14,6 +14,9 @@ namespace {
 
 // For the daemon's own files, and for clients that are still being greeted.
 constexpr size_t kSpareDescriptors = 48;
+// So that the first reads find their upstream linked, and the last posts reach it.
+constexpr int64_t kFirstLinkPatienceUs = 200'000;
+constexpr int64_t kLastPostsPatienceUs = 2'000'000;
 
 size_t raise_descriptor_limit() {
   rlimit limit{};
@@ -54,6 +57,7 @@ Result<> Server::start() {
 
   if (Result<> opened = open_cache(); !opened) return opened;
   commands_.emplace(engine(), *this, *persistence_);
+  link_upstreams();
 
   const shm::Header& segment = cache_.file->header();
   const shm::Welcome welcome{.segment_format = segment.format,
@@ -97,12 +101,29 @@ Result<> Server::open_cache() {
                                   coverage->level() == persist::Coverage::kBehind);
   if (!cache) return cache.error();
   cache_ = std::move(*cache);
+  if (Result<> assigned = upstream::assign_databases(engine().keyspace(), settings_.upstreams);
+      !assigned)
+    return assigned;
   persistence_.emplace(*loop_, engine(), settings_, *files, std::move(*coverage), cache_.origin,
                        cache_.evicted_at_start, [this] {
                          if (linked_) linked_->release_replies();
                          if (redis_) redis_->release_replies();
                        });
   return {};
+}
+
+void Server::link_upstreams() {
+  for (const config::Upstream& each : settings_.upstreams)
+    near_caches_.emplace_back(*loop_, *commands_, each);
+  if (!near_caches_.empty() &&
+      !config::name_of(settings_.maxmemory_policy).starts_with("allkeys")) {
+    log::warning(
+        "copies from an upstream may fill the cache for good; set maxmemory-policy to "
+        "allkeys-s3fifo or allkeys-lru");
+  }
+  run_links(kFirstLinkPatienceUs, [](upstream::NearCache& cache) {
+    return cache.link().up() || !cache.link().last_failure().empty();
+  });
 }
 
 Result<> Server::listen() {
@@ -157,8 +178,11 @@ Result<> Server::watch_signals() {
   signal_watch_.emplace(*loop_, signals_.get(), EPOLLIN, [this](uint32_t) {
     signalfd_siginfo signal{};
     if (read(signals_.get(), &signal, sizeof signal) != sizeof signal) return;
-    if (signal.ssi_signo == SIGHUP) return reload();
-    stopping_ = true;
+    if (signal.ssi_signo != SIGHUP) {
+      stopping_ = true;
+    } else {
+      reload_due_ = true;
+    }
   });
   return {};
 }
@@ -168,10 +192,12 @@ Result<> Server::stop() {
   doors_.clear();
   control_->leave_service();
   linked_->shut_down();
+  run_links(kLastPostsPatienceUs, [](upstream::NearCache& cache) { return !cache.link().busy(); });
   extend_start_timeout();
   persistence_->drain();
   linked_.reset();
   redis_->shut_down();
+  near_caches_.clear();
   Result<> saved = persistence_->close();
   // If the snapshot failed, the segment has the only copy.
   const bool keeps = settings_.keep_segment || !saved;

@@ -1,6 +1,7 @@
 // The daemon as a whole: server.cpp wires it up, loop.cpp runs it, and info.cpp reports on it.
 #pragma once
 
+#include <list>
 #include <memory>
 #include <optional>
 
@@ -14,6 +15,7 @@
 #include "daemon/server/service.hpp"
 #include "daemon/server/system.hpp"
 #include "daemon/server/takeover.hpp"
+#include "daemon/upstream/near_cache.hpp"
 
 namespace larder::server {
 
@@ -56,6 +58,7 @@ class Server final : public commands::Administration {
 
   // server.cpp
   Result<> open_cache();
+  void link_upstreams();
   Result<> listen();
   Result<> listen_for_redis_clients();
   Result<> watch_signals();
@@ -67,6 +70,8 @@ class Server final : public commands::Administration {
   // loop.cpp
   void tick(int64_t now_us);
   void rest(int64_t now_us);
+  // While no client is being admitted: runs the links until `done`, for at most `patience_us`.
+  void run_links(int64_t patience_us, const std::function<bool(upstream::NearCache&)>& done);
 
   // info.cpp
   void describe_server(InfoText& text);
@@ -77,6 +82,7 @@ class Server final : public commands::Administration {
   void describe_persistence(InfoText& text);
   void describe_stats(InfoText& text);
   void describe_replication(InfoText& text);
+  void describe_upstreams(InfoText& text);
   void describe_cpu(InfoText& text);
   void describe_cluster(InfoText& text);
   void describe_keyspace(InfoText& text);
@@ -96,6 +102,7 @@ class Server final : public commands::Administration {
   Cache cache_;
   std::optional<persist::Persistence> persistence_;
   std::optional<commands::Commands> commands_;
+  std::list<upstream::NearCache> near_caches_;
   commands::Seats seats_;
   std::optional<ipc::Front> linked_;
   std::optional<resp::Front> redis_;
@@ -105,6 +112,7 @@ class Server final : public commands::Administration {
   Watchdog watchdog_;
 
   bool stopping_ = false;
+  bool reload_due_ = false;
   int64_t next_tick_us_ = 0;
   int64_t spin_us_ = 0;
 };

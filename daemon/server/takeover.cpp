@@ -46,6 +46,7 @@ bool copy_keys(store::Keyspace& from, store::Keyspace& to) {
   std::string value;
   bool whole = true;
   for (int database = 0; database < shm::kDatabases; ++database) {
+    if (from.holds_copies(database)) continue;
     const store::Dict& dict = from.dict(database);
     for (uint32_t home = 0; home < dict.bucket_count() && whole; ++home) {
       dict.for_each_in(home, [&](store::Slot slot) {

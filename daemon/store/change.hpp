@@ -35,6 +35,8 @@ enum class Cause : uint8_t {
   kFlush,
   kSwap,
   kLoad,
+  kFetched,  // these two: a copy from an upstream comes, or goes
+  kInvalidated,
 };
 
 struct Change {

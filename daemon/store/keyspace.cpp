@@ -202,7 +202,7 @@ void Keyspace::reorder(uint64_t order) {
 
 void Keyspace::emit(std::span<const Change> batch) {
   for (const Change& change : batch) {
-    statistics_.changes += change.had_effect();
+    statistics_.changes += change.had_effect() && !holds_copies(change.key.database);
   }
   for (Listener* listener : listeners_) listener->on_commit(batch);
 }

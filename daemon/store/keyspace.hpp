@@ -70,6 +70,10 @@ class Keyspace {
   const Dict& dict(int database) const { return dicts_[table_of(database)]; }
   shm::Header& segment() const { return segment_; }
 
+  int64_t fresh_until(int database) const { return peek(segment_.fresh_until[database]); }
+  // Of an upstream's keys. They are never saved.
+  bool holds_copies(int database) const { return fresh_until(database) != shm::kNoUpstream; }
+
   // ---- Writing ----
 
   // Makes room, builds the items, and then applies the batch in order. After a crash all of it is
@@ -84,6 +88,10 @@ class Keyspace {
   void swap(int first, int second);
   // Swaps databases until they are served by these tables.
   void reorder(uint64_t order);
+  // Release: pairs with read_key() in the client, which then sees no copy that was dropped before.
+  void set_fresh_until(int database, int64_t time) {
+    publish(segment_.fresh_until[database], time);
+  }
   void set_access(Slot slot, Access access) { store::set_access(heap_, slot.item(), access); }
   // Counts a read.
   void touch(Slot slot) { set_access(slot, policy_->on_access(view(slot).access())); }

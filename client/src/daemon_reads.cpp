@@ -1,0 +1,66 @@
+#include "client/src/daemon_reads.hpp"
+
+#include "client/src/arguments.hpp"
+
+namespace larder::client {
+namespace {
+
+bool is_unread(const larder_read& read) { return read.status == LARDER_UNAVAILABLE; }
+
+void take_answers(std::string_view reply, std::span<larder_read* const> asked) {
+  for (shm::FoundEntry entry{}; reply.size() >= sizeof entry;) {
+    reply.remove_prefix(reply.copy(reinterpret_cast<char*>(&entry), sizeof entry));
+    if (entry.index >= asked.size()) return;
+    larder_read& read = *asked[entry.index];
+    read.len = entry.size;
+    read.deadline_ms = entry.deadline;
+    read.status = static_cast<larder_status>(entry.status);
+    if (entry.status != Status::kOk) continue;
+    reply.remove_prefix(reply.copy(static_cast<char*>(read.buf), std::min(read.len, read.cap)));
+  }
+}
+
+// For as many of the unread as one request holds. The daemon answers at least one.
+Status ask_together(Session& session, std::span<larder_read> reads) {
+  std::string wanted;
+  std::vector<larder_read*> asked;
+  for (larder_read& read : reads) {
+    if (!is_unread(read)) continue;
+    const shm::WantedEntry entry{static_cast<uint32_t>(read.key_len),
+                                 static_cast<uint32_t>(room_in(read.cap))};
+    if (asked.size() == shm::kMaxWantedKeys ||
+        wanted.size() + sizeof entry + read.key_len > shm::kMaxWantedBytes)
+      break;
+    wanted.append(bytes_at(&entry, sizeof entry)).append(bytes_at(read.key, read.key_len));
+    asked.push_back(&read);
+  }
+  std::string reply;
+  Answer answer{.text = &reply};
+  const Status status = session.call({{.op = shm::Op::kGetMany}, {}, wanted}, answer);
+  if (status == Status::kOk) take_answers(reply, asked);
+  return status;
+}
+
+}  // namespace
+
+Status read_through_daemon(Session& session, Purpose purpose, larder_read& read) {
+  Answer answer{.buffer = {static_cast<char*>(read.buf), read.cap}};
+  const shm::Op op = purpose == Purpose::kValue ? shm::Op::kGet : shm::Op::kPeek;
+  const Status status = session.call(
+      {{.op = op, .amount = room_in(read.cap)}, bytes_at(read.key, read.key_len)}, answer);
+  read.len = answer.size;
+  read.deadline_ms = answer.deadline;
+  return status;
+}
+
+Status read_rest_through_daemon(Session& session, std::span<larder_read> reads) {
+  Status failure = Status::kOk;
+  for (size_t i = 0; i < reads.size(); ++i) {
+    while (is_unread(reads[i]) && failure == Status::kOk)
+      failure = ask_together(session, reads.subspan(i));
+    if (is_unread(reads[i])) reads[i].status = static_cast<larder_status>(failure);
+  }
+  return failure;
+}
+
+}  // namespace larder::client

@@ -1,0 +1,41 @@
+// What commands need from the Valkey or Redis that a database holds copies from.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "daemon/commands/request.hpp"
+
+namespace larder::commands {
+
+// A reply in the Redis protocol.
+struct Relayed {
+  enum Kind : uint8_t { kNil, kInteger, kBulk, kStatus, kError, kArray };
+
+  Kind kind = kNil;
+  int64_t integer = 0;
+  std::string text{};
+  std::vector<Relayed> elements{};
+};
+
+// Each call answers exactly once, at once or later. Its arguments need last only until it returns.
+class Upstream {
+ public:
+  using Done = std::function<void(const Reply&)>;
+  using Words = std::span<const std::string_view>;
+
+  virtual ~Upstream() = default;
+
+  // Why the local copies may not be read; empty if they may.
+  virtual std::string_view refusal() const = 0;
+  // Gives the value and deadline of a key that has no local copy.
+  virtual void fetch(const store::Key& key, Done done) = 0;
+  // These two answer once the upstream has, and no stale copy of their keys is left.
+  virtual void write(const Request& request, Done done) = 0;
+  virtual void relay(Words command, Words keys, bool writes,
+                     std::function<void(const Relayed&)> done) = 0;
+};
+
+}  // namespace larder::commands

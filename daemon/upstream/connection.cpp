@@ -1,0 +1,119 @@
+#include "daemon/upstream/connection.hpp"
+
+#include <fmt/core.h>
+#include <hiredis/hiredis.h>
+
+namespace larder::upstream {
+namespace {
+
+constexpr int kMaxReplyDepth = 8;
+// A server that owes a reply is given up after max-stale of silence, but no sooner than this.
+constexpr std::chrono::microseconds kLeastPatience = std::chrono::seconds(1);
+
+// NOLINTNEXTLINE(misc-no-recursion): to kMaxReplyDepth.
+Relayed copy_of(const redisReply& reply, int depth = 0) {
+  switch (reply.type) {
+    case REDIS_REPLY_INTEGER: return {Relayed::kInteger, reply.integer};
+    case REDIS_REPLY_STRING: return {Relayed::kBulk, 0, {reply.str, reply.len}};
+    case REDIS_REPLY_STATUS: return {Relayed::kStatus, 0, {reply.str, reply.len}};
+    case REDIS_REPLY_ERROR: return {Relayed::kError, 0, {reply.str, reply.len}};
+    case REDIS_REPLY_ARRAY: break;
+    default: return {};
+  }
+  Relayed array{Relayed::kArray};
+  for (size_t i = 0; i < reply.elements && depth < kMaxReplyDepth; ++i) {
+    array.elements.push_back(copy_of(*reply.element[i], depth + 1));
+  }
+  return array;
+}
+
+}  // namespace
+
+void Surroundings::fail(const Endpoint& where, std::string_view cause) {
+  if (failure.empty()) failure = fmt::format("{}: {}", where.shown(), cause);
+}
+
+void Connection::Free::operator()(redisContext* context) const { redisFree(context); }
+
+Connection::Connection(Surroundings& around, Endpoint endpoint, const std::string& address,
+                       OnReply on_message)
+    : around_(around),
+      endpoint_(std::move(endpoint)),
+      on_message_(std::move(on_message)),
+      context_(endpoint_.is_unix() ? redisConnectUnixNonBlock(endpoint_.host.c_str())
+                                   : redisConnectNonBlock(address.c_str(), endpoint_.port)) {
+  if (!context_) throw std::bad_alloc();
+  if (context_->err != 0) {
+    fail(context_->errstr);
+    return;
+  }
+  watch_.emplace(around.loop, context_->fd, EPOLLIN, [this](uint32_t events) {
+    last_progress_us_ = around_.now_us();
+    if ((events & EPOLLOUT) != 0) write();
+    if ((events & ~EPOLLOUT) != 0 && watch_) receive();
+  });
+  if (!watch_->active()) fail("the kernel cannot watch another socket");
+}
+
+Connection::~Connection() = default;
+
+void Connection::send(const Command& command, OnReply on_reply) {
+  if (!watch_) return;
+  std::vector<const char*> starts;
+  std::vector<size_t> sizes;
+  for (const std::string& word : command) {
+    starts.push_back(word.data());
+    sizes.push_back(word.size());
+  }
+  if (redisAppendCommandArgv(context_.get(), static_cast<int>(command.size()), starts.data(),
+                             sizes.data()) != REDIS_OK) {
+    return fail(context_->errstr);
+  }
+  if (idle()) last_progress_us_ = around_.now_us();
+  awaited_.push_back(std::move(on_reply));
+  has_news_ = true;
+}
+
+void Connection::step(int64_t now_us) {
+  if (std::exchange(has_news_, false) && watch_) write();
+  const auto patience =
+      std::max<std::chrono::microseconds>(around_.settings.max_stale, kLeastPatience);
+  if (!idle() && now_us - last_progress_us_ > patience.count()) fail("it does not answer");
+}
+
+void Connection::write() {
+  int done = 0;
+  if (redisBufferWrite(context_.get(), &done) != REDIS_OK) return fail(context_->errstr);
+  watch_->set_events(done != 0 ? EPOLLIN : EPOLLIN | EPOLLOUT);
+}
+
+void Connection::receive() {
+  if (redisBufferRead(context_.get()) != REDIS_OK) return fail(context_->errstr);
+  around_.engine.begin_batch();
+  // After a failure anywhere on the link, a reply may be from a server that tracks nothing.
+  while (around_.failure.empty()) {
+    void* raw = nullptr;
+    if (redisGetReplyFromReader(context_.get(), &raw) != REDIS_OK) {
+      return fail("it does not speak the Redis protocol, or it wants TLS");
+    }
+    if (raw == nullptr) return;
+    Relayed reply = copy_of(*static_cast<redisReply*>(raw));
+    freeReplyObject(raw);
+    if (on_message_ && reply.elements.size() == 3 && reply.elements[0].text == "message") {
+      on_message_(std::move(reply.elements[2]));
+    } else if (idle()) {
+      return fail("it sent a reply that was not asked for");
+    } else {
+      const OnReply on_reply = std::move(awaited_.front());
+      awaited_.pop_front();
+      on_reply(std::move(reply));
+    }
+  }
+}
+
+void Connection::fail(std::string_view cause) {
+  watch_.reset();
+  around_.fail(endpoint_, cause);
+}
+
+}  // namespace larder::upstream

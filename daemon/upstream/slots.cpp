@@ -1,0 +1,69 @@
+#include "daemon/upstream/slots.hpp"
+
+#include <algorithm>
+#include <boost/crc.hpp>
+
+#include "base/text.hpp"
+
+namespace larder::upstream {
+namespace {
+
+using commands::Relayed;
+using config::Endpoint;
+
+std::optional<Endpoint> endpoint_of(std::string_view host, int64_t port, const Endpoint& sender) {
+  if (host.empty() && !sender.is_unix()) host = sender.host;
+  if (!config::is_host(host) || port < 1 || port > UINT16_MAX) return std::nullopt;
+  return Endpoint{std::string(host), static_cast<int>(port)};
+}
+
+}  // namespace
+
+int slot_of(std::string_view key) {
+  // A {tag} stands for the whole key.
+  const size_t open = key.find('{');
+  const size_t close = key.find('}', open);
+  if (close != std::string_view::npos && close > open + 1) {
+    key = key.substr(open + 1, close - open - 1);
+  }
+  boost::crc_optimal<16, 0x1021> crc;
+  crc.process_bytes(key.data(), key.size());
+  return crc.checksum() % kSlots;
+}
+
+std::vector<const Endpoint*> owners_in(const SlotMap& map) {
+  std::vector<const Endpoint*> owners(kSlots);
+  for (const auto& [first, last, owner] : map) {
+    std::fill(owners.begin() + first, owners.begin() + last + 1, &owner);
+  }
+  return owners;
+}
+
+std::optional<SlotMap> parse_slot_map(const Relayed& reply, const Endpoint& sender) {
+  if (reply.kind != Relayed::kArray || reply.elements.size() > kSlots) return std::nullopt;
+  SlotMap map;
+  for (const Relayed& range : reply.elements) {
+    // The first slot, the last, the master and its replicas.
+    const std::vector<Relayed>& parts = range.elements;
+    if (parts.size() < 3 || parts[2].elements.size() < 2) return std::nullopt;
+    const int64_t first = parts[0].integer;
+    const int64_t last = parts[1].integer;
+    const auto owner = endpoint_of(parts[2].elements[0].text, parts[2].elements[1].integer, sender);
+    if (first < 0 || first > last || last >= kSlots || !owner) return std::nullopt;
+    map.push_back({static_cast<int>(first), static_cast<int>(last), *owner});
+  }
+  return map;
+}
+
+std::optional<Redirection> parse_redirection(const Relayed& reply, const Endpoint& sender) {
+  if (reply.kind != Relayed::kError) return std::nullopt;
+  const std::vector<std::string_view> words = split_words(reply.text);
+  if (words.size() != 3 || (words[0] != "MOVED" && words[0] != "ASK")) return std::nullopt;
+  const size_t colon = words[2].rfind(':');
+  const auto to = endpoint_of(words[2].substr(0, colon),
+                              parse_integer(words[2].substr(colon + 1)).value_or(0), sender);
+  if (!to) return std::nullopt;
+  return Redirection{words[0] == "MOVED", *to};
+}
+
+}  // namespace larder::upstream

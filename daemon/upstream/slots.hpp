@@ -1,0 +1,40 @@
+// How a cluster divides its keys, and how it says where they are.
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "config/upstream.hpp"
+#include "daemon/commands/upstream.hpp"
+
+namespace larder::upstream {
+
+inline constexpr int kSlots = 16384;
+
+int slot_of(std::string_view key);
+
+struct SlotRange {
+  int first;
+  int last;
+  config::Endpoint owner;
+
+  bool operator==(const SlotRange&) const = default;
+};
+using SlotMap = std::vector<SlotRange>;
+
+// For each slot, its owner in `map`, or null.
+std::vector<const config::Endpoint*> owners_in(const SlotMap& map);
+
+struct Redirection {
+  bool lasting;  // MOVED, and not ASK
+  config::Endpoint to;
+};
+
+// Each gives nothing if the reply is not of that kind. A node with no host shares the sender's.
+std::optional<SlotMap> parse_slot_map(const commands::Relayed& reply,
+                                      const config::Endpoint& sender);
+std::optional<Redirection> parse_redirection(const commands::Relayed& reply,
+                                             const config::Endpoint& sender);
+
+}  // namespace larder::upstream
