@@ -52,6 +52,11 @@ double nanoseconds_each(std::span<const Key> trace,
   return elapsed / static_cast<double>(trace.size());
 }
 
+double percentile(Samples& samples, double share) {
+  std::ranges::sort(samples);
+  return samples[static_cast<size_t>(share * static_cast<double>(samples.size() - 1))];
+}
+
 std::string summarise(Samples samples, int decimals) {
   std::ranges::sort(samples);
   const double median = (samples[(samples.size() - 1) / 2] + samples[samples.size() / 2]) / 2;

@@ -63,6 +63,9 @@ inline double nanoseconds_since(Clock::time_point start) {
 double nanoseconds_each(std::span<const Key> trace,
                         const std::function<size_t(std::span<const Key>)>& operation);
 
+// `share` is from 0 to 1. It sorts the samples.
+double percentile(Samples& samples, double share);
+
 // "median (least to most)"
 std::string summarise(Samples samples, int decimals);
 

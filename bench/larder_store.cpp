@@ -14,10 +14,14 @@ void check(larder_status status) {
 }
 
 LarderStore::LarderStore(std::span<const Key> keys, const std::string& persistence,
-                         size_t maxmemory, const std::string& policy)
-    : daemon_({"--maxmemory",
-               std::to_string(maxmemory != 0 ? maxmemory : keys.size() * 192 + (size_t{8} << 20)),
-               "--maxmemory-policy", policy, "--persistence", persistence}),
+                         size_t maxmemory, const std::string& policy, test::Flags flags)
+    : daemon_([&] {
+        flags.insert(
+            flags.end(),
+            {"--maxmemory", std::to_string(maxmemory != 0 ? maxmemory : room_for(keys.size())),
+             "--maxmemory-policy", policy, "--persistence", persistence});
+        return flags;
+      }()),
       client_(daemon_.connect()),
       private_when_empty_(private_memory()) {
   post_all(keys, kTtl.count());

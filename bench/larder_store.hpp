@@ -13,7 +13,10 @@ class LarderStore final : public DurableStore {
  public:
   // With room for all of `keys`, unless given a maxmemory.
   explicit LarderStore(std::span<const Key> keys, const std::string& persistence = "none",
-                       size_t maxmemory = 0, const std::string& policy = "allkeys-lru");
+                       size_t maxmemory = 0, const std::string& policy = "allkeys-lru",
+                       test::Flags flags = {});
+
+  static size_t room_for(size_t keys) { return keys * 192 + (size_t{8} << 20); }
 
   test::Daemon& daemon() { return daemon_; }
   larder_client* client() const { return client_.get(); }

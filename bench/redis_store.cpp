@@ -1,14 +1,34 @@
 #include "bench/redis_store.hpp"
 
+#include <netinet/in.h>
+
 #include <algorithm>
 #include <stdexcept>
 
+#include "shm/fd.hpp"
 #include "tests/support/interrupt.hpp"
 
 namespace larder::bench {
+namespace {
 
-RedisStore::RedisStore(const std::string& program, std::span<const Key> keys)
-    : program_(program), name_(program.substr(program.rfind('/') + 1)), server_(spawn()) {
+int free_port() {
+  const shm::Fd probe(::socket(AF_INET, SOCK_STREAM, 0));
+  sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
+  socklen_t size = sizeof address;
+  if (bind(probe.get(), reinterpret_cast<sockaddr*>(&address), size) != 0 ||
+      getsockname(probe.get(), reinterpret_cast<sockaddr*>(&address), &size) != 0) {
+    throw std::runtime_error("there is no free port on loopback");
+  }
+  return ntohs(address.sin_port);
+}
+
+}  // namespace
+
+RedisStore::RedisStore(const std::string& program, std::span<const Key> keys, Listening listening)
+    : program_(program),
+      name_(program.substr(program.rfind('/') + 1)),
+      port_(listening == kLoopback ? free_port() : 0),
+      server_(spawn()) {
   connect();
   // Valkey also reports a redis_version, for clients' sake.
   const std::string valkey = info("valkey_version");
@@ -18,10 +38,10 @@ RedisStore::RedisStore(const std::string& program, std::span<const Key> keys)
 }
 
 test::Process RedisStore::spawn() const {
-  return test::Process::spawn(
-      {program_, "--port", "0", "--unixsocket", socket(), "--dir", folder_.path(), "--save", "",
-       "--maxmemory", "60gb", "--maxmemory-policy", "allkeys-lru"},
-      folder_ / "log");
+  return test::Process::spawn({program_, "--bind", "127.0.0.1", "--port", std::to_string(port_),
+                               "--unixsocket", socket(), "--dir", folder_.path(), "--save", "",
+                               "--maxmemory", "60gb", "--maxmemory-policy", "allkeys-lru"},
+                              folder_ / "log");
 }
 
 void RedisStore::connect() {
@@ -43,6 +63,14 @@ void RedisStore::reconnect() {
     redisSetTimeout(connection_.get(), {test::kPatience.count() / 1000, 0});
 }
 
+void RedisStore::flush() {
+  for (int done = 0; done == 0;) {
+    if (redisBufferWrite(connection_.get(), &done) != REDIS_OK) {
+      throw std::runtime_error(name_ + ": " + connection_->errstr);
+    }
+  }
+}
+
 RedisStore::Reply RedisStore::receive() {
   void* raw = nullptr;
   if (redisGetReply(connection_.get(), &raw) != REDIS_OK) {
@@ -54,7 +82,7 @@ RedisStore::Reply RedisStore::receive() {
 }
 
 std::string RedisStore::info(const std::string& field) {
-  const std::string text = call("INFO")->str;
+  const std::string text = call("INFO", "ALL")->str;
   const size_t line = text.find('\n' + field + ':');
   if (line == std::string::npos) return {};
   const size_t start = line + field.size() + 2;

@@ -13,8 +13,12 @@ class RedisStore final : public DurableStore {
  public:
   using Reply = std::unique_ptr<redisReply, decltype(&freeReplyObject)>;
 
-  RedisStore(const std::string& program, std::span<const Key> keys);
+  enum Listening : uint8_t { kSocketOnly, kLoopback };
 
+  RedisStore(const std::string& program, std::span<const Key> keys,
+             Listening listening = kSocketOnly);
+
+  int port() const { return port_; }
   std::string socket() const { return folder_ / "socket"; }
   // Requests are pipelined until a reply is asked for. An error throws.
   template <class... Words>
@@ -23,6 +27,7 @@ class RedisStore final : public DurableStore {
     const std::array sizes = {std::string_view(words).size()...};
     redisAppendCommandArgv(connection_.get(), sizeof...(words), starts.data(), sizes.data());
   }
+  void flush();
   Reply receive();
   template <class... Words>
   Reply call(const Words&... words) {
@@ -52,6 +57,7 @@ class RedisStore final : public DurableStore {
 
   std::string program_;
   std::string name_;
+  int port_;
   test::Scratch folder_ = test::Scratch::on_disk();
   test::Process server_;
   std::unique_ptr<redisContext, decltype(&redisFree)> connection_{nullptr, redisFree};

@@ -31,6 +31,11 @@ void resp(Bench& bench);
 // misses.cpp
 void misses(Bench& bench);
 
+// near_cache.cpp
+void near_get(Bench& bench);
+void near_lag(Bench& bench);
+void near_saved(Bench& bench);
+
 // durability.cpp
 void restart(Bench& bench);
 void save(Bench& bench);

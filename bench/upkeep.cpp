@@ -32,10 +32,7 @@ class Latencies {
     } while (!done());
   }
 
-  double percentile(double share) {
-    std::ranges::sort(times_);
-    return times_[static_cast<size_t>(share * static_cast<double>(times_.size() - 1))];
-  }
+  double percentile(double share) { return bench::percentile(times_, share); }
 
  private:
   Samples times_;
@@ -91,7 +88,7 @@ void stalls(Bench& bench) {
     Samples high;
     Samples highest;
     while (high.size() < bench.few_rounds()) {
-      LarderStore store({}, "none", keys.size() * 192 + (8 << 20));
+      LarderStore store({}, "none", LarderStore::room_for(keys.size()));
       Latencies latencies;
       scene(store, keys, latencies);
       high.push_back(latencies.percentile(0.999));
