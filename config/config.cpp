@@ -85,7 +85,7 @@ Result<Config> Config::reloaded(std::vector<std::string>& warnings) const {
       warnings.push_back(fmt::format("{} changed in the file; restart to apply it", name));
     }
   }
-  if (fresh->settings_.upstreams != settings_.upstreams) {
+  if (!std::ranges::is_permutation(fresh->settings_.upstreams, settings_.upstreams)) {
     warnings.emplace_back("[[upstream]] changed in the file; restart to apply it");
   }
   // The file may drop both bind and requirepass, but the port stays as it was until a restart.

@@ -17,6 +17,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::string_view kUpstreamForm =
+    "write [[upstream]] on a line of its own, with database and url below it";
+
 Error mistake(const std::string& path, size_t line, std::string_view cause) {
   return Error{fmt::format("{}:{}: {}", printable(path), line, cause)};
 }
@@ -43,6 +46,10 @@ bool is_upstream_key(std::string_view name) {
   return std::ranges::count(upstream_keys(), canonical(name)) != 0;
 }
 
+bool may_hold_password(std::string_view line) {
+  return to_lower(line).find("pass") != std::string::npos || line.find("://") != line.npos;
+}
+
 // What follows a name in redis.conf, INI or YAML, without separator, quotes or comment.
 std::string_view bare_value(std::string_view rest) {
   rest = trim(rest);
@@ -61,12 +68,19 @@ std::string advice_for(std::string_view line) {
   if (line.find("\u00a0") != std::string_view::npos) return "retype its no-break space";
   if (line.starts_with(';') || line.starts_with("//")) return "a comment starts with #";
   const std::string_view name = line.substr(0, line.find_first_of(" \t=:"));
-  if (is_toml(line) || !is_toml(fmt::format("{} = 0", name))) return {};
-
+  if (is_toml(line)) return {};
+  if (canonical(name) == "upstream") return std::string(kUpstreamForm);
   if (is_upstream_key(name)) return fmt::format("write it as: {} = 'VALUE'", canonical(name));
   const auto setting = find_setting(name);
-  if (!setting) return setting.error().message;
   const std::string value(bare_value(line.substr(name.size())));
+  if (!setting) {
+    // The parser's words quote the line, and a word alone may be a password that was pasted in.
+    const bool is_name = is_toml(fmt::format("{} = 0", name));
+    const bool is_alone =
+        !line.starts_with('[') && line.find_first_not_of(" \t=", name.size()) == line.npos;
+    if (is_alone || may_hold_password(line)) return "write it as: NAME = 'VALUE'";
+    return is_name ? setting.error().message : "";
+  }
   Settings scratch;
   if (const auto valid = (*setting)->assign({value}, scratch); !valid) return valid.error().message;
 
@@ -79,6 +93,10 @@ Result<toml::table> parse_document(const std::string& path, const std::string& t
   try {
     return toml::parse(text);
   } catch (const toml::parse_error& error) {
+    // The parser decodes ahead of itself, so it has no line for this fault.
+    if (error.description().find("utf-8") != std::string_view::npos) {
+      return Error{printable(path) + ": it is not UTF-8 text; save it as UTF-8"};
+    }
     const size_t line = error.source().begin.line;
     const std::string advice = advice_for(line_of(text, line));
     if (!advice.empty()) return mistake(path, line, "this line is not TOML; " + advice);
@@ -131,7 +149,9 @@ Result<const Setting*> apply_entry(const Entry& entry, const std::string& folder
                  " is a table; settings are top-level keys, with no [section] and no dots"};
   }
   if (is_upstream_key(entry.name)) {
-    return Error{canonical(entry.name) + " belongs below a line that says [[upstream]]"};
+    const std::string key = canonical(entry.name);
+    return Error{fmt::format("{} belongs below a line that says [[upstream]]{}", key,
+                             key == "password" ? "; Larder's own is requirepass" : "")};
   }
   auto setting = find_setting(entry.name);
   if (!setting) return setting;
@@ -142,17 +162,26 @@ Result<const Setting*> apply_entry(const Entry& entry, const std::string& folder
   return setting;
 }
 
+std::string advice_for_stray_key(std::string_view name) {
+  const std::string key = canonical(name);
+  const std::string_view in_url = "the upstream's host, port and database go in its url";
+  if (key == "host" || key == "db")
+    return fmt::format("[[upstream]] has no key {}; {}", key, in_url);
+  if (!find_setting(key)) {
+    return fmt::format("[[upstream]] has no key {}; the nearest is {}", quote(name),
+                       nearest(key, upstream_keys()));
+  }
+  // Moved up unthinkingly, these would change how the daemon itself listens.
+  const std::string move = key + " is for the whole daemon; move it above the first [[upstream]]";
+  if (key == "port") return fmt::format("{} ({})", move, in_url);
+  return key == "requirepass" ? move + " (the upstream's is password)" : move;
+}
+
 Result<> add_upstream(const std::string& path, const toml::table& table, Settings& settings) {
   std::map<std::string, std::string> values;
   for (const auto& [line, name, value] : entries_in_file_order(table)) {
     const std::string key = canonical(name);
-    if (!is_upstream_key(key)) {
-      return mistake(path, line,
-                     find_setting(key)
-                         ? key + " is for the whole daemon; move it above the first [[upstream]]"
-                         : fmt::format("[[upstream]] has no key {}; the nearest is {}", quote(name),
-                                       nearest(key, upstream_keys())));
-    }
+    if (!is_upstream_key(key)) return mistake(path, line, advice_for_stray_key(name));
     // As a number, a password of digits might not come back as it was typed.
     const bool is_text = key != "database" && key != "max-stale";
     const auto text = is_text && !value->is_string() ? Error{"takes a string; put it in quotes"}
@@ -176,8 +205,7 @@ Result<> add_upstream(const std::string& path, const toml::table& table, Setting
 Result<> add_upstreams(const std::string& path, const Entry& entry, Settings& settings) {
   if (const toml::table* lone = entry.value->as_table()) return add_upstream(path, *lone, settings);
   if (!entry.value->is_array_of_tables()) {
-    return mistake(path, entry.line,
-                   "write [[upstream]] on a line of its own, with database and url below it");
+    return mistake(path, entry.line, kUpstreamForm);
   }
   for (const toml::node& table : *entry.value->as_array()) {
     if (Result<> added = add_upstream(path, *table.as_table(), settings); !added) return added;

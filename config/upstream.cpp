@@ -47,19 +47,29 @@ std::string percent_decoded(std::string_view text) {
 Error bad_url(std::string_view fault) { return Error{fmt::format("url {}; {}", fault, kUrlForms)}; }
 
 Result<Endpoint> parse_host_and_port(std::string_view text) {
+  if (text.find(',') != std::string_view::npos) {
+    return Error{"url lists several hosts; give one, which for a cluster may be any node"};
+  }
   std::optional<std::string_view> port;
   if (text.starts_with('[')) {
     text.remove_prefix(1);
     auto rest = cut(text, ']');
     if (rest) port = cut(*rest, ':');
     if (!rest || !rest->empty()) return bad_url("has a malformed IPv6 address");
+  } else if (std::ranges::count(text, ':') > 1) {
+    return Error{
+        "url has several colons in its host; an IPv6 address goes in brackets: [::1]:6379"};
   } else {
     port = cut(text, ':');
   }
-  if (!is_host(text)) return bad_url("has no valid host");
+  // An IPv6 address may end in %25 and an interface's name, whose letter case matters.
+  const size_t zone = std::min(text.find('%'), text.size());
+  std::string host = to_lower(text.substr(0, zone)) + std::string(text.substr(zone));
+  if (text.substr(zone).starts_with("%25")) host.erase(zone + 1, 2);
+  if (!is_host(host)) return bad_url("has no valid host");
   const auto number = port ? parse_whole(*port, 1, UINT16_MAX) : Result<int64_t>(kRedisPort);
   if (!number) return bad_url("has a port that is not from 1 to 65535");
-  return Endpoint{to_lower(text), static_cast<int>(*number)};
+  return Endpoint{host, static_cast<int>(*number)};
 }
 
 Result<> parse_url(std::string_view url, Upstream& upstream) {
@@ -85,7 +95,9 @@ Result<> parse_url(std::string_view url, Upstream& upstream) {
 
   std::optional<std::string_view> database = cut(url, '?');
   if (database) {
-    if (!database->starts_with("db=")) return bad_url("has an option other than db");
+    if (!to_lower(*database).starts_with("db=") || database->find('&') != std::string_view::npos) {
+      return bad_url("has an option other than db");
+    }
     database->remove_prefix(3);
   }
   if (is_unix) {
@@ -109,16 +121,30 @@ Result<> parse_url(std::string_view url, Upstream& upstream) {
   return {};
 }
 
+Result<std::string> password_in(std::string_view text) {
+  const std::string_view password = trim(text);
+  if (password.empty()) return Error{"it is empty; write the password in it"};
+  if (password.find_first_of("\r\n") != std::string_view::npos) {
+    return Error{"it has several lines; it must hold the password alone"};
+  }
+  // A space beside it may be a slip or a part of it, and a wrong guess would be hard to trace.
+  const size_t start = password.data() - text.data();
+  const auto is_blank = [&](size_t place) {
+    return place < text.size() && (text[place] == ' ' || text[place] == '\t');
+  };
+  if ((start > 0 && is_blank(start - 1)) || is_blank(start + password.size())) {
+    return Error{
+        "its line starts or ends with a space or tab; remove that, or if it is part of the "
+        "password, use the password key"};
+  }
+  return std::string(password);
+}
+
 Result<std::string> read_password(std::string_view name, const std::string& folder) {
   const Result<std::string> path = parse_path(name, folder, PATH_MAX - 1);
   if (!path) return Error{"password-file " + path.error().message};
   Result<std::string> text = read_text_file(*path);
-  if (text) {
-    text->erase(text->find_last_not_of("\r\n") + 1);
-    if (text->empty() || text->find_first_of("\r\n") != std::string::npos) {
-      text = Error{"it must hold the password alone, on one line"};
-    }
-  }
+  if (text) text = password_in(*text);
   if (text) return text;
   return Error{
       fmt::format("cannot use the password-file {}: {}", quote(*path), text.error().message)};
@@ -147,9 +173,10 @@ std::span<const std::string_view> upstream_keys() {
 
 Result<Upstream> parse_upstream(const std::map<std::string, std::string>& table,
                                 const std::string& folder) {
-  if (!table.contains("database") || !table.contains("url")) {
-    return Error{"needs a database and a url"};
+  if (!table.contains("database")) {
+    return Error{"has no database; add the local one that holds the copies, such as database = 1"};
   }
+  if (!table.contains("url")) return Error{fmt::format("has no url; {}", kUrlForms)};
   Upstream upstream;
   const auto database = parse_whole(table.at("database"), 0, shm::kDatabases - 1);
   if (!database) return Error{"database " + database.error().message};
@@ -175,7 +202,9 @@ Result<Upstream> parse_upstream(const std::map<std::string, std::string>& table,
     upstream.password = *password;
   }
   if (!upstream.user.empty() && upstream.password.empty()) {
-    return Error{"has a user and no password; in a url, a password alone is written :PASSWORD@"};
+    return Error{
+        "has a user and no password; add password or password-file (in a url, a password alone is "
+        "written :PASSWORD@)"};
   }
   return upstream;
 }

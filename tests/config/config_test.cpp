@@ -9,54 +9,18 @@
 
 #include "config/command_line.hpp"
 #include "config/setting_table.hpp"
+#include "tests/config/fixture.hpp"
 
 namespace larder::config {
 namespace {
 
 constexpr uint64_t kMiB = uint64_t{1} << 20;
 
-bool contains(std::string_view text, std::string_view part) {
-  return text.find(part) != std::string_view::npos;
-}
-
 std::string project_file(const std::string& name) {
   std::ostringstream text;
   text << std::ifstream(LARDER_SOURCE_DIR "/" + name).rdbuf();
   return text.str();
 }
-
-class ConfigTest : public testing::Test {
- protected:
-  void SetUp() override {
-    ASSERT_NE(mkdtemp(folder_.data()), nullptr);
-    file_ = folder_ + "/larder.toml";
-    setenv("HOME", "/home/user", 1);
-    setenv("XDG_RUNTIME_DIR", "/run/user/7", 1);
-    unsetenv("XDG_STATE_HOME");
-  }
-  void TearDown() override { std::filesystem::remove_all(folder_); }
-
-  Result<Config> load(const std::string& text, const Assignments& flags = {}) {
-    std::ofstream(file_) << text;
-    return Config::load(file_, flags);
-  }
-
-  Settings settings(const std::string& text, const Assignments& flags = {}) {
-    const auto config = load(text, flags);
-    if (!config) throw std::runtime_error(config.error().message);
-    return config->settings();
-  }
-
-  Result<Config> reload(const Config& config, const std::string& text) {
-    std::ofstream(file_) << text;
-    warnings_.clear();
-    return config.reloaded(warnings_);
-  }
-
-  std::string folder_ = testing::TempDir() + "larder-config-XXXXXX";
-  std::string file_;
-  std::vector<std::string> warnings_;
-};
 
 TEST_F(ConfigTest, TheShippedFileOnlySelectsLru) {
   Settings expected = settings("");
