@@ -46,6 +46,12 @@ void Dashboard::add(const JsonValue& info, Activity activity, std::string fault)
 
 std::string Dashboard::heading() const {
   if (!fault_.empty()) return "NO ANSWER, retrying: " + fault_;
+  std::string unavailable;
+  for (const UpstreamState& each : upstreams_in(info_)) {
+    if (!each.available) unavailable += fmt::format(" db{}", each.database);
+  }
+  if (!unavailable.empty())
+    return fmt::format("UPSTREAM UNAVAILABLE for{}; see larder-cli info upstream", unavailable);
   return fmt::format("Larder {}  up {}  start: {}  {} of {}  q quits",
                      text_in(info_, "larder_version"),
                      short_time(count_in(info_, "uptime_in_seconds")), text_in(info_, "last_start"),

@@ -1,3 +1,4 @@
+#include <fmt/core.h>
 #include <sys/stat.h>
 
 #include "base/text.hpp"
@@ -11,11 +12,12 @@ namespace {
 class Exporter {
  public:
   // `name` is the destination's, for messages.
-  Exporter(const Options& options, std::string name) : options_(options), name_(std::move(name)) {}
+  Exporter(const Options& options, Databases databases, std::string name)
+      : options_(options), databases_(databases), name_(std::move(name)) {}
 
   Outcome write_to(std::FILE* file) {
     for (int database = 0; database < LARDER_DATABASES; ++database) {
-      if (options_.database.value_or(database) != database) continue;
+      if (!databases_[database]) continue;
       if (Outcome outcome = write_database(database, file); !outcome) return outcome;
     }
     return std::fflush(file) == 0 ? Outcome() : cannot_write(name_);
@@ -59,16 +61,15 @@ class Exporter {
   }
 
   const Options& options_;
+  Databases databases_;
   std::string name_;
   std::string buffer_;
   uint64_t keys_ = 0;
 };
 
-}  // namespace
-
-Outcome export_keys(const Context& context, const std::string& path) {
-  if (path == "-") return Exporter(context.options, "standard output").write_to(stdout);
-  Exporter exporter(context.options, quote(path));
+Outcome export_databases(const Context& context, const std::string& path, Databases databases) {
+  if (path == "-") return Exporter(context.options, databases, "standard output").write_to(stdout);
+  Exporter exporter(context.options, databases, quote(path));
 
   // A pipe or a device is written to, never replaced.
   if (struct stat status{}; stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
@@ -82,6 +83,25 @@ Outcome export_keys(const Context& context, const std::string& path) {
   Outcome outcome = replace_file(path, [&](std::FILE* file) { return exporter.write_to(file); });
   if (outcome) context.out.line("exported " + count_keys(exporter.keys()));
   return outcome;
+}
+
+}  // namespace
+
+Outcome export_keys(const Context& context, const std::string& path, const Upstreams& upstreams) {
+  if (const std::optional<int> named = context.options.database)
+    return export_databases(context, path, Databases().set(*named));
+  Outcome outcome = export_databases(context, path, ~upstreams.any);
+  if (!outcome || upstreams.any.none()) return outcome;
+  std::string left_out;
+  for (int database = 0; database < LARDER_DATABASES; ++database) {
+    if (upstreams.any[database])
+      left_out += fmt::format("{}{}", left_out.empty() ? "" : ", ", database);
+  }
+  return {
+      kDone,
+      fmt::format(
+          "left out each database that has an upstream ({}); name one with -n to export its copies",
+          left_out)};
 }
 
 }  // namespace larder::cli

@@ -8,6 +8,7 @@
 
 #include "base/text.hpp"
 #include "client/cli/command.hpp"
+#include "client/cli/info.hpp"
 #include "client/cli/transfer.hpp"
 #include "disk/reader.hpp"
 
@@ -54,14 +55,23 @@ Action verify(Arguments& args) {
   return [path = args.text("file")](const Context& c) { return verify_file(path, c.out); };
 }
 
-template <Outcome (*kTransfer)(const Context&, const std::string&)>
+template <Outcome (*kTransfer)(const Context&, const std::string&, const Upstreams&)>
 Action transfer(Arguments& args) {
   const std::string path = args.more() ? args.text("file") : "-";
   if (path.empty()) args.fail("the file's name is empty");
   if (path.size() > 1 && path.starts_with('-')) {
     args.fail("options come before the command; for a file of that name, start with ./");
   }
-  return [=](const Context& c) { return kTransfer(c, path); };
+  return [=](const Context& c) -> Outcome {
+    const Answer<std::string> info = c.client.info("upstream");
+    if (!info) return info;
+    Upstreams upstreams;
+    for (const UpstreamState& each : upstreams_in(parse_info(*info))) {
+      upstreams.any[each.database] = true;
+      upstreams.clusters[each.database] = each.is_cluster;
+    }
+    return kTransfer(c, path, upstreams);
+  };
 }
 
 // A program of its own, so that this one carries no store. Returns only if it cannot be run.

@@ -22,8 +22,11 @@ class EntryReader {
  public:
   using Visit = std::function<Outcome(Entry, uint64_t line)>;
 
-  EntryReader(int fd, std::string name, const Options& options)
-      : fd_(fd), name_(std::move(name)), one_database_(options.database.has_value()) {}
+  EntryReader(int fd, std::string name, const Options& options, const Upstreams& upstreams)
+      : fd_(fd),
+        name_(std::move(name)),
+        one_database_(options.database.has_value()),
+        upstreams_(upstreams) {}
 
   // Stops at the first fault, its own or that of `visit`.
   Outcome read(const Visit& visit) {
@@ -53,6 +56,13 @@ class EntryReader {
     if (!parsed) return bad_line(parsed.error().message);
     std::optional<Entry>& entry = *parsed;
     if (!entry) return {};
+    if (const int database = entry->database.value_or(0);
+        !one_database_ && upstreams_.any[database]) {
+      return bad_line(
+          fmt::format("database {0} has an upstream, so this would overwrite the key for every "
+                      "host; remove that database's lines, or import them alone with -n {0}",
+                      database));
+    }
     if (one_database_ && entry->database) {
       if (named_database_ && named_database_ != entry->database) {
         return bad_line(
@@ -71,6 +81,7 @@ class EntryReader {
   int fd_;
   std::string name_;
   bool one_database_;
+  Upstreams upstreams_;
   std::optional<int> named_database_;
   uint64_t line_number_ = 1;
 };
@@ -79,14 +90,17 @@ class EntryReader {
 // has been imported is the input up to some line.
 class Importer {
  public:
-  explicit Importer(const Options& options) : options_(options) {}
+  Importer(const Options& options, const Upstreams& upstreams)
+      : options_(options), upstreams_(upstreams) {}
 
   Outcome add(Entry entry, uint64_t line) {
     constexpr size_t kBatchKeys = 1000;
     constexpr size_t kBatchBytes = size_t{64} << 10;
     const int database = options_.database.value_or(entry.database.value_or(0));
     const size_t size = entry.key.size() + entry.value.size();
-    if (database != batch_.database || batch_.entries.size() == kBatchKeys ||
+    // A cluster refuses one write to keys of several slots.
+    const size_t most_keys = upstreams_.clusters[database] ? 1 : kBatchKeys;
+    if (database != batch_.database || batch_.entries.size() == most_keys ||
         batch_.bytes + size > kBatchBytes) {
       if (Outcome outcome = flush(); !outcome) return outcome;
     }
@@ -150,6 +164,7 @@ class Importer {
   }
 
   const Options& options_;
+  Upstreams upstreams_;
   std::array<Client, LARDER_DATABASES> clients_;
   Batch batch_;
   uint64_t imported_ = 0;
@@ -158,11 +173,13 @@ class Importer {
 };
 
 // Reads a regular file through, and goes back. Other input can be read only once.
-Outcome check_first(int fd, const std::string& name, const Options& options) {
+Outcome check_first(int fd, const std::string& name, const Options& options,
+                    const Upstreams& upstreams) {
   if (struct stat status{}; fstat(fd, &status) != 0 || !S_ISREG(status.st_mode)) return {};
   const off_t start = lseek(fd, 0, SEEK_CUR);
-  Outcome outcome =
-      EntryReader(fd, name, options).read([](const Entry&, uint64_t) { return Outcome(); });
+  Outcome outcome = EntryReader(fd, name, options, upstreams).read([](const Entry&, uint64_t) {
+    return Outcome();
+  });
   lseek(fd, start, SEEK_SET);
   if (!outcome) outcome.message += "; nothing was imported";
   return outcome;
@@ -170,14 +187,15 @@ Outcome check_first(int fd, const std::string& name, const Options& options) {
 
 }  // namespace
 
-Outcome import_keys(const Context& context, const std::string& path) {
+Outcome import_keys(const Context& context, const std::string& path, const Upstreams& upstreams) {
   const std::string name = path == "-" ? "standard input" : quote(path);
   const shm::Fd file(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) return {kInputOutput, fmt::format("cannot read {}: {}", name, describe_errno(errno))};
-  if (Outcome checked = check_first(file.get(), name, context.options); !checked) return checked;
+  if (Outcome checked = check_first(file.get(), name, context.options, upstreams); !checked)
+    return checked;
 
-  Importer importer(context.options);
-  Outcome outcome = EntryReader(file.get(), name, context.options)
+  Importer importer(context.options, upstreams);
+  Outcome outcome = EntryReader(file.get(), name, context.options, upstreams)
                         .read(std::bind_front(&Importer::add, &importer));
   // After a bad line too: all that came before it goes in.
   if (Outcome flushed = importer.flush(); !flushed) outcome = std::move(flushed);

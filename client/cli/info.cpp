@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <larder/larder.hpp>
 
 #include "base/text.hpp"
 
@@ -41,7 +42,8 @@ JsonValue parse_list(std::string_view text) {
   while (!text.empty()) {
     std::string_view value = take_until(text, ',');
     const std::string name(take_until(value, '='));
-    const bool is_text = name == "name" || name == "old" || name == "new";
+    const bool is_text =
+        name == "name" || name == "old" || name == "new" || name == "url" || name == "last_error";
     object[name] = is_text ? JsonValue(unescape_listed(value)) : parse_scalar(value);
   }
   return object;
@@ -61,6 +63,17 @@ JsonValue parse_info(std::string_view text) {
     fields[name] = is_list ? parse_list(value) : parse_scalar(value);
   }
   return fields;
+}
+
+std::vector<UpstreamState> upstreams_in(const JsonValue& info) {
+  std::vector<UpstreamState> upstreams;
+  for (int database = 0; database < LARDER_DATABASES; ++database) {
+    const auto list = info.find("upstream_db" + std::to_string(database));
+    if (list == info.end()) continue;
+    upstreams.push_back(
+        {database, text_in(*list, "link") == "up", count_in(*list, "cluster") != 0});
+  }
+  return upstreams;
 }
 
 uint64_t count_in(const JsonValue& object, const char* field) {

@@ -197,6 +197,8 @@ Result<std::optional<Entry>> parse_line(std::string_view line, int64_t now_ms) {
     return Error{"it holds a NUL byte; the file must be JSON Lines in UTF-8, not UTF-16 or binary"};
   }
   Result<Fields> fields = FieldReader().read(line);
+  if (!fields && line.find("}\r{") != std::string_view::npos)
+    return Error{"it holds several objects; end lines with LF or CRLF, not CR alone"};
   if (!fields) return fields.error();
 
   std::optional<int> database;

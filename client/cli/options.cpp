@@ -77,7 +77,7 @@ std::string help_text() {
 
 Options, which come before the command:
   -s, --socket PATH   Default: $LARDER_SOCKET, else your own daemon's, else the system's
-  -n, --database N    0 to 15; default 0, or all for export and import
+  -n, --database N    0 to 15; default 0, or all local ones for export and import
       --timeout MS    The longest wait for each answer; default 1000, and more for Files
   -x                  Read the value, or else the last argument, from standard input
       --raw           Print exact bytes on a terminal too

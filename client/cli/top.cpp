@@ -85,6 +85,9 @@ Outcome print_samples(const Context& c, Schedule schedule) {
     std::this_thread::sleep_until(sampler.due());
     const Activity activity = sampler.take();
     JsonValue fields = sample_json(activity.sample);
+    for (const UpstreamState& each : upstreams_in(sampler.info())) {
+      if (!each.available) fields["unavailable_databases"].push_back(each.database);
+    }
     if (!sampler.outcome()) fields["error"] = sampler.outcome().message;
     if (c.options.json) {
       JsonValue& by_name = fields["by_name"] = JsonValue::array();

@@ -1,6 +1,7 @@
 // Export and import. A path of "-" is standard output or input.
 #pragma once
 
+#include <bitset>
 #include <chrono>
 #include <string>
 
@@ -11,8 +12,18 @@ namespace larder::cli {
 // For each answer. One batch may be a 64 MiB value that has to reach the journal.
 inline constexpr std::chrono::seconds kTransferTimeout{60};
 
-Outcome export_keys(const Context& context, const std::string& path);
-Outcome import_keys(const Context& context, const std::string& path);
+using Databases = std::bitset<LARDER_DATABASES>;
+
+// The databases that have one.
+struct Upstreams {
+  Databases any;
+  Databases clusters;
+};
+
+// A database with an upstream takes part only if -n names it: a write there reaches every host, and
+// would put an old value back.
+Outcome export_keys(const Context& context, const std::string& path, const Upstreams& upstreams);
+Outcome import_keys(const Context& context, const std::string& path, const Upstreams& upstreams);
 
 inline std::string count_keys(uint64_t count) {
   return std::to_string(count) + (count == 1 ? " key" : " keys");

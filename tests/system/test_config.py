@@ -1,10 +1,12 @@
 """A real larderd with its file, its flags, SIGHUP and CONFIG SET."""
 
+import json
 import os
 import signal
 
 import pytest
 from conftest import Daemon, run, wait_until
+from upstreams import DATABASE, Server, link_info, wait_for_link, write_config
 
 MIB = 1 << 20
 
@@ -89,6 +91,33 @@ def test_config_set_lasts_until_its_key_changes_in_the_file(start_daemon, file):
 
     reload(daemon, file, 'maxmemory = "9mb"\nhz = 21\n')
     wait_until(lambda: setting(daemon, "hz") == "21")
+
+
+def test_an_upstream_keeps_its_password_until_a_restart(start_daemon, scratch):
+    with Server(scratch, "--requirepass", "first secret") as server:
+        file = write_config(scratch, server.url, password_file="pw", max_stale="10s")
+        (file.parent / "pw").write_bytes(b"\xef\xbb\xbffirst secret\r\n")
+        daemon = start_daemon("--config", file, "--maxmemory", "8mb")
+        wait_for_link(daemon)
+
+        (file.parent / "pw").write_text("second secret\n")
+        daemon.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: "[[upstream]] changed in the file; restart" in daemon.log())
+        daemon.ok("-n", DATABASE, "set", "k", "v")
+
+        daemon.restart()
+        wait_until(lambda: "refused to log" in link_info(daemon)["last_error"])
+        shown = daemon.ok("info", "all") + daemon.ok("config", "get", "*")
+        shown += run("larderd", *daemon.arguments(), "--check").stdout
+        assert "secret" not in shown.decode() + daemon.log()
+
+
+def test_json_info_gives_an_upstream_as_it_was_configured(start_daemon, scratch):
+    url = f"unix://{scratch}/a=b,c.sock"
+    daemon = start_daemon("--config", write_config(scratch, url), "--maxmemory", "8mb")
+    wait_until(lambda: link_info(daemon)["last_error"])
+    link = json.loads(daemon.ok("--json", "info"))[f"upstream_db{DATABASE}"]
+    assert link["url"] == url and link["last_error"].startswith(url)
 
 
 def test_sighup_without_a_file_does_no_harm(daemon):

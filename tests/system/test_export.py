@@ -10,9 +10,11 @@ import signal
 import time
 
 import pytest
-from conftest import run
+from conftest import run, wait_until
+from redis_front import free_port
+from upstreams import DATABASE, Server, start_near_cache
 
-DONE, USAGE, REFUSED, INPUT_OUTPUT, BAD_FILE = 0, 2, 4, 6, 7
+DONE, USAGE, UNAVAILABLE, REFUSED, INPUT_OUTPUT, BAD_FILE = 0, 2, 3, 4, 6, 7
 YEAR_2100_MS = 4102444800123
 GOOD = b'{"key":"a","value":"1"}\n'
 
@@ -102,6 +104,7 @@ BAD_LINES = [
     (b'{"key":"k","value":"v","expires\\u001b":5}', b'unknown field "expires\\x1b"'),
     (b'{"key":"k","value":"v",}', b"bad JSON at column 24"),
     (b'{"key":"k","value":"v"} {}', b"bad JSON"),
+    (b'{"key":"k","value":"v"}\r{"key":"j","value":"v"}', b"not CR alone"),
     (b'{"key":"k","value":"caf\xe9"}', b"UTF-8"),
     (b'{"key":"k","value":"v"}\0more', b"NUL"),
     (b'[{"key":"k","value":"v"}]', b"one object"),
@@ -177,6 +180,74 @@ def test_files_that_cannot_be_used(cli, scratch):
     for command in ("export", "import"):
         assert cli(command, scratch / "no" / "file").returncode == INPUT_OUTPUT
         assert cli(command, scratch).returncode == INPUT_OUTPUT
+
+
+@pytest.fixture
+def server(scratch):
+    with Server(scratch) as started:
+        yield started
+
+
+@pytest.fixture
+def near(start_daemon, scratch, server):
+    """A daemon with a copy of the upstream's "shared", and a key in the database on each side."""
+    server("mset", "shared", "new", "unread", "1")
+    daemon = start_near_cache(start_daemon, scratch, server.url, max_stale="2s").daemon
+    assert daemon.ok("-n", DATABASE, "get", "shared") == b"new"
+    for database in (DATABASE - 1, DATABASE + 1):
+        daemon.ok("-n", database, "set", "own", "1")
+    return daemon
+
+
+def check_that_only_own_keys_are_exported(daemon, file):
+    own = [entry(DATABASE - 1, "own", "1"), entry(DATABASE + 1, "own", "1")]
+    piped, filed = daemon.cli("export"), daemon.cli("export", file)
+    for result, lines in ((piped, piped.stdout), (filed, file.read_bytes())):
+        assert result.returncode == DONE
+        assert list(map(json.loads, lines.splitlines())) == own
+        assert b"has an upstream (%d); name one with -n" % DATABASE in result.stderr
+
+
+def test_copies_from_an_upstream_are_exported_only_by_name(near, scratch):
+    check_that_only_own_keys_are_exported(near, scratch / "all")
+    assert exported(near.cli, "-n", DATABASE) == [entry(DATABASE, "shared", "new")]
+
+
+def test_an_upstream_is_imported_to_only_by_name(near, server, scratch):
+    old = lines_of(entry(DATABASE, "shared", "old"))
+    (scratch / "in").write_bytes(GOOD + old)
+    for result in (near.cli("import", stdin=old), near.cli("import", scratch / "in")):
+        assert result.returncode == BAD_FILE and b"alone with -n %d" % DATABASE in result.stderr
+    assert server("get", "shared") == b"new" and near.ok("keys", "*") == b"own\n"
+
+    near.ok("-n", DATABASE, "import", stdin=old)
+    assert server("get", "shared") == b"old"
+
+
+def test_import_to_a_cluster_takes_keys_of_several_slots(start_daemon, scratch):
+    with Server(scratch, "--cluster-enabled", "yes", "--cluster-port", free_port()) as node:
+        node("cluster", "addslots", *range(16384))
+        wait_until(lambda: b"cluster_state:ok" in node("cluster", "info"), "the cluster")
+        daemon = start_near_cache(start_daemon, scratch, node.url, max_stale="10s").daemon
+        daemon.ok("-n", DATABASE, "import", stdin=GOOD + lines_of(entry(0, "b", "2")))
+        assert [node("get", key) for key in "ab"] == [b"1", b"2"]
+
+
+def test_an_unavailable_upstream_is_shown_and_stops_only_its_own_transfers(near, server, scratch):
+    def sample():
+        return json.loads(near.ok("top", "--json", "--count", 1, "--interval", "0.05"))
+
+    assert "unavailable_databases" not in sample()
+    server.kill()
+    wait_until(lambda: near.cli("-n", DATABASE, "get", "shared").returncode == UNAVAILABLE)
+    assert sample()["unavailable_databases"] == [DATABASE]
+
+    file = scratch / "all"
+    check_that_only_own_keys_are_exported(near, file)
+    before = file.read_bytes()
+    assert near.cli("-n", DATABASE, "export", file).returncode == UNAVAILABLE
+    assert file.read_bytes() == before
+    assert near.cli("-n", DATABASE, "import", stdin=GOOD).returncode == UNAVAILABLE
 
 
 def test_save_then_verify(start_daemon):
