@@ -54,6 +54,10 @@ NearCache::NearCache(EventLoop& loop, commands::Commands& commands, config::Upst
       keyspace_(commands.engine().keyspace()),
       settings_(std::move(settings)),
       link_(loop, commands.engine(), settings_, *this) {
+  // The last daemon may have had a longer max-stale.
+  keyspace_.set_fresh_until(settings_.database,
+                            std::min(keyspace_.fresh_until(settings_.database),
+                                     now_us() / 1000 + settings_.max_stale.count()));
   keyspace_.add_listener(*this);
   commands_.set_upstream(settings_.database, this);
 }
