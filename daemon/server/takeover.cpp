@@ -46,7 +46,6 @@ bool copy_keys(store::Keyspace& from, store::Keyspace& to) {
   std::string value;
   bool whole = true;
   for (int database = 0; database < shm::kDatabases; ++database) {
-    if (from.holds_copies(database)) continue;
     const store::Dict& dict = from.dict(database);
     for (uint32_t home = 0; home < dict.bucket_count() && whole; ++home) {
       dict.for_each_in(home, [&](store::Slot slot) {
@@ -73,6 +72,10 @@ bool needs_moving(const Cache& cache, uint64_t maxmemory) {
 std::optional<Cache> move_cache(Cache& old, const config::Settings& settings,
                                 const store::Clock& clock) {
   store::Keyspace& from = old.engine->keyspace();
+  // Copies do not outlast a start, so no key of its own is evicted for their sake.
+  for (int database = 0; database < shm::kDatabases; ++database) {
+    if (from.holds_copies(database)) from.clear(database);
+  }
   while (from.has_work()) old.engine->step(kStartupSliceUs);
   if (from.used_memory() > from.maxmemory() ||
       room_beside(settings.segment) < store::segment_size_for(from.used_memory())) {
