@@ -3,10 +3,13 @@
 #include <fmt/core.h>
 #include <hiredis/hiredis.h>
 
+#include "base/text.hpp"
+
 namespace larder::upstream {
 namespace {
 
 constexpr int kMaxReplyDepth = 8;
+constexpr size_t kMaxErrorSize = 200;
 // A server that owes a reply is given up after max-stale of silence, but no sooner than this.
 constexpr std::chrono::microseconds kLeastPatience = std::chrono::seconds(1);
 
@@ -27,7 +30,17 @@ Relayed copy_of(const redisReply& reply, int depth = 0) {
   return array;
 }
 
+// A server that is full, or in protected mode, says so whatever it has been sent.
+bool turns_away(const Relayed& reply) {
+  return reply.kind == Relayed::kError &&
+         (reply.text.starts_with("ERR max number of clients") || reply.text.starts_with("DENIED"));
+}
+
 }  // namespace
+
+std::string describe_error(const Relayed& error) {
+  return quote(std::string_view(error.text).substr(0, kMaxErrorSize));
+}
 
 void Surroundings::fail(const Endpoint& where, std::string_view cause) {
   if (failure.empty()) failure = fmt::format("{}: {}", where.shown(), cause);
@@ -99,6 +112,7 @@ void Connection::receive() {
     if (raw == nullptr) return;
     Relayed reply = copy_of(*static_cast<redisReply*>(raw));
     freeReplyObject(raw);
+    if (turns_away(reply)) return fail("it turns connections away: " + describe_error(reply));
     if (on_message_ && reply.elements.size() == 3 && reply.elements[0].text == "message") {
       on_message_(std::move(reply.elements[2]));
     } else if (idle()) {

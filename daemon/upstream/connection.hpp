@@ -22,6 +22,9 @@ using config::Endpoint;
 using Command = std::vector<std::string>;
 using OnReply = std::function<void(Relayed)>;
 
+// An upstream's error, cut short and escaped.
+std::string describe_error(const Relayed& error);
+
 // What the connections of one link share.
 struct Surroundings {
   EventLoop& loop;

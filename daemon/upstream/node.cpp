@@ -5,12 +5,8 @@
 
 #include <thread>
 
-#include "base/text.hpp"
-
 namespace larder::upstream {
 namespace {
-
-constexpr size_t kMaxErrorSize = 200;
 
 Result<std::string> resolve(const std::string& host, size_t attempt, int flags) {
   addrinfo hints{};
@@ -32,10 +28,6 @@ Result<std::string> resolve(const std::string& host, size_t attempt, int flags) 
 }
 
 }  // namespace
-
-std::string describe_error(const Relayed& error) {
-  return quote(std::string_view(error.text).substr(0, kMaxErrorSize));
-}
 
 Node::Node(Surroundings& around, Endpoint endpoint, size_t attempt, OnReply on_invalidation)
     : around_(around),
@@ -60,7 +52,12 @@ void Node::connect(const std::string& address) {
     require(commands, {"SELECT", std::to_string(database)});
   }
   const auto id = std::make_shared<int64_t>();
-  require(invalidations, {"CLIENT", "ID"}, [id](const Relayed& reply) { *id = reply.integer; });
+  require(invalidations, {"CLIENT", "ID"}, [this, id](const Relayed& reply) {
+    if (reply.kind != Relayed::kInteger) {
+      around_.fail(endpoint_, "it is not Valkey or Redis, as its CLIENT ID is no number");
+    }
+    *id = reply.integer;
+  });
   require(invalidations, {"SUBSCRIBE", "__redis__:invalidate"}, [this, id](const Relayed&) {
     require(*commands_, {"CLIENT", "TRACKING", "ON", "REDIRECT", std::to_string(*id)},
             [this](const Relayed&) {

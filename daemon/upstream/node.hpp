@@ -10,9 +10,6 @@
 
 namespace larder::upstream {
 
-// An upstream's error, cut short and escaped.
-std::string describe_error(const Relayed& error);
-
 class Node {
  public:
   // `on_invalidation` gets an array of keys, or nil for all. Each attempt takes the next of a
