@@ -12,7 +12,10 @@ using commands::Request;
 using commands::Status;
 using Replies = std::vector<Relayed>;
 
-// What no command does in one step, on every version.
+constexpr int64_t kAbsentPttl = -2;
+
+// What no command does in one step, on every version. They look at a key only with GET and PTTL,
+// which a fetch needs anyway, so that the upstream's user needs no further rights.
 constexpr const char* kSetIfEqual =
     "if redis.call('get', KEYS[1]) ~= ARGV[1] then return false end "
     "return redis.call('set', KEYS[1], unpack(ARGV, 2))";
@@ -21,12 +24,12 @@ constexpr const char* kDeleteIfEqual =
     "if value and value ~= ARGV[1] then return -1 end "
     "return redis.call('del', KEYS[1])";
 constexpr const char* kTakeIfItFits =
-    "local size = redis.call('strlen', KEYS[1]) "
+    "local size = #(redis.call('get', KEYS[1]) or '') "
     "if size > tonumber(ARGV[1]) then return size end "
     "return redis.call(ARGV[2], KEYS[1], unpack(ARGV, 3))";
 // Lua's numbers are too short for the sum, so it comes back as text.
 constexpr const char* kIncrementIfPresent =
-    "if redis.call('exists', KEYS[1]) == 0 then return false end "
+    "if redis.call('pttl', KEYS[1]) == -2 then return false end "
     "redis.call('incrby', KEYS[1], ARGV[1]) "
     "return redis.call('get', KEYS[1])";
 
@@ -116,22 +119,26 @@ Translation take(const Request& request, const std::string& key) {
 
 Translation increment(const Request& request, const std::string& key, int64_t now) {
   const std::string amount = std::to_string(request.amount);
+  const bool is_deadline = (request.flags & shm::kDeadline) != 0;
+  const bool may_create = (request.flags & shm::kIfPresent) == 0;
+  // A new counter whose deadline has passed is reported, and never stored.
+  const Reply if_absent = may_create ? Reply{.integer = request.amount, .deadline = request.time}
+                                     : Reply{.status = Status::kMiss};
   std::vector<Command> commands;
-  if ((request.flags & shm::kIfPresent) != 0) {
+  if (!may_create || (is_deadline && request.time < now)) {
     commands.push_back({"EVAL", kIncrementIfPresent, "1", key, amount});
   } else {
     if (request.time != shm::kNoDeadline) {
-      // As a TTL: with a deadline in the past, INCRBY would make a key that has none.
-      const bool is_deadline = (request.flags & shm::kDeadline) != 0;
-      const int64_t ttl = is_deadline ? std::max(request.time, now) - now : request.time;
+      // As a TTL: if the deadline passed on the way, INCRBY would make a key that has none.
+      const int64_t ttl = is_deadline ? request.time - now : request.time;
       commands.push_back(Command{"SET", key, "0", "NX"} + lifetime(ttl, 0));
     }
     commands.push_back({"INCRBY", key, amount});
   }
   commands.push_back({"PTTL", key});
-  return {{key}, std::move(commands), [now](const Replies& replies) -> Reply {
+  return {{key}, std::move(commands), [now, if_absent](const Replies& replies) -> Reply {
             const Relayed& sum = replies[replies.size() - 2];
-            if (sum.kind == Relayed::kNil) return {.status = Status::kMiss};
+            if (sum.kind == Relayed::kNil) return if_absent;
             return {.integer = parse_integer(sum.text).value_or(sum.integer),
                     .deadline = deadline_from(replies.back(), now)};
           }};
@@ -140,8 +147,8 @@ Translation increment(const Request& request, const std::string& key, int64_t no
 Translation expire(const Request& request, const std::string& key) {
   const bool persists = request.op == Op::kPersist;
   if (persists || request.time == shm::kNoDeadline) {
-    return {{key}, {{"EXISTS", key}, {"PERSIST", key}}, [persists](const Replies& replies) {
-              if (replies[0].integer == 0) return Reply{.status = Status::kMiss};
+    return {{key}, {{"PTTL", key}, {"PERSIST", key}}, [persists](const Replies& replies) {
+              if (replies[0].integer == kAbsentPttl) return Reply{.status = Status::kMiss};
               return ok_if(!persists || replies[1].integer != 0, Status::kConditionFailed);
             }};
   }
