@@ -33,45 +33,86 @@ std::function<void(const Relayed&)> await_reply(Session& session) {
 }
 
 // GET, MGET and EXISTS go key by key, so they leave local copies, and may span a cluster's slots.
-struct Lookups {
-  std::string_view command;
-  std::function<void(const Relayed&)> done;
-  Relayed values;
-  size_t awaited;
-  size_t bytes = 0;
-  std::string error{};
+class Lookups : public std::enable_shared_from_this<Lookups> {
+ public:
+  Lookups(Call& call, commands::Upstream& upstream)
+      : upstream_(upstream),
+        command_(call.command.name),
+        done_(await_reply(call.session)),
+        keys_(call.words.begin() + 1, call.words.end()),
+        values_(counts() ? 0 : keys_.size()),
+        awaited_(keys_.size()) {}
 
-  void add(size_t index, const Reply& reply) {
-    if (reply.status != Status::kOk && reply.status != Status::kMiss) {
-      error = reply.data;
-    } else if (command != "exists" && (bytes += reply.data.size()) > kMaxReplySize) {
-      error = "the reply is larger than 256 MiB; ask for less at a time";
-    } else if (reply.status == Status::kOk) {
-      ++values.integer;
-      if (command != "exists")
-        values.elements[index] = {Relayed::kBulk, 0, std::string(reply.data)};
+  bool counts() const { return command_ == "exists"; }
+
+  void on_read(size_t index, const Reply& reply) {
+    switch (reply.status) {
+      case Status::kOk: return add(index, true, reply.data);
+      case Status::kMiss: return add(index, false, {});
+      case Status::kInvalidArgument:
+      case Status::kPermissionDenied: return relay(index);
+      default: return fail(fmt::format("ERR {}", reply.data));
     }
-    if (--awaited != 0) return;
-    if (!error.empty()) return done({Relayed::kError, 0, "ERR " + error});
-    if (command == "exists") return done({Relayed::kInteger, values.integer});
-    done(command == "get" ? values.elements[0] : values);
   }
+
+ private:
+  // The upstream has refused the fetch. The command itself gets its exact words, or an answer:
+  // MGET and EXISTS take keys of any type.
+  void relay(size_t index) {
+    const std::array<std::string_view, 2> words{command_, keys_[index]};
+    upstream_.relay(words, std::span(words).last(1), /*writes=*/false,
+                    [self = shared_from_this(), index](const Relayed& reply) {
+                      if (reply.kind == Relayed::kError) return self->fail(reply.text);
+                      const Relayed& one = reply.elements.empty() ? reply : reply.elements[0];
+                      self->add(index, one.kind == Relayed::kBulk || one.integer > 0, one.text);
+                    });
+  }
+
+  void add(size_t index, bool found, std::string_view value) {
+    found_ += found ? 1 : 0;
+    if (found && !counts()) {
+      if ((bytes_ += value.size()) > kMaxReplySize) {
+        return fail("ERR the reply is larger than 256 MiB; ask for less at a time");
+      }
+      values_[index] = {Relayed::kBulk, 0, std::string(value)};
+    }
+    count_down();
+  }
+
+  void fail(std::string error) {
+    error_ = std::move(error);
+    count_down();
+  }
+
+  void count_down() {
+    if (--awaited_ != 0) return;
+    if (!error_.empty()) return done_({Relayed::kError, 0, error_});
+    if (counts()) return done_({Relayed::kInteger, found_});
+    if (command_ == "get") return done_(values_[0]);
+    done_({.kind = Relayed::kArray, .elements = std::move(values_)});
+  }
+
+  commands::Upstream& upstream_;
+  std::string_view command_;
+  std::function<void(const Relayed&)> done_;
+  std::vector<std::string> keys_;
+  std::vector<Relayed> values_;
+  size_t awaited_;
+  int64_t found_ = 0;
+  size_t bytes_ = 0;
+  std::string error_;
 };
 
-void look_up(Call& call) {
+void look_up(Call& call, commands::Upstream& upstream) {
   const size_t count = call.size() - 1;
   if (count > kMaxUpstreamKeys) {
     return call.error("a database with an upstream reads at most 65,536 keys at once; split them");
   }
-  const auto lookups = std::make_shared<Lookups>(
-      Lookups{call.command.name,
-              await_reply(call.session),
-              {.kind = Relayed::kArray, .elements = std::vector<Relayed>(count)},
-              count});
-  const Reading reading = call.command.name == "exists" ? Reading::kPresence : Reading::kValue;
+  const auto lookups = std::make_shared<Lookups>(call, upstream);
+  const Reading reading = lookups->counts() ? Reading::kPresence : Reading::kValue;
   for (size_t i = 0; i < count; ++i) {
     call.commands.read(call.key(i + 1), reading,
-                       [lookups, i](const Reply& reply) { lookups->add(i, reply); });
+                       [lookups, i](const Reply& reply) { lookups->on_read(i, reply); });
   }
 }
 
@@ -84,7 +125,7 @@ void execute_upstream(Call& call, commands::Upstream& upstream) {
   if (name == "move" || (name == "copy" && std::ranges::any_of(call.words.subspan(3), is_db))) {
     return call.error(commands::kStaysWithUpstream);
   }
-  if (name == "get" || name == "mget" || name == "exists") return look_up(call);
+  if (name == "get" || name == "mget" || name == "exists") return look_up(call, upstream);
   // These describe the local copy.
   if (name.starts_with("object") || name.starts_with("memory")) return call.command.run(call);
 
@@ -94,7 +135,9 @@ void execute_upstream(Call& call, commands::Upstream& upstream) {
   const auto has_copy = [&](std::string_view key) {
     return static_cast<bool>(call.keyspace().find(call.keyspace().key(call.session.database, key)));
   };
-  if (!writes && upstream.refusal().empty() && std::ranges::all_of(keys, has_copy)) {
+  // A copy's deadline is early by as long as its fetch took.
+  const bool copy_will_do = !writes && !name.ends_with("expiretime");
+  if (copy_will_do && upstream.refusal().empty() && std::ranges::all_of(keys, has_copy)) {
     return call.command.run(call);
   }
   upstream.relay(call.words, keys, writes, await_reply(call.session));
