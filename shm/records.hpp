@@ -109,8 +109,8 @@ static_assert(sizeof(WantedEntry) == 8);
 inline constexpr size_t kMaxWantedKeys = 4096;
 inline constexpr size_t kMaxWantedBytes = size_t{1} << 20;  // of the whole request
 
-// In any order, each followed by its value if that is OK. Values past the first 64 MiB are left
-// out.
+// In any order, each followed by its value if that is OK. Values past the request's amount of
+// bytes, or 64 MiB, are left out.
 struct FoundEntry {
   uint32_t index;
   uint32_t size;

@@ -11,7 +11,7 @@
 namespace larder::shm {
 
 inline constexpr uint64_t kSegmentMagic = 0x4745'5352'4544'524c;  // "LRDERSEG"
-inline constexpr uint32_t kSegmentFormat = 1;
+inline constexpr uint32_t kSegmentFormat = 2;
 
 inline constexpr int kDatabases = 16;
 inline constexpr size_t kMaxKeySize = size_t{64} << 10;

@@ -24,6 +24,7 @@ void take_answers(std::string_view reply, std::span<larder_read* const> asked) {
 Status ask_together(Session& session, std::span<larder_read> reads) {
   std::string wanted;
   std::vector<larder_read*> asked;
+  int64_t room = 0;
   for (larder_read& read : reads) {
     if (!is_unread(read)) continue;
     const shm::WantedEntry entry{static_cast<uint32_t>(read.key_len),
@@ -33,10 +34,12 @@ Status ask_together(Session& session, std::span<larder_read> reads) {
       break;
     wanted.append(bytes_at(&entry, sizeof entry)).append(bytes_at(read.key, read.key_len));
     asked.push_back(&read);
+    room += entry.room;
   }
   std::string reply;
   Answer answer{.text = &reply};
-  const Status status = session.call({{.op = shm::Op::kGetMany}, {}, wanted}, answer);
+  const Status status =
+      session.call({{.op = shm::Op::kGetMany, .amount = room}, {}, wanted}, answer);
   if (status == Status::kOk) take_answers(reply, asked);
   return status;
 }

@@ -18,10 +18,12 @@ void add_one(std::atomic<uint64_t>& own_counter) {
   own_counter.store(own_counter.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
 }
 
-bool has_lapsed(int64_t fresh_until) {
+bool has_lapsed(const std::atomic<int64_t>& fresh_until, int64_t last_seen) {
   constexpr int64_t kMarginMs = 100;
-  return fresh_until < clock_ms(CLOCK_MONOTONIC_COARSE) + kMarginMs &&
-         fresh_until <= clock_ms(CLOCK_MONOTONIC);
+  if (last_seen >= clock_ms(CLOCK_MONOTONIC_COARSE) + kMarginMs) return false;
+  // In this order, or a reader that was paused would blame the link. Acquire: as in read_key().
+  const int64_t now = clock_ms(CLOCK_MONOTONIC);
+  return fresh_until.load(std::memory_order_acquire) <= now;
 }
 
 // Only the daemon can answer. No other outcome of read_key() has this status.
@@ -35,7 +37,7 @@ Status read_key(Session& session, int database, uint64_t hash, larder_read& read
   // Acquire: pairs with Keyspace::set_fresh_until(); the copies dropped before it are not found.
   const int64_t fresh_until = segment.fresh_until[database].load(std::memory_order_acquire);
   const bool has_upstream = fresh_until != shm::kNoUpstream;
-  if (has_upstream && has_lapsed(fresh_until)) [[unlikely]] {
+  if (has_upstream && has_lapsed(segment.fresh_until[database], fresh_until)) [[unlikely]] {
     return fail(Status::kUnavailable, {"this database's upstream, or larderd, has been silent for "
                                        "longer than max-stale; see larder-cli info upstream"});
   }

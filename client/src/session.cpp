@@ -164,7 +164,7 @@ Status Session::call(Call call, Answer& answer, Deadline deadline) {
   // Asking again after a crash can do no harm.
   const bool harmless = !shm::changes_keys(call.record.op) && call.record.op != shm::Op::kConfigSet;
   const Status unknown = harmless ? Status::kUnavailable : Status::kOutcomeUnknown;
-  for (bool hung_up = false;; hung_up = true) {
+  for (bool hung_up = false;;) {
     if (hung_up && deadline.passed()) return timed_out(Status::kUnavailable);
     if (hung_up || !connected()) [[unlikely]] {
       if (const Status status = connect(deadline, /*patient=*/true); status != Status::kOk) {
@@ -173,16 +173,19 @@ Status Session::call(Call call, Answer& answer, Deadline deadline) {
     }
     const Wait sent = link_->send(call, deadline);
     if (sent == Wait::kTimedOut) return timed_out(Status::kUnavailable);
-    if (sent == Wait::kHungUp) continue;
+    hung_up = sent == Wait::kHungUp;
+    if (hung_up) continue;
     if ((call.record.flags & shm::kPost) != 0) return Status::kOk;
 
     const Wait replied = link_->await_reply(deadline);
     if (replied == Wait::kTimedOut) return timed_out(unknown);
-    if (replied == Wait::kDone) {
+    hung_up = replied == Wait::kHungUp;
+    if (!hung_up) {
       const Status status = read_answer(answer, deadline);
-      return status == Status::kOutcomeUnknown ? unknown : status;
-    }
-    if (!harmless && link_->may_have_applied()) {
+      if (status != Status::kOutcomeUnknown) return status;
+      // The daemon gives up a long reply if its client is slow while others wait.
+      if (!shm::only_reads(call.record.op) || deadline.passed()) return unknown;
+    } else if (!harmless && link_->may_have_applied()) {
       return fail(unknown, {"the daemon died while applying the request; read the key to learn "
                             "whether it took effect"});
     }

@@ -17,6 +17,7 @@ bool is_answer(const Reply& reply) {
 // The reply to a kGetMany, as its keys come in.
 struct Gathering {
   Upstream::Done done;
+  size_t room_left;    // for values
   size_t awaited = 1;  // one more than there are, until all have been asked for
   Reply failure{};
   std::string bytes{};
@@ -29,9 +30,10 @@ struct Gathering {
     }
     shm::FoundEntry entry{index, static_cast<uint32_t>(reply.data.size()), reply.deadline,
                           reply.data.size() > room ? Status::kBufferTooSmall : reply.status};
-    if (entry.status == Status::kOk && bytes.size() + entry.size > shm::kMaxValueSize) return;
-    bytes.append(reinterpret_cast<const char*>(&entry), sizeof entry);
-    if (entry.status == Status::kOk) bytes += reply.data;
+    const std::string_view value = entry.status == Status::kOk ? reply.data : "";
+    if (value.size() > room_left) return;
+    room_left -= value.size();
+    bytes.append(reinterpret_cast<const char*>(&entry), sizeof entry).append(value);
   }
   void count_down() {
     if (--awaited == 0) done(failure.status != Status::kOk ? failure : Reply{.data = bytes});
@@ -86,7 +88,8 @@ void Commands::forward_get(const Request& request, Completion& completion) {
 }
 
 void Commands::get_many(const Request& request, Completion& completion) {
-  const auto gathering = std::make_shared<Gathering>(Gathering{answer_to(completion)});
+  const size_t room = std::clamp<int64_t>(request.amount, 0, shm::kMaxValueSize);
+  const auto gathering = std::make_shared<Gathering>(Gathering{answer_to(completion), room});
   std::string_view rest = request.value;
   for (uint32_t index = 0; !rest.empty(); ++index) {
     shm::WantedEntry entry{};
@@ -98,8 +101,8 @@ void Commands::get_many(const Request& request, Completion& completion) {
     }
     ++gathering->awaited;
     read(keyspace_.key(request.key.database, rest.substr(sizeof entry, entry.key_size)),
-         Reading::kValue, [gathering, index, room = entry.room](const Reply& reply) {
-           gathering->add(index, room, reply);
+         Reading::kValue, [gathering, index, own_room = entry.room](const Reply& reply) {
+           gathering->add(index, own_room, reply);
            gathering->count_down();
          });
     rest.remove_prefix(sizeof entry + entry.key_size);
@@ -135,7 +138,6 @@ void Commands::forward_fulfil(Upstream& upstream, Request request, Completion& c
   if (!leases_.stands(request.key, request.amount, completion)) {
     return done({.status = Status::kConditionFailed});
   }
-  request.op = Op::kSet;
   // Another host may have set it, with the invalidation still on its way.
   if (!keyspace_.find(request.key)) request.flags |= shm::kIfAbsent;
   upstream.write(request, done);

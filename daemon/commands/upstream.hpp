@@ -10,6 +10,11 @@
 
 namespace larder::commands {
 
+// In one request. An upstream answers nobody while it runs one, and silence makes copies stale.
+inline constexpr size_t kMaxUpstreamKeys = size_t{1} << 16;
+inline constexpr std::string_view kTooManyUpstreamKeys =
+    "a database with an upstream takes at most 65,536 keys at once; split them";
+
 // A reply in the Redis protocol.
 struct Relayed {
   enum Kind : uint8_t { kNil, kInteger, kBulk, kStatus, kError, kArray };

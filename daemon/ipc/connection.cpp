@@ -152,6 +152,11 @@ bool Connection::dispatch(Parsed& parsed) {
                                "the client stalled while sending a long value; try again"));
   }
   executing_ = false;
+  // A reply that comes later cannot wait for the budget, so it takes its share now.
+  if (awaited_ && may_reply_at_length(record)) {
+    transfer_.emplace(shared_.transfer_bytes, record.number,
+                      std::clamp<int64_t>(record.amount, 0, shm::kMaxValueSize));
+  }
   return true;
 }
 
@@ -166,6 +171,7 @@ void Connection::take_piece(const Parsed& parsed) {
     // A read has only its keys to send.
     if (rights_ == Rights::kReadOnly && total > shm::kMaxWantedBytes) return;
     transfer_.emplace(shared_.transfer_bytes, record.number, total);
+    transfer_->bytes.reserve(total);
   }
   if (!transfer_) return;  // given up; the request itself will be refused
   if (transfer_->bytes.size() + parsed.request.value.size() > transfer_->size) {
@@ -177,6 +183,7 @@ void Connection::take_piece(const Parsed& parsed) {
 
 void Connection::complete(const Reply& reply) {
   const Awaited request = *std::exchange(awaited_, std::nullopt);
+  if (!executing_) transfer_.reset();
   if (!request.posted) {
     if (reply.data.size() > kMailboxRoom) {
       transfer_.emplace(shared_.transfer_bytes, request.number, reply.data.size());

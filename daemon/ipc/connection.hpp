@@ -62,7 +62,9 @@ class Connection : public commands::Completion {
   void collect_counts(commands::Accounts::Usage& total);
 
   bool waits_for_budget() const { return waits_for_budget_; }
-  void give_up_transfer() { transfer_.reset(); }
+  void give_up_transfer() {
+    if (!awaited_) transfer_.reset();
+  }
 
  protected:
   // A reply has come later, and serve() can go on.

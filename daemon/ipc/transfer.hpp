@@ -19,7 +19,6 @@ class Transfer {
   Transfer(uint64_t& budget_used, uint64_t request_number, uint64_t total)
       : number(request_number), size(total), budget_used_(budget_used) {
     budget_used_ += size;
-    bytes.reserve(size);
   }
   Transfer(const Transfer&) = delete;
   Transfer& operator=(const Transfer&) = delete;

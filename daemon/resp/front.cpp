@@ -82,7 +82,9 @@ void Front::admit(Fd socket) {
     if (self.wants_input() || self.closing()) {
       receive(self);
     } else if ((events & (EPOLLHUP | EPOLLERR)) != 0 && !self.can_work()) {
-      return close(self);
+      // It awaits a reply, and the requests behind that one still run.
+      receive(self);
+      if (self.input_ended) self.watch.reset();
     }
     take_turn(self);
   });

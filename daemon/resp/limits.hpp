@@ -32,8 +32,6 @@ inline constexpr const char* kReadsCutShort =
 inline constexpr size_t kMaxRegistrations = size_t{1} << 18;
 // Every message is matched against every pattern, so this is for all clients together.
 inline constexpr size_t kMaxPatternBytes = size_t{128} << 10;
-// In one MGET or EXISTS of a database that has an upstream.
-inline constexpr size_t kMaxUpstreamKeys = size_t{1} << 16;
 // In one CONFIG GET, which compiles them all in one turn.
 inline constexpr size_t kMaxSettingPatterns = 256;
 

@@ -105,9 +105,6 @@ class Lookups : public std::enable_shared_from_this<Lookups> {
 
 void look_up(Call& call, commands::Upstream& upstream) {
   const size_t count = call.size() - 1;
-  if (count > kMaxUpstreamKeys) {
-    return call.error("a database with an upstream reads at most 65,536 keys at once; split them");
-  }
   const auto lookups = std::make_shared<Lookups>(call, upstream);
   const Reading reading = lookups->counts() ? Reading::kPresence : Reading::kValue;
   for (size_t i = 0; i < count; ++i) {
@@ -125,12 +122,13 @@ void execute_upstream(Call& call, commands::Upstream& upstream) {
   if (name == "move" || (name == "copy" && std::ranges::any_of(call.words.subspan(3), is_db))) {
     return call.error(commands::kStaysWithUpstream);
   }
-  if (name == "get" || name == "mget" || name == "exists") return look_up(call, upstream);
   // These describe the local copy.
   if (name.starts_with("object") || name.starts_with("memory")) return call.command.run(call);
 
   std::vector<std::string_view> keys;
   call.command.for_each_key(call.words, [&](std::string_view key) { keys.push_back(key); });
+  if (keys.size() > commands::kMaxUpstreamKeys) return call.error(commands::kTooManyUpstreamKeys);
+  if (name == "get" || name == "mget" || name == "exists") return look_up(call, upstream);
   const bool writes = call.command.has(Command::kWrites);
   const auto has_copy = [&](std::string_view key) {
     return static_cast<bool>(call.keyspace().find(call.keyspace().key(call.session.database, key)));

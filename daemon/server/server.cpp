@@ -16,7 +16,7 @@ namespace {
 constexpr size_t kSpareDescriptors = 48;
 // So that the first reads find their upstream linked, and the last posts reach it.
 constexpr int64_t kFirstLinkPatienceUs = 200'000;
-constexpr int64_t kLastPostsPatienceUs = 2'000'000;
+constexpr int64_t kLastPostsPatienceUs = 30'000'000;
 
 size_t raise_descriptor_limit() {
   rlimit limit{};
@@ -192,8 +192,12 @@ Result<> Server::stop() {
   doors_.clear();
   control_->leave_service();
   linked_->shut_down();
-  run_links(kLastPostsPatienceUs, [](upstream::NearCache& cache) { return !cache.link().busy(); });
   extend_start_timeout();
+  const auto is_idle = [](upstream::NearCache& cache) { return !cache.link().busy(); };
+  run_links(kLastPostsPatienceUs, is_idle);
+  if (!std::ranges::all_of(near_caches_, is_idle)) {
+    log::warning("an upstream has not taken its last writes in 30 s; the rest are abandoned");
+  }
   persistence_->drain();
   linked_.reset();
   redis_->shut_down();

@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 #include <hiredis/hiredis.h>
+#include <sys/socket.h>
 
+#include "base/buffers.hpp"
 #include "base/text.hpp"
 
 namespace larder::upstream {
@@ -10,6 +12,7 @@ namespace {
 
 constexpr int kMaxReplyDepth = 8;
 constexpr size_t kMaxErrorSize = 200;
+constexpr size_t kKeptOutputSize = 1 << 20;
 // A server that owes a reply is given up after max-stale of silence, but no sooner than this.
 constexpr std::chrono::microseconds kLeastPatience = std::chrono::seconds(1);
 
@@ -72,15 +75,10 @@ Connection::~Connection() = default;
 
 void Connection::send(const Command& command, OnReply on_reply) {
   if (!watch_) return;
-  std::vector<const char*> starts;
-  std::vector<size_t> sizes;
+  fmt::format_to(std::back_inserter(output_), "*{}\r\n", command.size());
   for (const std::string& word : command) {
-    starts.push_back(word.data());
-    sizes.push_back(word.size());
-  }
-  if (redisAppendCommandArgv(context_.get(), static_cast<int>(command.size()), starts.data(),
-                             sizes.data()) != REDIS_OK) {
-    return fail(context_->errstr);
+    fmt::format_to(std::back_inserter(output_), "${}\r\n", word.size());
+    output_.append(word).append("\r\n");
   }
   if (idle()) last_progress_us_ = around_.now_us();
   awaited_.push_back(std::move(on_reply));
@@ -95,9 +93,13 @@ void Connection::step(int64_t now_us) {
 }
 
 void Connection::write() {
-  int done = 0;
-  if (redisBufferWrite(context_.get(), &done) != REDIS_OK) return fail(context_->errstr);
-  watch_->set_events(done != 0 ? EPOLLIN : EPOLLIN | EPOLLOUT);
+  const ssize_t size =
+      ::send(context_->fd, output_.data() + sent_, output_.size() - sent_, MSG_NOSIGNAL);
+  if (size < 0 && errno != EAGAIN) return fail(describe_errno(errno));
+  sent_ += std::max<ssize_t>(size, 0);
+  if (sent_ >= output_.size() / 2) output_.erase(0, std::exchange(sent_, 0));
+  release_spare(output_, kKeptOutputSize);
+  watch_->set_events(output_.empty() ? EPOLLIN : EPOLLIN | EPOLLOUT);
 }
 
 void Connection::receive() {

@@ -66,6 +66,9 @@ class Connection {
   OnReply on_message_;
   std::unique_ptr<redisContext, Free> context_;
   std::optional<EventLoop::Watch> watch_;  // gone once it has failed
+  // Not hiredis's, which moves all that is left after each write: seconds, for a long value.
+  std::string output_;
+  size_t sent_ = 0;
   std::deque<OnReply> awaited_;
   int64_t last_progress_us_ = 0;
   bool has_news_ = false;  // commands that no write has been tried for

@@ -25,7 +25,8 @@ commands::Status status_of(std::string_view error) {
   };
   if (std::ranges::count(kPassingErrors, code) != 0) return Status::kUnavailable;
   if (code == "OOM") return Status::kOutOfMemory;
-  if (code == "NOPERM") return Status::kPermissionDenied;
+  if (code == "NOPERM" || says("script can't ") || says("ACL failure"))
+    return Status::kPermissionDenied;
   if (says("not an integer") || says("would overflow")) return Status::kNotInteger;
   return Status::kInvalidArgument;
 }
@@ -182,6 +183,10 @@ void NearCache::write(const commands::Request& request, Done done) {
     return done(commands::failure(commands::Status::kInvalidArgument, translation.error().message));
   }
   if (translation->keys.empty()) return done({});
+  if (translation->keys.size() > commands::kMaxUpstreamKeys) {
+    return done(commands::failure(commands::Status::kTooLarge, commands::kTooManyUpstreamKeys));
+  }
+  if (request.op != commands::Op::kFulfil) void_leases(translation->keys);
   send_write(std::move(translation->keys), std::move(translation->commands),
              [this, interpret = std::move(translation->interpret),
               done = std::move(done)](const Outcome& outcome) {
@@ -200,10 +205,20 @@ void NearCache::relay(Words command, Words keys, bool writes,
               : fmt::format("ERR {}", failure_of(outcome, writes).data)});
   };
   std::vector<Command> commands{{command.begin(), command.end()}};
-  if (writes)
-    return send_write({keys.begin(), keys.end()}, std::move(commands), std::move(pass_on));
+  if (writes) {
+    std::vector<std::string> written(keys.begin(), keys.end());
+    void_leases(written);
+    return send_write(std::move(written), std::move(commands), std::move(pass_on));
+  }
   ++statistics_.forwarded;
   link_.send({slot_of(keys[0]), std::move(commands), /*atomic=*/false, std::move(pass_on)});
+}
+
+// Before the write goes out, or a value computed earlier could follow it there.
+void NearCache::void_leases(std::span<const std::string> keys) {
+  for (const std::string& key : keys) {
+    commands_.leases().cancel(keyspace_.key(settings_.database, key));
+  }
 }
 
 void NearCache::send_write(std::vector<std::string> keys, std::vector<Command> commands,

@@ -53,6 +53,7 @@ class NearCache final : public commands::Upstream, private Link::Listener, priva
   void on_commit(std::span<const store::Change> batch) override;
 
   void on_fetched(const Fetch& fetch, const Outcome& outcome);
+  void void_leases(std::span<const std::string> keys);
   void send_write(std::vector<std::string> keys, std::vector<Command> commands,
                   std::function<void(Outcome)> done);
   void drop(std::string_view key);

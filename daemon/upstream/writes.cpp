@@ -79,6 +79,7 @@ Result<Translation> set_many(const Request& request, int64_t now) {
   bool times_hold = true;
   const bool whole = commands::for_each_write(
       request.value, [&](std::string_view key, std::string_view value, int64_t time) {
+        if (all.keys.size() > commands::kMaxUpstreamKeys) return;  // it will be refused
         times_hold &= is_valid_time(time, request.flags, now);
         all.keys.emplace_back(key);
         all.commands.push_back(Command{"SET", all.keys.back(), std::string(value)} +
@@ -169,7 +170,8 @@ Result<Translation> translate(const Request& request, int64_t now) {
   }
   const std::string key(request.key.bytes);
   switch (request.op) {
-    case Op::kSet: return set(request, key);
+    case Op::kSet:
+    case Op::kFulfil: return set(request, key);
     case Op::kDelete: return remove(request, key);
     case Op::kGetDelete:
     case Op::kGetExpire: return take(request, key);

@@ -7,6 +7,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
+from pathlib import Path
 
 import pytest
 import system.conftest
@@ -192,6 +193,21 @@ def test_threads_that_miss_together_share_one_fetch(near, daemon, server):
 # ---- Writing ----
 
 
+@pytest.mark.parametrize("many", [False, True])
+def test_a_crowd_on_one_long_value_stays_within_the_transfer_budget(near, daemon, server, many):
+    size, crowd = 24 << 20, 32
+    server("set", "k", b"v" * size)
+
+    def read(_):
+        return len(near.get_many(["k"])["k"] if many else near.get("k"))
+
+    with ThreadPoolExecutor(crowd) as pool:
+        assert list(pool.map(read, range(crowd))) == [size] * crowd
+    status = Path(f"/proc/{daemon.process.pid}/status").read_text()
+    peak = int(status.split("VmHWM:")[1].split()[0]) << 10
+    assert peak < size * crowd
+
+
 def test_a_write_is_seen_at_once_by_every_client(near, daemon):
     with open_near(daemon.socket) as other:
         for number in range(500):
@@ -220,6 +236,34 @@ def test_posts_outlive_their_client(daemon, server):
             client.post_incr("k")
     server.resume()
     wait_until(lambda: server("get", "k") == b"100", "every post to arrive")
+
+
+def test_a_daemon_that_stops_first_forwards_its_posts(near, daemon, server):
+    server.pause()
+    for _ in range(100):
+        near.post_incr("k")
+    daemon.process.terminate()
+    wait_until(lambda: not daemon.socket.exists(), "the daemon to begin stopping")
+    server.resume()
+    assert daemon.process.wait(PATIENCE) == 0
+    assert server("get", "k") == b"100"
+
+
+def test_a_batch_over_the_limit_is_refused_whole(near, server):
+    values = {str(number): "v" for number in range(65_537)}
+    with pytest.raises(larder.TooLarge, match="65,536 keys"):
+        near.set_many(values)
+    assert server("dbsize") == 0
+    del values["0"]
+    near.set_many(values)
+    assert server("dbsize") == 65_536
+
+
+def test_a_command_denied_inside_a_script_is_a_matter_of_permission(near, server):
+    near.set("k", "v")
+    server("acl", "setuser", "default", "-getdel")
+    with pytest.raises(larder.PermissionDenied):
+        near.getdel("k")
 
 
 @pytest.mark.parametrize("options", [{}, {"all_databases": True}, {"post": True}])
@@ -304,3 +348,21 @@ def test_a_write_during_the_computation_wins(near, server, writer):
 
     assert near.get_or_compute("k", 1000, compute) == b"computed"
     assert server("get", "k") == (None if writer == "a delete" else b"written")
+
+
+def test_a_delete_that_is_still_on_its_way_wins_too(near, daemon, server):
+    def forwarded():
+        return int(link_info(daemon)["forwarded"])
+
+    def compute():
+        server.pause()
+        deleter.delete("k", post=True)
+        wait_until(lambda: forwarded() == 1, "the delete to go out")
+        return "computed"
+
+    with open_near(daemon.socket) as deleter, ThreadPoolExecutor() as pool:
+        computing = pool.submit(near.get_or_compute, "k", 1000, compute)
+        wait_until(lambda: computing.done() or forwarded() == 2, "the value to be offered")
+        server.resume()
+        assert computing.result() == b"computed"
+    assert server("get", "k") is None

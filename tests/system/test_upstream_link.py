@@ -16,7 +16,7 @@ import pytest
 from conftest import PATIENCE, program, run, wait_until
 from holding_proxy import Flow, HoldingProxy
 from persistence import ALWAYS, contents, make_keys, put, saved_files
-from redis_front import OK, is_error
+from redis_front import OK, encode, is_error
 from upstreams import DATABASE, Server, link_info, start_near_cache, wait_for_link, write_config
 
 MISS, UNAVAILABLE, OUTCOME_UNKNOWN = 1, 3, 5  # larder-cli's exit statuses
@@ -94,6 +94,17 @@ def flags_for(scratch, url, **keys):
 
 
 # ---- Races ----
+
+
+def test_a_pipeline_runs_to_its_end_though_its_client_has_left(start, server):
+    front = start(server.url)
+    server.pause()
+    with ask(front, "incr", "k") as client:
+        wait_for_count(front.daemon, "forwarded", 1)
+        client.write(99 * encode("incr", "k"))
+    assert_serves_local_keys(front.daemon)  # by now it has seen the hang-up
+    server.resume()
+    wait_until(lambda: server("get", "k") == b"100", "every command to arrive")
 
 
 @pytest.mark.parametrize(
