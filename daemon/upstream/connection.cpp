@@ -13,6 +13,8 @@ namespace {
 constexpr int kMaxReplyDepth = 8;
 constexpr size_t kMaxErrorSize = 200;
 constexpr size_t kKeptOutputSize = 1 << 20;
+// So that what follows a long value does not make the buffer move it.
+constexpr size_t kRoomForOptions = 4096;
 // A server that owes a reply is given up after max-stale of silence, but no sooner than this.
 constexpr std::chrono::microseconds kLeastPatience = std::chrono::seconds(1);
 
@@ -78,6 +80,7 @@ void Connection::send(const Command& command, OnReply on_reply) {
   fmt::format_to(std::back_inserter(output_), "*{}\r\n", command.size());
   for (const std::string& word : command) {
     fmt::format_to(std::back_inserter(output_), "${}\r\n", word.size());
+    output_.reserve(output_.size() + word.size() + kRoomForOptions);
     output_.append(word).append("\r\n");
   }
   if (idle()) last_progress_us_ = around_.now_us();

@@ -204,7 +204,8 @@ void NearCache::relay(Words command, Words keys, bool writes,
               ? outcome.error
               : fmt::format("ERR {}", failure_of(outcome, writes).data)});
   };
-  std::vector<Command> commands{{command.begin(), command.end()}};
+  std::vector<Command> commands;
+  commands.emplace_back(command.begin(), command.end());
   if (writes) {
     std::vector<std::string> written(keys.begin(), keys.end());
     void_leases(written);

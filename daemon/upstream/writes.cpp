@@ -38,6 +38,9 @@ Command operator+(Command left, const Command& right) {
   return left;
 }
 
+// Copies a value once, where a braced list of strings would copy it twice.
+Command words(std::initializer_list<std::string_view> all) { return {all.begin(), all.end()}; }
+
 Reply ok_if(bool holds, Status otherwise) { return {.status = holds ? Status::kOk : otherwise}; }
 
 bool is_valid_time(int64_t time, uint8_t flags, int64_t now) {
@@ -54,20 +57,20 @@ Command lifetime(int64_t time, uint8_t flags) {
 
 Translation set(const Request& request, const std::string& key) {
   const auto has = [&](uint8_t flag) { return (request.flags & flag) != 0; };
-  const std::string value(request.value);
+  const std::string_view value = request.value;
   const Command fresh = lifetime(request.time, request.flags);
   const Command life = has(shm::kKeepTtl) && !has(shm::kIfAbsent) ? Command{"KEEPTTL"} : fresh;
   std::vector<Command> commands;
   if (has(shm::kIfEqual)) {
-    commands = {Command{"EVAL", kSetIfEqual, "1", key, std::string(request.extra), value} + life};
+    commands.push_back(words({"EVAL", kSetIfEqual, "1", key, request.extra, value}) + life);
   } else if (has(shm::kIfAbsent | shm::kIfPresent)) {
-    commands = {Command{"SET", key, value, has(shm::kIfAbsent) ? "NX" : "XX"} + life};
+    commands.push_back(words({"SET", key, value, has(shm::kIfAbsent) ? "NX" : "XX"}) + life);
   } else if (has(shm::kKeepTtl) && !fresh.empty()) {
-    return {{key},
-            {{"SET", key, value, "XX", "KEEPTTL"}, Command{"SET", key, value, "NX"} + fresh},
-            [](const Replies&) { return Reply{}; }};
+    commands.push_back(words({"SET", key, value, "XX", "KEEPTTL"}));
+    commands.push_back(words({"SET", key, value, "NX"}) + fresh);
+    return {{key}, std::move(commands), [](const Replies&) { return Reply{}; }};
   } else {
-    commands = {Command{"SET", key, value} + life};
+    commands.push_back(words({"SET", key, value}) + life);
   }
   return {{key}, std::move(commands), [](const Replies& replies) {
             return ok_if(replies[0].kind != Relayed::kNil, Status::kConditionFailed);
@@ -82,8 +85,7 @@ Result<Translation> set_many(const Request& request, int64_t now) {
         if (all.keys.size() > commands::kMaxUpstreamKeys) return;  // it will be refused
         times_hold &= is_valid_time(time, request.flags, now);
         all.keys.emplace_back(key);
-        all.commands.push_back(Command{"SET", all.keys.back(), std::string(value)} +
-                               lifetime(time, request.flags));
+        all.commands.push_back(words({"SET", key, value}) + lifetime(time, request.flags));
       });
   if (!whole) return Error{std::string(commands::kMalformedBatch)};
   if (!times_hold) return Error{std::string(commands::kInvalidTime)};
