@@ -1,0 +1,132 @@
+"""No read is staler than max-stale, whatever befalls an upstream or a daemon."""
+
+import math
+import signal
+
+import pytest
+from clusters import NODE_TIMEOUT_MS, Cluster, slot_of
+from redis_front import OK
+from staleness import ABSENT, KEYS, MAX_STALE, Checker, Read, Write, start_checked, violations
+from upstreams import Server, link_info
+
+HISTORY = [
+    Write(0, 0, "k", ABSENT),
+    Write(10, 11, "k", 1),
+    Write(20, 21, "k", 2, daemon=0),
+    Write(30, math.inf, "k", 3, acknowledged=False, daemon=0),
+    Write(40, 41, "k", ABSENT),
+]
+
+
+@pytest.mark.parametrize(
+    "began, version, daemon, complaint",
+    [
+        (11 + MAX_STALE * 0.9, ABSENT, 1, None),
+        (11 + MAX_STALE * 1.1, ABSENT, 1, "stale"),
+        (21 + MAX_STALE * 0.9, 1, 1, None),
+        (21 + MAX_STALE * 1.1, 1, 1, "stale"),
+        (20.9, 1, 0, None),
+        (21.001, 1, 0, "older than a write through its daemon"),
+        (19, 2, 0, "never written"),
+        (39, 2, 0, None),
+        (50, 2, 0, "stale"),
+        (50, 3, 0, None),
+        (50, ABSENT, 0, None),
+    ],
+)
+def test_the_checker_knows_a_bad_read(began, version, daemon, complaint):
+    read = Read(began, began, "k", "missed" if version == ABSENT else "hit", version, daemon)
+    found = list(violations(HISTORY, [read]))
+    assert [each.startswith(complaint) for each in found] == ([True] if complaint else [])
+
+
+@pytest.fixture
+def server(scratch):
+    with Server(scratch) as started:
+        yield started
+
+
+@pytest.fixture
+def fronts(start_daemon, scratch, server):
+    return start_checked(start_daemon, scratch, server, server)
+
+
+def test_the_upstream_is_flushed(scratch, server, fronts):
+    with Checker(scratch, server, fronts) as checker:
+        for command in (["flushall"], ["flushdb", "async"]):
+            with checker.erasing():
+                assert server(*command) == OK
+            checker.expect_service()
+
+
+def test_the_upstream_restarts(scratch, server, fronts):
+    with Checker(scratch, server, fronts) as checker:
+        with checker.erasing():
+            server.kill()
+            server.start()
+        checker.expect_service()
+
+        with checker.erasing():
+            server.kill()
+            checker.expect_refusals(*fronts)
+            server.start()
+    assert all(int(link_info(front.daemon)["connects"]) >= 3 for front in fronts)
+
+
+def test_the_upstream_is_stopped(scratch, server, fronts):
+    with Checker(scratch, server, fronts) as checker:
+        server.pause()
+        try:
+            checker.expect_refusals(*fronts)
+        finally:
+            server.resume()
+
+
+@pytest.mark.parametrize("kind", ["pubsub", "normal"])
+def test_one_of_the_two_connections_is_cut(scratch, server, fronts, kind):
+    with Checker(scratch, server, fronts) as checker:
+        with checker.writers_held():
+            assert server("client", "kill", "type", kind) >= len(fronts)
+
+
+def test_a_daemon_is_stopped(scratch, server, fronts):
+    with Checker(scratch, server, fronts) as checker:
+        fronts[0].daemon.process.send_signal(signal.SIGSTOP)
+        try:
+            checker.expect_refusals(fronts[0])
+        finally:
+            fronts[0].daemon.process.send_signal(signal.SIGCONT)
+
+
+def test_a_daemon_is_killed(scratch, server, fronts):
+    daemon = fronts[0].daemon
+    with Checker(scratch, server, fronts) as checker:
+        daemon.kill()
+        daemon.start()
+        checker.expect_service()
+
+        daemon.kill()
+        checker.expect_refusals(fronts[0])
+        daemon.start()
+
+
+def test_a_clusters_masters_fail_over(start_daemon, scratch):
+    """First a manual one. Then the new master, which a url names, dies for good."""
+    with Cluster(scratch, masters=3, spares=1) as cluster:
+        first, second = cluster.owner(slot_of(KEYS[0])), cluster.spares[0]
+        cluster.replicate(second, first)
+        fronts = start_checked(start_daemon, scratch, first, second)
+        with Checker(scratch, cluster, fronts) as checker:
+            second.ok("cluster", "failover")
+            cluster.wait_for_promotion(second)
+            checker.expect_service()
+
+            # A write that the replica lacks would be lost by the cluster itself.
+            with checker.writers_held():
+                cluster.wait_for_replica(first, second)
+                cluster.kill(second)
+            checker.expect_refusals(*fronts)
+            cluster.set_node_timeout(500)
+            cluster.wait_for_promotion(first)
+            cluster.set_node_timeout(NODE_TIMEOUT_MS)
+        assert [link_info(front.daemon)["nodes"] for front in fronts] == ["3", "3"]
