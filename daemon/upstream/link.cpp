@@ -85,10 +85,18 @@ void Link::retire_idle_nodes() {
   std::erase_if(nodes_, [&](const auto& each) {
     return !serving.contains(&each.second) && each.second.idle();
   });
-  seeds_.resize(1);
-  for (const auto& [endpoint, node] : nodes_) {
-    if (endpoint != seeds_[0]) seeds_.push_back(endpoint);
+}
+
+// Replicas too: they are all that is left when a cluster's only master dies.
+void Link::remember_seeds(const SlotMap& map) {
+  std::set<Endpoint> others;
+  for (const SlotRange& range : map) {
+    others.insert(range.owner);
+    others.insert(range.replicas.begin(), range.replicas.end());
   }
+  others.erase(seeds_[0]);
+  seeds_.resize(1);
+  seeds_.insert(seeds_.end(), others.begin(), others.end());
 }
 
 // ---- Rounds ----
@@ -107,11 +115,17 @@ void Link::begin_round(int64_t now_us) {
 
 void Link::on_probed(Node& node, const Relayed& reply) {
   if (auto map = parse_slot_map(reply, node.endpoint())) {
+    // So answers a node that has been taken out of its cluster. Another seed may know better.
+    if (map->empty() && !is_cluster()) {
+      return around_.fail(node.endpoint(),
+                          "it knows of no slots; assign them, or name a node of the cluster");
+    }
     adopt_map(node, std::move(*map));
   } else {
     // That is how a standalone server, or one whose user is kept from it, answers CLUSTER SLOTS.
-    const bool no_cluster =
-        !up_ && (reply.text.starts_with("ERR") || reply.text.starts_with("NOPERM"));
+    // Only the url may lead to one: any other seed's address has passed to a stranger.
+    const bool no_cluster = !up_ && node.endpoint() == seeds_[0] &&
+                            (reply.text.starts_with("ERR") || reply.text.starts_with("NOPERM"));
     if (is_cluster() || (reply.kind != Relayed::kStatus && !no_cluster)) {
       return around_.fail(node.endpoint(), reply.kind == Relayed::kError
                                                ? "it answered " + describe_error(reply)
@@ -168,6 +182,7 @@ void Link::adopt_map(Node& sender, SlotMap map) {
       move_slot(slot, node_at(*now[slot]));
     }
   }
+  if (!map.empty()) remember_seeds(map);
   sender.last_map = std::move(map);
 }
 

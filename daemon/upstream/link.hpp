@@ -92,6 +92,7 @@ class Link {
   void adopt_map(Node& sender, SlotMap map);
   void move_slot(int slot, Node* owner);
   void retire_idle_nodes();
+  void remember_seeds(const SlotMap& map);
 
   // routing.cpp
   void dispatch(Ticket ticket, Node* node, bool asking);

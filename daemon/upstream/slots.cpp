@@ -17,6 +17,12 @@ std::optional<Endpoint> endpoint_of(std::string_view host, int64_t port, const E
   return Endpoint{std::string(host), static_cast<int>(port)};
 }
 
+// As CLUSTER SLOTS lists a node: its host, its port, and more.
+std::optional<Endpoint> endpoint_of(const Relayed& node, const Endpoint& sender) {
+  if (node.elements.size() < 2) return std::nullopt;
+  return endpoint_of(node.elements[0].text, node.elements[1].integer, sender);
+}
+
 }  // namespace
 
 int slot_of(std::string_view key) {
@@ -33,8 +39,8 @@ int slot_of(std::string_view key) {
 
 std::vector<const Endpoint*> owners_in(const SlotMap& map) {
   std::vector<const Endpoint*> owners(kSlots);
-  for (const auto& [first, last, owner] : map) {
-    std::fill(owners.begin() + first, owners.begin() + last + 1, &owner);
+  for (const SlotRange& range : map) {
+    std::fill(owners.begin() + range.first, owners.begin() + range.last + 1, &range.owner);
   }
   return owners;
 }
@@ -45,12 +51,16 @@ std::optional<SlotMap> parse_slot_map(const Relayed& reply, const Endpoint& send
   for (const Relayed& range : reply.elements) {
     // The first slot, the last, the master and its replicas.
     const std::vector<Relayed>& parts = range.elements;
-    if (parts.size() < 3 || parts[2].elements.size() < 2) return std::nullopt;
+    if (parts.size() < 3) return std::nullopt;
     const int64_t first = parts[0].integer;
     const int64_t last = parts[1].integer;
-    const auto owner = endpoint_of(parts[2].elements[0].text, parts[2].elements[1].integer, sender);
+    const auto owner = endpoint_of(parts[2], sender);
     if (first < 0 || first > last || last >= kSlots || !owner) return std::nullopt;
     map.push_back({static_cast<int>(first), static_cast<int>(last), *owner});
+    for (size_t i = 3; i < parts.size(); ++i) {
+      if (const auto replica = endpoint_of(parts[i], sender))
+        map.back().replicas.push_back(*replica);
+    }
   }
   return map;
 }

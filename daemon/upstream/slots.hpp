@@ -18,6 +18,7 @@ struct SlotRange {
   int first;
   int last;
   config::Endpoint owner;
+  std::vector<config::Endpoint> replicas{};
 
   bool operator==(const SlotRange&) const = default;
 };
