@@ -6,6 +6,7 @@ namespace {
 
 constexpr size_t kMaxPending = size_t{1} << 18;
 constexpr size_t kMaxPendingBytes = size_t{512} << 20;
+constexpr size_t kWordOverhead = sizeof(std::string);
 constexpr int kMaxRedirections = 16;
 
 const Relayed* first_error(const std::vector<Relayed>& replies) {
@@ -22,7 +23,7 @@ void Link::send(Exchange exchange) {
   }
   const auto ticket = pending_.insert(pending_.end(), {std::move(exchange)});
   for (const Command& command : ticket->commands) {
-    for (const std::string& word : command) ticket->bytes += word.size() + sizeof word;
+    for (const std::string& word : command) ticket->bytes += word.size() + kWordOverhead;
   }
   pending_bytes_ += ticket->bytes;
   dispatch(ticket, is_cluster() ? owners_[ticket->slot] : &nodes_.begin()->second,
