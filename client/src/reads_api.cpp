@@ -18,12 +18,10 @@ void add_one(std::atomic<uint64_t>& own_counter) {
   own_counter.store(own_counter.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
 }
 
-bool has_lapsed(const std::atomic<int64_t>& fresh_until, int64_t last_seen) {
+bool has_lapsed(int64_t fresh_until) {
   constexpr int64_t kMarginMs = 100;
-  if (last_seen >= clock_ms(CLOCK_MONOTONIC_COARSE) + kMarginMs) return false;
-  // In this order, or a reader that was paused would blame the link. Acquire: as in read_key().
-  const int64_t now = clock_ms(CLOCK_MONOTONIC);
-  return fresh_until.load(std::memory_order_acquire) <= now;
+  return fresh_until < clock_ms(CLOCK_MONOTONIC_COARSE) + kMarginMs &&
+         fresh_until <= clock_ms(CLOCK_MONOTONIC);
 }
 
 // Only the daemon can answer. No other outcome of read_key() has this status.
@@ -34,22 +32,26 @@ template <Purpose kPurpose>
 Status read_key(Session& session, int database, uint64_t hash, larder_read& read) {
   const shm::Header& segment = *session.view().segment;
   shm::Channel& channel = session.channel();
-  // Acquire: pairs with Keyspace::set_fresh_until(); the copies dropped before it are not found.
-  const int64_t fresh_until = segment.fresh_until[database].load(std::memory_order_acquire);
-  const bool has_upstream = fresh_until != shm::kNoUpstream;
-  if (has_upstream && has_lapsed(segment.fresh_until[database], fresh_until)) [[unlikely]] {
-    return fail(Status::kUnavailable, {"this database's upstream, or larderd, has been silent for "
-                                       "longer than max-stale; see larder-cli info upstream"});
-  }
   // A hit needs a time from after the lookup. A miss needs one from before it: otherwise the key
   // could have been renewed in between, and have been there throughout.
   int64_t before_lookup = 0;
   for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
+    // Acquire: pairs with Keyspace::set_fresh_until(); the copies dropped before it are not found.
+    const int64_t fresh_until = segment.fresh_until[database].load(std::memory_order_acquire);
+    const bool has_upstream = fresh_until != shm::kNoUpstream;
     shm::Found found;
     const shm::Lookup outcome = shm::look_up(segment, database, bytes_at(read.key, read.key_len),
                                              hash, static_cast<char*>(read.buf), read.cap, found);
     if (outcome == shm::Lookup::kRaced) [[unlikely]] {
       continue;
+    }
+    // After the lookup, so that the clock is read while its cache misses are served.
+    if (has_upstream && has_lapsed(fresh_until)) [[unlikely]] {
+      // If the time has been renewed meanwhile, it was this reader that was paused.
+      if (segment.fresh_until[database].load(std::memory_order_relaxed) != fresh_until) continue;
+      return fail(Status::kUnavailable,
+                  {"this database's upstream, or larderd, has been silent for "
+                   "longer than max-stale; see larder-cli info upstream"});
     }
     if (outcome == shm::Lookup::kAbsent || found.deadline < before_lookup) {
       if (outcome == shm::Lookup::kFound) {
