@@ -61,7 +61,7 @@ class LmdbStore final : public Store {
       if (mdb_get(reader_.get(), table_, &name, &data) != 0) continue;
       int64_t deadline_ms = 0;
       std::memcpy(&deadline_ms, data.mv_data, sizeof deadline_ms);
-      if (deadline_ms <= coarse_now_ms()) continue;
+      if (has_expired(deadline_ms)) continue;
       const char* value = static_cast<const char*>(data.mv_data) + sizeof deadline_ms;
       if (copy_and_check(key, value, data.mv_size - sizeof deadline_ms)) ++hits;
     }

@@ -32,7 +32,7 @@ class MapStore final : public Store {
     size_t hits = 0;
     for (const Key& key : keys) {
       const auto found = map_.find(absl::string_view(key.data(), key.size()));
-      if (found == map_.end() || found->second.deadline_ms <= coarse_now_ms()) continue;
+      if (found == map_.end() || has_expired(found->second.deadline_ms)) continue;
       if (copy_and_check(key, found->second.value.data(), found->second.value.size())) ++hits;
     }
     return hits;

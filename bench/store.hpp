@@ -54,11 +54,15 @@ class DurableStore : public Server {
 std::unique_ptr<Store> load_map(std::span<const Key> keys);
 std::unique_ptr<Store> load_lmdb(std::span<const Key> keys);
 
-// The clock of the stores that have no expiry of their own: the cheapest there is.
 inline int64_t coarse_now_ms() {
   timespec now{};
   clock_gettime(CLOCK_REALTIME_COARSE, &now);
   return now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
+}
+
+// For the stores that have no expiry of their own. As in Larder, the cheapest clock is asked first.
+inline bool has_expired(int64_t deadline_ms) {
+  return deadline_ms < std::time(nullptr) * 1000 + 2000 && deadline_ms <= coarse_now_ms();
 }
 
 // Copies out as a caller's get would, and keeps the compiler from dropping the unchecked part.

@@ -10,12 +10,16 @@ namespace {
 
 // A reader that loses this many races for one key asks the daemon, which cannot lose.
 constexpr int kMaxAttempts = 16;
-// The coarse clock lags by milliseconds, and the precise one stalls the pipeline.
-constexpr int64_t kCoarseClockMarginMs = 1000;
 constexpr size_t kBatchWindow = 32;
 
 void add_one(std::atomic<uint64_t>& own_counter) {
   own_counter.store(own_counter.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+}
+
+// The precise clocks stall the pipeline, so these two first ask a cheap one that lags.
+bool may_have_passed(int64_t deadline) {
+  constexpr int64_t kMarginMs = 2000;
+  return deadline != shm::kNoDeadline && deadline < int64_t{std::time(nullptr)} * 1000 + kMarginMs;
 }
 
 bool has_lapsed(int64_t fresh_until) {
@@ -61,8 +65,7 @@ Status read_key(Session& session, int database, uint64_t hash, larder_read& read
       add_one(channel.misses);
       return Status::kMiss;
     }
-    if (found.deadline != shm::kNoDeadline &&
-        found.deadline < clock_ms(CLOCK_REALTIME_COARSE) + kCoarseClockMarginMs) [[unlikely]] {
+    if (may_have_passed(found.deadline)) [[unlikely]] {
       before_lookup = clock_ms(CLOCK_REALTIME);
       if (found.deadline < before_lookup) continue;
     }
