@@ -8,6 +8,7 @@
 #include "shm/lookup.hpp"
 #include "shm/mapping.hpp"
 #include "tests/integration/calls.hpp"
+#include "tests/support/lfu_table.hpp"
 
 namespace larder::test {
 namespace {
@@ -92,28 +93,8 @@ double mean_counter(const Daemon& daemon, int keys, int hits, int processes) {
 }
 
 TEST(ClientReads, RaiseTheLfuCounterAsInRedis) {
-  struct Row {
-    int log_factor;
-    int hits;
-    double mean;
-  };
-  constexpr std::array<Row, 13> kTable = {{
-      {0, 100, 104},
-      {0, 1000, 255},
-      {1, 100, 18.4},
-      {1, 1000, 49.0},
-      {1, 100'000, 255},
-      {10, 100, 9.7},
-      {10, 1000, 19.4},
-      {10, 100'000, 147},
-      {10, 1'000'000, 255},
-      {100, 100, 6.8},
-      {100, 1000, 9.8},
-      {100, 100'000, 50},
-      {100, 1'000'000, 147},
-  }};
   const Daemon daemon({"--maxmemory-policy", "allkeys-lfu", "--lfu-decay-time", "0"});
-  for (const auto& [log_factor, hits, mean] : kTable) {
+  for (const auto& [log_factor, hits, mean] : kLfuTable) {
     require_ok(larder_config_set(daemon.connect().get(), "lfu-log-factor",
                                  std::to_string(log_factor).c_str()));
     const int keys = std::clamp(1'000'000 / hits, 1, 64);

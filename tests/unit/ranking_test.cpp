@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "daemon/eviction/ranked_victims.hpp"
+#include "tests/support/lfu_table.hpp"
 #include "tests/unit/rig.hpp"
 
 namespace larder::unit {
@@ -180,24 +181,7 @@ TEST(Lfu, StartsAtFiveAndSurvivesAnOverwrite) {
 }
 
 TEST(Lfu, CountersClimbAsInRedis) {
-  struct Row {
-    int factor;
-    int hits;  // the write that makes the key is the first
-    double mean;
-  };
-  for (const auto [factor, hits, mean] : std::initializer_list<Row>{{0, 100, 104},
-                                                                    {0, 1000, 255},
-                                                                    {1, 100, 18.4},
-                                                                    {1, 1000, 49},
-                                                                    {1, 100'000, 255},
-                                                                    {10, 100, 9.7},
-                                                                    {10, 1000, 19.4},
-                                                                    {10, 100'000, 147},
-                                                                    {10, 1'000'000, 255},
-                                                                    {100, 100, 6.8},
-                                                                    {100, 1000, 9.8},
-                                                                    {100, 100'000, 50},
-                                                                    {100, 1'000'000, 147}}) {
+  for (const auto [factor, hits, mean] : test::kLfuTable) {
     Rig rig(kAllKeysLfu);
     rig.settings.lfu_log_factor = factor;
     rig.configure();
