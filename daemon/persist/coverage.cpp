@@ -34,11 +34,11 @@ Result<Coverage> Coverage::open(const std::string& dir) {
 }
 
 void Coverage::set(Level level, bool stopped_cleanly) {
-  state_.level = level;
-  state_.stopped_cleanly = stopped_cleanly ? 1 : 0;
-  state_.files = level == kWhole ? fingerprint_files(dir_) : 0;
+  const State next{level, stopped_cleanly ? 1U : 0U, level == kWhole ? fingerprint_files(dir_) : 0,
+                   state_.boot_id};
+  state_ = next;
   // An empty file means kBehind, and truncating needs no room.
-  if (pwrite(file_.get(), &state_, sizeof state_, 0) != sizeof state_) {
+  if (pwrite(file_.get(), &next, sizeof next, 0) != sizeof next) {
     std::ignore = ftruncate(file_.get(), 0);
   }
 }
