@@ -9,6 +9,8 @@ add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${LARDER_WERROR}>:-Werror>)
 if(LARDER_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
+  # Instrumented, GCC takes every empty std::optional for a value that was never set.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
