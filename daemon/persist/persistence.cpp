@@ -128,7 +128,7 @@ void Persistence::begin_snapshot() {
     journalling_ = true;
     journal_bytes_at_snapshot_ = status_.journal_bytes;
   }
-  Snapshot& snapshot = snapshot_.emplace();
+  Snapshot& snapshot = snapshot_.emplace(Snapshot{});
   snapshot.header = {.created_ms = now_ms, .order = keyspace_.segment().order};
   snapshot.changes_at_start = keyspace_.statistics().changes;
   snapshot.started_us = engine_.clock().monotonic_us();
