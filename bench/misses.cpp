@@ -4,9 +4,9 @@
 
 #include <filesystem>
 #include <fstream>
+#include <iterator>
 #include <list>
 #include <numeric>
-#include <ranges>
 #include <stdexcept>
 #include <unordered_map>
 
@@ -21,12 +21,12 @@ struct Trace {
   std::vector<uint32_t> requests;  // keys, numbered from 0
   size_t keys = 0;
 
-  template <class Words>
-  Trace(std::string trace_name, Words words) : name(std::move(trace_name)) {
+  template <class Iterator>
+  Trace(std::string trace_name, Iterator word, Iterator end) : name(std::move(trace_name)) {
     std::unordered_map<std::string, uint32_t> numbers;
-    for (const auto& word : words) {
+    for (; word != end; ++word) {
       requests.push_back(
-          numbers.emplace(std::string(word.begin(), word.end()), numbers.size()).first->second);
+          numbers.emplace(std::string(word->begin(), word->end()), numbers.size()).first->second);
     }
     keys = numbers.size();
     if (keys < 100) throw std::runtime_error(name + " is unreadable, or has under 100 keys");
@@ -142,12 +142,12 @@ void compare_policies(const Options& options, const Trace& trace, size_t percent
 void misses(Bench& bench) {
   const Options& options = bench.options();
   if (options.traces.empty()) {
-    return compare_policies(options, {"the workload", bench.workload().next_trace(options.reads)},
-                            10);
+    const std::vector<Key> keys = bench.workload().next_trace(options.reads);
+    return compare_policies(options, {"the workload", keys.begin(), keys.end()}, 10);
   }
   for (const std::filesystem::path path : options.traces) {
     std::ifstream file(path);
-    const Trace trace(path.stem(), std::views::istream<std::string>(file));
+    const Trace trace(path.stem(), std::istream_iterator<std::string>(file), {});
     for (const size_t percent : {1, 10}) compare_policies(options, trace, percent);
   }
 }

@@ -38,7 +38,7 @@ def batches(keys: Keys, most_bytes: int = 200_000) -> Iterator[list[str]]:
     pairs = list(keys.items())
     step = max(1, min(1000, most_bytes // len(pairs[0][1])))
     for start in range(0, len(pairs), step):
-        yield [word for pair in pairs[start : start + step] for word in pair]
+        yield [word for pair in pairs[start:start + step] for word in pair]
 
 
 def put(daemon: Daemon, keys: Keys, database: int = 0) -> Keys:
@@ -54,7 +54,7 @@ def contents(daemon: Daemon, database: int = 0) -> Keys:
         return done.stdout.decode("latin-1").split("\0")[:-1]
 
     names = lines("keys", "*")
-    values = [v for i in range(0, len(names), 1000) for v in lines("mget", *names[i : i + 1000])]
+    values = [v for i in range(0, len(names), 1000) for v in lines("mget", *names[i:i + 1000])]
     return dict(zip(names, values, strict=True))
 
 

@@ -41,7 +41,7 @@ def test_a_torn_tail_is_cut_off_and_reported(start_daemon, tear):
     whole = journal.read_bytes()
     daemon.ok("set", "torn", "v" * 2000)
     daemon.kill()
-    tail = TEARS[tear](journal.read_bytes()[len(whole) :])
+    tail = TEARS[tear](journal.read_bytes()[len(whole):])
     journal.write_bytes(whole + tail)
     daemon.reboot()
 
@@ -64,7 +64,7 @@ def test_a_blank_before_good_frames_is_a_tear_only_if_it_was_never_synced(start_
     daemon.kill()
     data = journal.read_bytes()
     journal.write_bytes(data[:512] + bytes(512) + data[1024:])
-    unsynced_before_second_frame = int.from_bytes(data[size + 4 : size + 8], "little")
+    unsynced_before_second_frame = int.from_bytes(data[size + 4:size + 8], "little")
     assert flags is EVERYSEC or unsynced_before_second_frame == 0
     if unsynced_before_second_frame:
         daemon.reboot()
