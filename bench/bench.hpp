@@ -77,6 +77,7 @@ void take_turns(std::string_view unit, const std::vector<std::string>& names, si
 template <class Stores>
 std::vector<std::string> names_of(const Stores& stores) {
   std::vector<std::string> names;
+  names.reserve(stores.size());
   for (const auto& store : stores) names.push_back(store->name());
   return names;
 }
