@@ -7,7 +7,8 @@
 
 namespace larder::client {
 
-constinit thread_local Session* Session::t_sessions = nullptr;
+// GCC takes the model from the definition, whatever the declaration says.
+[[gnu::tls_model(LARDER_TLS_MODEL)]] constinit thread_local Session* Session::t_sessions = nullptr;
 
 // Guarded by the process lock, and never destroyed: other threads may outlive main().
 struct Process {
