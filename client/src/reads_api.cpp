@@ -28,58 +28,78 @@ bool has_lapsed(int64_t fresh_until) {
          fresh_until <= clock_ms(CLOCK_MONOTONIC);
 }
 
-// Only the daemon can answer. No other outcome of read_key() has this status.
+// Statuses that a local read has no other use for. Neither reaches the caller.
 constexpr Status kAskTheDaemon = Status::kIncompatible;
+constexpr Status kLookAgain = Status::kOutcomeUnknown;
+
+// A hit needs a time from after the lookup. A miss needs one from before it: otherwise the key
+// could have been renewed in between, and have been there throughout.
+template <Purpose kPurpose>
+Status attempt_read(Session& session, int database, uint64_t hash, larder_read& read,
+                    int64_t& before_lookup) {
+  const shm::Header& segment = *session.view().segment;
+  // Acquire: pairs with Keyspace::set_fresh_until(); the copies dropped before it are not found.
+  const int64_t fresh_until = segment.fresh_until[database].load(std::memory_order_acquire);
+  const bool has_upstream = fresh_until != shm::kNoUpstream;
+  shm::Found found;
+  const shm::Lookup outcome = shm::look_up(segment, database, bytes_at(read.key, read.key_len),
+                                           hash, static_cast<char*>(read.buf), read.cap, found);
+  if (outcome == shm::Lookup::kRaced) [[unlikely]] {
+    return kLookAgain;
+  }
+  // After the lookup, so that the clock is read while its cache misses are served.
+  if (has_upstream && has_lapsed(fresh_until)) [[unlikely]] {
+    // If the time has been renewed meanwhile, it was this reader that was paused.
+    if (segment.fresh_until[database].load(std::memory_order_relaxed) != fresh_until) {
+      return kLookAgain;
+    }
+    return fail(Status::kUnavailable, {"this database's upstream, or larderd, has been silent for "
+                                       "longer than max-stale; see larder-cli info upstream"});
+  }
+  shm::Channel& channel = session.channel();
+  if (outcome == shm::Lookup::kAbsent || found.deadline < before_lookup) {
+    if (outcome == shm::Lookup::kFound) {
+      session.toucher().on_expired(channel.touches, database, hash, found.deadline);
+    }
+    if (has_upstream) return kAskTheDaemon;
+    add_one(channel.misses);
+    return Status::kMiss;
+  }
+  if (may_have_passed(found.deadline)) [[unlikely]] {
+    before_lookup = clock_ms(CLOCK_REALTIME);
+    if (found.deadline < before_lookup) return kLookAgain;
+  }
+  read.len = found.value_size;
+  read.deadline_ms = found.deadline;
+  if constexpr (kPurpose == Purpose::kValue) {
+    // The caller will ask again, and that is the access that counts.
+    if (found.value_size > read.cap) return Status::kBufferTooSmall;
+    session.toucher().on_hit(channel.touches, segment.access, database, hash, found.access);
+  }
+  add_one(channel.hits);
+  return Status::kOk;
+}
+
+// Out of line: inside a loop, the first attempt would spill what the others might need.
+template <Purpose kPurpose>
+[[gnu::noinline]] Status read_again(Session& session, int database, uint64_t hash,
+                                    larder_read& read, int64_t before_lookup) {
+  for (int attempt = 1; attempt < kMaxAttempts; ++attempt) {
+    const Status status = attempt_read<kPurpose>(session, database, hash, read, before_lookup);
+    if (status != kLookAgain) return status;
+  }
+  return kAskTheDaemon;
+}
 
 // The session is ready to read, and `hash` is for its segment.
 template <Purpose kPurpose>
 Status read_key(Session& session, int database, uint64_t hash, larder_read& read) {
-  const shm::Header& segment = *session.view().segment;
-  shm::Channel& channel = session.channel();
-  // A hit needs a time from after the lookup. A miss needs one from before it: otherwise the key
-  // could have been renewed in between, and have been there throughout.
   int64_t before_lookup = 0;
-  for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
-    // Acquire: pairs with Keyspace::set_fresh_until(); the copies dropped before it are not found.
-    const int64_t fresh_until = segment.fresh_until[database].load(std::memory_order_acquire);
-    const bool has_upstream = fresh_until != shm::kNoUpstream;
-    shm::Found found;
-    const shm::Lookup outcome = shm::look_up(segment, database, bytes_at(read.key, read.key_len),
-                                             hash, static_cast<char*>(read.buf), read.cap, found);
-    if (outcome == shm::Lookup::kRaced) [[unlikely]] {
-      continue;
-    }
-    // After the lookup, so that the clock is read while its cache misses are served.
-    if (has_upstream && has_lapsed(fresh_until)) [[unlikely]] {
-      // If the time has been renewed meanwhile, it was this reader that was paused.
-      if (segment.fresh_until[database].load(std::memory_order_relaxed) != fresh_until) continue;
-      return fail(Status::kUnavailable,
-                  {"this database's upstream, or larderd, has been silent for "
-                   "longer than max-stale; see larder-cli info upstream"});
-    }
-    if (outcome == shm::Lookup::kAbsent || found.deadline < before_lookup) {
-      if (outcome == shm::Lookup::kFound) {
-        session.toucher().on_expired(channel.touches, database, hash, found.deadline);
-      }
-      if (has_upstream) return kAskTheDaemon;
-      add_one(channel.misses);
-      return Status::kMiss;
-    }
-    if (may_have_passed(found.deadline)) [[unlikely]] {
-      before_lookup = clock_ms(CLOCK_REALTIME);
-      if (found.deadline < before_lookup) continue;
-    }
-    read.len = found.value_size;
-    read.deadline_ms = found.deadline;
-    if constexpr (kPurpose == Purpose::kValue) {
-      // The caller will ask again, and that is the access that counts.
-      if (found.value_size > read.cap) return Status::kBufferTooSmall;
-      session.toucher().on_hit(channel.touches, segment.access, database, hash, found.access);
-    }
-    add_one(channel.hits);
-    return Status::kOk;
+  const Status status = attempt_read<kPurpose>(session, database, hash, read, before_lookup);
+  if (status != kLookAgain) [[likely]] {
+    return status;
   }
-  return kAskTheDaemon;
+  return read_again<kPurpose>(session, database, hash, read, before_lookup);
 }
 
 Status check_read(const larder_read& read) {
