@@ -88,7 +88,7 @@ class Keyspace {
   void swap(int first, int second);
   // Swaps databases until they are served by these tables.
   void reorder(uint64_t order);
-  // Release: pairs with read_key() in the client, which then sees no copy that was dropped before.
+  // Release: pairs with the client's attempt_read(), which then sees no copy dropped before.
   void set_fresh_until(int database, int64_t time) {
     publish(segment_.fresh_until[database], time);
   }
