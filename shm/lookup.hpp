@@ -130,10 +130,9 @@ struct Found {
 };
 
 // One attempt to read a key, expired or not. Copies the value to `out` if it fits.
-inline Lookup look_up(const Header& segment, int database, std::string_view key, uint64_t hash,
-                      char* out, size_t capacity, Found& found) {
-  BucketVisit visit(segment);
-  visit.locate(table_of(visit.order(), database), hash);
+// The visit has located the home of `hash`.
+inline Lookup look_up(BucketVisit& visit, std::string_view key, uint64_t hash, char* out,
+                      size_t capacity, Found& found) {
   const auto tagged = [tag = tag_of(hash)](const Bucket& in) { return slots_tagged(in, tag); };
   const bool present = visit.search(tagged, [&](const ItemView& item) {
     if (item.key_size() != key.size() || !item.matches(0, key, visit.broken())) return false;
@@ -145,6 +144,13 @@ inline Lookup look_up(const Header& segment, int database, std::string_view key,
   });
   if (present) return visit.saw_whole_items() ? Lookup::kFound : Lookup::kRaced;
   return visit.saw_every_item(hash) ? Lookup::kAbsent : Lookup::kRaced;
+}
+
+inline Lookup look_up(const Header& segment, int database, std::string_view key, uint64_t hash,
+                      char* out, size_t capacity, Found& found) {
+  BucketVisit visit(segment);
+  visit.locate(table_of(visit.order(), database), hash);
+  return look_up(visit, key, hash, out, capacity, found);
 }
 
 }  // namespace larder::shm

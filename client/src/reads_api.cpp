@@ -28,6 +28,11 @@ bool has_lapsed(int64_t fresh_until) {
          fresh_until <= clock_ms(CLOCK_MONOTONIC);
 }
 
+Status too_stale() {
+  return fail(Status::kUnavailable, {"this database's upstream, or larderd, has been silent for "
+                                     "longer than max-stale; see larder-cli info upstream"});
+}
+
 // Statuses that a local read has no other use for. Neither reaches the caller.
 constexpr Status kAskTheDaemon = Status::kIncompatible;
 constexpr Status kLookAgain = Status::kOutcomeUnknown;
@@ -41,20 +46,21 @@ Status attempt_read(Session& session, int database, uint64_t hash, larder_read& 
   // Acquire: pairs with Keyspace::set_fresh_until(); the copies dropped before it are not found.
   const int64_t fresh_until = segment.fresh_until[database].load(std::memory_order_acquire);
   const bool has_upstream = fresh_until != shm::kNoUpstream;
+  shm::BucketVisit visit(segment);
+  const shm::Bucket* home = visit.locate(shm::table_of(visit.order(), database), hash);
+  if (has_upstream) {
+    __builtin_prefetch(home);  // the clock is read while it comes
+    if (has_lapsed(fresh_until)) [[unlikely]] {
+      // If the time has been renewed meanwhile, it was this reader that was paused.
+      const int64_t latest = segment.fresh_until[database].load(std::memory_order_relaxed);
+      return latest != fresh_until ? kLookAgain : too_stale();
+    }
+  }
   shm::Found found;
-  const shm::Lookup outcome = shm::look_up(segment, database, bytes_at(read.key, read.key_len),
-                                           hash, static_cast<char*>(read.buf), read.cap, found);
+  const shm::Lookup outcome = shm::look_up(visit, bytes_at(read.key, read.key_len), hash,
+                                           static_cast<char*>(read.buf), read.cap, found);
   if (outcome == shm::Lookup::kRaced) [[unlikely]] {
     return kLookAgain;
-  }
-  // After the lookup, so that the clock is read while its cache misses are served.
-  if (has_upstream && has_lapsed(fresh_until)) [[unlikely]] {
-    // If the time has been renewed meanwhile, it was this reader that was paused.
-    if (segment.fresh_until[database].load(std::memory_order_relaxed) != fresh_until) {
-      return kLookAgain;
-    }
-    return fail(Status::kUnavailable, {"this database's upstream, or larderd, has been silent for "
-                                       "longer than max-stale; see larder-cli info upstream"});
   }
   shm::Channel& channel = session.channel();
   if (outcome == shm::Lookup::kAbsent || found.deadline < before_lookup) {
