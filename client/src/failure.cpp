@@ -1,25 +1,47 @@
 #include "client/src/failure.hpp"
 
-#include <array>
+#include <pthread.h>
+
+#include <cstdlib>
 #include <cstring>
+#include <utility>
 
 namespace larder::client {
 namespace {
 
-thread_local std::array<char, 512> t_last_error;
+constexpr size_t kErrorSize = 512;
+
+// This thread's, or null if there is no memory for it. As a thread_local it would share the model
+// of Session::t_sessions, and take a third of the small reserve that dlopen() has for those.
+char* error_buffer() {
+  static pthread_key_t key;
+  static bool has_key = false;
+  static pthread_once_t once = PTHREAD_ONCE_INIT;  // unlike a static's guard, it survives a fork
+  pthread_once(&once, [] { has_key = pthread_key_create(&key, std::free) == 0; });
+  if (!has_key) return nullptr;
+  void* buffer = pthread_getspecific(key);
+  if (buffer == nullptr) {
+    buffer = std::calloc(1, kErrorSize);
+    if (pthread_setspecific(key, buffer) != 0) std::free(std::exchange(buffer, nullptr));
+  }
+  return static_cast<char*>(buffer);
+}
 
 }  // namespace
 
 Status fail(Status status, std::initializer_list<std::string_view> parts) {
+  char* const text = error_buffer();
+  if (text == nullptr) return status;
   size_t size = 0;
-  for (const std::string_view part : parts) {
-    size += part.copy(t_last_error.data() + size, t_last_error.size() - 1 - size);
-  }
-  t_last_error[size] = '\0';
+  for (const std::string_view part : parts) size += part.copy(text + size, kErrorSize - 1 - size);
+  text[size] = '\0';
   return status;
 }
 
-const char* last_error() { return t_last_error.data(); }
+const char* last_error() {
+  const char* const text = error_buffer();
+  return text != nullptr ? text : "this process is out of memory";
+}
 
 std::string_view errno_text(int number) {
   const char* text = strerrordesc_np(number);

@@ -12,7 +12,7 @@ namespace larder::client {
 
 using shm::Status;
 
-// Joins `parts` into this thread's last error, without allocating, and returns `status`.
+// Joins `parts` into this thread's last error, without throwing, and returns `status`.
 [[gnu::cold, gnu::noinline]] Status fail(Status status,
                                          std::initializer_list<std::string_view> parts);
 const char* last_error();

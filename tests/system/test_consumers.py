@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -88,6 +89,12 @@ def test_the_library_has_a_soname_and_needs_only_the_runtime():
     assert re.findall(r"SONAME +(\S+)", dynamic) == ["liblarder.so.0"]
     needed = set(re.findall(r"NEEDED +lib(\S+)\.so", dynamic))
     assert needed <= {"c", "m", "pthread", "gcc_s", "stdc++"}
+
+
+def test_the_library_loads_late_beside_others_like_it(scratch):
+    """dlopen() has under 2 KiB for the initial-exec storage of all libraries together."""
+    copies = [shutil.copy(build_folder() / "lib/liblarder.so", scratch / str(n)) for n in range(16)]
+    succeed(sys.executable, "-c", "import ctypes, sys; [*map(ctypes.CDLL, sys.argv[1:])]", *copies)
 
 
 def test_the_library_exports_its_api_and_nothing_else():
