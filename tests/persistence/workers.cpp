@@ -172,7 +172,10 @@ class Worker {
         answered = read_forwards(any_of(range)) && answered;
       }
     }
-    if (!answered && ledger_.same_segment_since(era)) {
+    // Moving to a new segment takes a daemon. Once there, no read may fail.
+    if (answered) {
+      answered_era_ = era;
+    } else if (ledger_.same_segment_since(answered_era_)) {
       ledger_.report(Fault::kWrongStatus, std::string("a read failed: ") + larder_last_error());
     }
     std::this_thread::sleep_for(500us);  // or readers would starve the daemon on a small machine
@@ -198,6 +201,7 @@ class Worker {
 
   Role role_;
   Ledger& ledger_;
+  uint64_t answered_era_ = ledger_.era;  // from before the constructor attaches
   std::mt19937_64 random_;
   Handle client_;
   std::array<Sighting, kKeys> sightings_;
