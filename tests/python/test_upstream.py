@@ -19,15 +19,10 @@ import larder
 with pytest.MonkeyPatch.context() as patch:
     patch.syspath_prepend(os.path.dirname(system.conftest.__file__))
     patch.setitem(sys.modules, "conftest", system.conftest)
-    from upstreams import DATABASE, Server, link_info, start_near_cache
+    from upstreams import DATABASE, link_count, link_info, start_near_cache
+    from upstreams import server_fixture  # noqa: F401
 
 SEEDS = range(int(os.environ.get("LARDER_SEEDS", 4)))
-
-
-@pytest.fixture
-def server(scratch):
-    with Server(scratch) as started:
-        yield started
 
 
 @pytest.fixture
@@ -311,8 +306,8 @@ def test_a_value_is_computed_once_and_stored_upstream(near, daemon, server):
 
     def compute():
         runs.append(None)
-        asked = int(link_info(daemon)["absent_hits"])
-        wait_until(lambda: int(link_info(daemon)["absent_hits"]) > asked, "others to ask")
+        asked = link_count(daemon, "absent_hits")
+        wait_until(lambda: link_count(daemon, "absent_hits") > asked, "others to ask")
         return "computed"
 
     def ask(_):
@@ -352,7 +347,7 @@ def test_a_write_during_the_computation_wins(near, server, writer):
 
 def test_a_delete_that_is_still_on_its_way_wins_too(near, daemon, server):
     def forwarded():
-        return int(link_info(daemon)["forwarded"])
+        return link_count(daemon, "forwarded")
 
     def compute():
         server.pause()

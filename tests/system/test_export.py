@@ -13,6 +13,7 @@ import pytest
 from conftest import run, wait_until
 from redis_front import free_port
 from upstreams import DATABASE, Server, start_near_cache
+from upstreams import server_fixture  # noqa: F401
 
 DONE, USAGE, UNAVAILABLE, REFUSED, INPUT_OUTPUT, BAD_FILE = 0, 2, 3, 4, 6, 7
 YEAR_2100_MS = 4102444800123
@@ -180,12 +181,6 @@ def test_files_that_cannot_be_used(cli, scratch):
     for command in ("export", "import"):
         assert cli(command, scratch / "no" / "file").returncode == INPUT_OUTPUT
         assert cli(command, scratch).returncode == INPUT_OUTPUT
-
-
-@pytest.fixture
-def server(scratch):
-    with Server(scratch) as started:
-        yield started
 
 
 @pytest.fixture

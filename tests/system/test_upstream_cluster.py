@@ -10,7 +10,7 @@ from clusters import SLOTS, Cluster, slot_of
 from conftest import wait_until
 from redis_front import OK, is_error
 from staleness import KEYS, Checker, start_checked
-from upstreams import DATABASE, link_info, start_near_cache
+from upstreams import DATABASE, connect, link_count, start_near_cache
 
 UNAVAILABLE, REFUSED = 3, 4  # larder-cli's exit codes
 
@@ -23,8 +23,7 @@ class Cache:
         self.daemon = self.front.daemon
 
     def __call__(self, *words):
-        with self.front.connect() as client:
-            client("select", DATABASE)
+        with connect(self.front) as client:
             return client(*words)
 
     def cli(self, *words):
@@ -39,7 +38,7 @@ class Cache:
         return [json.loads(line)["value"] for line in done.stdout.splitlines()]
 
     def count(self, field):
-        return int(link_info(self.daemon)[field])
+        return link_count(self.daemon, field)
 
     def has_copy(self, key):
         return key.encode() in self("keys", "*")
@@ -192,8 +191,7 @@ def test_moved_is_followed(cluster, cache, command, reply, left):
     slot = slot_of("moved")
     target = other_master(cluster, slot)
     assert cluster("set", "moved", 1) == OK
-    with cache.front.connect() as client:
-        client("select", DATABASE)
+    with connect(cache.front) as client:
         # Stopped, the daemon meets the request before it can learn of the move.
         cache.daemon.process.send_signal(signal.SIGSTOP)
         cluster.move(slot, target)

@@ -8,7 +8,7 @@ from conftest import wait_until
 from installing import SOURCE
 from redis_front import NULL, OK, QUEUED, as_bytes, encode, is_error
 from test_redis_differential import DATA, SEEDS, WORDS, Generator, Roughly, normalise
-from upstreams import DATABASE, Server, link_info, start_near_cache
+from upstreams import DATABASE, Server, connect, link_count, start_near_cache
 
 FAR = 5_000_000_000_000  # a deadline, in milliseconds
 REFUSED = 4  # larder-cli's exit status
@@ -39,12 +39,6 @@ def client(front):
         yield connected
 
 
-def connect(front):
-    connected = front.connect()
-    assert connected("select", DATABASE) == OK
-    return connected
-
-
 def calls(server):
     """How often the server has run each command, but for those that any idle link causes."""
     found = re.findall(r"cmdstat_(\S+):calls=(\d+)", server("info", "commandstats").decode())
@@ -54,10 +48,6 @@ def calls(server):
 def calls_since(server, before):
     now = calls(server).items()
     return {name: count - before.get(name, 0) for name, count in now if count != before.get(name)}
-
-
-def counter(front, name):
-    return int(link_info(front.daemon)[name])
 
 
 # ---- The same answers ----
@@ -183,7 +173,7 @@ def test_a_miss_is_fetched_once_however_many_wait_or_leave(front, server):
         server.pause()
         for each in first, *others:
             each.send("get", "k")
-        wait_until(lambda: counter(front, "shared_fetches") == len(others), "all to wait")
+        wait_until(lambda: link_count(front.daemon, "shared_fetches") == len(others), "all to wait")
         first.close()
         with front.connect() as local:
             assert local("set", "k", "local") == OK
@@ -208,13 +198,13 @@ def remember_absence(front, client, server, key):
         return calls_since(server, before) == {}
 
     wait_until(is_remembered, "a miss that sends nothing upstream")
-    assert counter(front, "absent_hits") > 0
+    assert link_count(front.daemon, "absent_hits") > 0
 
 
 def test_an_absent_key_is_remembered_until_it_is_set(front, client, server):
     remember_absence(front, client, server, "theirs")
     assert server("set", "theirs", "v") == OK
-    wait_until(lambda: counter(front, "invalidations") == 1, "the invalidation")
+    wait_until(lambda: link_count(front.daemon, "invalidations") == 1, "the invalidation")
     assert client("get", "theirs") == b"v"
 
     remember_absence(front, client, server, "ours")
@@ -224,8 +214,8 @@ def test_an_absent_key_is_remembered_until_it_is_set(front, client, server):
 
 def test_an_absence_is_not_remembered_for_good(front, client, server):
     remember_absence(front, client, server, "k")
-    fetches = counter(front, "fetches")
-    wait_until(lambda: client("get", "k") is None and counter(front, "fetches") > fetches)
+    fetches = link_count(front.daemon, "fetches")
+    wait_until(lambda: client("get", "k") is None and link_count(front.daemon, "fetches") > fetches)
 
 
 # ---- What stays local ----

@@ -7,7 +7,8 @@ import pytest
 from clusters import NODE_TIMEOUT_MS, Cluster, slot_of
 from redis_front import OK
 from staleness import ABSENT, KEYS, MAX_STALE, Checker, Read, Write, start_checked, violations
-from upstreams import Server, link_info
+from upstreams import link_count, link_info
+from upstreams import server_fixture  # noqa: F401
 
 HISTORY = [
     Write(0, 0, "k", ABSENT),
@@ -41,12 +42,6 @@ def test_the_checker_knows_a_bad_read(began, version, daemon, complaint):
 
 
 @pytest.fixture
-def server(scratch):
-    with Server(scratch) as started:
-        yield started
-
-
-@pytest.fixture
 def fronts(start_daemon, scratch, server):
     return start_checked(start_daemon, scratch, server, server)
 
@@ -70,7 +65,7 @@ def test_the_upstream_restarts(scratch, server, fronts):
             server.kill()
             checker.expect_refusals(*fronts)
             server.start()
-    assert all(int(link_info(front.daemon)["connects"]) >= 3 for front in fronts)
+    assert all(link_count(front.daemon, "connects") >= 3 for front in fronts)
 
 
 def test_the_upstream_is_stopped(scratch, server, fronts):

@@ -5,8 +5,9 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import pytest
 from conftest import PATIENCE, die_with_parent, wait_until
-from redis_front import Client, free_port, start_front
+from redis_front import OK, Client, free_port, start_front
 
 DATABASE = 1  # the local one that has the upstream
 
@@ -63,6 +64,12 @@ class Server:
         self.process.send_signal(signal.SIGCONT)
 
 
+@pytest.fixture(name="server")
+def server_fixture(scratch):
+    with Server(scratch) as started:
+        yield started
+
+
 def write_config(scratch, url, **keys):
     """A file that binds DATABASE to `url`. max_stale="50ms" sets max-stale."""
     lines = ["[[upstream]]", f"database = {DATABASE}", f'url = "{url}"']
@@ -76,6 +83,17 @@ def write_config(scratch, url, **keys):
 def link_info(daemon):
     fields = daemon.info(f"upstream_db{DATABASE}").split(",")
     return dict(field.split("=", 1) for field in fields if "=" in field)
+
+
+def link_count(daemon, field):
+    return int(link_info(daemon)[field])
+
+
+def connect(front):
+    """A Redis client of the daemon, in DATABASE."""
+    client = front.connect()
+    assert client("select", DATABASE) == OK
+    return client
 
 
 def wait_for_link(daemon, state="up"):
