@@ -1,15 +1,13 @@
-"""What the tests of the Redis-protocol front share: its addresses, a real Redis, a raw client."""
+"""What the tests of the Redis-protocol front share: its addresses, and a raw client."""
 
 import socket
-import subprocess
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from conftest import PATIENCE, Daemon, Word, die_with_parent, wait_until
+from conftest import PATIENCE, Daemon, Word
 
 Address = Path | int  # a Unix socket, or a port on 127.0.0.1
 
@@ -143,27 +141,3 @@ def start_front(
     port = free_port() if tcp else 0
     listen = ("--unixsocket", path, "--port", port, "--bind", "127.0.0.1")
     return Front(start_daemon(*listen, *flags), path, port)
-
-
-@contextmanager
-def redis_server(scratch: Path, *flags: Word) -> Iterator[Path]:
-    """Runs a private redis-server that saves nothing, and gives its Unix socket."""
-    folder = Path(tempfile.mkdtemp(dir=scratch))
-    path = folder / "redis.sock"
-    words = ("--port", 0, "--unixsocket", path, "--dir", folder, "--save", "", *flags)
-    argv = ["redis-server", *map(str, words)]
-
-    def answers() -> bool:
-        assert process.poll() is None, "redis-server did not start"
-        try:
-            Client(path).close()
-        except OSError:
-            return False
-        return True
-
-    with subprocess.Popen(argv, stdout=subprocess.DEVNULL, preexec_fn=die_with_parent) as process:
-        try:
-            wait_until(answers, "redis-server to listen")
-            yield path
-        finally:
-            process.kill()

@@ -17,10 +17,10 @@ from redis_front import (
     encode,
     error,
     is_error,
-    redis_server,
     start_front,
     status,
 )
+from upstreams import Server
 
 SEEDS = range(int(os.environ.get("LARDER_SEEDS", 8)))
 STEPS = 1000
@@ -269,8 +269,8 @@ def larder(start_daemon, scratch):
 
 @pytest.fixture
 def redis(scratch):
-    with redis_server(scratch, "--proto-max-bulk-len", "64mb") as path:
-        yield path
+    with Server(scratch, "--proto-max-bulk-len", "64mb") as server:
+        yield server.socket
 
 
 @pytest.mark.parametrize("seed", SEEDS)
