@@ -54,7 +54,8 @@ struct Channel {
   std::atomic<uint32_t> closed;                     // the daemon has dropped this channel
 
   // Written by the daemon, for the client to read after the daemon's death. A request above
-  // `finished` and up to `started` may have been applied; a later one was not.
+  // `finished` and up to `started` may have been applied; a later one was not. A request is
+  // finished before it is answered.
   alignas(128) std::atomic<uint64_t> started;
   std::atomic<uint64_t> finished;
   std::atomic<Status> post_failure;  // the first since the client last reset it

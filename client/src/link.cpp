@@ -190,7 +190,7 @@ Link::Wait Link::await_reply(Deadline& deadline) {
 // ---- Posts ----
 
 bool Link::settled(uint64_t number) const {
-  // Acquire: pairs with Connection::complete().
+  // Acquire: pairs with Connection::finish().
   return channel().finished.load(std::memory_order_acquire) >= number;
 }
 

@@ -198,8 +198,8 @@ void Connection::complete(const Reply& reply) {
       ticket != 0 || holds_replies()) {
     hold(ticket, request);
   } else {
-    if (!request.posted) deliver(request.number);
     finish(request.number);
+    if (!request.posted) deliver(request.number);
   }
   if (!executing_) resume();
 }
@@ -219,6 +219,7 @@ void Connection::release_replies() {
     const Fate fate = shared_.commands.durability().fate(held->ticket);
     if (fate == Fate::kPending) break;
     if (fate == Fate::kLost && held->has_posts) note_post_failure(Status::kOutcomeUnknown);
+    finish(held->last);
     // Otherwise the client has given up on it, and may be reading a later reply.
     if (held->answered != 0 && held->answered == in_mailbox_) {
       if (fate == Fate::kLost) {
@@ -227,7 +228,6 @@ void Connection::release_replies() {
       }
       deliver(held->answered);
     }
-    finish(held->last);
   }
   held_.erase(held_.begin(), held);
 }
@@ -239,6 +239,8 @@ void Connection::note_post_failure(Status status) {
   channel_.post_failure.compare_exchange_strong(none, status, kRelaxed);
 }
 
+// Comes before deliver(). A daemon that died between the two would otherwise leave a request that
+// the client knows to be done as one under way, and posts around it in doubt.
 void Connection::finish(uint64_t number) {
   // Release: pairs with Link::settled(), which then reads post_failure, and the write's effects.
   channel_.finished.store(number, std::memory_order_release);

@@ -233,6 +233,28 @@ TEST_F(BrokenClient, CannotWriteThroughTheDescriptorsItIsGiven) {
   }
 }
 
+// Or a daemon that dies just after a reply seems to have died in a later request.
+TEST(Replies, ComeOnlyOnceTheRequestIsMarkedFinished) {
+  const Flags held_for_the_disk = {"--persistence", "journal", "--appendfsync", "always"};
+  for (const Flags& flags : {Flags{}, held_for_the_disk}) {
+    const Daemon daemon(flags);
+    const RawClient client(daemon);
+    shm::Channel& channel = client.channel();
+    int early = 0;
+    for (uint64_t number = 1; number <= 200; ++number) {
+      channel.client_asleep = 1;  // waking it takes a system call, which widens any gap
+      client.push({.number = number, .op = Op::kSet, .key_size = 1, .time = shm::kNoDeadline});
+      const auto deadline = std::chrono::steady_clock::now() + kPatience;
+      while (channel.mailbox.number != number && std::chrono::steady_clock::now() < deadline) {
+      }
+      early += channel.finished != number ? 1 : 0;
+      ASSERT_EQ(channel.mailbox.number, number);
+      ASSERT_EQ(channel.mailbox.status, shm::Status::kOk);
+    }
+    EXPECT_EQ(early, 0) << testing::PrintToString(flags);
+  }
+}
+
 // Stands between one client and the daemon, and claims that the segment has a later format.
 int relay_as_newer_daemon(const Fd& listener, const Daemon& daemon) {
   const Fd client(accept(listener.get(), nullptr, nullptr));
