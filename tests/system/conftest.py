@@ -15,6 +15,8 @@ import pytest
 
 # Only a failure waits this long, so it allows for sanitizers on a busy machine.
 PATIENCE = 30.0
+# For a call that works for seconds, such as a compiler: sanitizers and load can multiply that.
+LONG_PATIENCE = 300.0
 PR_SET_PDEATHSIG = 1
 LIBC = ctypes.CDLL(None)
 
@@ -43,8 +45,8 @@ def die_with_parent() -> None:
 def run(name: str, *words: Word, stdin: bytes = b"", **options: Any) -> Finished:
     """Runs a built program to its end. Its output is captured as bytes."""
     argv = [str(word) if isinstance(word, int) else word for word in (program(name), *words)]
-    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
-    return subprocess.run(argv, input=stdin, timeout=PATIENCE, check=False, **options)
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "timeout": PATIENCE, **options}
+    return subprocess.run(argv, input=stdin, check=False, **options)
 
 
 class Daemon:

@@ -3,11 +3,9 @@
 import subprocess
 from pathlib import Path
 
-from conftest import program
+from conftest import LONG_PATIENCE, program
 
 SOURCE = Path(__file__).resolve().parents[2]
-# Compilers and lintian take long on a busy machine.
-TOOL_PATIENCE = 300
 
 
 def build_folder():
@@ -15,7 +13,7 @@ def build_folder():
 
 
 def succeed(*argv, **options):
-    result = subprocess.run(argv, capture_output=True, text=True, timeout=TOOL_PATIENCE, **options)
+    result = subprocess.run(argv, capture_output=True, text=True, timeout=LONG_PATIENCE, **options)
     assert result.returncode == 0, result.stdout + result.stderr
     return result
 

@@ -10,7 +10,7 @@ import signal
 import time
 
 import pytest
-from conftest import run, wait_until
+from conftest import LONG_PATIENCE, run, wait_until
 from redis_front import free_port
 from upstreams import DATABASE, Server, start_near_cache
 from upstreams import server_fixture  # noqa: F401
@@ -67,9 +67,9 @@ def test_the_largest_value_round_trips(start_daemon, scratch, shm_scratch):
     cli = start_daemon("--maxmemory", "300mb", "--persistence", "none").cli
     value = random.Random(1).randbytes(64 << 20)
     cli("-x", "set", "k", stdin=value)
-    assert cli("export", scratch / "all").stdout == b"exported 1 key\n"
+    assert cli("export", scratch / "all", timeout=LONG_PATIENCE).stdout == b"exported 1 key\n"
     cli("flushall")
-    assert cli("import", scratch / "all").returncode == DONE
+    assert cli("import", scratch / "all", timeout=LONG_PATIENCE).returncode == DONE
     is_same = cli("get", "k").stdout == value  # apart, or a failure would print it
     assert is_same
 
