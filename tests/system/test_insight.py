@@ -116,10 +116,16 @@ def test_the_backlog_is_the_expired_keys_not_yet_reclaimed(start_daemon, due, er
     daemon = start_daemon("--hz", 1)
     load(daemon, (f"later:{n}" for n in range(5000)), ttl=3600)
     assert info(daemon)["expiry_backlog_keys"] == 0
+    lifetime = 0.3
 
     def caught_between_ticks():
-        deadline = time.time() + 0.3
+        nonlocal lifetime
+        start = time.time()
+        deadline = start + lifetime
         load(daemon, (f"soon:{n}" for n in range(due)), deadline_ms=int(deadline * 1000))
+        # The keys must outlive their loading, however slow that is. Growing, the lifetime also
+        # cannot keep step with the ticks.
+        lifetime = max(lifetime + 0.1, 1.5 * (time.time() - start))
         time.sleep(max(0, deadline + 0.01 - time.time()))
         fields = info(daemon)
         left = fields["db0"]["keys"] - 5000
