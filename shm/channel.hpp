@@ -42,6 +42,20 @@ struct Mailbox {
   std::array<char, (64 << 10) - 32> data;
 };
 
+// Which of two posts' failures to report. A caller may expect and ignore a refusal, and may send
+// again what was unavailable, so neither may hide a post in doubt. Of equals, the earlier stands.
+constexpr Status graver(Status earlier, Status later) {
+  const auto rank = [](Status status) {
+    switch (status) {
+      case Status::kOk: return 0;
+      case Status::kUnavailable: return 2;
+      case Status::kOutcomeUnknown: return 3;
+      default: return 1;
+    }
+  };
+  return rank(later) > rank(earlier) ? later : earlier;
+}
+
 // Each group has its own pair of cache lines.
 struct Channel {
   // Written by the client.
@@ -58,7 +72,7 @@ struct Channel {
   // finished before it is answered.
   alignas(128) std::atomic<uint64_t> started;
   std::atomic<uint64_t> finished;
-  std::atomic<Status> post_failure;  // the first since the client last reset it
+  std::atomic<Status> post_failure;  // the gravest since the client last reset it
 
   alignas(128) Mailbox mailbox;
   alignas(128) RequestQueue requests;

@@ -14,10 +14,11 @@ Status explain_post_failure(Status status) {
   switch (status) {
     case Status::kOk: return status;
     case Status::kUnavailable:
-      return fail(status, {"a post was not applied, as the daemon went away; send it again"});
+      return fail(status, {"a post was not applied, as the daemon or its upstream went away; "
+                           "send it again"});
     case Status::kOutcomeUnknown:
-      return fail(status, {"the daemon or its journal failed with posts under way, which may be "
-                           "lost; check larderd's log"});
+      return fail(status, {"the daemon, its journal or its upstream failed with posts under way, "
+                           "which may be lost; check larderd's log"});
     default:
       return fail(status,
                   {"a post was refused: ", larder_strerror(static_cast<larder_status>(status)),
@@ -94,13 +95,7 @@ void Handle::release_link(Link* link) {
 }
 
 void Handle::note_failure(Link& link) {
-  const Status failure = link.take_post_failure();
-  const auto is_loss = [](Status status) {
-    return status == Status::kUnavailable || status == Status::kOutcomeUnknown;
-  };
-  if (post_failure_ == Status::kOk || (is_loss(failure) && !is_loss(post_failure_))) {
-    post_failure_ = failure;
-  }
+  post_failure_ = shm::graver(post_failure_, link.take_post_failure());
 }
 
 void Handle::reap_links() {

@@ -44,7 +44,7 @@ class Handle {
   const larder_options& options() const { return options_; }
   Deadline deadline() const { return Deadline(std::chrono::milliseconds(options_.timeout_ms)); }
 
-  // Waits for what every thread has posted, and gives the first failure.
+  // Waits for what every thread has posted, and gives the gravest failure.
   Status sync(Deadline& deadline);
 
   // ---- The rest need the process lock. ----

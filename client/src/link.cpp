@@ -198,10 +198,11 @@ Status Link::take_post_failure() {
   // In this order: once the daemon has hung up, the words below are final.
   const uint64_t last = last_post();
   const bool lost = last > last_reported_loss_ && !settled(last) && hung_up() && !settled(last);
-  const Status refused = channel().post_failure.exchange(Status::kOk);
-  if (!lost) return refused;
+  const Status noted = channel().post_failure.exchange(Status::kOk);
+  if (!lost) return noted;
   last_reported_loss_ = last;
-  return channel().started > channel().finished ? Status::kOutcomeUnknown : Status::kUnavailable;
+  const bool under_way = channel().started > channel().finished;
+  return shm::graver(noted, under_way ? Status::kOutcomeUnknown : Status::kUnavailable);
 }
 
 }  // namespace larder::client

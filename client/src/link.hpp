@@ -62,8 +62,7 @@ class Link {
   // Whether the request with this number, and all before it, are done.
   bool settled(uint64_t number) const;
   bool hung_up() const;
-  // The first failure since the last call, of posts that were refused or lost with the daemon. A
-  // loss outranks a refusal, which a caller may well expect and ignore.
+  // The gravest failure since the last call, of posts that were refused or lost with the daemon.
   Status take_post_failure();
   // Nothing more will be sent. The daemon applies what is queued, and then hangs up.
   void finish() { shutdown(socket_.get(), SHUT_WR); }

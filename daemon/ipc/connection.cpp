@@ -233,10 +233,9 @@ void Connection::release_replies() {
 }
 
 void Connection::note_post_failure(Status status) {
-  // The first stands, unless this one is a loss.
-  Status none = Status::kOk;
-  if (status == Status::kOutcomeUnknown) channel_.post_failure.store(status, kRelaxed);
-  channel_.post_failure.compare_exchange_strong(none, status, kRelaxed);
+  // The client may take the earlier failure at any moment, so that one is never written back.
+  const Status earlier = channel_.post_failure.load(kRelaxed);
+  if (shm::graver(earlier, status) != earlier) channel_.post_failure.store(status, kRelaxed);
 }
 
 // Comes before deliver(). A daemon that died between the two would otherwise leave a request that

@@ -3,6 +3,7 @@
 import math
 import os
 import random
+import signal
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +20,7 @@ import larder
 with pytest.MonkeyPatch.context() as patch:
     patch.syspath_prepend(os.path.dirname(system.conftest.__file__))
     patch.setitem(sys.modules, "conftest", system.conftest)
+    from holding_proxy import Flow, HoldingProxy
     from upstreams import DATABASE, link_count, link_info, start_near_cache
     from upstreams import server_fixture  # noqa: F401
 
@@ -242,6 +244,31 @@ def test_a_daemon_that_stops_first_forwards_its_posts(near, daemon, server):
     server.resume()
     assert daemon.process.wait(PATIENCE) == 0
     assert server("get", "k") == b"100"
+
+
+@pytest.mark.parametrize("doubt", ["of another thread", "from before"])
+def test_a_lost_post_does_not_hide_one_in_doubt(start_daemon, scratch, server, doubt):
+    with HoldingProxy(scratch, server.socket) as proxy, ThreadPoolExecutor(1) as other_thread:
+        daemon = start_near_cache(start_daemon, scratch, proxy.url, max_stale="60s").daemon
+        with open_near(daemon.socket) as near:
+            near.set("k", "12344")
+            proxy.hold(Flow.REPLIES)
+            if doubt == "of another thread":
+                other_thread.submit(near.post_incr, "k").result()
+                proxy.wait_until_held(b"12345")
+            else:
+                near.post_incr("k")
+                proxy.wait_until_held(b"12345")
+                server("client", "kill", "type", "normal")
+                near.ping()  # answered only after the post
+            daemon.process.send_signal(signal.SIGSTOP)
+            os.waitpid(daemon.process.pid, os.WUNTRACED)
+            near.post_incr("never started")
+            daemon.kill()
+            with pytest.raises(larder.OutcomeUnknown):
+                near.sync()
+            near.sync()
+    assert server("mget", "k", "never started") == [b"12345", None]
 
 
 def test_a_batch_over_the_limit_is_refused_whole(near, server):

@@ -334,7 +334,7 @@ class Client : public Writer {
 
   // client.post().set(key, value) returns once queued.
   Writer post() const { return {handle_, LARDER_POST}; }
-  // Waits for all that was posted, and reports the first failure since the last sync.
+  // Waits for all that was posted, and reports the gravest failure since the last sync.
   Status sync() const { return larder_sync(handle_); }
 
   // On a miss, one caller on the host runs its function while the others wait for the value. The
