@@ -14,8 +14,9 @@ Status explain_post_failure(Status status) {
   switch (status) {
     case Status::kOk: return status;
     case Status::kUnavailable:
-      return fail(status, {"a post was not applied, as the daemon or its upstream went away; "
-                           "send it again"});
+      return fail(status, {"a post was not applied, as the daemon, its journal or its upstream was "
+                           "unavailable; check larderd's log, and resend only what is safe to do "
+                           "twice, as other posts may have been applied"});
     case Status::kOutcomeUnknown:
       return fail(status, {"the daemon, its journal or its upstream failed with posts under way, "
                            "which may be lost; check larderd's log"});

@@ -173,9 +173,9 @@ LARDER_API larder_status larder_clear_all(larder_client* client, unsigned flags)
  * then exits. One thread's writes apply in order; a read may overtake a post. */
 LARDER_API larder_status larder_post_set(larder_client* client, const void* key, size_t key_len,
                                          const void* value, size_t len, int64_t ttl_ms);
-/* Waits for all that any thread posted through the handle, and reports the gravest failure since
- * the last sync: OUTCOME_UNKNOWN (a post may have been applied), else UNAVAILABLE (one was not),
- * else the first refusal. A MISS is no failure. */
+/* Waits for all that any thread posted through the handle, and reports the gravest failure that no
+ * sync has reported: OUTCOME_UNKNOWN (a post may have been applied), else UNAVAILABLE (one was not,
+ * though others may have been), else a thread's first refusal. A MISS is no failure. */
 LARDER_API larder_status larder_sync(larder_client* client);
 
 /* ---- Computing a value once for the whole host ---- */
