@@ -13,6 +13,7 @@
 #include <string_view>
 
 #include "shm/fd.hpp"
+#include "shm/features.hpp"
 #include "shm/records.hpp"
 
 namespace larder::shm {
@@ -35,8 +36,9 @@ struct Hello {
   uint32_t touch_queue_size = 0;
   FixedText<64> name;
   uint64_t known_segment_id = 0;
+  Features features = kStrings;
 };
-static_assert(sizeof(Hello) == 88);
+static_assert(sizeof(Hello) == 96);
 
 // If the status is OK, carries read-only descriptors of the control page and the segment, unless
 // the client has them. A thread that only reads never collects its welcome, and Linux limits how
@@ -49,8 +51,9 @@ struct Welcome {
   uint64_t segment_id = 0;
   uint64_t segment_capacity = 0;
   FixedText<256> refusal;
+  Features features = kStrings;
 };
-static_assert(sizeof(Welcome) == 296);
+static_assert(sizeof(Welcome) == 304);
 
 using PassedFds = std::array<Fd, 2>;
 
@@ -74,8 +77,9 @@ ssize_t send_packet(const Fd& socket, Packet packet, std::initializer_list<int> 
   return sendmsg(socket.get(), &message, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
+// Sets `fds_lost` if descriptors were sent that this process had no room for.
 template <class Packet>
-ssize_t receive_packet(const Fd& socket, Packet& packet, PassedFds& fds) {
+ssize_t receive_packet(const Fd& socket, Packet& packet, PassedFds& fds, bool* fds_lost = nullptr) {
   iovec body{&packet, sizeof packet};
   // The kernel closes any descriptors beyond this room.
   alignas(cmsghdr) std::array<char, CMSG_LEN(sizeof(PassedFds))> control{};
@@ -85,6 +89,7 @@ ssize_t receive_packet(const Fd& socket, Packet& packet, PassedFds& fds) {
   message.msg_control = control.data();
   message.msg_controllen = control.size();
   const ssize_t size = recvmsg(socket.get(), &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+  if (fds_lost != nullptr) *fds_lost = (message.msg_flags & MSG_CTRUNC) != 0;
   const cmsghdr* rights = size >= 0 ? CMSG_FIRSTHDR(&message) : nullptr;
   if (rights != nullptr && rights->cmsg_level == SOL_SOCKET && rights->cmsg_type == SCM_RIGHTS) {
     for (size_t i = 0; CMSG_LEN((i + 1) * sizeof(int)) <= rights->cmsg_len; ++i) {

@@ -23,6 +23,7 @@ enum class Status : uint32_t {
   kComputeFailed = 12,
 };
 
+// Each has a row in operations.hpp.
 enum class Op : uint8_t {
   kPiece = 1,  // value: part of the payload of the request with this number; amount: its whole size
   kMore = 2,   // asks for the last reply's data from offset `amount`
@@ -53,16 +54,6 @@ enum class Op : uint8_t {
   kGetMany = 26,  // value: a WantedEntry and a key for each read; the reply has FoundEntries
 };
 
-constexpr bool changes_keys(Op op) {
-  return (op >= Op::kSet && op <= Op::kClearAll) || op == Op::kFulfil;
-}
-
-// What a client of the read-only socket may ask.
-constexpr bool only_reads(Op op) {
-  return (op >= Op::kPing && op <= Op::kPeek) || (op >= Op::kScan && op <= Op::kConfigGet) ||
-         op == Op::kSurvey || op == Op::kGetMany;
-}
-
 // The first six are the C API's.
 inline constexpr uint8_t kPost = 1 << 0;
 inline constexpr uint8_t kDeadline = 1 << 1;
@@ -71,6 +62,8 @@ inline constexpr uint8_t kIfAbsent = 1 << 3;
 inline constexpr uint8_t kIfPresent = 1 << 4;
 inline constexpr uint8_t kIfEqual = 1 << 5;
 inline constexpr uint8_t kStreamed = 1 << 7;  // the payload came before, in pieces
+inline constexpr uint8_t kKnownFlags =
+    kPost | kDeadline | kKeepTtl | kIfAbsent | kIfPresent | kIfEqual | kStreamed;
 
 // Starts a cell. Its payload follows it: the key, the value and the extra bytes.
 struct Record {

@@ -44,7 +44,11 @@ class Link {
   bool receive_welcome(shm::Welcome& welcome, shm::PassedFds& fds);
   // The epoch of the daemon that accepted it, or 0.
   uint64_t epoch() const { return epoch_; }
-  void set_epoch(uint64_t epoch) { epoch_ = epoch; }
+  shm::Features daemon_features() const { return daemon_features_; }
+  void accept_welcome(const shm::Welcome& welcome) {
+    epoch_ = welcome.epoch;
+    daemon_features_ = welcome.features;
+  }
 
   // ---- Requests ----
 
@@ -82,6 +86,7 @@ class Link {
   shm::Fd socket_;
   shm::Mapping mapping_;
   uint64_t epoch_ = 0;
+  shm::Features daemon_features_ = 0;
   uint64_t number_ = 0;
   std::atomic<uint64_t> last_post_ = 0;
   uint64_t last_reported_loss_ = 0;

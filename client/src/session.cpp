@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "shm/operations.hpp"
+
 namespace larder::client {
 namespace {
 
@@ -149,7 +151,7 @@ Status Session::try_connect(Deadline& deadline, bool& may_come_later) {
     drop_link();
     return status;
   }
-  link_->set_epoch(welcome.epoch);
+  link_->accept_welcome(welcome);
   if (handle().attachment().segment_id == welcome.segment_id) {
     view_ = handle().attachment();
     epoch_ = welcome.epoch;
@@ -161,15 +163,19 @@ Status Session::try_connect(Deadline& deadline, bool& may_come_later) {
 
 Status Session::call(Call call, Answer& answer, Deadline deadline) {
   call.record.database = static_cast<uint8_t>(handle().options().database);
-  // Asking again after a crash can do no harm.
-  const bool harmless = !shm::changes_keys(call.record.op) && call.record.op != shm::Op::kConfigSet;
-  const Status unknown = harmless ? Status::kUnavailable : Status::kOutcomeUnknown;
+  const shm::OpTraits traits = shm::traits_of(call.record.op);
+  const bool may_resend = traits.resend == shm::OpTraits::kResend;
+  const Status unknown = may_resend ? Status::kUnavailable : Status::kOutcomeUnknown;
   for (bool hung_up = false;;) {
     if (hung_up && deadline.passed()) return timed_out(Status::kUnavailable);
     if (hung_up || !connected()) [[unlikely]] {
       if (const Status status = connect(deadline, /*patient=*/true); status != Status::kOk) {
         return status;
       }
+    }
+    // An older daemon might do part of the request, and say nothing of the rest.
+    if ((traits.needs & ~link_->daemon_features()) != 0) [[unlikely]] {
+      return fail(Status::kIncompatible, {"this call needs a later daemon; upgrade larderd"});
     }
     const Wait sent = link_->send(call, deadline);
     if (sent == Wait::kTimedOut) return timed_out(Status::kUnavailable);
@@ -185,7 +191,7 @@ Status Session::call(Call call, Answer& answer, Deadline deadline) {
       if (status != Status::kOutcomeUnknown) return status;
       // The daemon gives up a long reply if its client is slow while others wait.
       if (!shm::only_reads(call.record.op) || deadline.passed()) return unknown;
-    } else if (!harmless && link_->may_have_applied()) {
+    } else if (!may_resend && link_->may_have_applied()) {
       return fail(unknown, {"the daemon died while applying the request; read the key to learn "
                             "whether it took effect"});
     }

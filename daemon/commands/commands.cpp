@@ -63,9 +63,7 @@ Reply Commands::run(const Request& request) {
     case Op::kInfo: return {.data = data_ = administration_.info(request.key.bytes)};
     case Op::kConfigGet:
     case Op::kConfigSet: return configuration(request);
-    default:
-      return failure(Status::kIncompatible,
-                     "this daemon does not know the request; upgrade larderd");
+    default: return failure(Status::kIncompatible, kUnknownRequest);
   }
 }
 

@@ -37,6 +37,8 @@ inline constexpr std::string_view kPatternTooLong =
     "the pattern is longer than 1024 bytes; shorten it";
 inline constexpr std::string_view kInvalidTime =
     "a TTL must be above zero and end within 64 bits; use LARDER_NO_TTL for none";
+inline constexpr std::string_view kUnknownRequest =
+    "this daemon does not know the request; upgrade larderd";
 inline constexpr std::string_view kMalformedBatch = "the batch is malformed";
 inline constexpr std::string_view kStaysWithUpstream =
     "keys cannot pass into or out of a database that has an upstream; use GET and SET";

@@ -49,10 +49,11 @@ bool Commands::forward(Upstream& upstream, const Request& request, Completion& c
     case Op::kPeek: forward_get(request, completion); return true;
     case Op::kLease: forward_lease(request, completion); return true;
     case Op::kFulfil: forward_fulfil(upstream, request, completion); return true;
-    case Op::kClear:
-    case Op::kClearAll: return false;
     default:
-      if (!shm::changes_keys(request.op)) return false;
+      // A write that names no key is a clear, which drops only the copies.
+      if (!shm::changes_keys(request.op) ||
+          shm::traits_of(request.op).keys == shm::OpTraits::kNoKey)
+        return false;
       upstream.write(request, answer_to(completion));
       return true;
   }

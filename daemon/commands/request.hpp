@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "daemon/store/change.hpp"
-#include "shm/records.hpp"
+#include "shm/operations.hpp"
 
 namespace larder::commands {
 

@@ -20,9 +20,9 @@ constexpr size_t kKeptInboxCells = 64;
 constexpr size_t kMailboxRoom = sizeof(shm::Mailbox::data);
 
 bool may_reply_at_length(const Record& record) {
-  if (record.op == Op::kScan || record.op == Op::kSurvey || record.op == Op::kGetMany) return true;
-  return (record.op == Op::kGet || record.op == Op::kGetDelete || record.op == Op::kGetExpire) &&
-         record.amount > static_cast<int64_t>(kMailboxRoom);
+  const shm::OpTraits::Reply reply = shm::traits_of(record.op).reply;
+  return reply == shm::OpTraits::kList ||
+         (reply == shm::OpTraits::kValue && record.amount > static_cast<int64_t>(kMailboxRoom));
 }
 
 }  // namespace
@@ -140,6 +140,8 @@ bool Connection::dispatch(Parsed& parsed) {
   if (rights_ == Rights::kReadOnly && !shm::only_reads(record.op)) [[unlikely]] {
     complete(commands::failure(Status::kPermissionDenied,
                                "this is the read-only socket; connect to the other one to write"));
+  } else if ((record.flags & ~shm::kKnownFlags) != 0) [[unlikely]] {
+    complete(commands::failure(Status::kIncompatible, commands::kUnknownRequest));
   } else if ((record.flags & shm::kStreamed) == 0) {
     shared_.commands.execute(parsed.request, *this);
   } else if (transfer_ && transfer_->bytes.size() == record.payload_size()) {

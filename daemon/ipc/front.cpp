@@ -19,13 +19,6 @@ constexpr int64_t kHelloTimeoutUs = 5'000'000;
 constexpr int64_t kIdleUs = 2'000;
 constexpr int kSignalsAtOnce = 16;
 
-void refuse(const Fd& socket, Status status, std::string_view reason) {
-  shm::Welcome welcome;
-  welcome.status = status;
-  welcome.refusal.assign(reason);
-  shm::send_packet(socket, welcome, {});
-}
-
 }  // namespace
 
 class Front::Client final : public Connection {
@@ -76,7 +69,8 @@ void Front::greet(int fd) {
   shm::Hello hello{.magic = 0, .name = {}};
   shm::PassedFds passed;
   Applicant& applicant = applicants_.at(fd);
-  const ssize_t size = shm::receive_packet(applicant.socket, hello, passed);
+  bool fds_lost = false;
+  const ssize_t size = shm::receive_packet(applicant.socket, hello, passed, &fds_lost);
   if (size < 0 && errno == EAGAIN) return;
   applicant.watch.reset();
   Fd socket = std::move(applicant.socket);
@@ -85,16 +79,23 @@ void Front::greet(int fd) {
   if (size <= 0) return;
 
   if (seats_.full()) {
-    ++statistics_.rejected;
     return refuse(socket, Status::kUnavailable,
                   fmt::format("too many clients: each thread counts as one, and maxclients is {}; "
                               "raise it, or share fewer threads",
                               seats_.limit));
   }
-  Result<shm::Mapping> mapping = check_channel(hello, passed[0]);
+  if (fds_lost && !passed[0]) {
+    return refuse(socket, Status::kUnavailable,
+                  "the daemon is out of descriptors; raise its limit on open files");
+  }
+  if (const Result<> checked = check_channel(hello, passed[0]); !checked) {
+    return refuse(socket, Status::kIncompatible, checked.error().message);
+  }
+  shm::Mapping mapping(passed[0], sizeof(shm::Channel), shm::Mapping::kReadWrite);
   if (!mapping) {
-    ++statistics_.rejected;
-    return refuse(socket, Status::kIncompatible, mapping.error().message);
+    return refuse(socket, Status::kUnavailable,
+                  fmt::format("the daemon cannot map the channel: {}; raise its limits on memory",
+                              describe_errno(errno)));
   }
   const ssize_t sent =
       hello.known_segment_id == offer_.welcome.segment_id
@@ -105,7 +106,7 @@ void Front::greet(int fd) {
     return refuse(socket, Status::kUnavailable,
                   "the daemon cannot pass descriptors: " + describe_errno(errno));
   }
-  auto client = std::make_shared<Client>(*this, std::move(*mapping), std::move(socket),
+  auto client = std::make_shared<Client>(*this, std::move(mapping), std::move(socket),
                                          hello.name.view(), rights);
   client->watch.emplace(loop_, fd, EPOLLIN | EPOLLRDHUP,
                         [this, &self = *client](uint32_t events) { on_signal(self, events); });
@@ -116,7 +117,15 @@ void Front::greet(int fd) {
   wake(*client);
 }
 
-Result<shm::Mapping> Front::check_channel(const shm::Hello& hello, const Fd& memory) const {
+void Front::refuse(const Fd& socket, Status status, std::string_view reason) {
+  ++statistics_.rejected;
+  shm::Welcome welcome;
+  welcome.status = status;
+  welcome.refusal.assign(reason);
+  shm::send_packet(socket, welcome, {});
+}
+
+Result<> Front::check_channel(const shm::Hello& hello, const Fd& memory) const {
   if (hello.magic != shm::kHandshakeMagic) return Error{"this socket is for Larder's library"};
   if (hello.request_queue_size != sizeof(shm::RequestQueue) ||
       hello.touch_queue_size != sizeof(shm::TouchQueue)) {
@@ -131,9 +140,7 @@ Result<shm::Mapping> Front::check_channel(const shm::Hello& hello, const Fd& mem
       fstatfs(memory.get(), &file_system) != 0 || file_system.f_type != TMPFS_MAGIC) {
     return Error{"the channel is not a sealed memfd of the right size"};
   }
-  shm::Mapping mapping(memory, sizeof(shm::Channel), shm::Mapping::kReadWrite);
-  if (!mapping) return Error{"the daemon cannot map the channel: " + describe_errno(errno)};
-  return mapping;
+  return {};
 }
 
 // ---- Serving ----

@@ -64,7 +64,8 @@ class Front {
   };
 
   void greet(int fd);
-  Result<shm::Mapping> check_channel(const shm::Hello& hello, const Fd& memory) const;
+  void refuse(const Fd& socket, shm::Status status, std::string_view reason);
+  Result<> check_channel(const shm::Hello& hello, const Fd& memory) const;
   void on_signal(Client& client, uint32_t events);
   void wake(Client& client);
   void close(Client& client);

@@ -64,7 +64,8 @@ Result<> Server::start() {
                              .epoch = control_->enter_service(segment.id),
                              .segment_id = segment.id,
                              .segment_capacity = segment.capacity,
-                             .refusal = {}};
+                             .refusal = {},
+                             .features = shm::kAllFeatures};
   linked_.emplace(*loop_, *commands_,
                   ipc::Offer{welcome, control_->read_only_fd(), cache_.file->read_only_fd()},
                   seats_);

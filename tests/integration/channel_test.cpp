@@ -184,6 +184,7 @@ TEST_F(BrokenClient, GetsAnErrorForARequestThatMakesNoSense) {
   uint64_t number = 0;
   for (Record record : std::vector<Record>{
            {.op = Op{200}},
+           {.op = Op::kClearAll, .flags = 1 << 6},
            {.op = Op::kMore, .amount = -1},
            {.op = Op::kSet, .flags = shm::kStreamed, .value_size = 100, .time = 1000},
            {.op = Op::kSet, .key_size = 1, .time = INT64_MIN},
@@ -255,30 +256,56 @@ TEST(Replies, ComeOnlyOnceTheRequestIsMarkedFinished) {
   }
 }
 
-// Stands between one client and the daemon, and claims that the segment has a later format.
-int relay_as_newer_daemon(const Fd& listener, const Daemon& daemon) {
-  const Fd client(accept(listener.get(), nullptr, nullptr));
-  const Fd upstream = packet_socket(daemon.socket(), connect);
-  shm::Hello hello;
-  shm::Welcome welcome;
-  shm::PassedFds fds;
-  await_packet(client, hello, fds);
-  shm::send_packet(upstream, hello, {fds[0].get()});
-  await_packet(upstream, welcome, fds);
-  ++welcome.segment_format;
-  shm::send_packet(client, welcome, {fds[0].get(), fds[1].get()});
-  for (char byte = 0; recv(client.get(), &byte, 1, 0) > 0;) send(upstream.get(), &byte, 1, 0);
-  return 0;
+// Stands between one client and the daemon, and makes the daemon seem to be of another version.
+class Relay {
+ public:
+  Relay(const Daemon& daemon, void (*alter)(shm::Welcome&))
+      : socket_(daemon.scratch() / "relay.sock"), listener_(packet_socket(socket_, bind)) {
+    require(listen(listener_.get(), 1) == 0, "listen");
+    process_ = Process::fork([&] {
+      const Fd client(accept(listener_.get(), nullptr, nullptr));
+      const Fd upstream = packet_socket(daemon.socket(), connect);
+      shm::Hello hello;
+      shm::Welcome welcome;
+      shm::PassedFds fds;
+      await_packet(client, hello, fds);
+      shm::send_packet(upstream, hello, {fds[0].get()});
+      await_packet(upstream, welcome, fds);
+      alter(welcome);
+      shm::send_packet(client, welcome, {fds[0].get(), fds[1].get()});
+      for (char byte = 0; recv(client.get(), &byte, 1, 0) > 0;) send(upstream.get(), &byte, 1, 0);
+      return 0;
+    });
+  }
+
+  Handle connect_client() const {
+    Handle client;
+    require_ok(open_client(socket_, client));
+    return client;
+  }
+
+ private:
+  std::string socket_;
+  Fd listener_;
+  std::optional<Process> process_;
+};
+
+TEST(MissingFeature, MakesItsRequestsIncompatibleAndLeavesReadsAlone) {
+  const Daemon daemon;
+  require_ok(set(daemon.connect(), "key", "old"));
+  const Relay relay(daemon, [](shm::Welcome& welcome) { welcome.features &= ~shm::kStrings; });
+  const Handle client = relay.connect_client();
+  EXPECT_EQ(set(client, "key", "new"), LARDER_INCOMPATIBLE);
+  EXPECT_TRUE(contains(larder_last_error(), "upgrade larderd"));
+  EXPECT_EQ(post(client, "key", "new"), LARDER_INCOMPATIBLE);
+  EXPECT_EQ(larder_sync(client.get()), LARDER_OK);
+  EXPECT_EQ(get(client, "key"), "old");
 }
 
 TEST(UnknownSegmentFormat, ReadsGoThroughTheDaemon) {
   const Daemon daemon;
-  const std::string socket = daemon.scratch() / "newer.sock";
-  const Fd listener = packet_socket(socket, bind);
-  ASSERT_EQ(listen(listener.get(), 1), 0);
-  const Process relay = Process::fork([&] { return relay_as_newer_daemon(listener, daemon); });
-  Handle client;
-  require_ok(open_client(socket, client));
+  const Relay relay(daemon, [](shm::Welcome& welcome) { ++welcome.segment_format; });
+  const Handle client = relay.connect_client();
   require_ok(set(client, "key", "value", 100'000));
   require_ok(set(client, "long", make_checked("long", 1, 200'000)));
 

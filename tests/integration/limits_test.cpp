@@ -1,10 +1,12 @@
 // Bad input gets a clear error and changes nothing.
 #include <grp.h>
 #include <gtest/gtest.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include <filesystem>
 #include <map>
 
 #include "shm/segment.hpp"
@@ -151,6 +153,27 @@ TEST(Connecting, AsAnotherUserDependsOnTheSocketsMode) {
   };
   EXPECT_EQ(status_for_stranger({}), LARDER_PERMISSION_DENIED);
   EXPECT_EQ(status_for_stranger({"--socket-mode", "0666"}), LARDER_OK);
+}
+
+TEST(Connecting, ToADaemonOutOfDescriptorsIsUnavailable) {
+  Daemon daemon;
+  const Handle first = daemon.connect();
+  ASSERT_TRUE(settles_at_clients(daemon, 1));
+  const pid_t pid = daemon.process().pid();
+  const auto limit_leaves_one = [&] {
+    rlim_t free = 0;
+    while (std::filesystem::is_symlink(numbered(numbered("/proc/", pid) + "/fd/", free))) ++free;
+    rlimit limit{};
+    prlimit(pid, RLIMIT_NOFILE, nullptr, &limit);
+    limit.rlim_cur = free + 1;
+    require(prlimit(pid, RLIMIT_NOFILE, &limit, nullptr) == 0, "prlimit");
+  };
+  // The socket takes the last descriptor, and the channel finds none.
+  limit_leaves_one();
+  Handle second;
+  EXPECT_EQ(open_client(daemon.socket(), second), LARDER_UNAVAILABLE);
+  EXPECT_TRUE(mentions(larder_last_error(), "out of descriptors"));
+  EXPECT_EQ(set(first, "key", "v"), LARDER_OK);
 }
 
 TEST(Connecting, BeyondMaxclientsIsRefusedUntilOneLeaves) {

@@ -1,0 +1,20 @@
+// What a client and a daemon can do. Each names its features in the handshake, and relies on none
+// that the other has not named. Bits are never reused.
+#pragma once
+
+#include <cstdint>
+
+namespace larder::shm {
+
+using Features = uint64_t;
+
+// The requests on strings. A packet that is too short to name any features has this one alone.
+inline constexpr Features kStrings = 1 << 0;
+// A post need not be signalled while Channel::daemon_looks_soon is set.
+inline constexpr Features kPolledPosts = 1 << 1;
+// The channel is followed by reader slots. A client names this only for a channel that has them.
+inline constexpr Features kReaderSlots = 1 << 2;
+
+inline constexpr Features kAllFeatures = kStrings | kPolledPosts | kReaderSlots;
+
+}  // namespace larder::shm
