@@ -8,6 +8,21 @@
 #include "tests/support/interrupt.hpp"
 
 namespace larder::bench {
+namespace {
+
+void print_table(std::string_view unit, const std::vector<std::string>& names,
+                 const std::vector<Samples>& figures) {
+  constexpr std::string_view kLine = "  {:<28}{:<36}{}\n";
+  fmt::print(kLine, "", fmt::format("{}: median (range)", unit),
+             names.size() > 1 ? "over the first" : "");
+  for (size_t index = 0; index < names.size(); ++index) {
+    const Samples ratios = by_round(figures[index], figures.front(), std::divides());
+    fmt::print(kLine, names[index], summarise(figures[index], figures[index][0] < 100 ? 1 : 0),
+               index == 0 ? "" : summarise(ratios, 2));
+  }
+}
+
+}  // namespace
 
 std::vector<std::string> Options::servers() const {
   if (valkey.empty()) return {redis};
@@ -30,6 +45,11 @@ std::vector<Server*> Bench::servers() {
   std::vector<Server*> all = {&larder()};
   for (const auto& rival : rivals_) all.push_back(rival.get());
   return all;
+}
+
+RedisStore& Bench::rival() {
+  servers();
+  return *rivals_.back();
 }
 
 std::vector<Store*> Bench::stores() {
@@ -64,26 +84,37 @@ std::string summarise(Samples samples, int decimals) {
                      samples.back());
 }
 
-void take_turns(std::string_view unit, const std::vector<std::string>& names, size_t rounds,
-                const std::function<double(size_t)>& measure) {
-  std::vector<Samples> figures(names.size());
+std::vector<std::vector<Samples>> measure_in_turns(size_t contenders, size_t rounds,
+                                                   const std::function<Figures(size_t)>& measure) {
+  std::vector<std::vector<Samples>> tables;
   for (size_t round = 0; round < rounds; ++round) {
-    for (size_t turn = 0; turn < names.size(); ++turn) {
-      const size_t index = (round + turn) % names.size();  // each takes a turn at going first
+    for (size_t turn = 0; turn < contenders; ++turn) {
+      const size_t index = (round + turn) % contenders;  // each takes a turn at going first
       test::throw_if_interrupted();
-      figures[index].push_back(measure(index));
+      const Figures figures = measure(index);
+      tables.resize(figures.size(), std::vector<Samples>(contenders));
+      for (size_t unit = 0; unit < figures.size(); ++unit) {
+        tables[unit][index].push_back(figures[unit]);
+      }
     }
   }
+  return tables;
+}
 
-  constexpr std::string_view kLine = "  {:<28}{:<36}{}\n";
-  fmt::print(kLine, "", fmt::format("{}: median (range)", unit),
-             names.size() > 1 ? "over the first" : "");
-  for (size_t index = 0; index < names.size(); ++index) {
-    Samples ratios(rounds);
-    std::ranges::transform(figures[index], figures.front(), ratios.begin(), std::divides());
-    fmt::print(kLine, names[index], summarise(figures[index], figures[index][0] < 100 ? 1 : 0),
-               index == 0 ? "" : summarise(ratios, 2));
-  }
+std::vector<Samples> take_turns(std::string_view unit, const std::vector<std::string>& names,
+                                size_t rounds, const std::function<double(size_t)>& measure) {
+  const auto tables =
+      measure_in_turns(names.size(), rounds, [&](size_t index) { return Figures{measure(index)}; });
+  print_table(unit, names, tables.front());
+  return tables.front();
+}
+
+void take_turns(std::initializer_list<std::string_view> units,
+                const std::vector<std::string>& names, size_t rounds,
+                const std::function<Figures(size_t)>& measure) {
+  const auto tables = measure_in_turns(names.size(), rounds, measure);
+  size_t table = 0;
+  for (const std::string_view unit : units) print_table(unit, names, tables.at(table++));
 }
 
 }  // namespace larder::bench

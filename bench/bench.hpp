@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
+#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <span>
@@ -22,11 +24,13 @@ struct Options {
   std::string valkey;  // empty: left out
   std::vector<std::string> traces;
 
+  std::chrono::milliseconds watch() const { return std::chrono::milliseconds(watch_ms); }
   // redis-server, and Valkey if there is one.
   std::vector<std::string> servers() const;
 };
 
 using Samples = std::vector<double>;  // one for each round
+using Figures = std::vector<double>;  // what one turn measured, one for each unit
 
 // What the rows share: the workload, and stores that are loaded with it when first needed.
 class Bench {
@@ -40,6 +44,8 @@ class Bench {
 
   LarderStore& larder();
   Store& map();
+  // Valkey if there is one, or else Redis.
+  RedisStore& rival();
   // In both, Larder comes first.
   std::vector<Server*> servers();
   std::vector<Store*> stores();
@@ -69,10 +75,26 @@ double percentile(Samples& samples, double share);
 // "median (least to most)"
 std::string summarise(Samples samples, int decimals);
 
-// Measures each contender in turn, round after round, and prints the medians. A ratio to the first
+// Measures each contender in turn, round after round. The result is by unit, then by contender.
+std::vector<std::vector<Samples>> measure_in_turns(
+    size_t contenders, size_t rounds, const std::function<Figures(size_t contender)>& measure);
+
+// Measures in turns, prints the medians, and returns each contender's samples. A ratio to the first
 // is taken within each round, so that a machine whose speed drifts favours nobody.
-void take_turns(std::string_view unit, const std::vector<std::string>& names, size_t rounds,
-                const std::function<double(size_t contender)>& measure);
+std::vector<Samples> take_turns(std::string_view unit, const std::vector<std::string>& names,
+                                size_t rounds,
+                                const std::function<double(size_t contender)>& measure);
+// The same for turns that give several figures, with a table for each.
+void take_turns(std::initializer_list<std::string_view> units,
+                const std::vector<std::string>& names, size_t rounds,
+                const std::function<Figures(size_t contender)>& measure);
+
+// Combines two contenders' samples, round by round.
+template <class Operation>
+Samples by_round(Samples left, const Samples& right, Operation operation) {
+  std::ranges::transform(left, right, left.begin(), operation);
+  return left;
+}
 
 template <class Stores>
 std::vector<std::string> names_of(const Stores& stores) {

@@ -4,22 +4,11 @@
 #include <stdexcept>
 #include <thread>
 
+#include "bench/cpu.hpp"
 #include "bench/rows.hpp"
 #include "tests/support/interrupt.hpp"
 
 namespace larder::bench::rows {
-namespace {
-
-double cpu_nanoseconds(pid_t pid) {
-  clockid_t clock = 0;
-  timespec used{};
-  if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &used) != 0) {
-    throw std::runtime_error("cannot read the daemon's CPU clock");
-  }
-  return static_cast<double>(used.tv_sec * 1'000'000'000 + used.tv_nsec);
-}
-
-}  // namespace
 
 void memory(Bench& bench) {
   const std::vector<Store*> stores = bench.stores();
@@ -62,7 +51,7 @@ void shift(Bench& bench) {
 
 void idle(Bench& bench) {
   test::Process& daemon = bench.larder().daemon().process();
-  const auto round = std::chrono::milliseconds(bench.options().watch_ms);
+  const auto round = bench.options().watch();
   std::this_thread::sleep_for(round);  // lets it finish what it was doing
   Samples percents;
   while (percents.size() < bench.options().rounds) {

@@ -33,13 +33,15 @@ uint64_t LarderStore::size() const {
   return keys;
 }
 
+void LarderStore::post(const Key& key, int64_t time, unsigned flags) {
+  const Value value = value_of(key);
+  const larder_write write{key.data(), key.size(), value.data(), value.size(), time};
+  check(larder_set_with(client(), &write, flags | LARDER_POST, nullptr, 0));
+}
+
 void LarderStore::post_all(std::span<const Key> keys, int64_t time, unsigned flags) {
   test::throw_if_interrupted();
-  for (const Key& key : keys) {
-    const Value value = value_of(key);
-    const larder_write write{key.data(), key.size(), value.data(), value.size(), time};
-    check(larder_set_with(client(), &write, flags | LARDER_POST, nullptr, 0));
-  }
+  for (const Key& key : keys) post(key, time, flags);
   check(larder_sync(client()));
 }
 
@@ -86,8 +88,7 @@ size_t LarderStore::post_each(std::span<const Key> keys) {
 }
 
 size_t LarderStore::private_memory() {
-  const std::string status =
-      test::read_file(fmt::format("/proc/{}/status", daemon_.process().pid()));
+  const std::string status = test::read_file(fmt::format("/proc/{}/status", pid()));
   constexpr std::string_view kField = "RssAnon:";
   return std::stoull(status.substr(status.find(kField) + kField.size())) << 10;
 }

@@ -21,6 +21,8 @@ class LarderStore final : public DurableStore {
   test::Daemon& daemon() { return daemon_; }
   larder_client* client() const { return client_.get(); }
   uint64_t size() const;
+  // Returns once it is queued.
+  void post(const Key& key, int64_t time = kTtl.count(), unsigned flags = 0);
   // Returns once all are applied.
   void post_all(std::span<const Key> keys, int64_t time, unsigned flags = 0);
 
@@ -30,6 +32,7 @@ class LarderStore final : public DurableStore {
   size_t memory() override;
   size_t set_each(std::span<const Key> keys) override;
   size_t post_each(std::span<const Key> keys) override;
+  pid_t pid() override { return daemon_.process().pid(); }
 
   void save() override { check(larder_save(client())); }
   void crash() override { daemon_.kill(); }

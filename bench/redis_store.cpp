@@ -100,15 +100,16 @@ size_t RedisStore::get_each(std::span<const Key> keys) {
   return hits;
 }
 
+void RedisStore::send_set(const Key& key, std::chrono::milliseconds ttl) {
+  send("SET", text_of(key), text_of(value_of(key)), "PX", std::to_string(ttl.count()));
+}
+
 void RedisStore::set_pipelined(std::span<const Key> keys, size_t depth,
                                std::chrono::milliseconds ttl) {
-  const std::string time = std::to_string(ttl.count());
   for (size_t count = 0; !keys.empty(); keys = keys.subspan(count)) {
     test::throw_if_interrupted();
     count = std::min(depth, keys.size());
-    for (const Key& key : keys.first(count)) {
-      send("SET", text_of(key), text_of(value_of(key)), "PX", time);
-    }
+    for (const Key& key : keys.first(count)) send_set(key, ttl);
     for (size_t i = 0; i < count; ++i) receive();
   }
 }

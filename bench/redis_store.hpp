@@ -36,6 +36,7 @@ class RedisStore final : public DurableStore {
   }
   // Empty if INFO has no such field.
   std::string info(const std::string& field);
+  void send_set(const Key& key, std::chrono::milliseconds ttl);
   void set_pipelined(std::span<const Key> keys, size_t depth, std::chrono::milliseconds ttl);
 
   std::string name() const override { return name_; }
@@ -44,6 +45,7 @@ class RedisStore final : public DurableStore {
   size_t memory() override;
   size_t set_each(std::span<const Key> keys) override;
   size_t post_each(std::span<const Key> keys) override;
+  pid_t pid() override { return server_.pid(); }
   void reconnect() override;
 
   void save() override { call("SAVE"); }

@@ -15,6 +15,12 @@ void scale(Bench& bench);
 // crowds.cpp
 void readers(Bench& bench);
 void crowd(Bench& bench);
+void workers(Bench& bench);
+
+// waking.cpp
+void busy_set(Bench& bench);
+void paced(Bench& bench);
+void paced_post(Bench& bench);
 
 // footprint.cpp
 void memory(Bench& bench);

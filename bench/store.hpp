@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstdint>
 #include <ctime>
 #include <memory>
@@ -35,6 +37,7 @@ class Server : public Store {
   // Each write waits for its answer; or they are posted, or pipelined by 100.
   virtual size_t set_each(std::span<const Key> keys) = 0;
   virtual size_t post_each(std::span<const Key> keys) = 0;
+  virtual pid_t pid() = 0;
   // In a forked child, before its first request.
   virtual void reconnect() {}
 };

@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <thread>
 
+#include "bench/latencies.hpp"
 #include "bench/rows.hpp"
 
 namespace larder::bench::rows {
@@ -11,32 +12,15 @@ namespace {
 
 using std::chrono::milliseconds;
 
-// The times of acknowledged sets, in microseconds.
-class Latencies {
- public:
-  void time_sets(LarderStore& store, std::span<const Key> keys) {
-    for (const Key& key : keys) {
-      const auto start = Clock::now();
-      store.set_each({&key, 1});
-      times_.push_back(nanoseconds_since(start) / 1000);
-    }
-  }
-
-  template <class Done>
-  void time_sets_until(LarderStore& store, Done done) {
-    const std::vector<Key> keys = keys_from(size_t{1} << 32, 200);
-    const auto give_up = Clock::now() + test::kPatience;
-    do {
-      if (Clock::now() > give_up) throw std::runtime_error("the background work never ended");
-      time_sets(store, keys);
-    } while (!done());
-  }
-
-  double percentile(double share) { return bench::percentile(times_, share); }
-
- private:
-  Samples times_;
-};
+template <class Done>
+void time_sets_until(LarderStore& store, Latencies& latencies, Done done) {
+  const std::vector<Key> keys = keys_from(size_t{1} << 32, 200);
+  const auto give_up = Clock::now() + test::kPatience;
+  do {
+    if (Clock::now() > give_up) throw std::runtime_error("the background work never ended");
+    latencies.time_sets(store, keys);
+  } while (!done());
+}
 
 void while_growing(LarderStore& store, std::span<const Key> keys, Latencies& latencies) {
   latencies.time_sets(store, keys);
@@ -47,14 +31,14 @@ void while_expiring(LarderStore& store, std::span<const Key> keys, Latencies& la
   store.post_all(keys, deadline, LARDER_DEADLINE);
   if (store.size() != keys.size()) throw std::runtime_error("keys expired before all were loaded");
   std::this_thread::sleep_for(milliseconds(deadline - coarse_now_ms()));
-  latencies.time_sets_until(store, [&] { return store.size() <= 200; });
+  time_sets_until(store, latencies, [&] { return store.size() <= 200; });
 }
 
 void while_flushing(LarderStore& store, std::span<const Key> keys, Latencies& latencies) {
   store.post_each(keys);
   check(larder_clear_all(store.client(), LARDER_POST));
-  latencies.time_sets_until(store,
-                            [&] { return store.daemon().info_number("used_memory") < 1 << 20; });
+  time_sets_until(store, latencies,
+                  [&] { return store.daemon().info_number("used_memory") < 1 << 20; });
 }
 
 }  // namespace
@@ -73,7 +57,7 @@ void due(Bench& bench) {
     } else {
       static_cast<RedisStore*>(stores[index])->set_pipelined(doomed, 1000, kLife);
     }
-    std::this_thread::sleep_for(kLife + milliseconds(bench.options().watch_ms));
+    std::this_thread::sleep_for(kLife + bench.options().watch());
     const double left = size_of(index) - static_cast<double>(bench.options().keys);
     return 100 - 100 * left / static_cast<double>(doomed.size());
   });
