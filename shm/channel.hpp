@@ -1,5 +1,5 @@
 // What one client thread and the daemon share, in a memfd that the client made. The daemon trusts
-// none of it. The layout only ever grows at the end.
+// none of it. Fields never move: a new one takes padding, or goes at the end.
 #pragma once
 
 #include <linux/futex.h>
@@ -9,9 +9,11 @@
 #include <array>
 #include <atomic>
 #include <boost/lockfree/spsc_queue.hpp>
+#include <climits>
 #include <cstdint>
 #include <ctime>
 
+#include "shm/features.hpp"
 #include "shm/records.hpp"
 #include "shm/touch.hpp"
 
@@ -56,16 +58,23 @@ constexpr Status graver(Status earlier, Status later) {
   return rank(later) > rank(earlier) ? later : earlier;
 }
 
+inline constexpr int64_t kPostPollUs = 1000;
+
 // Each group has its own pair of cache lines.
 struct Channel {
   // Written by the client.
   alignas(128) std::atomic<uint64_t> hits;
   std::atomic<uint64_t> misses;
+  std::atomic<uint32_t> last_reader_slot;  // the highest that a thread has taken
 
   // Waking. Each side sets the other's word when it signals, so that one signal is enough.
   alignas(128) std::atomic<uint32_t> daemon_awake;  // if not, send a byte on the socket
   std::atomic<uint32_t> client_asleep;              // a futex
   std::atomic<uint32_t> closed;                     // the daemon has dropped this channel
+  // Even if it sleeps, the daemon will look at the queue within kPostPollUs.
+  std::atomic<uint32_t> daemon_looks_soon;
+  // Set once the daemon has accepted the channel, for a client that never collects its welcome.
+  std::atomic<Features> daemon_features;
 
   // Written by the daemon, for the client to read after the daemon's death. A request above
   // `finished` and up to `started` may have been applied; a later one was not. A request is
@@ -86,7 +95,9 @@ inline void futex_wait(std::atomic<uint32_t>& word, uint32_t expected, const tim
   syscall(SYS_futex, &word, FUTEX_WAIT, expected, &limit);
 }
 
-inline void futex_wake(std::atomic<uint32_t>& word) { syscall(SYS_futex, &word, FUTEX_WAKE, 1); }
+inline void futex_wake(std::atomic<uint32_t>& word) {
+  syscall(SYS_futex, &word, FUTEX_WAKE, INT_MAX);
+}
 
 inline void spin_pause() {
 #if defined(__x86_64__)

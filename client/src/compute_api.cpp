@@ -1,4 +1,6 @@
 // The C API: computing a value once for the whole host, under a lease from the daemon.
+#include <optional>
+
 #include "client/src/arguments.hpp"
 #include "shm/hashing.hpp"
 

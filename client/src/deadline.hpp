@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <chrono>
 #include <ctime>
-#include <optional>
 
 namespace larder::client {
 
@@ -13,12 +12,12 @@ class Deadline {
  public:
   using Clock = std::chrono::steady_clock;
 
-  explicit Deadline(std::chrono::milliseconds timeout) : timeout_(timeout) {}
+  explicit Deadline(std::chrono::microseconds timeout) : timeout_(timeout) {}
 
   Clock::duration left() {
     const Clock::time_point now = Clock::now();
-    if (!end_) end_ = now + timeout_;
-    return std::max(*end_ - now, Clock::duration::zero());
+    if (end_ == kNotStarted) end_ = now + timeout_;
+    return std::max(end_ - now, Clock::duration::zero());
   }
   bool passed() { return left() == Clock::duration::zero(); }
 
@@ -33,8 +32,10 @@ class Deadline {
   }
 
  private:
-  std::chrono::milliseconds timeout_;
-  std::optional<Clock::time_point> end_;
+  static constexpr Clock::time_point kNotStarted{};
+
+  std::chrono::microseconds timeout_;
+  Clock::time_point end_ = kNotStarted;
 };
 
 inline int64_t clock_ms(clockid_t clock) {

@@ -1,14 +1,18 @@
 #include "client/src/handle.hpp"
 
-#include <sched.h>
 #include <sys/stat.h>
 
 namespace larder::client {
 namespace {
 
-using namespace std::chrono_literals;
-
-constexpr int kYieldsBeforeNapping = 200;
+std::shared_ptr<Link> create_link(shm::Features features) {
+  std::shared_ptr<Link> link = Link::create(features);
+  if (!link) {
+    fail(Status::kUnavailable, {"cannot create a channel: ", errno_text(errno),
+                                "; raise the limits on memory and open files"});
+  }
+  return link;
+}
 
 Status explain_post_failure(Status status) {
   switch (status) {
@@ -80,13 +84,18 @@ void Handle::detach_if_withdrawn() {
 
 Link* Handle::open_link() {
   reap_links();
-  std::shared_ptr<Link> link = Link::create();
-  if (!link) {
-    fail(Status::kUnavailable, {"cannot create a channel: ", errno_text(errno),
-                                "; raise the limits on memory and open files"});
-    return nullptr;
-  }
+  std::shared_ptr<Link> link = create_link(shm::kAllFeatures & ~shm::kReaderSlots);
+  if (!link) return nullptr;
+  has_opened_a_link_ = true;
   return links_.emplace_back(Entry{std::move(link)}).link.get();
+}
+
+ReaderSlots::Slot Handle::take_reader_slot(uint64_t epoch) {
+  if (const ReaderSlots::Slot slot = reader_slots_.take(epoch)) return slot;
+  std::shared_ptr<Link> link = create_link(shm::kAllFeatures);
+  if (!link) return {};
+  dial(*link);  // reads work whether or not a daemon is there to hear of them
+  return reader_slots_.add(std::move(link), epoch);
 }
 
 void Handle::release_link(Link* link) {
@@ -112,6 +121,8 @@ void Handle::disown_links() {
   // A thread that did not come through the fork may hold a reference for ever.
   for (const Entry& entry : links_) entry.link->disown();
   links_.clear();
+  has_opened_a_link_ = false;
+  reader_slots_.disown();
   post_failure_ = Status::kOk;
 }
 
@@ -124,16 +135,9 @@ Status Handle::sync(Deadline& deadline) {
   lock.unlock();
 
   for (const auto& [link, number] : waiting) {
-    for (int turn = 0; !link->settled(number) && !link->hung_up(); ++turn) {
-      if (deadline.passed()) {
-        return fail(Status::kOutcomeUnknown, {"timed out waiting for posts, which may still be "
-                                              "applied; check that larderd is running"});
-      }
-      if (turn < kYieldsBeforeNapping) {
-        sched_yield();
-      } else {
-        deadline.nap(200us);
-      }
+    if (link->await_settled(number, deadline) == Link::Wait::kTimedOut) {
+      return fail(Status::kOutcomeUnknown, {"timed out waiting for posts, which may still be "
+                                            "applied; check that larderd is running"});
     }
   }
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "client/src/link.hpp"
+#include "client/src/reader_slots.hpp"
 #include "shm/control.hpp"
 #include "shm/segment.hpp"
 
@@ -61,6 +62,12 @@ class Handle {
   void release_link(Link* link);
   void disown_links();
 
+  // The first thread of a process is likely to write too, and then one link serves for both.
+  bool has_opened_a_link() const { return has_opened_a_link_; }
+  // For a thread that has no link. None, with the last error set, if a link cannot be made.
+  ReaderSlots::Slot take_reader_slot(uint64_t epoch);
+  void give_back(ReaderSlots::Slot slot) { reader_slots_.give_back(slot); }
+
  private:
   struct Entry {
     std::shared_ptr<Link> link;
@@ -78,6 +85,8 @@ class Handle {
   std::list<shm::Mapping> segments_;
   std::pair<dev_t, ino_t> control_file_;
   std::vector<Entry> links_;
+  bool has_opened_a_link_ = false;
+  ReaderSlots reader_slots_;
   Status post_failure_ = Status::kOk;
 };
 

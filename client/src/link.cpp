@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sched.h>
 
 #include <cstring>
 
@@ -14,32 +13,48 @@ using shm::Record;
 
 constexpr auto kRelaxed = std::memory_order_relaxed;
 
-// A running daemon answers within these pauses. After them the thread yields its core for a while,
-// if that has been paying, and then sleeps.
-constexpr int kPausesBeforeYielding = 128;
-constexpr std::chrono::nanoseconds kMaxSpin = 200us;
-// A dying daemon wakes nobody, so a sleeper looks at the socket this often.
-constexpr auto kSleepSlice = 10ms;
-constexpr auto kRoomSleepSlice = 200us;
+// Long enough for a sleeping daemon to wake on a free core. It then answers while this thread still
+// runs, and finds the next request before it sleeps again.
+constexpr auto kMaxSpin = 100us;
+constexpr int kPausesBetweenClockReadings = 32;
+// A dying daemon wakes nobody, so a thread that awaits a reply looks at the socket this often.
+constexpr auto kReplySleepSlice = 10ms;
+// Only a reply is sure to wake a thread, so one that awaits any other progress looks sooner.
+constexpr auto kProgressSleepSlice = 200us;
+// With less room than this left, posts are coming too fast to wait for the daemon's next look.
+constexpr size_t kAmpleRoom = shm::kRequestCells * 3 / 4;
 
 constexpr size_t kMaxInlinePayload = shm::kMaxRecordSize - sizeof(Record);
 
+// It never yields: on a busy host that gives away a whole time slice, where sleeping would not.
+template <class Done>
+bool spin_until(Done done) {
+  // Most replies come before the first reading of the clock.
+  for (Deadline deadline(kMaxSpin);;) {
+    for (int pauses = 0; pauses < kPausesBetweenClockReadings; ++pauses) {
+      if (done()) return true;
+      shm::spin_pause();
+    }
+    // Even if it is done by now: the daemon may have needed this very core to do it.
+    if (deadline.passed()) return false;
+  }
+}
+
 }  // namespace
 
-std::shared_ptr<Link> Link::create() {
+std::shared_ptr<Link> Link::create(shm::Features features) {
   auto link = std::shared_ptr<Link>(new Link);
+  link->features_ = features;
+  const size_t size = shm::channel_size(features);
   link->memory_ = shm::Fd(memfd_create("larder-channel", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   const int memory = link->memory_.get();
-  if (memory < 0 || ftruncate(memory, sizeof(shm::Channel)) != 0 ||
+  if (memory < 0 || ftruncate(memory, static_cast<off_t>(size)) != 0 ||
       fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
     return nullptr;
   }
-  link->mapping_ = shm::Mapping(link->memory_, sizeof(shm::Channel), shm::Mapping::kReadWrite);
-  if (!link->mapping_) return nullptr;
-  // Not value-initialised: the memory is zero, and pages that are never used should cost nothing.
-  new (&link->channel()) shm::Channel;
-  link->spin_ = kMaxSpin;
-  return link;
+  link->mapping_ = shm::Mapping(link->memory_, size, shm::Mapping::kReadWrite);
+  // Zeros are an empty channel. Constructing one would only touch pages that may never be needed.
+  return link->mapping_ ? link : nullptr;
 }
 
 int Link::dial(const std::string& path, std::string_view name, uint64_t known_segment_id) {
@@ -49,7 +64,8 @@ int Link::dial(const std::string& path, std::string_view name, uint64_t known_se
   shm::Hello hello{.request_queue_size = sizeof(shm::RequestQueue),
                    .touch_queue_size = sizeof(shm::TouchQueue),
                    .name = {},
-                   .known_segment_id = known_segment_id};
+                   .known_segment_id = known_segment_id,
+                   .features = features_};
   hello.name.assign(name);
   if (!socket ||
       connect(socket.get(), reinterpret_cast<const sockaddr*>(&*address), sizeof *address) != 0 ||
@@ -95,31 +111,27 @@ void Link::disown() {
 // ---- Requests ----
 
 template <class Done>
-Link::Wait Link::wait_until(Done done, Deadline& deadline, bool daemon_wakes_us) {
-  for (int pauses = 0; pauses < kPausesBeforeYielding; ++pauses) {
-    if (done()) return Wait::kDone;
-    shm::spin_pause();
+Link::Wait Link::wait_until(Done done, Deadline& deadline, std::chrono::nanoseconds sleep_slice,
+                            shm::Backoff& spinning) const {
+  if (spinning.should_try()) {
+    const bool in_time = spin_until(done);
+    in_time ? spinning.on_success() : spinning.on_failure();
+    if (in_time) return Wait::kDone;
   }
-  const auto start = Deadline::Clock::now();
-  deadline.left();
-  while (!done() && Deadline::Clock::now() - start < spin_) sched_yield();
-
+  // Only the daemon clears this, since a thread in sync() may be sleeping on it too.
   std::atomic<uint32_t>& asleep = channel().client_asleep;
-  Wait outcome = Wait::kDone;
-  while (!done() && outcome == Wait::kDone) {
+  while (!done()) {
     // Sequentially consistent: pairs with Connection::deliver(), so that no wake-up is lost.
     asleep.store(1);
     if (!done() && channel().closed.load() == 0) {
-      shm::futex_wait(asleep, 1, deadline.slice(daemon_wakes_us ? kSleepSlice : kRoomSleepSlice));
+      shm::futex_wait(asleep, 1, deadline.slice(sleep_slice));
     }
-    asleep.store(0, kRelaxed);
     if (done()) break;
-    if (hung_up()) outcome = Wait::kHungUp;
-    if (outcome == Wait::kDone && deadline.passed()) outcome = Wait::kTimedOut;
+    // The daemon may have answered just before it hung up.
+    if (hung_up()) return done() ? Wait::kDone : Wait::kHungUp;
+    if (deadline.passed()) return Wait::kTimedOut;
   }
-  spin_ = Deadline::Clock::now() - start < kMaxSpin ? kMaxSpin : spin_ / 2;
-  // The daemon may have answered just before it hung up.
-  return done() ? Wait::kDone : outcome;
+  return Wait::kDone;
 }
 
 Link::Wait Link::send(Call& call, Deadline& deadline) {
@@ -159,20 +171,23 @@ Link::Wait Link::push(const Record& record, std::array<std::string_view, 3> part
 
   // Boost would push part of it, and the daemon must never see part of a record.
   shm::RequestQueue& queue = channel().requests;
-  const auto has_room = [&] { return queue.write_available() >= cells; };
-  if (!has_room()) [[unlikely]] {
-    const Wait waited = wait_until(has_room, deadline, /*daemon_wakes_us=*/false);
+  const size_t room = queue.write_available();
+  if (room < cells) [[unlikely]] {
+    signal(/*may_wait=*/false);
+    const Wait waited = wait_until([&] { return queue.write_available() >= cells; }, deadline,
+                                   kProgressSleepSlice, spinning_);
     if (waited != Wait::kDone) return waited;
   }
   queue.push(staging_.data(), cells);
-  signal();
+  signal(/*may_wait=*/(record.flags & shm::kPost) != 0 && room >= kAmpleRoom);
   return Wait::kDone;
 }
 
-void Link::signal() {
-  // Pairs with the fence in Connection::park(): either it sees the record, or we see the flag.
+void Link::signal(bool may_wait) const {
+  // Pairs with the fence in Connection::park(): either it sees the record, or we see its flags.
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  if (channel().daemon_awake.load(kRelaxed) != 0) [[likely]] {
+  if (channel().daemon_awake.load(kRelaxed) != 0 ||
+      (may_wait && channel().daemon_looks_soon.load(kRelaxed) != 0)) {
     return;
   }
   channel().daemon_awake.store(1, kRelaxed);
@@ -184,7 +199,7 @@ void Link::signal() {
 bool Link::answered() const { return channel().mailbox.number.load() == number_; }
 
 Link::Wait Link::await_reply(Deadline& deadline) {
-  return wait_until([this] { return answered(); }, deadline, /*daemon_wakes_us=*/true);
+  return wait_until([this] { return answered(); }, deadline, kReplySleepSlice, spinning_);
 }
 
 // ---- Posts ----
@@ -192,6 +207,13 @@ Link::Wait Link::await_reply(Deadline& deadline) {
 bool Link::settled(uint64_t number) const {
   // Acquire: pairs with Connection::finish().
   return channel().finished.load(std::memory_order_acquire) >= number;
+}
+
+Link::Wait Link::await_settled(uint64_t number, Deadline& deadline) const {
+  // This thread need not be the link's own, so it cannot use that one's record of spinning.
+  static constinit thread_local shm::Backoff spinning;
+  signal(/*may_wait=*/false);
+  return wait_until([&] { return settled(number); }, deadline, kProgressSleepSlice, spinning);
 }
 
 Status Link::take_post_failure() {

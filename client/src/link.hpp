@@ -9,9 +9,10 @@
 
 #include "client/src/deadline.hpp"
 #include "client/src/failure.hpp"
-#include "shm/channel.hpp"
+#include "shm/backoff.hpp"
 #include "shm/handshake.hpp"
 #include "shm/mapping.hpp"
+#include "shm/reader_slots.hpp"
 
 namespace larder::client {
 
@@ -30,7 +31,7 @@ class Link {
   enum class Wait { kDone, kTimedOut, kHungUp };
 
   // Null, with errno set, if there is no memory or descriptor for it.
-  static std::shared_ptr<Link> create();
+  static std::shared_ptr<Link> create(shm::Features features);
 
   shm::Channel& channel() const { return *mapping_.as<shm::Channel>(); }
 
@@ -65,6 +66,7 @@ class Link {
   uint64_t last_post() const { return last_post_.load(std::memory_order_relaxed); }
   // Whether the request with this number, and all before it, are done.
   bool settled(uint64_t number) const;
+  Wait await_settled(uint64_t number, Deadline& deadline) const;
   bool hung_up() const;
   // The gravest failure since the last call, of posts that were refused or lost with the daemon.
   Status take_post_failure();
@@ -76,21 +78,23 @@ class Link {
 
  private:
   template <class Done>
-  Wait wait_until(Done done, Deadline& deadline, bool daemon_wakes_us);
+  Wait wait_until(Done done, Deadline& deadline, std::chrono::nanoseconds sleep_slice,
+                  shm::Backoff& spinning) const;
   Wait push(const shm::Record& record, std::array<std::string_view, 3> parts, Deadline& deadline);
-  void signal();
+  void signal(bool may_wait) const;
   bool answered() const;
   bool poll_socket(short events, timespec limit) const;
 
   shm::Fd memory_;  // until it is handed over
   shm::Fd socket_;
   shm::Mapping mapping_;
+  shm::Features features_ = 0;
   uint64_t epoch_ = 0;
   shm::Features daemon_features_ = 0;
   uint64_t number_ = 0;
   std::atomic<uint64_t> last_post_ = 0;
   uint64_t last_reported_loss_ = 0;
-  std::chrono::nanoseconds spin_{};
+  shm::Backoff spinning_;
   std::array<shm::Cell, shm::cells_for(shm::kMaxRecordSize)> staging_;
 };
 

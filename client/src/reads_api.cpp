@@ -62,13 +62,13 @@ Status attempt_read(Session& session, int database, uint64_t hash, larder_read& 
   if (outcome == shm::Lookup::kRaced) [[unlikely]] {
     return kLookAgain;
   }
-  shm::Channel& channel = session.channel();
+  const shm::ReadReports& reports = session.reports();
   if (outcome == shm::Lookup::kAbsent || found.deadline < before_lookup) {
     if (outcome == shm::Lookup::kFound) {
-      session.toucher().on_expired(channel.touches, database, hash, found.deadline);
+      session.toucher().on_expired(*reports.touches, database, hash, found.deadline);
     }
     if (has_upstream) return kAskTheDaemon;
-    add_one(channel.misses);
+    add_one(*reports.misses);
     return Status::kMiss;
   }
   if (may_have_passed(found.deadline)) [[unlikely]] {
@@ -80,9 +80,9 @@ Status attempt_read(Session& session, int database, uint64_t hash, larder_read& 
   if constexpr (kPurpose == Purpose::kValue) {
     // The caller will ask again, and that is the access that counts.
     if (found.value_size > read.cap) return Status::kBufferTooSmall;
-    session.toucher().on_hit(channel.touches, segment.access, database, hash, found.access);
+    session.toucher().on_hit(*reports.touches, segment.access, database, hash, found.access);
   }
-  add_one(channel.hits);
+  add_one(*reports.hits);
   return Status::kOk;
 }
 

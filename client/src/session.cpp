@@ -55,15 +55,30 @@ Session::Session(Handle& handle, const volatile char* not_forked)
 
 void Session::drop_link() {
   if (link_ != nullptr) handle().release_link(std::exchange(link_, nullptr));
+  if (slot_) handle().give_back(std::exchange(slot_, {}));
   view_ = {};
-  channel_ = nullptr;
+  reports_ = {};
 }
 
 Status Session::renew_link() {
   drop_link();
   link_ = handle().open_link();
   if (link_ == nullptr) return Status::kUnavailable;
-  channel_ = &link_->channel();
+  reports_ = shm::reports_in(link_->channel(), 0);
+  return Status::kOk;
+}
+
+// The segment is enough to read from, so this waits for no daemon.
+Status Session::find_place_for_reports(uint64_t epoch) {
+  if (link_ == nullptr && handle().has_opened_a_link()) {
+    drop_link();
+    slot_ = handle().take_reader_slot(epoch);
+    if (!slot_) return Status::kUnavailable;
+    reports_ = shm::reports_in(slot_.link->channel(), slot_.index);
+  } else if (link_ == nullptr || (link_->epoch() != epoch && link_->hung_up())) {
+    if (const Status renewed = renew_link(); renewed != Status::kOk) return renewed;
+    handle().dial(*link_);
+  }
   return Status::kOk;
 }
 
@@ -73,11 +88,7 @@ Status Session::refresh() {
     const Attachment attachment = handle().attachment();
     const uint64_t epoch = attachment.control != nullptr ? attachment.control->epoch.load() : 0;
     if (attachment.is_current()) {
-      // The segment is enough to read from. The link carries touches, and nothing waits for it.
-      if (link_ == nullptr || (link_->epoch() != epoch && link_->hung_up())) {
-        if (const Status renewed = renew_link(); renewed != Status::kOk) return renewed;
-        handle().dial(*link_);
-      }
+      if (const Status found = find_place_for_reports(epoch); found != Status::kOk) return found;
       view_ = attachment;
       epoch_ = epoch;
       return Status::kOk;
@@ -96,9 +107,10 @@ Status Session::refresh() {
 }
 
 bool Session::connected() const {
-  return view_.control != nullptr && link_->epoch() == epoch_ &&
+  return view_.control != nullptr && link_ != nullptr && link_->epoch() == epoch_ &&
          view_.control->epoch.load(std::memory_order_relaxed) == epoch_ &&
-         view_.control->daemon_present() && channel_->closed.load(std::memory_order_relaxed) == 0;
+         view_.control->daemon_present() &&
+         link_->channel().closed.load(std::memory_order_relaxed) == 0;
 }
 
 Status Session::connect(Deadline& deadline, bool patient) {
@@ -204,7 +216,7 @@ void Session::tell(Call call, Deadline for_room) {
 }
 
 Status Session::read_answer(Answer& answer, Deadline& deadline) {
-  const shm::Mailbox& mailbox = channel_->mailbox;
+  const shm::Mailbox& mailbox = link_->channel().mailbox;
   const auto piece = [&](size_t left) {
     return std::string_view(mailbox.data.data(), std::min(left, mailbox.data.size()));
   };

@@ -52,7 +52,7 @@ class Session {
     return refresh();
   }
   const Attachment& view() const { return view_; }
-  shm::Channel& channel() const { return *channel_; }
+  const shm::ReadReports& reports() const { return reports_; }
   Toucher& toucher() { return toucher_; }
 
   // Waits for a daemon's welcome. If `patient`, it also waits for one to start listening.
@@ -75,6 +75,7 @@ class Session {
 
   [[gnu::noinline]] Status refresh();
   bool connected() const;
+  Status find_place_for_reports(uint64_t epoch);
   Status renew_link();
   void drop_link();
   Status try_connect(Deadline& deadline, bool& may_come_later);
@@ -89,8 +90,9 @@ class Session {
   Session* next_ = nullptr;
   Attachment view_;
   uint64_t epoch_ = 0;
-  shm::Channel* channel_ = nullptr;  // set whenever view_ is
+  shm::ReadReports reports_;  // set whenever view_ is, and in one of the next two
   Link* link_ = nullptr;
+  ReaderSlots::Slot slot_;
   Toucher toucher_;
 };
 

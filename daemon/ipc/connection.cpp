@@ -27,12 +27,16 @@ bool may_reply_at_length(const Record& record) {
 
 }  // namespace
 
-Connection::Connection(Shared& shared, shm::Mapping mapping, std::string_view name, Rights rights)
+Connection::Connection(Shared& shared, shm::Mapping mapping, std::string_view name, Rights rights,
+                       shm::Features features)
     : shared_(shared),
       mapping_(std::move(mapping)),
       channel_(*mapping_.as<shm::Channel>()),
       rights_(rights),
-      tab_(shared.commands.accounts(), name) {}
+      features_(features),
+      tab_(shared.commands.accounts(), name) {
+  channel_.daemon_features.store(shm::kAllFeatures, kRelaxed);
+}
 
 Connection::~Connection() {
   channel_.closed.store(1, kRelaxed);
@@ -51,6 +55,13 @@ void Connection::fill_inbox() {
 bool Connection::serve() {
   if (!has_unread() && !hung_up_) fill_inbox();
   if (!has_unread() || awaited_ || garbled_ != nullptr) return false;
+  const bool served = run_requests();
+  // It may be waiting for room in the queue, or for its posts to be applied.
+  if (served && !awaited_ && !holds_replies()) wake_client();
+  return served;
+}
+
+bool Connection::run_requests() {
   commands::Engine& engine = shared_.commands.engine();
   engine.begin_batch();
   tab_.take_turn();
@@ -133,7 +144,8 @@ bool Connection::dispatch(Parsed& parsed) {
   }
 
   last_number_ = record.number;
-  awaited_ = {record.number, (record.flags & shm::kPost) != 0};
+  last_was_post_ = (record.flags & shm::kPost) != 0;
+  awaited_ = {record.number, last_was_post_};
   // The commit's release stores keep this before any of its effects.
   channel_.started.store(record.number, kRelaxed);
   executing_ = true;
@@ -271,24 +283,28 @@ void Connection::fill_mailbox(const Reply& reply, size_t offset) {
 
 void Connection::deliver(uint64_t number) {
   // Release: pairs with Link::answered(). Sequentially consistent, as is the client's store in
-  // Link::sleep(): either it sees this number, or the load below sees that it sleeps.
+  // Link::wait_until(): either it sees this number, or wake_client() sees that it sleeps.
   channel_.mailbox.number.store(number);
-  if (channel_.client_asleep.load() != 0) {
-    channel_.client_asleep.store(0, kRelaxed);
-    shm::futex_wake(channel_.client_asleep);
-  }
+  wake_client();
 }
 
-bool Connection::park() {
+void Connection::wake_client() {
+  if (channel_.client_asleep.load() == 0) return;
+  channel_.client_asleep.store(0, kRelaxed);
+  shm::futex_wake(channel_.client_asleep);
+}
+
+bool Connection::park(bool looks_soon) {
   if (awaited_ || waits_for_budget_) return true;  // the daemon itself will wake it
+  channel_.daemon_looks_soon.store(looks_soon ? 1 : 0, kRelaxed);
   channel_.daemon_awake.store(0, kRelaxed);
-  // Pairs with the fence in Link::signal(): either the client sees the flag, or we see its record.
+  // Pairs with the fence in Link::signal(): either the client sees the flags, or we see its record.
   std::atomic_thread_fence(std::memory_order_seq_cst);
   if (has_unread() || channel_.requests.read_available() != 0) {
     unpark();
     return false;
   }
-  if (inbox_.capacity() > kKeptInboxCells) {
+  if (!looks_soon && inbox_.capacity() > kKeptInboxCells) {
     inbox_ = std::vector<shm::Cell>();
     next_cell_ = 0;
   }
@@ -300,24 +316,34 @@ void Connection::hang_up() {
   shared_.commands.leases().release_all(*this);
 }
 
+uint32_t Connection::reader_slots() const {
+  if ((features_ & shm::kReaderSlots) == 0) return 1;
+  return std::min(channel_.last_reader_slot.load(kRelaxed), shm::kSlotsPerChannel - 1) + 1;
+}
+
 void Connection::collect_counts(commands::Accounts::Usage& total) {
   if (garbled_ != nullptr) return;
   const auto since = [](const std::atomic<uint64_t>& count, uint64_t& collected) {
     const uint64_t now = count.load(kRelaxed);
     return now - std::exchange(collected, now);
   };
-  const uint64_t hits = since(channel_.hits, hits_collected_);
-  const uint64_t misses = since(channel_.misses, misses_collected_);
-  for (commands::Accounts::Usage* usage : {&tab_.usage(), &total}) {
-    usage->hits += hits;
-    usage->misses += misses;
+  counts_collected_.resize(std::max<size_t>(counts_collected_.size(), reader_slots()));
+  for (uint32_t slot = 0; slot < counts_collected_.size(); ++slot) {
+    const shm::ReadReports reports = shm::reports_in(channel_, slot);
+    const uint64_t hits = since(*reports.hits, counts_collected_[slot].hits);
+    const uint64_t misses = since(*reports.misses, counts_collected_[slot].misses);
+    for (commands::Accounts::Usage* usage : {&tab_.usage(), &total}) {
+      usage->hits += hits;
+      usage->misses += misses;
+    }
   }
 }
 
-void Connection::collect_touches(std::vector<shm::Touch>& touches) {
-  if (drain(channel_.touches, shm::kTouches, touches)) return;
+void Connection::collect_touches(uint32_t slot, std::vector<shm::Touch>& touches) {
+  if (drain(*shm::reports_in(channel_, slot).touches, shm::kTouches, touches)) return;
   touches.clear();
   garbled_ = "its touch queue is garbled";
+  resume();
 }
 
 }  // namespace larder::ipc

@@ -8,8 +8,8 @@
 
 #include "daemon/commands/commands.hpp"
 #include "daemon/ipc/transfer.hpp"
-#include "shm/channel.hpp"
 #include "shm/mapping.hpp"
+#include "shm/reader_slots.hpp"
 
 namespace larder::ipc {
 
@@ -33,17 +33,23 @@ class Connection : public commands::Completion {
     std::array<Parsed, kWindow> window{};
   };
 
-  Connection(Shared& shared, shm::Mapping mapping, std::string_view name, Rights rights);
+  // The mapping has the size that the client's features call for.
+  Connection(Shared& shared, shm::Mapping mapping, std::string_view name, Rights rights,
+             shm::Features features = shm::kStrings);
   ~Connection() override;
 
   // Runs a bounded number of requests, and says whether there were any.
   bool serve();
   void complete(const commands::Reply& reply) override;
 
-  // Leaves the polling set, so that the client signals its next request. False if one has just
-  // come.
-  bool park();
+  // Has the client signal its next request, or with `looks_soon` its next that is not a post. False
+  // if a request has just come.
+  bool park(bool looks_soon);
   void unpark() { channel_.daemon_awake.store(1, std::memory_order_relaxed); }
+  // Whether its last request was a post, and it would leave the next one unsignalled.
+  bool may_post_unsignalled() const {
+    return last_was_post_ && (features_ & shm::kPolledPosts) != 0;
+  }
 
   // Whole records that the client left behind are still applied.
   void hang_up();
@@ -57,7 +63,9 @@ class Connection : public commands::Completion {
   void release_replies();
   bool holds_replies() const { return !held_.empty(); }
 
-  void collect_touches(std::vector<shm::Touch>& touches);
+  // How many of the channel's reader slots have been in use.
+  uint32_t reader_slots() const;
+  void collect_touches(uint32_t slot, std::vector<shm::Touch>& touches);
   // Adds the local reads since the last call to the client's account, and to `total`.
   void collect_counts(commands::Accounts::Usage& total);
 
@@ -67,7 +75,7 @@ class Connection : public commands::Completion {
   }
 
  protected:
-  // A reply has come later, and serve() can go on.
+  // Outside serve(), a reply has come or the channel has proved to be garbled.
   virtual void resume() = 0;
   // It has begun to hold replies, and needs release_replies() until it holds none.
   virtual void on_holding() = 0;
@@ -88,6 +96,7 @@ class Connection : public commands::Completion {
 
   bool has_unread() const { return next_cell_ < inbox_.size(); }
   void fill_inbox();
+  bool run_requests();
   bool parse(size_t cell, Parsed& out);
   void bind_payload(Parsed& parsed, std::string_view payload) const;
   bool dispatch(Parsed& parsed);
@@ -97,15 +106,16 @@ class Connection : public commands::Completion {
   void note_post_failure(shm::Status status);
   void fill_mailbox(const commands::Reply& reply, size_t offset);
   void deliver(uint64_t number);
+  void wake_client();
   void finish(uint64_t number);
 
   Shared& shared_;
   shm::Mapping mapping_;
   shm::Channel& channel_;
   const Rights rights_;
+  const shm::Features features_;
   const commands::Accounts::Tab tab_;
-  uint64_t hits_collected_ = 0;
-  uint64_t misses_collected_ = 0;
+  std::vector<commands::Accounts::Usage> counts_collected_;  // by reader slot
   std::vector<shm::Cell> inbox_;
   size_t next_cell_ = 0;
   std::optional<Awaited> awaited_;
@@ -118,6 +128,7 @@ class Connection : public commands::Completion {
   bool executing_ = false;
   bool waits_for_budget_ = false;
   bool hung_up_ = false;
+  bool last_was_post_ = false;
 };
 
 }  // namespace larder::ipc

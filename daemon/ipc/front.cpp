@@ -7,6 +7,7 @@
 
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "shm/backoff.hpp"
 
 namespace larder::ipc {
 namespace {
@@ -15,19 +16,20 @@ using shm::Status;
 
 constexpr int64_t kHelloTimeoutUs = 5'000'000;
 // A channel with no request for this long leaves the polling set, even if others keep the loop
-// awake.
-constexpr int64_t kIdleUs = 2'000;
+// awake. It is two looks' time, so that posts a millisecond apart never need a signal.
+constexpr int64_t kIdleUs = 2 * shm::kPostPollUs;
+constexpr int64_t kClosingSliceUs = 500;
 constexpr int kSignalsAtOnce = 16;
 
 }  // namespace
 
 class Front::Client final : public Connection {
  public:
-  Client(Front& front, shm::Mapping mapping, Fd client_socket, std::string_view client_name,
+  Client(Front& front, shm::Mapping mapping, Fd client_socket, const shm::Hello& hello,
          Rights rights)
-      : Connection(front.shared_, std::move(mapping), client_name, rights),
+      : Connection(front.shared_, std::move(mapping), hello.name.view(), rights, hello.features),
         socket(std::move(client_socket)),
-        name(client_name),
+        name(hello.name.view()),
         front_(front),
         seat_(front.seats_) {}
 
@@ -37,6 +39,10 @@ class Front::Client final : public Connection {
   size_t index = 0;  // in clients_
   bool busy = false;
   int64_t last_served_us = 0;
+  TouchCollector::Source touches{*this};
+  // The loop has promised to look at the channel even after sleeping, so posts are not signalled.
+  bool polled_for_posts = false;
+  shm::Backoff polling;
 
  private:
   void resume() override { front_.wake(*this); }
@@ -48,8 +54,12 @@ class Front::Client final : public Connection {
 
 Front::Front(EventLoop& loop, commands::Commands& commands, const Offer& offer,
              commands::Seats& seats)
-    : loop_(loop), shared_{commands}, offer_(offer), seats_(seats) {
-  commands.engine().evictor().collect_touches_with([this] { collect_touches(); });
+    : loop_(loop),
+      shared_{commands},
+      offer_(offer),
+      seats_(seats),
+      touches_(commands.engine().evictor().tracker()) {
+  commands.engine().evictor().collect_touches_with([this] { touches_.collect(); });
 }
 
 Front::~Front() { shared_.commands.engine().evictor().collect_touches_with(nullptr); }
@@ -57,41 +67,45 @@ Front::~Front() { shared_.commands.engine().evictor().collect_touches_with(nullp
 // ---- Admission ----
 
 void Front::admit(Fd socket, Rights rights) {
+  if (greet(socket, rights)) return;
   const int fd = socket.get();
   Applicant& applicant = applicants_[fd];
   applicant.socket = std::move(socket);
-  applicant.rights = rights;
   applicant.since_us = shared_.commands.engine().clock().monotonic_us();
-  applicant.watch.emplace(loop_, fd, EPOLLIN, [this, fd](uint32_t) { greet(fd); });
+  applicant.watch.emplace(loop_, fd, EPOLLIN, [this, fd, rights](uint32_t) {
+    // The watch goes first, since a client that is admitted gets another for the same descriptor.
+    Fd waiting = std::move(applicants_.at(fd).socket);
+    applicants_.erase(fd);
+    greet(waiting, rights);
+  });
 }
 
-void Front::greet(int fd) {
+bool Front::greet(Fd& socket, Rights rights) {
   shm::Hello hello{.magic = 0, .name = {}};
   shm::PassedFds passed;
-  Applicant& applicant = applicants_.at(fd);
   bool fds_lost = false;
-  const ssize_t size = shm::receive_packet(applicant.socket, hello, passed, &fds_lost);
-  if (size < 0 && errno == EAGAIN) return;
-  applicant.watch.reset();
-  Fd socket = std::move(applicant.socket);
-  const Rights rights = applicant.rights;
-  applicants_.erase(fd);
-  if (size <= 0) return;
+  const ssize_t size = shm::receive_packet(socket, hello, passed, &fds_lost);
+  if (size < 0 && errno == EAGAIN) return false;
+  if (size > 0) welcome(std::move(socket), rights, hello, passed[0], fds_lost);
+  return true;
+}
 
+void Front::welcome(Fd socket, Rights rights, const shm::Hello& hello, const Fd& memory,
+                    bool fds_lost) {
   if (seats_.full()) {
     return refuse(socket, Status::kUnavailable,
                   fmt::format("too many clients: each thread counts as one, and maxclients is {}; "
                               "raise it, or share fewer threads",
                               seats_.limit));
   }
-  if (fds_lost && !passed[0]) {
+  if (fds_lost && !memory) {
     return refuse(socket, Status::kUnavailable,
                   "the daemon is out of descriptors; raise its limit on open files");
   }
-  if (const Result<> checked = check_channel(hello, passed[0]); !checked) {
+  if (const Result<> checked = check_channel(hello, memory); !checked) {
     return refuse(socket, Status::kIncompatible, checked.error().message);
   }
-  shm::Mapping mapping(passed[0], sizeof(shm::Channel), shm::Mapping::kReadWrite);
+  shm::Mapping mapping(memory, shm::channel_size(hello.features), shm::Mapping::kReadWrite);
   if (!mapping) {
     return refuse(socket, Status::kUnavailable,
                   fmt::format("the daemon cannot map the channel: {}; raise its limits on memory",
@@ -106,9 +120,9 @@ void Front::greet(int fd) {
     return refuse(socket, Status::kUnavailable,
                   "the daemon cannot pass descriptors: " + describe_errno(errno));
   }
-  auto client = std::make_shared<Client>(*this, std::move(mapping), std::move(socket),
-                                         hello.name.view(), rights);
-  client->watch.emplace(loop_, fd, EPOLLIN | EPOLLRDHUP,
+  auto client =
+      std::make_shared<Client>(*this, std::move(mapping), std::move(socket), hello, rights);
+  client->watch.emplace(loop_, client->socket.get(), EPOLLIN | EPOLLRDHUP,
                         [this, &self = *client](uint32_t events) { on_signal(self, events); });
   if (!client->watch->active()) return;
   client->index = clients_.size();
@@ -119,10 +133,10 @@ void Front::greet(int fd) {
 
 void Front::refuse(const Fd& socket, Status status, std::string_view reason) {
   ++statistics_.rejected;
-  shm::Welcome welcome;
-  welcome.status = status;
-  welcome.refusal.assign(reason);
-  shm::send_packet(socket, welcome, {});
+  shm::Welcome answer;
+  answer.status = status;
+  answer.refusal.assign(reason);
+  shm::send_packet(socket, answer, {});
 }
 
 Result<> Front::check_channel(const shm::Hello& hello, const Fd& memory) const {
@@ -136,7 +150,7 @@ Result<> Front::check_channel(const shm::Hello& hello, const Fd& memory) const {
   struct stat status {};
   struct statfs file_system {};
   if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstat(memory.get(), &status) != 0 ||
-      status.st_size < static_cast<off_t>(sizeof(shm::Channel)) ||
+      status.st_size < static_cast<off_t>(shm::channel_size(hello.features)) ||
       fstatfs(memory.get(), &file_system) != 0 || file_system.f_type != TMPFS_MAGIC) {
     return Error{"the channel is not a sealed memfd of the right size"};
   }
@@ -157,24 +171,43 @@ void Front::on_signal(Client& client, uint32_t events) {
 }
 
 void Front::wake(Client& client) {
-  if (std::exchange(client.busy, true)) return;
   client.unpark();
+  client.polled_for_posts = false;
+  if (std::exchange(client.busy, true)) return;
   client.last_served_us = shared_.commands.engine().clock().monotonic_us();
+  touches_.activate(client.touches);
   busy_.push_back(&client);
+}
+
+bool Front::serve(Client& client, int64_t now_us) {
+  const bool served = client.serve();
+  has_budget_waiters_ |= client.waits_for_budget();
+  if (served) client.last_served_us = now_us;
+  if (client.polled_for_posts && (served || now_us - client.last_served_us >= kIdleUs)) {
+    served ? client.polling.on_success() : client.polling.on_failure();
+    client.polled_for_posts = false;
+    client.unpark();
+  }
+  return served;
 }
 
 bool Front::serve(int64_t now_us) {
   bool served = false;
+  std::optional<store::Budget> for_closing;
   // By index: serving one client can wake another.
   for (size_t i = 0; i < busy_.size();) {
     Client& client = *busy_[i];
-    if (client.serve()) {
-      served = true;
-      client.last_served_us = now_us;
-    }
-    has_budget_waiters_ |= client.waits_for_budget();
+    served |= serve(client, now_us);
     const bool ended = client.ended();
-    if (!ended && (now_us - client.last_served_us < kIdleUs || !client.park())) {
+    bool leaves = false;
+    if (!ended) {
+      leaves = now_us - client.last_served_us >= kIdleUs && client.park(/*looks_soon=*/false);
+    } else {
+      if (!for_closing) for_closing.emplace(shared_.commands.engine().clock(), kClosingSliceUs);
+      shared_.commands.engine().begin_batch();
+      leaves = !for_closing->spent() && touches_.retire(client.touches);
+    }
+    if (!leaves) {
       ++i;
       continue;
     }
@@ -193,18 +226,24 @@ bool Front::serve(int64_t now_us) {
   return served;
 }
 
-bool Front::park_all() {
-  std::erase_if(busy_, [](Client* client) {
-    client->busy = client->ended() || !client->park();
-    return !client->busy;
+int64_t Front::park_all(int64_t now_us) {
+  int64_t due_us = INT64_MAX;
+  std::erase_if(busy_, [&](Client* client) {
+    const bool polled = client->polled_for_posts ||
+                        (client->may_post_unsignalled() && client->polling.should_try());
+    if (client->ended() || !client->park(/*looks_soon=*/polled)) {
+      due_us = now_us;
+      return false;
+    }
+    if (polled) due_us = std::min(due_us, now_us + shm::kPostPollUs);
+    client->busy = client->polled_for_posts = polled;
+    return !polled;
   });
-  return busy_.empty();
+  return due_us;
 }
 
 void Front::close(Client& client) {
-  shared_.commands.engine().begin_batch();
   shared_.commands.leases().release_all(client);
-  collect_touches(client);
   client.collect_counts(statistics_.local_reads);
   if (client.garbled() != nullptr) {
     ++statistics_.dropped;
@@ -237,23 +276,14 @@ void Front::shut_down() {
 
 // ---- Housekeeping ----
 
-void Front::collect_touches(Client& client) {
-  touches_.clear();
-  client.collect_touches(touches_);
-  if (!touches_.empty()) shared_.commands.engine().evictor().tracker().apply(touches_);
-}
-
-void Front::collect_touches() {
-  for (const auto& client : clients_) collect_touches(*client);
-}
-
 void Front::tick(int64_t now_us) {
-  collect_touches();
-  const int64_t patience = has_budget_waiters_ ? kContendedTransferTimeoutUs : kTransferTimeoutUs;
-  for (const auto& client : clients_) {
-    if (!client->busy && !client->holds_replies() && now_us - client->last_served_us > patience)
-      client->give_up_transfer();
-    if (client->ended()) wake(*client);
+  touches_.begin_round(now_us);
+  if (shared_.transfer_bytes != 0) {
+    const int64_t patience = has_budget_waiters_ ? kContendedTransferTimeoutUs : kTransferTimeoutUs;
+    for (const auto& client : clients_) {
+      if (!client->busy && !client->holds_replies() && now_us - client->last_served_us > patience)
+        client->give_up_transfer();
+    }
   }
   std::erase_if(applicants_,
                 [&](const auto& each) { return now_us - each.second.since_us > kHelloTimeoutUs; });

@@ -8,6 +8,7 @@
 #include "base/event_loop.hpp"
 #include "daemon/commands/seats.hpp"
 #include "daemon/ipc/connection.hpp"
+#include "daemon/ipc/touch_collector.hpp"
 #include "shm/handshake.hpp"
 
 namespace larder::ipc {
@@ -36,13 +37,12 @@ class Front {
 
   // Gives each busy channel a turn, and says whether any had a request.
   bool serve(int64_t now_us);
-  bool has_busy_channels() const { return !busy_.empty(); }
-  // Before the loop sleeps. False if a request has just come.
-  bool park_all();
+  // Before the loop sleeps. Says when it must serve again, signalled or not: at once if a request
+  // has just come.
+  int64_t park_all(int64_t now_us);
 
-  // Applies every channel's touches, the idle channels' too.
-  void collect_touches();
-  // Collects touches, and enforces deadlines.
+  TouchCollector& touches() { return touches_; }
+  // Begins a round of collecting touches, and enforces deadlines.
   void tick(int64_t now_us);
   // When tickets have settled.
   void release_replies();
@@ -58,18 +58,19 @@ class Front {
   class Client;
   struct Applicant {
     Fd socket;
-    Rights rights{};
     int64_t since_us = 0;
     std::optional<EventLoop::Watch> watch;
   };
 
-  void greet(int fd);
+  // False if its hello has yet to come.
+  bool greet(Fd& socket, Rights rights);
+  void welcome(Fd socket, Rights rights, const shm::Hello& hello, const Fd& memory, bool fds_lost);
   void refuse(const Fd& socket, shm::Status status, std::string_view reason);
   Result<> check_channel(const shm::Hello& hello, const Fd& memory) const;
   void on_signal(Client& client, uint32_t events);
   void wake(Client& client);
+  bool serve(Client& client, int64_t now_us);
   void close(Client& client);
-  void collect_touches(Client& client);
 
   EventLoop& loop_;
   Connection::Shared shared_;
@@ -81,7 +82,7 @@ class Front {
   std::vector<Client*> busy_;
   std::vector<Client*> holding_;
   bool has_budget_waiters_ = false;
-  std::vector<shm::Touch> touches_;
+  TouchCollector touches_;
 };
 
 }  // namespace larder::ipc

@@ -1,9 +1,8 @@
 // The daemon's one thread: channels, then sockets, then the tick, then a slice of background work.
-#include <sched.h>
-
 #include <algorithm>
 
 #include "daemon/server/server.hpp"
+#include "daemon/server/spinner.hpp"
 
 namespace larder::server {
 namespace {
@@ -12,35 +11,24 @@ namespace {
 constexpr int64_t kBackgroundSliceUs = 100;
 // Asking the kernel costs as much as a write does, so a busy loop does not ask on every turn.
 constexpr int64_t kSocketPollIntervalUs = 25;
-// Waking a sleeping daemon costs a client tens of microseconds. So the loop spins for a while
-// first, as long as requests have been coming soon enough for that to pay.
-constexpr int64_t kMaxSpinUs = 200;
-// Past this, a client that shares the core may be what the loop is waiting for.
-constexpr int64_t kYieldAfterUs = 10;
 
 }  // namespace
 
 void Server::run() {
-  int64_t last_request_us = 0;
-  int64_t last_packet_us = 0;
+  Spinner spinner;
   int64_t next_poll_us = 0;
   while (!stopping_) {
     const int64_t now = clock_.monotonic_us();
-    const int64_t quiet_us = now - last_request_us;
     bool served = linked_->serve(now);
-    const bool expects_packets = now - last_packet_us < spin_us_;
-    if (now >= next_poll_us || expects_packets) {
+    if (now >= next_poll_us) {
       loop_->poll(0);
       next_poll_us = now + kSocketPollIntervalUs;
     }
     if (redis_->serve()) {
       served = true;
-      last_packet_us = clock_.monotonic_us();
+      next_poll_us = 0;
     }
-    if (served) {
-      spin_us_ = quiet_us <= kMaxSpinUs ? kMaxSpinUs : spin_us_ / 2;
-      last_request_us = std::max(now, last_packet_us);
-    }
+    if (served) spinner.on_served(now);
     if (std::exchange(reload_due_, false)) reload();
     if (now >= next_tick_us_) tick(now);
     for (upstream::NearCache& cache : near_caches_) cache.link().step(now);
@@ -49,16 +37,15 @@ void Server::run() {
     watchdog_.feed(now);
     engine().cycle().try_begin_fast();
 
-    if (engine().has_background_work()) {
+    if (engine().has_background_work() || linked_->touches().has_work()) {
       engine().step(kBackgroundSliceUs);
+      linked_->touches().step();
     } else if (served || redis_->has_work()) {
       continue;
-    } else if (quiet_us >= spin_us_ || (!linked_->has_busy_channels() && !expects_packets)) {
-      rest(now);
-    } else if (quiet_us >= kYieldAfterUs) {
-      sched_yield();
-    } else {
+    } else if (spinner.should_spin(now)) {
       shm::spin_pause();
+    } else if (rest(now)) {
+      next_poll_us = clock_.monotonic_us() + kSocketPollIntervalUs;
     }
   }
 }
@@ -75,13 +62,15 @@ void Server::tick(int64_t now_us) {
   engine().cycle().begin_slow();
 }
 
-void Server::rest(int64_t now_us) {
-  if (stopping_ || !linked_->park_all()) return;
-  int64_t wake_us = std::min({next_tick_us_, watchdog_.due_us(), persistence_->flush_due_us(),
-                              commands_->leases().due_us()});
+bool Server::rest(int64_t now_us) {
+  const int64_t channels_due_us = linked_->park_all(now_us);
+  if (stopping_ || channels_due_us <= now_us) return false;
+  int64_t wake_us = std::min({channels_due_us, next_tick_us_, watchdog_.due_us(),
+                              persistence_->flush_due_us(), commands_->leases().due_us()});
   for (upstream::NearCache& cache : near_caches_)
     wake_us = std::min(wake_us, cache.link().due_us());
   loop_->poll(static_cast<int>(std::max<int64_t>(wake_us - now_us + 999, 0) / 1000));
+  return true;
 }
 
 void Server::run_links(int64_t patience_us, const std::function<bool(upstream::NearCache&)>& done) {

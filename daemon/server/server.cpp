@@ -275,7 +275,7 @@ void Server::record_change(const config::Settings& before, std::string_view caus
 void Server::apply_settings() {
   log::set_level(log_level_for(settings_.loglevel));
   // Touches in the queues were made under the old policy.
-  linked_->collect_touches();
+  linked_->touches().collect();
   engine().configure(settings_);
   control_->record_maxmemory(engine().keyspace().maxmemory());
   const size_t possible = descriptor_limit_ - std::min(descriptor_limit_ - 1, kSpareDescriptors);

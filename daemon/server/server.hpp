@@ -69,7 +69,8 @@ class Server final : public commands::Administration {
 
   // loop.cpp
   void tick(int64_t now_us);
-  void rest(int64_t now_us);
+  // Sleeps until an event or a deadline. False if there is work after all.
+  bool rest(int64_t now_us);
   // While no client is being admitted: runs the links until `done`, for at most `patience_us`.
   void run_links(int64_t patience_us, const std::function<bool(upstream::NearCache&)>& done);
 
@@ -114,7 +115,6 @@ class Server final : public commands::Administration {
   bool stopping_ = false;
   bool reload_due_ = false;
   int64_t next_tick_us_ = 0;
-  int64_t spin_us_ = 0;
 };
 
 }  // namespace larder::server
