@@ -19,6 +19,8 @@ constexpr int64_t kHelloTimeoutUs = 5'000'000;
 // awake. It is two looks' time, so that posts a millisecond apart never need a signal.
 constexpr int64_t kIdleUs = 2 * shm::kPostPollUs;
 constexpr int64_t kClosingSliceUs = 500;
+// A signal's byte means nothing, and the socket is watched for edges, so the bytes are left unread
+// until this many have come. The socket holds a few hundred.
 constexpr int kSignalsAtOnce = 16;
 
 }  // namespace
@@ -38,6 +40,7 @@ class Front::Client final : public Connection {
   std::string name;
   size_t index = 0;  // in clients_
   bool busy = false;
+  int unread_signals = 0;
   int64_t last_served_us = 0;
   TouchCollector::Source touches{*this};
   // The loop has promised to look at the channel even after sleeping, so posts are not signalled.
@@ -122,7 +125,7 @@ void Front::welcome(Fd socket, Rights rights, const shm::Hello& hello, const Fd&
   }
   auto client =
       std::make_shared<Client>(*this, std::move(mapping), std::move(socket), hello, rights);
-  client->watch.emplace(loop_, client->socket.get(), EPOLLIN | EPOLLRDHUP,
+  client->watch.emplace(loop_, client->socket.get(), EPOLLIN | EPOLLRDHUP | EPOLLET,
                         [this, &self = *client](uint32_t events) { on_signal(self, events); });
   if (!client->watch->active()) return;
   client->index = clients_.size();
@@ -163,8 +166,9 @@ void Front::on_signal(Client& client, uint32_t events) {
   if ((events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0) {
     client.watch.reset();
     client.hang_up();
-  } else {
-    std::array<mmsghdr, kSignalsAtOnce> ignored{};
+  } else if (++client.unread_signals == kSignalsAtOnce) {
+    client.unread_signals = 0;
+    std::array<mmsghdr, 4 * kSignalsAtOnce> ignored{};  // one edge can stand for several
     recvmmsg(client.socket.get(), ignored.data(), ignored.size(), MSG_DONTWAIT, nullptr);
   }
   wake(client);
