@@ -21,13 +21,18 @@ Error cannot_write(const std::string& path, int number) {
 }  // namespace
 
 void append_record(std::string& frame, const Record& record) {
+  append_record_head(frame, record);
+  frame += record.value;
+}
+
+void append_record_head(std::string& frame, const Record& record) {
   const RecordHeader header{record.kind,
                             record.table,
                             static_cast<uint32_t>(record.key.size()),
                             static_cast<uint32_t>(record.value.size()),
                             record.deadline,
                             record.word};
-  frame.append(bytes_of(header)).append(record.key).append(record.value);
+  frame.append(bytes_of(header)).append(record.key);
 }
 
 Result<> sync_path(const std::string& path) {

@@ -12,6 +12,8 @@ struct ZSTD_CCtx_s;
 namespace larder::disk {
 
 void append_record(std::string& frame, const Record& record);
+// All but its value, which must come next.
+void append_record_head(std::string& frame, const Record& record);
 
 // Writes one new file, frame by frame. Its errors name the file.
 class Writer {

@@ -18,7 +18,8 @@ void Commands::execute(const Request& request, Completion& completion) {
     case Op::kLease: return lease(request, completion);
     case Op::kFulfil: return fulfil(request, completion);
     case Op::kRelease: leases_.release(request.amount, completion); return completion.complete({});
-    default: return completion.complete(run(request));
+    default:
+      if (const Reply reply = run(request); reply.status != kUnfinished) completion.complete(reply);
   }
 }
 
@@ -93,14 +94,25 @@ void Commands::add_to_list(std::string_view text) {
   data_.append(reinterpret_cast<const char*>(&size), sizeof size).append(text);
 }
 
-void Commands::copy_value(store::Slot slot) {
-  const shm::ItemView item = keyspace_.view(slot);
-  data_.resize(item.value_size());
-  item.copy(item.key_size(), data_.size(), data_.data());
+void Commands::append_value(std::string& out, const shm::ItemView& item, size_t offset,
+                            size_t size) {
+  item.for_each_stretch(item.key_size() + offset, size,
+                        [&](std::string_view bytes) { out += bytes; });
+}
+
+std::optional<std::string_view> Commands::copy_value(const store::Key& key,
+                                                     const shm::ItemView& item, size_t offset,
+                                                     size_t size) {
+  return build_value(key, std::min(size, item.value_size() - offset),
+                     [&](std::string& out, size_t end) {
+                       if (out.size() < end)
+                         append_value(out, item, offset + out.size(), end - out.size());
+                     });
 }
 
 store::Slot Commands::find_for_read(const store::Key& key) {
   const store::Slot slot = keyspace_.find(key);
+  if (is_run_again()) return slot;
   ++(slot ? statistics_.hits : statistics_.misses);
   ++(slot ? accounts_.current().hits : accounts_.current().misses);
   return slot;
@@ -121,28 +133,34 @@ store::Change Commands::put(const store::Key& key, std::string_view value, int64
   return {.cause = cause, .key = key, .value = value, .deadline = deadline};
 }
 
-Reply Commands::commit(std::span<store::Change> batch) {
+Reply Commands::commit(std::span<store::Change> batch, const store::Key* source) {
   for (const store::Change& change : batch) {
     if (change.key.bytes.size() > shm::kMaxKeySize || change.value.size() > shm::kMaxValueSize) {
       return failure(Status::kTooLarge, "a key may have 64 KiB and a value 64 MiB; split it up");
     }
   }
-  const auto refusal = keyspace_.commit(batch);
+  store::Reservation* reservation = nullptr;
+  SharedString owner;
+  if (may_stop_ && !batch.empty()) {
+    reservation = &progress_->reservation();
+    reservation->spare(source != nullptr ? *source : batch.front().key);
+    if (batch.back().value.size() > kLongBytes && (owner = owner_of(batch.back().value))) {
+      batch.back().value_owner = &owner;
+    }
+  }
+  const auto refusal = keyspace_.commit(batch, reservation);
   if (!refusal) return {};
+  if (*refusal == store::Refusal::kNotYet) return unfinished();
   const std::string limit = human_size(keyspace_.maxmemory());
-  switch (*refusal) {
-    case store::Refusal::kTooLarge:
-      data_ = fmt::format("the write is larger than maxmemory ({}); raise maxmemory", limit);
-      break;
-    case store::Refusal::kOverMaxmemory:
-      data_ = fmt::format(
-          "maxmemory ({}) is reached and maxmemory-policy can evict too little; delete keys, raise "
-          "maxmemory, or choose a policy such as allkeys-lru",
-          limit);
-      break;
-    case store::Refusal::kSegmentFull:
-      data_ = "the segment's file system is full; free space on it, or enlarge it";
-      break;
+  if (*refusal == store::Refusal::kTooLarge) {
+    data_ = fmt::format("the write is larger than maxmemory ({}); raise maxmemory", limit);
+  } else if (*refusal == store::Refusal::kOverMaxmemory) {
+    data_ = fmt::format(
+        "maxmemory ({}) is reached and maxmemory-policy can evict too little; delete keys, raise "
+        "maxmemory, or choose a policy such as allkeys-lru",
+        limit);
+  } else {
+    data_ = "the segment's file system is full; free space on it, or enlarge it";
   }
   return failure(Status::kOutOfMemory, data_);
 }

@@ -13,6 +13,7 @@
 #include "daemon/commands/durability.hpp"
 #include "daemon/commands/engine.hpp"
 #include "daemon/commands/leases.hpp"
+#include "daemon/commands/progress.hpp"
 #include "daemon/commands/request.hpp"
 #include "daemon/commands/upstream.hpp"
 
@@ -70,7 +71,28 @@ class Commands {
         administration_(administration),
         durability_(durability) {}
 
-  // The request's bytes need last only until this returns.
+  // Calls `command`, which runs one request through this class, and lets the request stop part way.
+  // False if it has: the front calls this again on a later turn. Outside it, requests run at once.
+  template <class Command>
+  bool run_slice(Progress& progress, Command command) {
+    if (progress.under_way() && !progress.resume()) return false;
+    progress_ = &progress;
+    may_stop_ = true;
+    unfinished_ = false;
+    command();
+    progress_ = nullptr;
+    may_stop_ = false;
+    progress.end_run(/*finished=*/!unfinished_);
+    return !unfinished_;
+  }
+  // For a request that makes several calls here, and so could not be run again.
+  void finish_at_once() { may_stop_ = false; }
+  // The string that holds these bytes of the request in hand or of its reply, if it can be shared.
+  SharedString owner_of(std::string_view bytes) const {
+    return progress_ != nullptr ? progress_->owner_of(bytes) : nullptr;
+  }
+
+  // The request's bytes need last only until this returns. It is not completed if it is unfinished.
   void execute(const Request& request, Completion& completion);
   // Answers from this daemon's own keyspace, at once.
   Reply run(const Request& request);
@@ -83,8 +105,11 @@ class Commands {
 
   void set_upstream(int database, Upstream* upstream) { upstreams_[database] = upstream; }
   Upstream* upstream_of(int database) const { return upstreams_[database]; }
-  // From the local copy if there is one. Only kValue is sure to give the value.
-  void read(const store::Key& key, Reading reading, Upstream::Done done);
+  // The key, unless reading it is a matter for its upstream.
+  store::Slot find_locally(const store::Key& key);
+  // From the local copy if there is one, and then at once. Only kValue gives the value, and only if
+  // it is no longer than `room`.
+  void read(const store::Key& key, Reading reading, size_t room, Upstream::Done done);
 
   // ---- Operations that have no record. The caller has checked key sizes and refusal(). ----
 
@@ -99,7 +124,8 @@ class Commands {
   // Renames, moves or copies, as `cause` says.
   Reply transfer(const store::Key& from, const store::Key& to, store::Cause cause, bool replace);
   Reply swap(int first, int second);
-  Reply random_key(int database);
+  // Nothing if it has spent a moment on deleting the expired keys that it drew: ask again.
+  std::optional<Reply> random_key(int database);
   // Visits matching keys from `cursor` on, for a moment, or until it has seen `effort` keys, which
   // it counts down. Returns the cursor to go on from, which is 0 at the end. A key that is there
   // throughout a walk comes exactly once.
@@ -107,6 +133,7 @@ class Commands {
                 const std::function<void(std::string_view key, const shm::ItemView&)>& visit);
 
   void count_command(bool writes) {
+    if (is_run_again()) return;
     ++statistics_.processed;
     statistics_.writes += writes;
     accounts_.current().writes += writes;
@@ -139,8 +166,8 @@ class Commands {
   // forwarding.cpp
   // False if the request is for this daemon alone.
   bool forward(Upstream& upstream, const Request& request, Completion& completion);
-  void forward_get(const Request& request, Completion& completion);
   void get_many(const Request& request, Completion& completion);
+  bool answer_long_first_key(const Request& request, Completion& completion);
   void forward_lease(const Request& request, Completion& completion);
   void forward_fulfil(Upstream& upstream, Request request, Completion& completion);
 
@@ -157,10 +184,37 @@ class Commands {
   std::optional<int64_t> deadline_of(int64_t time, uint8_t flags) const;
   store::Change put(const store::Key& key, std::string_view value, int64_t deadline,
                     store::Cause cause) const;
-  Reply commit(std::span<store::Change> batch);
-  // Gives a key, which may be absent, the value in data_, and keeps its deadline.
-  Reply rewrite(const store::Key& key, store::Slot slot, store::Cause cause);
-  void copy_value(store::Slot slot);
+  // `source` is the key that the request has read, if that is not the batch's first.
+  Reply commit(std::span<store::Change> batch, const store::Key* source = nullptr);
+  // Gives a key, which may be absent, a new value, and keeps its deadline.
+  Reply rewrite(const store::Key& key, store::Slot slot, std::string_view value,
+                store::Cause cause);
+
+  // These two give bytes in private memory, or nothing if the request is unfinished.
+  // See Progress::build_value() for the arguments.
+  template <class Extend>
+  std::optional<std::string_view> build_value(const store::Key& source, size_t size,
+                                              Extend extend) {
+    if (size > kLongBytes && may_stop_) return progress_->build_value(source, size, extend);
+    data_.clear();
+    reserve_whole(data_, size);
+    extend(data_, size);
+    return data_;
+  }
+  std::optional<std::string_view> copy_value(const store::Key& key, const shm::ItemView& item,
+                                             size_t offset = 0, size_t size = SIZE_MAX);
+  // Appends `size` bytes of an item's value, from `offset`.
+  static void append_value(std::string& out, const shm::ItemView& item, size_t offset, size_t size);
+
+  Reply unfinished() {
+    unfinished_ = true;
+    return {.status = kUnfinished};
+  }
+  // Then its command, its hit and its access have been counted.
+  bool is_run_again() const { return progress_ != nullptr && progress_->under_way(); }
+  void touch(store::Slot slot) {
+    if (!is_run_again()) keyspace_.touch(slot);
+  }
   static Reply invalid_time() { return failure(Status::kInvalidArgument, kInvalidTime); }
   void add_to_list(std::string_view text);
 
@@ -172,6 +226,9 @@ class Commands {
   std::array<Upstream*, shm::kDatabases> upstreams_{};
   Accounts accounts_;
   Leases leases_{keyspace_, engine_.clock()};
+  Progress* progress_ = nullptr;  // of the request in hand, within run_slice()
+  bool may_stop_ = false;
+  bool unfinished_ = false;
   std::string data_;  // what the last reply's data may point into
   std::string scratch_;
   std::vector<store::Change> batch_;

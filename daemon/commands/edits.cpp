@@ -42,7 +42,7 @@ std::string format_float(long double value) {
 Reply Commands::get_range(const store::Key& key, int64_t first, int64_t last) {
   const Slot slot = find_for_read(key);
   if (!slot) return {.status = Status::kMiss};
-  keyspace_.touch(slot);
+  touch(slot);
   const shm::ItemView item = keyspace_.view(slot);
   const auto size = static_cast<int64_t>(item.value_size());
   const auto place = [&](int64_t index) {
@@ -51,7 +51,8 @@ Reply Commands::get_range(const store::Key& key, int64_t first, int64_t last) {
   const int64_t begin = place(first);
   const int64_t end = std::min(place(last), size - 1) + 1;
   if (begin >= end || (first < 0 && first > last)) return {.integer = size};
-  return {.integer = size, .data = item.bytes(item.key_size() + begin, end - begin, data_)};
+  const auto range = copy_value(key, item, begin, end - begin);
+  return range ? Reply{.integer = size, .data = *range} : unfinished();
 }
 
 Reply Commands::splice(const store::Key& key, std::optional<uint64_t> offset,
@@ -63,15 +64,33 @@ Reply Commands::splice(const store::Key& key, std::optional<uint64_t> offset,
   if (start + bytes.size() > shm::kMaxValueSize) {
     return failure(Status::kTooLarge, "string exceeds maximum allowed size (proto-max-bulk-len)");
   }
-  slot ? copy_value(slot) : data_.clear();
-  data_.resize(std::max(old_size, start + bytes.size()));
-  bytes.copy(data_.data() + start, bytes.size());
-  return rewrite(key, slot, offset ? Cause::kSetRange : Cause::kAppend);
+  const size_t stop = start + bytes.size();
+  // The old value, zeros if that ends early, the new bytes, and the rest of the old value.
+  const auto value = build_value(key, std::max(old_size, stop), [&](std::string& out, size_t end) {
+    const auto missing_before = [&](size_t place) {
+      return std::max(std::min(place, end), out.size()) - out.size();
+    };
+    const auto keep_old_before = [&](size_t place) {
+      if (const size_t size = missing_before(std::min(place, old_size))) {
+        append_value(out, keyspace_.view(slot), out.size(), size);
+      }
+    };
+    keep_old_before(start);
+    out.append(missing_before(start), '\0');
+    if (const size_t size = missing_before(stop)) out += bytes.substr(out.size() - start, size);
+    keep_old_before(old_size);
+  });
+  if (!value) return unfinished();
+  return rewrite(key, slot, *value, offset ? Cause::kSetRange : Cause::kAppend);
 }
 
 Reply Commands::increment_float(const store::Key& key, std::string_view amount) {
   const Slot slot = keyspace_.find(key);
-  const auto value = slot ? parse_float(keyspace_.view(slot).value(scratch_)) : 0;
+  std::optional<long double> value = 0;
+  if (slot) {
+    const shm::ItemView item = keyspace_.view(slot);
+    value = item.value_size() < kMaxFloatSize ? parse_float(item.value(scratch_)) : std::nullopt;
+  }
   const auto step = parse_float(amount);
   if (!value || !step) return failure(Status::kNotInteger, "value is not a valid float");
   const long double sum = *value + *step;
@@ -79,15 +98,15 @@ Reply Commands::increment_float(const store::Key& key, std::string_view amount) 
     return failure(Status::kNotInteger, "increment would produce NaN or Infinity");
   }
   data_ = format_float(sum);
-  return rewrite(key, slot, Cause::kIncrementFloat);
+  return rewrite(key, slot, data_, Cause::kIncrementFloat);
 }
 
-Reply Commands::rewrite(const store::Key& key, Slot slot, Cause cause) {
+Reply Commands::rewrite(const store::Key& key, Slot slot, std::string_view value, Cause cause) {
   store::Change change =
-      put(key, data_, slot ? keyspace_.view(slot).deadline() : shm::kNoDeadline, cause);
+      put(key, value, slot ? keyspace_.view(slot).deadline() : shm::kNoDeadline, cause);
   const Reply committed = commit({&change, 1});
   if (committed.status != Status::kOk) return committed;
-  return {.integer = static_cast<int64_t>(data_.size()), .data = data_};
+  return {.integer = std::ssize(value), .data = value};
 }
 
 }  // namespace larder::commands

@@ -81,15 +81,16 @@ Reply Commands::transfer(const store::Key& from, const store::Key& to, Cause cau
   const bool occupied = static_cast<bool>(keyspace_.find(to));
   const Slot slot = keyspace_.find(from);
   if (!slot) return {.status = Status::kMiss};
-  keyspace_.touch(slot);
+  touch(slot);
   if (occupied && !replace) return {.status = Status::kConditionFailed};
   if (from.database == to.database && from.bytes == to.bytes) return {};
 
-  copy_value(slot);
   const shm::ItemView item = keyspace_.view(slot);
+  const auto value = copy_value(from, item);
+  if (!value) return unfinished();
   std::array batch = {store::Change{.kind = store::Change::kRemove, .cause = cause, .key = from},
-                      put(to, data_, item.deadline(), cause)};
-  if (cause == Cause::kCopy) return commit(std::span(batch).last(1));
+                      put(to, *value, item.deadline(), cause)};
+  if (cause == Cause::kCopy) return commit(std::span(batch).last(1), &from);
   batch[1].access = engine_.evictor().tracker().modified(item.access());
   return commit(batch);
 }
@@ -101,17 +102,17 @@ Reply Commands::swap(int first, int second) {
   return {};
 }
 
-Reply Commands::random_key(int database) {
-  // Each try deletes the expired key that it drew. If all draw one, the last stands.
-  constexpr int kMaxTries = 10'000;
+std::optional<Reply> Commands::random_key(int database) {
   eviction::Sampler sampler(keyspace_, random_, /*volatile_only=*/false);
-  for (int tries = 1;; ++tries) {
+  const store::Budget budget(engine_.clock(), kMaxWalkUs);
+  do {
     const Slot slot = sampler.any(database);
-    if (!slot) return {.status = Status::kMiss};
+    if (!slot) return Reply{.status = Status::kMiss};
     const shm::ItemView item = keyspace_.view(slot);
-    if (!keyspace_.is_expired(item) || tries == kMaxTries) return {.data = item.key(data_)};
-    keyspace_.remove(database, slot, Cause::kExpired);
-  }
+    if (!keyspace_.is_expired(item)) return Reply{.data = item.key(data_)};
+    keyspace_.expire_bucket(database, slot.home);
+  } while (!budget.spent());
+  return std::nullopt;
 }
 
 uint32_t Commands::walk(int database, uint32_t cursor, const Glob& glob, int64_t& effort,

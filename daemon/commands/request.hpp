@@ -23,6 +23,9 @@ struct Request {
   int64_t amount = 0;
 };
 
+// The request has changed nothing, and must be run again; see progress.hpp. No client is told this.
+inline constexpr Status kUnfinished{UINT32_MAX};
+
 struct Reply {
   Status status = Status::kOk;
   int64_t integer = 0;  // for kBufferTooSmall, the size needed

@@ -41,8 +41,9 @@ Reply Commands::get(const Request& request) {
   const shm::ItemView item = keyspace_.view(slot);
   if (request.op == Op::kPeek) return {.deadline = item.deadline()};
   if (const auto refusal = too_small(request, item)) return *refusal;
-  keyspace_.touch(slot);
-  return {.deadline = item.deadline(), .data = item.value(data_)};
+  touch(slot);
+  const auto value = item.chained() ? copy_value(request.key, item) : item.value(data_);
+  return value ? Reply{.deadline = item.deadline(), .data = *value} : unfinished();
 }
 
 Reply Commands::set(const Request& request) {
@@ -105,9 +106,10 @@ Reply Commands::get_and_change(const Request& request) {
   const Slot slot = find_for_read(request.key);
   if (!slot) return miss_with_deadline(request.key, *deadline);
   if (const auto refusal = too_small(request, keyspace_.view(slot))) return *refusal;
-  copy_value(slot);
+  const auto value = copy_value(request.key, keyspace_.view(slot));
+  if (!value) return unfinished();
   apply_deadline(request.key, slot, *deadline);
-  return {.data = data_};
+  return {.data = *value};
 }
 
 Reply Commands::increment(const Request& request) {
@@ -156,6 +158,7 @@ void Commands::fulfil(Request request, Completion& client) {
   const Reply reply = leases_.stands(request.key, request.amount, client)
                           ? run(request)
                           : Reply{.status = Status::kConditionFailed};
+  if (reply.status == kUnfinished) return;
   leases_.release(request.amount, client);
   client.complete(reply);
 }

@@ -72,7 +72,15 @@ bool Evictor::evict_one() {
   if (keyspace_.used_memory() < used) return true;  // a touch led to an expired key
   const auto victim = victims_->choose();
   if (!victim) return false;
-  const bool expired = keyspace_.is_expired(keyspace_.view(victim->slot));
+  if (!victim->slot) return true;
+  const shm::ItemView item = keyspace_.view(victim->slot);
+  const bool expired = keyspace_.is_expired(item);
+  if (!expired && keyspace_.spares(victim->database, victim->slot)) {
+    // Choosing it has taken it out of any queue that it was in.
+    const store::Key key{victim->database, {}, keyspace_.hash_of(item)};
+    keyspace_.set_access(victim->slot, victims_->admit(key, item.access()));
+    return true;
+  }
   keyspace_.remove(victim->database, victim->slot,
                    expired ? store::Cause::kExpired : store::Cause::kEvicted);
   return true;

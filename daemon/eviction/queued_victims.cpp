@@ -9,6 +9,8 @@ constexpr size_t kSmallShare = 10;
 constexpr uint32_t kHitsToPromote = 2;
 // If every key has been read, the first victim is a whole lap away. A write does not wait for that.
 constexpr int kMostSpared = 512;
+// After a flush the queues can start with millions of dead entries.
+constexpr int kMostEntriesAtOnce = 2 * kMostSpared;
 constexpr size_t kEntriesNotWorthSweeping = 256;
 
 // Hashes do not depend on the database, but ghosts must.
@@ -54,7 +56,8 @@ void QueuedVictims::prefetch(const SweptQueue<Entry>& queue) const {
 
 std::optional<Victim> QueuedVictims::choose() {
   if (enrolling()) work_a_little();
-  for (int spared = 0; keyspace_.size() != 0;) {
+  for (int spared = 0, seen = 0; keyspace_.size() != 0; ++seen) {
+    if (seen == kMostEntriesAtOnce) return Victim{};
     if (entries() == 0) {
       // Two keys with one hash can cost one of them its entry.
       if (!enrolling()) enrolled_tables_ = 0;

@@ -17,7 +17,7 @@ struct Victim {
 class Victims {
  public:
   virtual ~Victims() = default;
-  // Nothing if no key is in scope.
+  // Nothing if no key is in scope. A victim with no slot means that the search must go on.
   virtual std::optional<Victim> choose() = 0;
 
   // The rest are for a family that keeps its own record of the keys.

@@ -82,7 +82,9 @@ Cycle::Verdict Cycle::run_round() {
   uint32_t seen = 0;
   uint32_t expired = 0;
   bool exhausted = false;
-  while (seen < tuning_.keys_per_round && !exhausted) {
+  // Long values take long to free, so a round of them is cut short.
+  const uint64_t floor = keyspace_.used_memory() - std::min(keyspace_.used_memory(), kLongBytes);
+  while (seen < tuning_.keys_per_round && !exhausted && keyspace_.used_memory() >= floor) {
     if (const auto due = expires.next_due(cursor, keyspace_.now())) {
       const auto harvest = keyspace_.expire_bucket(database_, *due);
       seen += harvest.seen;

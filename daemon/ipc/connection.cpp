@@ -14,8 +14,9 @@ using shm::Status;
 
 constexpr auto kRelaxed = std::memory_order_relaxed;
 
-// After this many it is the next client's turn.
+// After either of these it is the next client's turn.
 constexpr int kWindowsPerTurn = 8;
+constexpr int64_t kTurnUs = 500;
 constexpr size_t kKeptInboxCells = 64;
 constexpr size_t kMailboxRoom = sizeof(shm::Mailbox::data);
 
@@ -23,6 +24,14 @@ bool may_reply_at_length(const Record& record) {
   const shm::OpTraits::Reply reply = shm::traits_of(record.op).reply;
   return reply == shm::OpTraits::kList ||
          (reply == shm::OpTraits::kValue && record.amount > static_cast<int64_t>(kMailboxRoom));
+}
+
+// Reading the clock would be a fair part of such a request's cost.
+bool is_quick(const Record& record) {
+  constexpr uint64_t kShortPayload = 512;
+  const shm::OpTraits traits = shm::traits_of(record.op);
+  return traits.keys == shm::OpTraits::kOneKey && traits.reply == shm::OpTraits::kShort &&
+         record.payload_size() <= kShortPayload;
 }
 
 }  // namespace
@@ -34,7 +43,8 @@ Connection::Connection(Shared& shared, shm::Mapping mapping, std::string_view na
       channel_(*mapping_.as<shm::Channel>()),
       rights_(rights),
       features_(features),
-      tab_(shared.commands.accounts(), name) {
+      tab_(shared.commands.accounts(), name),
+      progress_(shared.commands.engine()) {
   channel_.daemon_features.store(shm::kAllFeatures, kRelaxed);
 }
 
@@ -56,6 +66,7 @@ bool Connection::serve() {
   if (!has_unread() && !hung_up_) fill_inbox();
   if (!has_unread() || awaited_ || garbled_ != nullptr) return false;
   const bool served = run_requests();
+  if (progress_.under_way()) return true;
   // It may be waiting for room in the queue, or for its posts to be applied.
   if (served && !awaited_ && !holds_replies()) wake_client();
   return served;
@@ -66,6 +77,7 @@ bool Connection::run_requests() {
   engine.begin_batch();
   tab_.take_turn();
 
+  std::optional<store::Budget> budget;
   bool served = false;
   for (int windows = 0; windows < kWindowsPerTurn && has_unread(); ++windows) {
     std::array<Parsed, kWindow>& window = shared_.window;
@@ -81,10 +93,12 @@ bool Connection::run_requests() {
       engine.keyspace().dict(key.database).prefetch_matches(key.hash);
     }
     for (size_t i = 0; i < count; ++i) {
+      const bool timed = !is_quick(window[i].record) || i + 1 == kWindow;
+      if (timed && !budget) budget.emplace(engine.clock(), kTurnUs);
       if (!dispatch(window[i])) return served;
       next_cell_ += window[i].cells;
       served = true;
-      if (awaited_ || garbled_ != nullptr) return true;
+      if (awaited_ || garbled_ != nullptr || (timed && budget->spent())) return true;
     }
   }
   return served;
@@ -119,8 +133,9 @@ void Connection::bind_payload(Parsed& parsed, std::string_view payload) const {
   parsed.request.extra = {parsed.request.value.end(), record.extra_size};
 }
 
-// False if the record has to wait for the transfer budget.
+// False if the record has to come again: it waits for the transfer budget, or is unfinished.
 bool Connection::dispatch(Parsed& parsed) {
+  if (progress_.under_way()) return execute(parsed);
   const Record& record = parsed.record;
   // A scribbled index can bring old records round again, and they must not be applied twice.
   if (record.number <= last_number_) {
@@ -145,27 +160,54 @@ bool Connection::dispatch(Parsed& parsed) {
 
   last_number_ = record.number;
   last_was_post_ = (record.flags & shm::kPost) != 0;
-  awaited_ = {record.number, last_was_post_};
   // The commit's release stores keep this before any of its effects.
   channel_.started.store(record.number, kRelaxed);
-  executing_ = true;
-  if (rights_ == Rights::kReadOnly && !shm::only_reads(record.op)) [[unlikely]] {
-    complete(commands::failure(Status::kPermissionDenied,
-                               "this is the read-only socket; connect to the other one to write"));
-  } else if ((record.flags & ~shm::kKnownFlags) != 0) [[unlikely]] {
-    complete(commands::failure(Status::kIncompatible, commands::kUnknownRequest));
-  } else if ((record.flags & shm::kStreamed) == 0) {
-    shared_.commands.execute(parsed.request, *this);
-  } else if (transfer_ && transfer_->bytes.size() == record.payload_size()) {
-    const std::string payload = std::move(transfer_->bytes);
-    transfer_.reset();
-    bind_payload(parsed, payload);
-    shared_.commands.execute(parsed.request, *this);
-  } else {
-    complete(commands::failure(Status::kUnavailable,
-                               "the client stalled while sending a long value; try again"));
+  if (const std::optional<Reply> refusal = refusal_of(record)) [[unlikely]] {
+    awaited_ = {record.number, last_was_post_};
+    executing_ = true;
+    complete(*refusal);
+    executing_ = false;
+    return true;
   }
+  if ((record.flags & shm::kStreamed) != 0) {
+    auto payload = std::make_shared<const std::string>(std::move(transfer_->payload));
+    streamed_payload_ = *payload;
+    progress_.set_input(std::move(payload));
+  }
+  return execute(parsed);
+}
+
+std::optional<Reply> Connection::refusal_of(const Record& record) const {
+  if (rights_ == Rights::kReadOnly && !shm::only_reads(record.op)) {
+    return commands::failure(Status::kPermissionDenied,
+                             "this is the read-only socket; connect to the other one to write");
+  }
+  if ((record.flags & ~shm::kKnownFlags) != 0) {
+    return commands::failure(Status::kIncompatible, commands::kUnknownRequest);
+  }
+  if ((record.flags & shm::kStreamed) != 0 &&
+      (!transfer_ || transfer_->payload.size() != record.payload_size())) {
+    return commands::failure(Status::kUnavailable,
+                             "the client stalled while sending a long value; try again");
+  }
+  return std::nullopt;
+}
+
+bool Connection::execute(Parsed& parsed) {
+  const Record& record = parsed.record;
+  if ((record.flags & shm::kStreamed) != 0) bind_payload(parsed, streamed_payload_);
+  transfer_.reset();
+  awaited_ = {record.number, last_was_post_};
+  executing_ = true;
+  commands::Commands& commands = shared_.commands;
+  const bool finished =
+      commands.run_slice(progress_, [&] { commands.execute(parsed.request, *this); });
   executing_ = false;
+  if (!finished) {
+    awaited_.reset();
+    transfer_.emplace(shared_.transfer_bytes, record.number, progress_.memory());
+    return false;
+  }
   // A reply that comes later cannot wait for the budget, so it takes its share now.
   if (awaited_ && may_reply_at_length(record)) {
     transfer_.emplace(shared_.transfer_bytes, record.number,
@@ -185,14 +227,14 @@ void Connection::take_piece(const Parsed& parsed) {
     // A read has only its keys to send.
     if (rights_ == Rights::kReadOnly && total > shm::kMaxWantedBytes) return;
     transfer_.emplace(shared_.transfer_bytes, record.number, total);
-    transfer_->bytes.reserve(total);
+    reserve_whole(transfer_->payload, total);
   }
   if (!transfer_) return;  // given up; the request itself will be refused
-  if (transfer_->bytes.size() + parsed.request.value.size() > transfer_->size) {
+  if (transfer_->payload.size() + parsed.request.value.size() > transfer_->size) {
     garbled_ = "it sent more than it announced";
     return;
   }
-  transfer_->bytes += parsed.request.value;
+  transfer_->payload += parsed.request.value;
 }
 
 void Connection::complete(const Reply& reply) {
@@ -201,7 +243,8 @@ void Connection::complete(const Reply& reply) {
   if (!request.posted) {
     if (reply.data.size() > kMailboxRoom) {
       transfer_.emplace(shared_.transfer_bytes, request.number, reply.data.size());
-      transfer_->bytes = reply.data;
+      transfer_->reply = {shared_.commands.owner_of(reply.data), reply.data};
+      if (!transfer_->reply.owner) transfer_->reply = copy_to_share(reply.data);
     }
     fill_mailbox(reply, 0);
     in_mailbox_ = request.number;
@@ -261,9 +304,9 @@ void Connection::finish(uint64_t number) {
 
 void Connection::send_more(const Record& record) {
   const auto offset = static_cast<uint64_t>(record.amount);
-  if (transfer_ && offset < transfer_->bytes.size()) {
-    fill_mailbox({.data = transfer_->bytes}, offset);
-    if (transfer_->bytes.size() - offset <= kMailboxRoom) transfer_.reset();
+  if (transfer_ && offset < transfer_->reply.bytes.size()) {
+    fill_mailbox({.data = transfer_->reply.bytes}, offset);
+    if (transfer_->reply.bytes.size() - offset <= kMailboxRoom) transfer_.reset();
   } else {
     fill_mailbox(commands::failure(Status::kOutcomeUnknown,
                                    "the client stalled while fetching a long reply"),

@@ -100,6 +100,8 @@ class Connection : public commands::Completion {
   bool parse(size_t cell, Parsed& out);
   void bind_payload(Parsed& parsed, std::string_view payload) const;
   bool dispatch(Parsed& parsed);
+  std::optional<commands::Reply> refusal_of(const shm::Record& record) const;
+  bool execute(Parsed& parsed);
   void take_piece(const Parsed& parsed);
   void send_more(const shm::Record& record);
   void hold(uint64_t ticket, Awaited request);
@@ -122,6 +124,8 @@ class Connection : public commands::Completion {
   std::vector<Held> held_;
   uint64_t in_mailbox_ = 0;  // the request whose reply is there
   std::optional<Transfer> transfer_;
+  commands::Progress progress_;
+  std::string_view streamed_payload_;  // of the request in hand, whose progress keeps it
   uint64_t last_number_ = 0;
   uint64_t last_upload_ = 0;
   const char* garbled_ = nullptr;

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string>
 
+#include "base/long_bytes.hpp"
+
 namespace larder::ipc {
 
 // All payloads and replies too long for a channel share this much of the daemon's private memory.
@@ -26,7 +28,8 @@ class Transfer {
 
   const uint64_t number;
   const uint64_t size;
-  std::string bytes;
+  std::string payload;  // as much as has come
+  SharedBytes reply;
 
  private:
   uint64_t& budget_used_;

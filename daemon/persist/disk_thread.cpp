@@ -91,9 +91,11 @@ Result<> DiskThread::open_journal(int64_t now_ms) {
   return {};
 }
 
-void DiskThread::append(std::string frame, uint64_t ticket, bool urgent) {
-  backlog_ += frame.size();
-  post([this, frame = std::move(frame), ticket, urgent] {
+void DiskThread::append(std::string frame, SharedBytes tail, uint64_t ticket, bool urgent) {
+  backlog_ += frame.size() + tail.bytes.size();
+  post([this, frame = std::move(frame), tail = std::move(tail), ticket, urgent]() mutable {
+    reserve_whole(frame, frame.size() + tail.bytes.size());
+    frame += tail.bytes;
     if (journal_) check(journal_->write_frame(frame));
     backlog_ -= frame.size();
     if (!journal_) return;

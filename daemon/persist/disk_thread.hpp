@@ -12,6 +12,7 @@
 #include <optional>
 #include <thread>
 
+#include "base/long_bytes.hpp"
 #include "disk/writer.hpp"
 
 namespace larder::persist {
@@ -31,8 +32,8 @@ class DiskThread {
 
   // Frames from now on go to a new file, unless the present one has none yet.
   void begin_journal(int64_t now_ms);
-  // It is synced at once if `urgent`, and otherwise within a second.
-  void append(std::string frame, uint64_t ticket, bool urgent);
+  // The frame goes on with `tail`. It is synced at once if `urgent`, and otherwise within a second.
+  void append(std::string frame, SharedBytes tail, uint64_t ticket, bool urgent);
   // The snapshot's scan began after the last begin_journal(), if it has a journal at all.
   void commit_snapshot(std::shared_ptr<disk::Writer> snapshot, disk::FileHeader header,
                        bool has_journal, std::function<void(Result<>)> on_done);

@@ -48,14 +48,22 @@ void Persistence::on_commit(std::span<const Change> batch) {
   }
   if (std::ranges::none_of(batch, is_kept)) return;
   if (frame_.empty()) flush_due_us_ = engine_.clock().monotonic_us() + kGatherUs;
+  // A long value at the end is left for the disk thread to copy.
+  SharedBytes tail;
   for (const Change& change : batch) {
-    if (is_kept(change)) disk::append_record(frame_, record_of(change, keyspace_));
+    if (!is_kept(change)) continue;
+    disk::append_record_head(frame_, record_of(change, keyspace_));
+    if (&change == &batch.back() && change.value_owner != nullptr) {
+      tail = {*change.value_owner, change.value};
+    } else {
+      frame_ += change.value;
+    }
   }
   if (syncs_always()) last_ticket_ = frame_ticket_;
-  if (frame_.size() >= kGatherBytes) hand_over();
+  if (tail.owner || frame_.size() >= kGatherBytes) hand_over(std::move(tail));
 }
 
-void Persistence::hand_over() {
+void Persistence::hand_over(SharedBytes tail) {
   if (frame_.empty()) return;
   if (disk_.backlog() > kMaxBacklog) {
     // Nothing more may be handed over, or a later fsync would vouch for this frame too. The break
@@ -67,8 +75,9 @@ void Persistence::hand_over() {
     }
   }
   if (overwhelmed_) return frame_.clear();
-  status_.journal_bytes += frame_.size();
-  disk_.append(std::exchange(frame_, {}), frame_ticket_, last_ticket_ == frame_ticket_);
+  status_.journal_bytes += frame_.size() + tail.bytes.size();
+  disk_.append(std::exchange(frame_, {}), std::move(tail), frame_ticket_,
+               last_ticket_ == frame_ticket_);
   ++frame_ticket_;
 }
 

@@ -81,7 +81,7 @@ class Persistence final : public commands::Durability, private store::Listener {
 
   // journal.cpp
   void on_commit(std::span<const store::Change> batch) override;
-  void hand_over();
+  void hand_over(SharedBytes tail = {});
   void break_journal(const Error& error);
 
   // persistence.cpp

@@ -55,7 +55,11 @@ struct Call {
     return fmt::format("wrong number of arguments for '{}' command", command.name);
   }
 
-  // If the reply is a failure, passes it on and says so. A miss or an unmet condition is none.
+  // Of the keys from this word on, so that a reply that would be too long is never copied.
+  size_t size_of_local_values(size_t first) const;
+
+  // Whether the command must stop: the reply is a failure, which this passes on, or is unfinished.
+  // A miss or an unmet condition is neither.
   bool failed(const Reply& reply);
 
   // The usual ways to pass on a reply, or its failure.

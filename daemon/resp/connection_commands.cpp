@@ -140,16 +140,31 @@ void set_info(Call& call) {
   if (set_label(call, *label, call[3], call[2])) call.out.ok();
 }
 
+// In slices, since each line takes two system calls. A client that leaves meanwhile is left out.
+void list_in_slices(Call& call, std::vector<uint64_t> ids) {
+  call.session.continue_with([&session = call.session, ids = std::move(ids), next = size_t{0},
+                              lines = std::string()](Output& out) mutable {
+    constexpr size_t kLinesAtOnce = 64;
+    for (const size_t end = std::min(next + kLinesAtOnce, ids.size()); next < end; ++next) {
+      const auto found = session.hub().sessions.find(ids[next]);
+      if (found != session.hub().sessions.end()) lines += found->second->describe();
+    }
+    const bool done = next == ids.size() || lines.size() > kMaxReplySize;
+    session.job_bytes = done ? 0 : lines.capacity();
+    if (done) out.verbatim(lines);
+    return done;
+  });
+}
+
 void list(Call& call) {
-  std::string lines;
+  std::vector<uint64_t> ids;
   if (call.size() > 3 && call.is(2, "id")) {
-    for (size_t i = 3; i < call.size() && lines.size() < kMaxReplySize; ++i) {
+    for (size_t i = 3; i < call.size(); ++i) {
       const auto id = call.integer(i, "Invalid client ID");
       if (!id) return;
-      const auto found = call.hub.sessions.find(*id);
-      if (found != call.hub.sessions.end()) lines += found->second->describe();
+      ids.push_back(*id);
     }
-    return call.out.verbatim(lines);
+    return list_in_slices(call, std::move(ids));
   }
   const bool by_type = call.size() == 4 && call.is(2, "type");
   if (!by_type && call.size() != 2) return call.syntax_error();
@@ -159,10 +174,10 @@ void list(Call& call) {
   }
   for (const auto& [id, session] : call.hub.sessions) {
     if (!by_type || call.is(3, session->subscription_count() != 0 ? "pubsub" : "normal")) {
-      lines += session->describe();
+      ids.push_back(id);
     }
   }
-  call.out.verbatim(lines);
+  list_in_slices(call, std::move(ids));
 }
 
 void reply_mode(Call& call) {

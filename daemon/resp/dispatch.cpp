@@ -116,7 +116,18 @@ std::optional<int> Call::database(size_t index) {
   return std::nullopt;
 }
 
+size_t Call::size_of_local_values(size_t first) const {
+  size_t total = 0;
+  for (size_t index = first; index < size(); ++index) {
+    if (const store::Slot slot = commands.find_locally(key(index))) {
+      total += keyspace().view(slot).value_size();
+    }
+  }
+  return total;
+}
+
 bool Call::failed(const Reply& reply) {
+  if (reply.status == commands::kUnfinished) return true;
   switch (reply.status) {
     case Status::kOk:
     case Status::kMiss:

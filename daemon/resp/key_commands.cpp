@@ -16,6 +16,7 @@ constexpr uint64_t kTableBytesPerKey = 12;
 
 template <class Action>
 void count_keys(Call& call, Action action) {
+  call.commands.finish_at_once();
   size_t count = 0;
   for (size_t i = 1; i < call.size(); ++i) {
     const Reply reply = action(call.key(i));
@@ -109,9 +110,17 @@ void keys(Call& call) {
     int64_t effort = INT64_MAX;
     cursor = found.add(session.hub().commands, session.database, cursor, glob, effort);
     const bool done = cursor == 0 || found.keys.overflowed();
-    session.job_bytes = done ? 0 : found.keys.bytes().capacity();
+    session.job_bytes = done ? 0 : found.keys.memory();
     if (done) found.send(out);
     return done;
+  });
+}
+
+void random_key(Call& call) {
+  call.session.continue_with([&session = call.session](Output& out) {
+    const std::optional<Reply> reply = session.hub().commands.random_key(session.database);
+    if (reply) reply->status == Status::kOk ? out.bulk(reply->data) : out.null();
+    return reply.has_value();
   });
 }
 
@@ -152,8 +161,8 @@ void scan(Call& call) {
                               wants_strings](Output& out) mutable {
     next =
         wants_strings ? found.add(session.hub().commands, session.database, next, glob, effort) : 0;
-    const bool done = next == 0 || effort <= 0 || found.keys.bytes().size() > kMaxScanReply;
-    session.job_bytes = done ? 0 : found.keys.bytes().capacity();
+    const bool done = next == 0 || effort <= 0 || found.keys.unsent() > kMaxScanReply;
+    session.job_bytes = done ? 0 : found.keys.memory();
     if (!done) return false;
     out.array(2);
     out.bulk(std::to_string(next));
@@ -220,7 +229,7 @@ constexpr Command kKeyCommands[] = {
     {"move", 3, move, kWrites, kOneKey},
     {"keys", 2, keys, kReads},
     {"scan", -2, scan, kReads},
-    {"randomkey", 1, [](Call& c) { c.value(c.commands.random_key(c.session.database)); }, kReads},
+    {"randomkey", 1, random_key, kReads},
     {"object", -2, nullptr},
     {"object|encoding", 3, encoding, kReads, kKeyAfterSubcommand},
     {"object|freq", 3, [](Call& c) { access(c, /*frequency=*/true); }, kReads, kKeyAfterSubcommand},

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <utility>
 
 #include "base/buffers.hpp"
 #include "daemon/resp/limits.hpp"
@@ -12,7 +13,14 @@ namespace larder::resp {
 void Output::bulk(std::string_view bytes) {
   if (!has_room(bytes.size())) return;
   number('$', bytes.size());
-  bytes_.append(bytes).append("\r\n");
+  if (bytes.size() <= kLongBytes) [[likely]] {
+    tail_ += bytes;
+  } else if (SharedString owner = owner_of ? owner_of(bytes) : nullptr) {
+    add_block({std::move(owner), bytes});
+  } else {
+    add_block(copy_to_share(bytes));
+  }
+  tail_ += "\r\n";
 }
 
 void Output::verbatim(std::string_view text) {
@@ -20,13 +28,16 @@ void Output::verbatim(std::string_view text) {
   constexpr std::string_view kFormat = "txt:";
   if (!has_room(text.size())) return;
   number('=', kFormat.size() + text.size());
-  bytes_.append(kFormat).append(text).append("\r\n");
+  tail_.append(kFormat).append(text).append("\r\n");
 }
 
 void Output::splice(Output& other) {
   overflowed_ |= other.overflowed_;
-  if (has_room(other.bytes_.size())) bytes_ += other.bytes_;
-  other.truncate(0);
+  if (has_room(other.unsent())) {
+    for (const SharedBytes& block : other.blocks_) add_block(block);
+    tail_ += other.tail_;
+  }
+  other.truncate(other.sent_);
 }
 
 void Output::end_reply() {
@@ -35,30 +46,76 @@ void Output::end_reply() {
   error("ERR the command ran, but its reply is larger than 256 MiB; ask for less at a time");
 }
 
-void Output::truncate(size_t size) {
-  bytes_.resize(size);
-  reply_start_ = size;
-  overflowed_ = false;
-}
-
-void Output::drop_front(size_t size) {
-  bytes_.erase(0, size);
-  reply_start_ -= std::min(reply_start_, size);
-}
-
-void Output::release_spare_memory() { release_spare(bytes_); }
-
 bool Output::has_room(size_t size) {
-  overflowed_ |= bytes_.size() - reply_start_ + size > kMaxReplySize;
+  constexpr size_t kBlockSize = 1 << 20;
+  if (tail_.size() > kBlockSize) close_tail();
+  overflowed_ |= reply_size() + size > kMaxReplySize;
   return !overflowed_;
 }
 
+void Output::close_tail() {
+  if (tail_.empty()) return;
+  const auto block = std::make_shared<const std::string>(std::exchange(tail_, {}));
+  const size_t already_sent = std::max(sent_, tail_start_) - tail_start_;
+  blocks_.push_back({block, std::string_view(*block).substr(already_sent)});
+  block_memory_ += block->size();
+  tail_start_ += block->size();
+}
+
+void Output::add_block(SharedBytes block) {
+  close_tail();
+  block_memory_ += block.owner->size();
+  tail_start_ += block.bytes.size();
+  blocks_.push_back(std::move(block));
+}
+
+std::string_view Output::next_unsent(size_t position) const {
+  const std::string_view next =
+      blocks_.empty() ? std::string_view(tail_).substr(sent_ - tail_start_) : blocks_.front().bytes;
+  return next.substr(0, position - sent_);
+}
+
+void Output::mark_sent(size_t size) {
+  sent_ += size;
+  if (!blocks_.empty()) {
+    blocks_.front().bytes.remove_prefix(size);
+    if (!blocks_.front().bytes.empty()) return;
+    block_memory_ -= blocks_.front().owner->size();
+    blocks_.pop_front();
+  } else if (sent_ - tail_start_ >= unsent()) {
+    // Moving the rest down only once it is the smaller half keeps a slow reader's cost linear.
+    tail_.erase(0, sent_ - tail_start_);
+    tail_start_ = sent_;
+  }
+}
+
+void Output::truncate(size_t position) {
+  tail_.resize(std::max(position, tail_start_) - tail_start_);
+  while (tail_start_ > position) {
+    SharedBytes& last = blocks_.back();
+    const size_t cut = std::min(last.bytes.size(), tail_start_ - position);
+    last.bytes.remove_suffix(cut);
+    tail_start_ -= cut;
+    if (!last.bytes.empty()) break;
+    block_memory_ -= last.owner->size();
+    blocks_.pop_back();
+  }
+  // So that the tail is never all sent bytes, which would make an empty block.
+  if (blocks_.empty()) mark_sent(0);
+  reply_start_ = position;
+  overflowed_ = false;
+}
+
+size_t Output::memory() const { return block_memory_ + bytes_held(tail_); }
+
+void Output::release_spare_memory() { release_spare(tail_); }
+
 void Output::line(char marker, std::string_view text) {
   if (!has_room(text.size())) return;
-  bytes_ += marker;
+  tail_ += marker;
   // The text may quote a client's bytes, which must not end the line.
-  for (const char byte : text) bytes_ += byte == '\r' || byte == '\n' ? ' ' : byte;
-  bytes_ += "\r\n";
+  for (const char byte : text) tail_ += byte == '\r' || byte == '\n' ? ' ' : byte;
+  tail_ += "\r\n";
 }
 
 void Output::append_number(char marker, int64_t value) {
@@ -67,7 +124,7 @@ void Output::append_number(char marker, int64_t value) {
   char* end = std::to_chars(&text[1], &text[21], value).ptr;
   *end++ = '\r';
   *end++ = '\n';
-  bytes_.append(text.data(), end - text.data());
+  tail_.append(text.data(), end - text.data());
 }
 
 }  // namespace larder::resp

@@ -74,6 +74,13 @@ Parser::Outcome Parser::next(bool trusted) {
   return Outcome::kRequest;
 }
 
+SharedString Parser::give_up_request() {
+  auto whole = std::make_shared<const std::string>(std::move(input_));
+  input_ = whole->substr(start_);
+  start_ = position_ = 0;
+  return whole;
+}
+
 Parser::Outcome Parser::next_inline() {
   char* out = input_.data() + position_;
   std::optional<std::string_view> line = take_line('\n');
@@ -119,6 +126,8 @@ Parser::Outcome Parser::next_array(bool trusted) {
       if (position_ - start_ + *word_size_ > kMaxRequestSize) {
         return reject("the request is larger than 160 MiB; split it");
       }
+      // Or the input would be moved each time that it doubled.
+      if (*word_size_ > kLongBytes) reserve_whole(input_, position_ + *word_size_ + kLongBytes);
     }
     if (input_.size() - position_ < *word_size_ + 2) return Outcome::kIncomplete;
     extents_.push_back(
@@ -160,7 +169,7 @@ size_t Parser::memory() const {
 void Parser::release_spare_memory() {
   feed({});
   words_.clear();
-  release_spare(input_);
+  if (!word_size_) release_spare(input_);
   release_spare(extents_);
   release_spare(words_);
 }

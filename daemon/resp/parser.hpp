@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/long_bytes.hpp"
+
 namespace larder::resp {
 
 // A command's name, and then its arguments.
@@ -24,6 +26,12 @@ class Parser {
   Outcome next(bool trusted);
   // Never empty. Valid until any other call.
   Words request() const { return words_; }
+  // Whether the request is long, and most of the input.
+  bool request_is_long() const {
+    return input_.size() > kLongBytes && 2 * request_size() > input_.size();
+  }
+  // The string that the request lies in. Its words stay valid while that lives.
+  SharedString give_up_request();
   const std::string& problem() const { return problem_; }
 
   // The bytes that no whole request has yet accounted for.
@@ -37,6 +45,7 @@ class Parser {
     uint32_t size;
   };
 
+  size_t request_size() const { return words_.back().end() - words_.front().begin(); }
   Outcome next_inline();
   Outcome next_array(bool trusted);
   std::optional<std::string_view> take_line(char terminator);

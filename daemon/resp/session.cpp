@@ -1,6 +1,5 @@
 #include "daemon/resp/session.hpp"
 
-#include "base/buffers.hpp"
 #include "daemon/resp/call.hpp"
 #include "daemon/resp/limits.hpp"
 
@@ -10,6 +9,7 @@ namespace {
 // Then it is the turn of the other clients, linked ones included.
 constexpr int64_t kTurnUs = 200;
 constexpr int kQuickCommandsBetweenChecks = 16;
+constexpr size_t kQuickReplySize = 16 << 10;
 
 }  // namespace
 
@@ -29,9 +29,13 @@ Session::Session(Hub& hub)
     : id(++hub.last_id),
       authenticated(hub.settings.requirepass.empty()),
       hub_(hub),
+      progress_(hub.commands.engine()),
       created_ms_(hub.commands.engine().clock().unix_ms()),
       last_active_ms_(created_ms_) {
   hub.sessions[id] = this;
+  output_.owner_of = messages_.owner_of = [&commands = hub.commands](std::string_view bytes) {
+    return commands.owner_of(bytes);
+  };
   set_name({});
 }
 
@@ -62,13 +66,15 @@ void Session::work() {
   tab_->take_turn();
   last_active_ms_ = engine.keyspace().now();
   const store::Budget budget(engine.clock(), kTurnUs);
-  const size_t start = output_.bytes().size();
+  const size_t start = output_.end();
   working_ = true;
   for (int count = 1; can_work(); ++count) {
     run_next();
     // Reading the clock would be a fair part of a quick command's cost.
-    const bool was_quick = last_command != nullptr && last_command->has(Command::kQuick);
-    if (job_ || ((!was_quick || count % kQuickCommandsBetweenChecks == 0) && budget.spent())) break;
+    const bool was_quick = last_command != nullptr && last_command->has(Command::kQuick) &&
+                           output_.reply_size() < kQuickReplySize;
+    if (job_ || progress_.under_way()) break;
+    if ((!was_quick || count % kQuickCommandsBetweenChecks == 0) && budget.spent()) break;
   }
   working_ = false;
   hold_from(start);
@@ -80,6 +86,7 @@ void Session::run_next() {
     if (job_(output_)) job_ = nullptr;
     return finish_reply();
   }
+  if (progress_.under_way()) return run_request();
   switch (parser_.next(trusted())) {
     case Parser::Outcome::kIncomplete: starved_ = true; break;
     case Parser::Outcome::kMalformed:
@@ -89,14 +96,23 @@ void Session::run_next() {
     case Parser::Outcome::kRequest:
       muted_ = replies_ != Replies::kOn;
       if (replies_ == Replies::kSkipNext) replies_ = Replies::kOn;
-      dispatch(*this, parser_.request());
-      finish_reply();
+      if (parser_.request_is_long()) progress_.set_input(parser_.give_up_request());
+      run_request();
   }
+}
+
+void Session::run_request() {
+  const Words words = parser_.request();
+  const bool finished = hub_.commands.run_slice(progress_, [&] {
+    progress_.under_way() ? execute(*this, *last_command, words) : dispatch(*this, words);
+  });
+  if (!finished) output_.cancel_reply();
+  finish_reply();
 }
 
 void Session::finish_reply() {
   muted_ ? output_.cancel_reply() : output_.end_reply();
-  if (messages_.bytes().empty()) return;
+  if (messages_.unsent() == 0) return;
   output_.begin_reply();
   output_.splice(messages_);
 }
@@ -124,7 +140,7 @@ void Session::complete(const commands::Reply& reply) {
 
 void Session::deliver(std::initializer_list<std::string_view> message) {
   if (closing_) return;
-  if (unsent() + messages_.bytes().size() >= kMaxUnsent) {
+  if (unsent() + messages_.unsent() >= kMaxUnsent) {
     return drop("it fell 32 MiB behind with its subscriptions");
   }
   messages_.resp3 = output_.resp3;
@@ -140,16 +156,7 @@ void Session::deliver(std::initializer_list<std::string_view> message) {
 bool Session::is_backed_up() const { return unsent() >= kMaxUnsent; }
 
 std::string_view Session::sendable() const {
-  const std::string_view all = output_.bytes();
-  return all.substr(sent_, (holds_.empty() ? all.size() : holds_.front().offset) - sent_);
-}
-
-void Session::mark_sent(size_t size) {
-  sent_ += size;
-  if (sent_ < unsent()) return;
-  output_.drop_front(sent_);
-  for (Hold& hold : holds_) hold.offset -= sent_;
-  sent_ = 0;
+  return output_.next_unsent(holds_.empty() ? output_.end() : holds_.front().offset);
 }
 
 void Session::hold_from(size_t offset) {
@@ -209,13 +216,13 @@ void Session::drop(const char* reason) {
 }
 
 size_t Session::memory() const {
-  return parser_.memory() + bytes_held(output_.bytes()) + bytes_held(messages_.bytes()) +
+  return parser_.memory() + output_.memory() + messages_.memory() + progress_.memory() +
          transaction.bytes + transaction.words * 2 * sizeof(std::string) + watcher.bytes +
          subscription_bytes() + job_bytes;
 }
 
 void Session::release_spare_memory() {
-  parser_.release_spare_memory();
+  if (!progress_.under_way()) parser_.release_spare_memory();
   output_.release_spare_memory();
   messages_.release_spare_memory();
 }

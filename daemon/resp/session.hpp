@@ -6,6 +6,7 @@
 #include <string>
 
 #include "daemon/commands/accounts.hpp"
+#include "daemon/commands/progress.hpp"
 #include "daemon/commands/request.hpp"
 #include "daemon/resp/channels.hpp"
 #include "daemon/resp/command_table.hpp"
@@ -51,15 +52,21 @@ class Session : public commands::Completion, public Subscriber {
   void receive(std::string_view bytes);
   // Runs commands for a short while.
   void work();
-  bool can_work() const { return !closing_ && !awaited_ && !is_backed_up() && !starved_; }
+  bool can_work() const {
+    return !closing_ && !awaited_ && (progress_.under_way() || (!is_backed_up() && !starved_));
+  }
   // A client that is backed up is still read from: many write a whole pipeline before they read.
-  bool wants_input() const { return !closing_ && !awaited_ && (starved_ || is_backed_up()); }
+  // But an unfinished request's words must not move.
+  bool wants_input() const {
+    return !closing_ && !awaited_ && !progress_.under_way() && (starved_ || is_backed_up());
+  }
   // Whether every request received so far has been run.
   bool is_idle() const { return closing_ || (starved_ && !awaited_); }
 
+  // The next stretch of what may be sent.
   std::string_view sendable() const;
-  void mark_sent(size_t size);
-  size_t unsent() const { return output_.bytes().size() - sent_; }
+  void mark_sent(size_t size) { output_.mark_sent(size); }
+  size_t unsent() const { return output_.unsent(); }
   bool is_backed_up() const;
 
   // Lets go of the replies that the journal has caught up with.
@@ -121,6 +128,7 @@ class Session : public commands::Completion, public Subscriber {
   };
 
   void run_next();
+  void run_request();
   void finish_reply();
   void hold_from(size_t offset);
 
@@ -130,7 +138,7 @@ class Session : public commands::Completion, public Subscriber {
   Parser parser_;
   Output output_;
   Output messages_;  // those that came while a reply was being written
-  size_t sent_ = 0;
+  commands::Progress progress_;
   std::deque<Hold> holds_;
   Job job_;
   ReplyWriter awaited_;

@@ -78,8 +78,10 @@ Request set_request(const Call& call, size_t value_index, uint8_t flags = 0,
 
 void get_and_set(Call& call, const Request& request) {
   Reply old = read(call);
-  const std::string kept(old.data);
-  old.data = kept;
+  if (call.failed(old)) return;
+  // The write may reuse the memory that the old value is in, unless that can be shared.
+  std::string kept;
+  if (!call.commands.owner_of(old.data)) old.data = kept = old.data;
   if (!call.failed(call.commands.run(request))) call.value(old);
 }
 
@@ -118,8 +120,16 @@ void get_and_delete(Call& call) {
 }
 
 void get_many(Call& call) {
+  call.commands.finish_at_once();
   call.out.array(call.size() - 1);
-  for (size_t i = 1; i < call.size() && !call.out.overflowed(); ++i) call.value(read(call, i));
+  bool measured = false;
+  for (size_t i = 1; i < call.size() && !call.out.overflowed(); ++i) {
+    call.value(read(call, i));
+    // The usual MGET is short, and is spared the second look at its keys.
+    if (call.out.reply_size() > kLongBytes && !std::exchange(measured, true)) {
+      call.out.has_room(call.size_of_local_values(i + 1));
+    }
+  }
 }
 
 void set_many(Call& call, bool if_all_absent) {
@@ -145,7 +155,9 @@ void decrement_by(Call& call) {
 void get_range(Call& call) {
   const auto first = call.integer(2);
   const auto last = first ? call.integer(3) : std::nullopt;
-  if (last) call.out.bulk(call.commands.get_range(call.key(), *first, *last).data);
+  if (!last) return;
+  const Reply range = call.commands.get_range(call.key(), *first, *last);
+  if (!call.failed(range)) call.out.bulk(range.data);
 }
 
 void set_range(Call& call) {

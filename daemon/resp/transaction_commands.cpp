@@ -15,6 +15,7 @@ void multi(Call& call) {
 }
 
 void run_queued(Call& call) {
+  call.commands.finish_at_once();
   Transaction& transaction = call.session.transaction;
   const store::Clock& clock = call.commands.engine().clock();
   const store::Budget& for_reads = transaction.for_reads.emplace(clock, kMaxTransactionReadUs);

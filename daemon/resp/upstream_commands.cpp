@@ -8,6 +8,9 @@ namespace {
 using commands::Relayed;
 using Reading = commands::Commands::Reading;
 
+constexpr const char* kReplyTooLong =
+    "ERR the reply is larger than 256 MiB; ask for less at a time";
+
 // NOLINTNEXTLINE(misc-no-recursion): the link limits how deep a reply is.
 void pass_on(Output& out, const Relayed& reply) {
   switch (reply.kind) {
@@ -45,7 +48,10 @@ class Lookups : public std::enable_shared_from_this<Lookups> {
 
   bool counts() const { return command_ == "exists"; }
 
+  bool has_failed() const { return !error_.empty(); }
+
   void on_read(size_t index, const Reply& reply) {
+    if (has_failed()) return count_down();
     switch (reply.status) {
       case Status::kOk: return add(index, true, reply.data);
       case Status::kMiss: return add(index, false, {});
@@ -71,9 +77,7 @@ class Lookups : public std::enable_shared_from_this<Lookups> {
   void add(size_t index, bool found, std::string_view value) {
     found_ += found ? 1 : 0;
     if (found && !counts()) {
-      if ((bytes_ += value.size()) > kMaxReplySize) {
-        return fail("ERR the reply is larger than 256 MiB; ask for less at a time");
-      }
+      if ((bytes_ += value.size()) > kMaxReplySize) return fail(kReplyTooLong);
       values_[index] = {Relayed::kBulk, 0, std::string(value)};
     }
     count_down();
@@ -104,12 +108,18 @@ class Lookups : public std::enable_shared_from_this<Lookups> {
 };
 
 void look_up(Call& call, commands::Upstream& upstream) {
-  const size_t count = call.size() - 1;
+  const bool wants_values = call.command.name != "exists";
+  if (wants_values && call.size_of_local_values(1) > kMaxReplySize)
+    return call.out.error(kReplyTooLong);
   const auto lookups = std::make_shared<Lookups>(call, upstream);
-  const Reading reading = lookups->counts() ? Reading::kPresence : Reading::kValue;
-  for (size_t i = 0; i < count; ++i) {
-    call.commands.read(call.key(i + 1), reading,
-                       [lookups, i](const Reply& reply) { lookups->on_read(i, reply); });
+  for (size_t i = 0; i < call.size() - 1; ++i) {
+    const auto done = [lookups, i](const Reply& reply) { lookups->on_read(i, reply); };
+    if (lookups->has_failed()) {
+      done({});
+    } else {
+      call.commands.read(call.key(i + 1), wants_values ? Reading::kValue : Reading::kPresence,
+                         shm::kMaxValueSize, done);
+    }
   }
 }
 
@@ -128,16 +138,15 @@ void execute_upstream(Call& call, commands::Upstream& upstream) {
   std::vector<std::string_view> keys;
   call.command.for_each_key(call.words, [&](std::string_view key) { keys.push_back(key); });
   if (keys.size() > commands::kMaxUpstreamKeys) return call.error(commands::kTooManyUpstreamKeys);
-  if (name == "get" || name == "mget" || name == "exists") return look_up(call, upstream);
   const bool writes = call.command.has(Command::kWrites);
   const auto has_copy = [&](std::string_view key) {
-    return static_cast<bool>(call.keyspace().find(call.keyspace().key(call.session.database, key)));
+    return static_cast<bool>(
+        call.commands.find_locally(call.keyspace().key(call.session.database, key)));
   };
   // A copy's deadline is early by as long as its fetch took.
   const bool copy_will_do = !writes && !name.ends_with("expiretime");
-  if (copy_will_do && upstream.refusal().empty() && std::ranges::all_of(keys, has_copy)) {
-    return call.command.run(call);
-  }
+  if (copy_will_do && std::ranges::all_of(keys, has_copy)) return call.command.run(call);
+  if (name == "get" || name == "mget" || name == "exists") return look_up(call, upstream);
   upstream.relay(call.words, keys, writes, await_reply(call.session));
 }
 

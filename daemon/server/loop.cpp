@@ -31,7 +31,7 @@ void Server::run() {
     if (served) spinner.on_served(now);
     if (std::exchange(reload_due_, false)) reload();
     if (now >= next_tick_us_) tick(now);
-    for (upstream::NearCache& cache : near_caches_) cache.link().step(now);
+    for (upstream::NearCache& cache : near_caches_) cache.step(now);
     commands_->leases().wake(now);
     persistence_->flush(now);
     watchdog_.feed(now);
@@ -67,8 +67,7 @@ bool Server::rest(int64_t now_us) {
   if (stopping_ || channels_due_us <= now_us) return false;
   int64_t wake_us = std::min({channels_due_us, next_tick_us_, watchdog_.due_us(),
                               persistence_->flush_due_us(), commands_->leases().due_us()});
-  for (upstream::NearCache& cache : near_caches_)
-    wake_us = std::min(wake_us, cache.link().due_us());
+  for (upstream::NearCache& cache : near_caches_) wake_us = std::min(wake_us, cache.due_us());
   loop_->poll(static_cast<int>(std::max<int64_t>(wake_us - now_us + 999, 0) / 1000));
   return true;
 }
@@ -77,7 +76,7 @@ void Server::run_links(int64_t patience_us, const std::function<bool(upstream::N
   for (const store::Budget budget(clock_, patience_us); !budget.spent(); loop_->poll(1)) {
     while (linked_ && linked_->serve(0)) {
     }
-    for (upstream::NearCache& cache : near_caches_) cache.link().step(clock_.monotonic_us());
+    for (upstream::NearCache& cache : near_caches_) cache.step(clock_.monotonic_us());
     if (std::ranges::all_of(near_caches_, done)) return;
   }
 }

@@ -5,6 +5,7 @@
 #include <span>
 #include <string_view>
 
+#include "base/long_bytes.hpp"
 #include "shm/access.hpp"
 #include "shm/segment.hpp"
 
@@ -54,6 +55,8 @@ struct Change {
   std::string_view value{};  // never in the segment either
   int64_t deadline = shm::kNoDeadline;
   std::optional<shm::Access> access{};  // for a put; unset lets the policy decide
+  const SharedString* value_owner =
+      nullptr;  // if set, a listener may keep the value by sharing this
   int other_database = 0;
   bool existed = false;  // set by the commit
 
@@ -79,7 +82,7 @@ class Policy {
     return scope() == Scope::kAllKeys ||
            (scope() == Scope::kVolatileKeys && deadline != shm::kNoDeadline);
   }
-  // Removes one key in scope. False if there is none.
+  // Removes one key in scope, or spends a moment on finding one. False if there is none.
   virtual bool evict_one() = 0;
 
   // What it keeps for each key outside the segment. That counts toward maxmemory too.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/long_bytes.hpp"
+
 namespace larder::store {
 namespace {
 
@@ -235,23 +237,34 @@ void Dict::merge() {
 
 bool Dict::dismantle_some() {
   constexpr uint32_t kBucketsAtOnce = 4;
-  const uint32_t end = count_;
-  count_ -= std::min(count_, kBucketsAtOnce);
-  for (uint32_t home = count_; home < end; ++home) prefetch_items_in(home);
-  for (uint32_t home = count_; home < end; ++home) {
+  const uint32_t end = count_ - dismantled_;
+  const uint32_t begin = end - std::min(end, kBucketsAtOnce);
+  for (uint32_t home = begin; home < end; ++home) prefetch_items_in(home);
+  for (uint32_t home = end; home-- > begin; ++dismantled_) {
+    // Freeing a long item is a step by itself.
+    Slot long_item;
+    for_each_in(home, [&](Slot slot) {
+      if (view_item(*heap_, slot.item()).value_size() > kLongBytes) long_item = slot;
+    });
+    if (long_item) {
+      free_item(*heap_, long_item.item());
+      drop_reference(long_item);
+      break;
+    }
     for_each_in(home, [&](Slot slot) { free_item(*heap_, slot.item()); });
     for (Ref link = peek(bucket(home).overflow); link != 0;) {
       heap_->free(std::exchange(link, peek(heap_->at<Bucket>(link)->overflow)));
     }
   }
-  release_pages_past(count_);
-  expires_.resize(count_);
-  return count_ != 0;
+  release_pages_past(count_ - dismantled_);
+  expires_.resize(count_ - dismantled_);
+  return dismantled_ != count_;
 }
 
 // ---- Compaction ----
 
 bool Dict::move_item(Ref item, uint64_t hash) {
+  if (count_ == 0 || shm::home_of(hash, count_) >= count_ - dismantled_) return false;
   const Slot slot = find_if(hash, [&](Ref candidate) { return candidate == item; });
   if (!slot) return false;
   const Ref copy = heap_->copy(item);
@@ -266,7 +279,7 @@ bool Dict::move_item(Ref item, uint64_t hash) {
 
 bool Dict::move_overflow(Ref overflow) {
   const uint32_t home = peek(heap_->at<Bucket>(overflow)->version);
-  if (home >= count_) return false;
+  if (home >= count_ - dismantled_) return false;
   Bucket* link = &bucket(home);
   while (link != nullptr && peek(link->overflow) != overflow) link = overflow_of(*link);
   if (link == nullptr) return false;

@@ -117,7 +117,8 @@ class Dict {
   bool move_overflow(Ref overflow);
   void bump_home_of(uint64_t hash) const;
 
-  // Frees a little of a dict that readers can no longer reach. False once nothing is left.
+  // Frees a little of a dict that readers can no longer reach. False once nothing is left. Until
+  // then, what is left can still be moved.
   bool dismantle_some();
 
   // Takes over what a dead daemon left; see recovery.cpp. Each returns what is wrong, if anything.
@@ -151,6 +152,7 @@ class Dict {
   Heap* heap_;
   int table_;
   uint32_t count_ = 0;
+  uint32_t dismantled_ = 0;  // buckets, from the last one down
   uint64_t size_ = 0;
   uint64_t item_bytes_ = 0;
   uint64_t volatile_bytes_ = 0;

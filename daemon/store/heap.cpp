@@ -17,10 +17,6 @@ using shm::kRefsPerPage;
 constexpr uint64_t kGrowthPages = shm::kHugePageSize / kPageSize;
 constexpr int kEvacuationCandidates = 32;
 
-Ref chunk_at(uint32_t page, ClassId id, uint32_t index) {
-  return page * kRefsPerPage + index * (kSizeClasses[id].size / shm::kRefUnit);
-}
-
 }  // namespace
 
 void Heap::adopt(const Census& census) {
@@ -134,6 +130,25 @@ Ref Heap::allocate_page() {
 void Heap::free_page(Ref page) {
   free_pages_.push_back(page / kRefsPerPage);
   used_ -= kPageSize;
+}
+
+uint32_t Heap::hold_page() {
+  ++held_pages_;
+  return take_page();
+}
+
+void Heap::release_page(uint32_t page) {
+  --held_pages_;
+  free_pages_.push_back(page);
+}
+
+void Heap::use_full_page(uint32_t page, ClassId id) {
+  --held_pages_;
+  const auto chunks = static_cast<uint16_t>(kSizeClasses[id].per_page);
+  pages_[page] = {.live = chunks, .carved = chunks, .id = id};
+  ++classes_[id].pages;
+  classes_[id].live += chunks;
+  used_ += uint64_t{chunks} * kSizeClasses[id].charge;
 }
 
 void Heap::push_free(Page& page, Ref chunk) {

@@ -67,6 +67,15 @@ class Heap {
   void free(Ref chunk);
   void free_page(Ref page);
 
+  // A held page is neither free nor in use. It is released, or put to use as full of chunks.
+  uint32_t hold_page();
+  void release_page(uint32_t page);
+  void use_full_page(uint32_t page, ClassId id);
+  uint64_t held_pages() const { return held_pages_; }
+
+  static Ref chunk_at(uint32_t page, ClassId id, uint32_t index) {
+    return page * shm::kRefsPerPage + index * (kSizeClasses[id].size / shm::kRefUnit);
+  }
   ClassId class_of(Ref chunk) const { return pages_[chunk / shm::kRefsPerPage].id; }
 
   // Chooses a sparse page whose chunks fit elsewhere in their class, stops allocating from it, and
@@ -102,6 +111,7 @@ class Heap {
   Backing& backing_;
   uint64_t size_limit_ = 0;
   uint64_t used_ = 0;
+  uint64_t held_pages_ = 0;
   std::vector<Page> pages_;
   std::vector<uint32_t> free_pages_;
   std::array<Class, kClasses> classes_{};

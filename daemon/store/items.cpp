@@ -14,42 +14,43 @@ using shm::Piece;
 
 constexpr auto kRelaxed = std::memory_order_relaxed;
 
-// Moves up to `room` bytes from the front of `source` to `out`, and says how many.
-size_t pour(std::string_view& source, char* out, size_t room) {
-  const size_t size = source.copy(out, room);
-  source.remove_prefix(size);
-  return size;
-}
-
-[[gnu::noinline]] Ref build_chain(Heap& heap, ItemParts parts) {
-  const auto key_size = static_cast<uint32_t>(parts.key.size());
-  const auto value_size = static_cast<uint32_t>(parts.value.size());
-  Ref first = 0;
-  for (Ref previous = 0; !parts.key.empty() || !parts.value.empty();) {
-    const size_t size = std::min(parts.key.size() + parts.value.size(), kPieceCapacity);
-    const Ref ref = heap.allocate(class_for(sizeof(Piece) + size));
-    auto* piece = heap.at<Piece>(ref);
-    piece->item.deadline.store(previous == 0 ? parts.deadline : static_cast<int64_t>(parts.hash),
-                               kRelaxed);
-    piece->item.state.store(shm::make_state(0, shm::kChained, 0), kRelaxed);
-    piece->next.store(0, kRelaxed);
-    piece->previous = previous;
-    piece->key_size.store(key_size, kRelaxed);
-    piece->value_size.store(value_size, kRelaxed);
-    char* out = reinterpret_cast<char*>(piece + 1);
-    const size_t from_key = pour(parts.key, out, size);
-    pour(parts.value, out + from_key, size - from_key);
-    if (previous == 0) {
-      first = ref;
-    } else {
-      heap.at<Piece>(previous)->next.store(ref, kRelaxed);
-    }
-    previous = ref;
-  }
-  return first;
+size_t next_piece_size(const PartialChain& chain, const ItemParts& parts) {
+  return std::min(parts.key.size() + parts.value.size() - chain.size, kPieceCapacity);
 }
 
 }  // namespace
+
+void add_piece(Heap& heap, PartialChain& chain, Ref chunk, const ItemParts& parts) {
+  auto* piece = heap.at<Piece>(chunk);
+  piece->item.deadline.store(static_cast<int64_t>(parts.hash), kRelaxed);
+  piece->item.state.store(shm::make_state(0, shm::kChained, 0), kRelaxed);
+  piece->next.store(0, kRelaxed);
+  piece->previous = chain.last;
+  piece->key_size.store(static_cast<uint32_t>(parts.key.size()), kRelaxed);
+  piece->value_size.store(static_cast<uint32_t>(parts.value.size()), kRelaxed);
+
+  const size_t size = next_piece_size(chain, parts);
+  const size_t key_done = std::min(chain.size, parts.key.size());
+  char* out = reinterpret_cast<char*>(piece + 1);
+  const size_t from_key = parts.key.copy(out, size, key_done);
+  parts.value.copy(out + from_key, size - from_key, chain.size - key_done);
+
+  if (chain.last == 0) {
+    chain.first = chunk;
+  } else {
+    heap.at<Piece>(chain.last)->next.store(chunk, kRelaxed);
+  }
+  chain.last = chunk;
+  chain.size += size;
+}
+
+Ref build_chain(Heap& heap, const ItemParts& parts, PartialChain chain) {
+  while (const size_t size = next_piece_size(chain, parts)) {
+    add_piece(heap, chain, heap.allocate(class_for(sizeof(Piece) + size)), parts);
+  }
+  heap.at<Piece>(chain.first)->item.deadline.store(parts.deadline, kRelaxed);
+  return chain.first;
+}
 
 uint64_t hash_of_item(const Heap& heap, const ItemView& item) {
   std::string scratch;
@@ -58,7 +59,7 @@ uint64_t hash_of_item(const Heap& heap, const ItemView& item) {
 
 Ref build_item(Heap& heap, const ItemParts& parts) {
   const size_t size = parts.key.size() + parts.value.size();
-  if (size > shm::kMaxInlineSize) return build_chain(heap, parts);
+  if (size > shm::kMaxInlineSize) return build_chain(heap, parts, {});
   const Ref ref = heap.allocate(class_for(sizeof(shm::Item) + size));
   auto* item = heap.at<shm::Item>(ref);
   item->deadline.store(parts.deadline, kRelaxed);

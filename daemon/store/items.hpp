@@ -44,8 +44,20 @@ struct ItemParts {
   int64_t deadline = shm::kNoDeadline;
 };
 
+// The first pieces of an item that is being built.
+struct PartialChain {
+  Ref first = 0;
+  Ref last = 0;
+  size_t size = 0;  // how much of the key and the value they hold
+};
+
+// Makes a chunk of the right class the chain's next piece.
+void add_piece(Heap& heap, PartialChain& chain, Ref chunk, const ItemParts& parts);
+
 // The heap has been provided for. The item is not yet reachable, and its access word is zero.
 Ref build_item(Heap& heap, const ItemParts& parts);
+// The same, for an item of more than one chunk that may have been begun.
+[[gnu::noinline]] Ref build_chain(Heap& heap, const ItemParts& parts, PartialChain chain);
 void free_item(Heap& heap, Ref item);
 
 inline void set_access(Heap& heap, Ref item, Access access) {

@@ -42,15 +42,16 @@ Slot Keyspace::find(const Key& key) {
 }
 
 // Flattened, but for the rare paths: calls were a fifth of a small write's time.
-[[gnu::flatten]] std::optional<Refusal> Keyspace::commit(std::span<Change> batch) {
-  if (const auto refusal = reserve(batch)) return refusal;
+[[gnu::flatten]] std::optional<Refusal> Keyspace::commit(std::span<Change> batch,
+                                                         Reservation* reservation) {
+  if (const auto refusal = reserve(batch, reservation)) return refusal;
 
   steps_.clear();
   if (batch.size() == 1) [[likely]] {
-    const Slot slot = stage(batch[0]);
+    const Slot slot = stage(batch[0], reservation);
     apply(batch[0], slot, steps_[0].item);
   } else if (!batch.empty()) {
-    apply_together(batch);
+    apply_together(batch, reservation);
   }
 
   // Only now, since a redo reads the keys of the items that the batch names.
@@ -62,8 +63,8 @@ Slot Keyspace::find(const Key& key) {
 }
 
 // One step is one store. Several are written down first, and from then on cannot fail.
-void Keyspace::apply_together(std::span<Change> batch) {
-  for (Change& change : batch) stage(change);
+void Keyspace::apply_together(std::span<Change> batch, Reservation* reservation) {
+  for (Change& change : batch) stage(change, &change == &batch.back() ? reservation : nullptr);
   const std::span<const Step> steps = steps_;
   const Ref record = build_item(
       heap_,
@@ -77,12 +78,15 @@ void Keyspace::apply_together(std::span<Change> batch) {
   retired_.push_back(record);
 }
 
-Slot Keyspace::stage(Change& change) {
+Slot Keyspace::stage(Change& change, Reservation* reservation) {
   const Slot slot = find(change.key);
   const bool is_removal = change.kind == Change::kRemove;
   Ref item = slot ? slot.item() : 0;
   if (!is_removal) {
-    item = build_item(heap_, {change.key.bytes, change.value, change.key.hash, change.deadline});
+    const ItemParts parts{change.key.bytes, change.value, change.key.hash, change.deadline};
+    item = reservation != nullptr && reservation->draft_.size != 0
+               ? build_chain(heap_, parts, reservation->take_draft())
+               : build_item(heap_, parts);
     change.access = slot && !change.access ? policy_->on_overwrite(view(slot).access())
                                            : policy_->on_insert(change.key, change.access);
     store::set_access(heap_, item, *change.access);

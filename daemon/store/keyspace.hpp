@@ -12,6 +12,7 @@
 #include "daemon/store/change.hpp"
 #include "daemon/store/clock.hpp"
 #include "daemon/store/dict.hpp"
+#include "daemon/store/reservation.hpp"
 
 namespace larder::store {
 
@@ -21,11 +22,12 @@ inline constexpr uint64_t kEmptySegmentSize = 2 * shm::kPageSize;
 // Makes zeroed memory an empty segment.
 void format_segment(shm::Header& segment, uint64_t id, uint64_t capacity, uint64_t hash_seed);
 
-// Why a batch was refused. It has then evicted nothing.
+// Why a batch was not applied. Unless it has waited with a reservation, it has evicted nothing.
 enum class Refusal {
   kTooLarge,       // it would not fit in an empty cache
   kOverMaxmemory,  // the policy cannot evict enough
   kSegmentFull,    // the memory behind the segment has run out
+  kNotYet,         // its reservation needs more turns
 };
 
 class Keyspace {
@@ -78,7 +80,13 @@ class Keyspace {
 
   // Makes room, builds the items, and then applies the batch in order. After a crash all of it is
   // there or none. It holds puts and removals, and no key is both put and removed.
-  std::optional<Refusal> commit(std::span<Change> batch);
+  //
+  // Given a reservation, it works for about a millisecond at most before it starts on the batch,
+  // and may say kNotYet. Then advance() the reservation, and try again with the same keys and
+  // values.
+  std::optional<Refusal> commit(std::span<Change> batch, Reservation* reservation = nullptr);
+  // For the policy: whether to pass over this victim, because the write in hand reads it.
+  bool spares(int database, Slot victim);
 
   // None of these needs memory.
   [[gnu::noinline]] void remove(int database, Slot slot, Cause cause);
@@ -113,7 +121,7 @@ class Keyspace {
 
   // ---- Accounts ----
 
-  uint64_t used_memory() const { return heap_.used() + policy_memory(); }
+  uint64_t used_memory() const { return heap_.used() + policy_memory() + reserved_bytes_; }
   uint64_t maxmemory() const { return maxmemory_; }
   uint64_t segment_size() const { return (heap_.pages() + 1) * shm::kPageSize; }
   uint64_t size() const;
@@ -121,10 +129,12 @@ class Keyspace {
   void reset_statistics() { statistics_ = {.changes = statistics_.changes}; }
 
   // Checks every byte of the heap, and all that is derived, against the dicts. Finishes freeing
-  // flushed databases first.
+  // flushed databases first. No reservation may be holding memory.
   Result<> audit();
 
  private:
+  friend Reservation;
+
   // One step of a batch, as a successor would redo it.
   struct Step {
     Ref item;  // the new one, or the one to remove
@@ -133,6 +143,26 @@ class Keyspace {
     uint16_t unused = 0;
   };
   struct Demand;
+
+  // One turn's search for room. Without a reservation to keep what it gains, it has no end.
+  class Slice {
+   public:
+    Slice(Keyspace& keyspace, Reservation* reservation);
+    ~Slice() { keyspace_.slice_ = nullptr; }
+
+    // To be asked after each unit of work, such as one eviction; and after each longer step.
+    bool ends_after_unit();
+    bool ends_after_step();
+    bool spares(int database, Slot victim);
+
+   private:
+    Keyspace& keyspace_;
+    Reservation* reservation_;
+    std::optional<Budget> budget_;
+    int units_ = 0;
+    int spared_in_a_row_ = 0;
+  };
+  enum class Search { kFound, kFreedSome, kOutOfTime, kOverMaxmemory, kSegmentFull };
 
   Keyspace(shm::Header& segment, Backing& backing);
 
@@ -143,18 +173,24 @@ class Keyspace {
 
   // keyspace.cpp
   // Builds a change's item, adds its step, and says where its key is.
-  Slot stage(Change& change);
+  Slot stage(Change& change, Reservation* reservation);
   void apply(Change& change, Slot slot, Ref item);
-  [[gnu::noinline]] void apply_together(std::span<Change> batch);
+  [[gnu::noinline]] void apply_together(std::span<Change> batch, Reservation* reservation);
   void clear_tables(uint32_t tables);
   void emit(std::span<const Change> batch);
 
   // room.cpp
   Demand measure(std::span<const Change> batch) const;
-  std::optional<Refusal> reserve(std::span<const Change> batch);
-  [[gnu::noinline]] std::optional<Refusal> make_room(std::span<const Change> batch, Demand& demand);
+  Need need_of(std::span<const Change> batch, const Demand& demand);
+  std::optional<Refusal> reserve(std::span<const Change> batch, Reservation* reservation);
+  [[gnu::noinline]] std::optional<Refusal> make_room(std::span<const Change> batch, Demand& demand,
+                                                     Reservation* reservation);
+  Search search_for_room(const Need& need, int64_t ceiling, Slice& slice);
+  Search compact(uint64_t pages, bool may_evict, Slice& slice);
   int64_t insert_charge() const;
   uint64_t evictable_bytes() const;
+
+  // upkeep.cpp
   bool collect_garbage();
   bool dismantle_some();
   bool shrink_some();
@@ -173,6 +209,9 @@ class Keyspace {
   Policy* policy_ = nullptr;
   std::vector<Listener*> listeners_;
   uint64_t maxmemory_ = 0;
+  std::vector<Reservation*> reservations_;  // that are between two turns
+  uint64_t reserved_bytes_ = 0;
+  Slice* slice_ = nullptr;  // under way
   int64_t now_ = 0;
   bool may_have_work_ = true;
   Statistics statistics_;

@@ -1,4 +1,4 @@
-// Finding memory: for a write before it starts, and in the background.
+// Finding memory for a write, before it starts.
 //
 // A write must pass two tests. What is used afterwards must be within maxmemory, which
 // eviction sees to. And there must be free pages for its new items while the old ones still stand,
@@ -16,6 +16,14 @@ using shm::kPageSize;
 // What the first key of a database costs: a leaf, a page of buckets and a page of `expires`.
 constexpr uint64_t kEmptyTableCharge = 3 * kPageSize;
 
+// How long one write may look for room before others get their turn.
+constexpr int64_t kSliceUs = 1000;
+// A small write is done before it has read the clock once.
+constexpr int kUnitsBetweenClockReadings = 8;
+// If the policy offers the spared key this often in a row, there is little else left to evict.
+constexpr int kMostSparedInARow = 32;
+constexpr uint64_t kPagesPerStep = kLongBytes / kPageSize;
+
 int64_t as_signed(uint64_t bytes) { return static_cast<int64_t>(bytes); }
 
 }  // namespace
@@ -27,6 +35,37 @@ struct Keyspace::Demand {
   uint32_t tables = 0;                         // a bit for each that has puts
   std::array<uint32_t, shm::kDatabases> puts;  // of those tables only
 };
+
+Keyspace::Slice::Slice(Keyspace& keyspace, Reservation* reservation)
+    : keyspace_(keyspace), reservation_(reservation) {
+  keyspace.slice_ = this;
+}
+
+bool Keyspace::Slice::ends_after_unit() {
+  if (spared_in_a_row_ < kMostSparedInARow) {
+    return ++units_ % kUnitsBetweenClockReadings == 0 && ends_after_step();
+  }
+  // The write must read its key once more, and then evict it without letting go of the loop.
+  reservation_->restarts_ = Reservation::kMaxRestarts;
+  return true;
+}
+
+bool Keyspace::Slice::ends_after_step() {
+  if (reservation_ == nullptr) return false;
+  if (!budget_) budget_.emplace(reservation_->clock_, kSliceUs);
+  return budget_->spent();
+}
+
+bool Keyspace::Slice::spares(int database, Slot victim) {
+  const bool spared = reservation_ != nullptr && database == reservation_->spared_.database &&
+                      keyspace_.hash_of(keyspace_.view(victim)) == reservation_->spared_.hash;
+  spared_in_a_row_ = spared ? spared_in_a_row_ + 1 : 0;
+  return spared;
+}
+
+bool Keyspace::spares(int database, Slot victim) {
+  return slice_ != nullptr && slice_->spares(database, victim);
+}
 
 void Keyspace::set_maxmemory(uint64_t bytes) {
   maxmemory_ = bytes;
@@ -65,10 +104,36 @@ Keyspace::Demand Keyspace::measure(std::span<const Change> batch) const {
   return demand;
 }
 
-std::optional<Refusal> Keyspace::reserve(std::span<const Change> batch) {
+Need Keyspace::need_of(std::span<const Change> batch, const Demand& demand) {
+  Need need{.growth = as_signed(demand.bytes), .pages = demand.pages};
+  // Looking for what the batch replaces is not worth it if there is room anyway.
+  if (used_memory() + demand.bytes <= maxmemory_ && heap_.free_pages() >= demand.pages) return need;
+  std::vector<Ref>& replaced = retired_;
+  for (const Change& change : batch) {
+    const Slot slot = dict(change.key.database).find(change.key.bytes, change.key.hash);
+    if (!slot) continue;
+    replaced.push_back(slot.item());
+    if (change.kind != Change::kPut || is_expired(view(slot))) continue;
+    need.growth -= insert_charge();
+    // If it goes early, every put of its key is an insert after all.
+    if (policy_->may_evict(view(slot).deadline())) need.evictable_credit += insert_charge();
+  }
+  std::ranges::sort(replaced);
+  replaced.erase(std::unique(replaced.begin(), replaced.end()), replaced.end());
+  for (const Ref item : replaced) {
+    const ItemView old = view_item(heap_, item);
+    need.growth -= as_signed(item_charge(old));
+    if (policy_->may_evict(old.deadline())) need.evictable_credit += as_signed(item_charge(old));
+  }
+  replaced.clear();
+  return need;
+}
+
+std::optional<Refusal> Keyspace::reserve(std::span<const Change> batch, Reservation* reservation) {
   Demand demand = measure(batch);
-  if (used_memory() + demand.bytes > maxmemory_ || !heap_.provide(demand.pages)) [[unlikely]] {
-    if (const auto refusal = make_room(batch, demand)) return refusal;
+  if (used_memory() + demand.bytes > maxmemory_ || heap_.free_pages() < demand.pages ||
+      demand.item_bytes > kLongBytes || !reservations_.empty()) [[unlikely]] {
+    if (const auto refusal = make_room(batch, demand, reservation)) return refusal;
   }
   for (uint32_t tables = demand.tables; tables != 0; tables &= tables - 1) {
     const int table = std::countr_zero(tables);
@@ -77,71 +142,102 @@ std::optional<Refusal> Keyspace::reserve(std::span<const Change> batch) {
   return std::nullopt;
 }
 
-std::optional<Refusal> Keyspace::make_room(std::span<const Change> batch, Demand& demand) {
+std::optional<Refusal> Keyspace::make_room(std::span<const Change> batch, Demand& demand,
+                                           Reservation* reservation) {
+  // After the limit was lowered a write pays its own way, and step() evicts the rest.
+  const int64_t ceiling = reservation != nullptr ? reservation->give_back()
+                                                 : as_signed(std::max(maxmemory_, used_memory()));
   if (demand.tables != 0 && demand.item_bytes + kEmptyTableCharge > maxmemory_) {
     return Refusal::kTooLarge;
   }
-  // After the limit was lowered a write pays its own way, and step() evicts the rest.
-  const int64_t ceiling = as_signed(std::max(maxmemory_, used_memory()));
+  // A draft is for a lone put, or a rename's. That is a removal if its deadline has passed
+  // meanwhile.
+  const bool may_draft = !batch.empty() && batch.size() <= 2 && batch.back().kind == Change::kPut;
+  if (reservation != nullptr && !may_draft) reservation->drop_draft();
+  const uint64_t draft_pages = reservation != nullptr ? reservation->draft_pages_.size() : 0;
+  const bool may_wait =
+      reservation != nullptr && !reservation->is_out_of_restarts() && demand.tables != 0;
 
+  Slice slice(*this, may_wait ? reservation : nullptr);
+  Need need;
+  Search outcome = Search::kFreedSome;
   // Eviction may take a key that the batch overwrites, and its credit with it. Hence the loop.
   for (;; demand = measure(batch)) {
-    std::vector<Ref>& replaced = retired_;
-    int64_t growth = as_signed(demand.bytes);
-    int64_t evictable_credit = 0;
-    for (const Change& change : batch) {
-      const Slot slot = dict(change.key.database).find(change.key.bytes, change.key.hash);
-      if (!slot) continue;
-      replaced.push_back(slot.item());
-      if (change.kind != Change::kPut || is_expired(view(slot))) continue;
-      growth -= insert_charge();
-      // If it goes early, every put of its key is an insert after all.
-      if (policy_->may_evict(view(slot).deadline())) evictable_credit += insert_charge();
+    need = need_of(batch, demand);
+    need.pages -= draft_pages;
+    outcome = search_for_room(need, ceiling, slice);
+    if (outcome == Search::kFound || outcome == Search::kOutOfTime) break;
+    if (outcome == Search::kFreedSome) continue;
+    if (reservations_.empty()) {
+      return outcome == Search::kSegmentFull ? Refusal::kSegmentFull : Refusal::kOverMaxmemory;
     }
-    std::ranges::sort(replaced);
-    replaced.erase(std::unique(replaced.begin(), replaced.end()), replaced.end());
-    for (const Ref item : replaced) {
-      const ItemView old = view_item(heap_, item);
-      growth -= as_signed(item_charge(old));
-      if (policy_->may_evict(old.deadline())) evictable_credit += as_signed(item_charge(old));
-    }
-    replaced.clear();
-
-    // The heap's use below which compaction is sure to free enough pages.
-    int64_t compactable = std::numeric_limits<int64_t>::max();
-    if (!heap_.provide(demand.pages)) {
-      compactable = (as_signed(heap_.pages() - 1) - as_signed(heap_.classes_in_use()) -
-                     as_signed(demand.pages)) *
-                    as_signed(kPageSize);
-    }
-    const int64_t used = as_signed(used_memory());
-    const bool shrinks = growth <= 0;
-    const bool can_evict =
-        used - as_signed(evictable_bytes()) + growth + evictable_credit <= as_signed(maxmemory_);
-    const int64_t affordable = (shrinks || can_evict ? ceiling : as_signed(maxmemory_)) - growth;
-    const auto over = [&] {
-      return as_signed(used_memory()) > affordable || as_signed(heap_.used()) > compactable;
-    };
-    if (!over()) break;
-
-    while (over() && collect_garbage()) {
-    }
-    if (as_signed(used_memory()) != used) continue;
-
-    if (!shrinks && !can_evict) return Refusal::kOverMaxmemory;
-    if (used - as_signed(evictable_bytes()) > compactable) {
-      const bool at_size_limit = segment_size() >= segment_size_for(maxmemory_);
-      return at_size_limit ? Refusal::kOverMaxmemory : Refusal::kSegmentFull;
-    }
-    while (over()) {
-      if (!policy_->evict_one()) return Refusal::kOverMaxmemory;
-    }
+    // No write is refused for the sake of one that has not been applied.
+    reservations_.back()->restart();
   }
+  if (!may_wait) return std::nullopt;
 
-  while (heap_.free_pages() < demand.pages) {
-    if (!free_a_page()) return Refusal::kSegmentFull;
+  reservation->unmet_ = need;
+  const Change& last = batch.back();
+  const bool ready =
+      outcome == Search::kFound &&
+      (!may_draft || reservation->extend_draft({last.key.bytes, last.value, last.key.hash}));
+  if (!ready) reservation->hold(ceiling);
+  if (outcome == Search::kFound) reservation->unmet_.reset();
+  return ready ? std::nullopt : std::optional(Refusal::kNotYet);
+}
+
+Keyspace::Search Keyspace::search_for_room(const Need& need, int64_t ceiling, Slice& slice) {
+  while (heap_.free_pages() < need.pages &&
+         heap_.provide(std::min(need.pages, heap_.free_pages() + kPagesPerStep))) {
+    if (heap_.free_pages() < need.pages && slice.ends_after_step()) return Search::kOutOfTime;
   }
-  return std::nullopt;
+  // The heap's use below which compaction is sure to free enough pages.
+  int64_t compactable = std::numeric_limits<int64_t>::max();
+  if (heap_.free_pages() < need.pages) {
+    compactable = (as_signed(heap_.pages() - 1 - heap_.held_pages()) -
+                   as_signed(heap_.classes_in_use()) - as_signed(need.pages)) *
+                  as_signed(kPageSize);
+  }
+  const int64_t used = as_signed(used_memory());
+  const int64_t evictable = as_signed(evictable_bytes());
+  const bool may_fit = need.growth <= 0 || used - evictable + need.growth + need.evictable_credit <=
+                                               as_signed(maxmemory_);
+  const int64_t affordable = (may_fit ? ceiling : as_signed(maxmemory_)) - need.growth;
+  const auto over = [&] {
+    return as_signed(used_memory()) > affordable || as_signed(heap_.used()) > compactable;
+  };
+  if (!over()) return compact(need.pages, /*may_evict=*/false, slice);
+
+  while (over() && collect_garbage()) {
+    if (slice.ends_after_unit()) return Search::kOutOfTime;
+  }
+  if (as_signed(used_memory()) != used) return Search::kFreedSome;
+
+  if (!may_fit) return Search::kOverMaxmemory;
+  if (used - as_signed(reserved_bytes_) - evictable > compactable) {
+    const bool at_size_limit = segment_size() >= segment_size_for(maxmemory_);
+    return at_size_limit ? Search::kOverMaxmemory : Search::kSegmentFull;
+  }
+  while (as_signed(used_memory()) > affordable) {
+    if (!policy_->evict_one()) return Search::kOverMaxmemory;
+    if (slice.ends_after_unit()) return Search::kOutOfTime;
+  }
+  if (as_signed(used_memory()) != used) return Search::kFreedSome;
+  const Search compacted = compact(need.pages, /*may_evict=*/true, slice);
+  return compacted == Search::kFound && as_signed(used_memory()) != used ? Search::kFreedSome
+                                                                         : compacted;
+}
+
+// Page by page, since a reservation can hold on to whole pages but not to gaps.
+Keyspace::Search Keyspace::compact(uint64_t pages, bool may_evict, Slice& slice) {
+  while (heap_.free_pages() < pages) {
+    const bool freed = free_a_page();
+    if (!freed && !may_evict) return Search::kSegmentFull;
+    if (!freed && !policy_->evict_one()) return Search::kOverMaxmemory;
+    if (heap_.free_pages() < pages && (freed ? slice.ends_after_step() : slice.ends_after_unit()))
+      return Search::kOutOfTime;
+  }
+  return Search::kFound;
 }
 
 uint64_t Keyspace::evictable_bytes() const {
@@ -152,88 +248,6 @@ uint64_t Keyspace::evictable_bytes() const {
     bytes += scope == Policy::Scope::kAllKeys ? each.item_bytes() : each.volatile_bytes();
   }
   return bytes;
-}
-
-// Frees a little of what nobody can read any more, under every policy. False if there is none.
-bool Keyspace::collect_garbage() {
-  if (dismantle_some()) return true;
-  for (int database = 0; database < shm::kDatabases; ++database) {
-    Expires& expires = dict(database).expires();
-    if (expires.size() == 0) continue;
-    if (const auto due = expires.next_due(0, now_)) {
-      expire_bucket(database, *due);
-      return true;
-    }
-  }
-  return false;
-}
-
-bool Keyspace::dismantle_some() {
-  if (flushed_.empty()) return false;
-  if (!flushed_.back().dismantle_some()) flushed_.pop_back();
-  return true;
-}
-
-bool Keyspace::shrink_some() {
-  for (Dict& each : dicts_) {
-    if (!each.wants_merge()) continue;
-    const uint64_t charge = each.merge_charge();
-    if (charge != 0 && !heap_.provide(1) && !free_a_page()) continue;
-    if (charge != 0 && used_memory() + charge > maxmemory_) {
-      // One more victim is a small price for the pages that merging goes on to free.
-      if (policy_->evict_one()) return true;
-      continue;
-    }
-    each.merge();
-    return true;
-  }
-  return false;
-}
-
-bool Keyspace::free_a_page() {
-  // A flushed item has no dict to be moved in.
-  const uint64_t before = heap_.free_pages();
-  while (dismantle_some()) {
-    if (heap_.free_pages() > before) return true;
-  }
-  const std::vector<Ref> chunks = heap_.begin_evacuation();
-  for (const Ref chunk : chunks) move_chunk(chunk);
-  statistics_.moved_chunks += chunks.size();
-  return !chunks.empty();
-}
-
-void Keyspace::move_chunk(Ref chunk) {
-  if (heap_.class_of(chunk) == kOverflowClass) {
-    for (auto each = dicts_.begin(); !each->move_overflow(chunk);) ++each;
-    return;
-  }
-  const ItemView item = view_item(heap_, chunk);
-  const auto* piece = heap_.at<shm::Piece>(chunk);
-  if (!item.chained() || piece->previous == 0) {
-    const uint64_t hash = hash_of(item);
-    for (auto each = dicts_.begin(); !each->move_item(chunk, hash);) ++each;
-    return;
-  }
-  const Ref copy = heap_.copy(chunk);
-  publish(heap_.at<shm::Piece>(piece->previous)->next, copy);
-  if (const Ref next = peek(piece->next)) heap_.at<shm::Piece>(next)->previous = copy;
-  // A later piece knows its key's hash but not its database. A needless bump costs a reader a
-  // retry.
-  for (const Dict& each : dicts_) each.bump_home_of(peek(piece->item.deadline));
-  heap_.free(chunk);
-}
-
-bool Keyspace::step(const Budget& budget) {
-  constexpr int kUnitsBetweenChecks = 16;
-  const auto meet_limit = [&] {
-    return used_memory() > maxmemory_ && (collect_garbage() || policy_->evict_one());
-  };
-  do {
-    for (int unit = 0; unit < kUnitsBetweenChecks; ++unit) {
-      if (!dismantle_some() && !shrink_some() && !meet_limit()) return may_have_work_ = false;
-    }
-  } while (!budget.spent());
-  return may_have_work_ = true;
 }
 
 }  // namespace larder::store

@@ -84,6 +84,7 @@ std::optional<int64_t> NearCache::unconfirmed_us() const {
 }
 
 void NearCache::on_confirmed(int64_t time_us, std::span<const int> moved) {
+  if (!refusal().empty() || !moved.empty()) waiting_copies_.forget_all();
   const bool lapsed = !refusal().empty() && keyspace_.dict(settings_.database).size() != 0;
   if (lapsed || std::ranges::any_of(moved, [&](int slot) { return copies_[slot] != 0; })) {
     on_all_changed();
@@ -106,6 +107,7 @@ void NearCache::on_all_changed() {
 void NearCache::drop(std::string_view key) {
   if (const auto fetch = fetches_.find(key); fetch != fetches_.end()) fetches_.erase(fetch);
   absences_.forget(key);
+  waiting_copies_.forget(key);
   const store::Key local = keyspace_.key(settings_.database, key);
   if (const store::Slot slot = keyspace_.find(local)) {
     keyspace_.remove(local.database, slot, store::Cause::kInvalidated);
@@ -119,6 +121,7 @@ void NearCache::on_commit(std::span<const store::Change> batch) {
     if (change.kind == store::Change::kClear) {
       fetches_.clear();
       absences_.forget_all();
+      waiting_copies_.forget_all();
       copies_.assign(kSlots, 0);
     } else {
       copies_[slot_of(change.key.bytes)] +=
@@ -135,6 +138,9 @@ void NearCache::fetch(const store::Key& key, Done done) {
     ++statistics_.absent_hits;
     return done({.status = commands::Status::kMiss});
   }
+  if (const WaitingCopies::Copy* copy = waiting_copies_.find(key.bytes)) {
+    return done({.deadline = copy->deadline, .data = *copy->value});
+  }
   if (const auto found = fetches_.find(key.bytes); found != fetches_.end()) {
     ++statistics_.shared_fetches;
     return found->second->waiters.push_back(std::move(done));
@@ -146,31 +152,30 @@ void NearCache::fetch(const store::Key& key, Done done) {
   // If the key changes between the two, an invalidation follows.
   link_.send({.slot = slot_of(key.bytes),
               .commands = {{"GET", fetch->key}, {"PTTL", fetch->key}},
-              .done = [this, fetch](const Outcome& outcome) { on_fetched(*fetch, outcome); }});
+              .done = [this, fetch](Outcome outcome) { on_fetched(*fetch, std::move(outcome)); }});
 }
 
-void NearCache::on_fetched(const Fetch& fetch, const Outcome& outcome) {
+void NearCache::on_fetched(const Fetch& fetch, Outcome outcome) {
   const auto listed = fetches_.find(fetch.key);
   const bool unchanged = listed != fetches_.end() && listed->second.get() == &fetch;
   if (unchanged) fetches_.erase(listed);
   const bool keeps = unchanged && outcome.tracked;
 
   commands::Reply reply{.status = commands::Status::kMiss};
+  WaitingCopies::Copy copy{};
   if (outcome.kind != Outcome::kAnswered) {
     reply = failure_of(outcome, /*writes=*/false);
-  } else if (const Relayed& value = outcome.replies[0]; value.kind == Relayed::kNil) {
+  } else if (Relayed& value = outcome.replies[0]; value.kind == Relayed::kNil) {
     const auto life = std::min<std::chrono::microseconds>(kAbsenceLife, settings_.max_stale);
     if (keeps) absences_.remember(fetch.key, fetch.began_us + life.count());
   } else if (value.text.size() > shm::kMaxValueSize) {
     reply = kValueTooLarge;
   } else {
-    reply = {.deadline = deadline_from(outcome.replies[1], fetch.began_ms), .data = value.text};
-    store::Change copy{.cause = store::Cause::kFetched,
-                       .key = keyspace_.key(settings_.database, fetch.key),
-                       .value = value.text,
-                       .deadline = reply.deadline};
-    // If there is no room for a copy, the waiters still get the value.
-    if (keeps && reply.deadline > keyspace_.now()) keyspace_.commit({&copy, 1});
+    copy = {std::make_shared<const std::string>(std::move(value.text)),
+            deadline_from(outcome.replies[1], fetch.began_ms)};
+    reply = {.deadline = copy.deadline, .data = *copy.value};
+    // Whether or not there is room for a copy, the waiters get the value.
+    if (keeps) waiting_copies_.store(fetch.key, copy);
   }
   for (const Done& waiter : fetch.waiters) waiter(reply);
 }

@@ -5,6 +5,7 @@
 #include "daemon/commands/commands.hpp"
 #include "daemon/upstream/absences.hpp"
 #include "daemon/upstream/link.hpp"
+#include "daemon/upstream/waiting_copies.hpp"
 
 namespace larder::upstream {
 
@@ -32,6 +33,13 @@ class NearCache final : public commands::Upstream, private Link::Listener, priva
   void relay(Words command, Words keys, bool writes,
              std::function<void(const Relayed&)> done) override;
 
+  // On every turn of the loop, which may sleep until due_us().
+  void step(int64_t now_us) {
+    link_.step(now_us);
+    waiting_copies_.step();
+  }
+  int64_t due_us() const { return waiting_copies_.empty() ? link_.due_us() : 0; }
+
   Link& link() { return link_; }
   const config::Upstream& settings() const { return settings_; }
   // How stale a copy could be. Nothing until the link has first been up.
@@ -52,7 +60,7 @@ class NearCache final : public commands::Upstream, private Link::Listener, priva
   void on_confirmed(int64_t time_us, std::span<const int> moved) override;
   void on_commit(std::span<const store::Change> batch) override;
 
-  void on_fetched(const Fetch& fetch, const Outcome& outcome);
+  void on_fetched(const Fetch& fetch, Outcome outcome);
   void void_leases(std::span<const std::string> keys);
   void send_write(std::vector<std::string> keys, std::vector<Command> commands,
                   std::function<void(Outcome)> done);
@@ -67,6 +75,7 @@ class NearCache final : public commands::Upstream, private Link::Listener, priva
   // gains no more, and leaves no copy.
   StringMap<std::shared_ptr<Fetch>> fetches_;
   Absences absences_;
+  WaitingCopies waiting_copies_{commands_.engine(), settings_.database};
   std::vector<uint32_t> copies_ = std::vector<uint32_t>(kSlots);  // by slot
   std::optional<int64_t> confirmed_us_;
   mutable std::string message_;  // of the last failure

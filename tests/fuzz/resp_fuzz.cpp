@@ -83,8 +83,9 @@ class Peer final : public resp::Session {
     receive(bytes);
     do {
       work();
-      require_whole_replies(sendable());
-      mark_sent(sendable().size());
+      std::string replies;
+      for (; !sendable().empty(); mark_sent(sendable().size())) replies += sendable();
+      require_whole_replies(replies);
     } while (can_work());
     require(is_idle(), "a request is never answered");
   }
@@ -97,7 +98,7 @@ class Peer final : public resp::Session {
 std::string as_arrays(std::string_view inline_commands) {
   resp::Output out;
   for (const auto& words : parse({inline_commands}, true).requests) out.bulks(words);
-  return out.bytes();
+  return std::string(out.next_unsent(out.end()));
 }
 
 constexpr std::array kScripts = {

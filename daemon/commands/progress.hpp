@@ -1,0 +1,77 @@
+// What one client's request has got done in earlier turns of the loop.
+//
+// A request that would hold the loop, to make room or to copy a long value, does a slice of that
+// and answers kUnfinished. It has then changed nothing, and its front runs it again from the start
+// on a later turn. So it takes effect all at once, in its last run, on the keys as they are then.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/buffers.hpp"
+#include "base/long_bytes.hpp"
+#include "daemon/commands/engine.hpp"
+
+namespace larder::commands {
+
+class Progress final : private store::Listener {
+ public:
+  explicit Progress(Engine& engine)
+      : keyspace_(engine.keyspace()), reservation_(keyspace_, engine.clock()) {}
+  ~Progress() override { forget_value(); }
+
+  // ---- For the front ----
+
+  // Whether a request has begun and is unfinished. Its bytes must stay as they are meanwhile.
+  bool under_way() const { return under_way_; }
+  // The string that the next request's bytes lie in, so that a long value need not be copied.
+  void set_input(SharedString input) { input_ = std::move(input); }
+  size_t memory() const {
+    return (input_ ? bytes_held(*input_) : 0) + (value_ ? bytes_held(*value_) : 0);
+  }
+
+  // ---- For Commands ----
+
+  // Before each run. False if the turn has gone on making room.
+  bool resume();
+  void end_run(bool finished) {
+    if (finished && (under_way_ || input_ || value_)) [[unlikely]] {
+      reset();
+    }
+    under_way_ = !finished;
+  }
+
+  store::Reservation& reservation() { return reservation_; }
+  // Null unless the bytes lie in the request's input, or in the value that it has built.
+  SharedString owner_of(std::string_view bytes) const;
+
+  // Adds a slice to a value of `size` bytes, and gives it once it is whole. The value depends only
+  // on the request and on what `source` holds. extend(out, end) makes `out` its first `end` bytes.
+  template <class Extend>
+  std::optional<std::string_view> build_value(const store::Key& source, size_t size,
+                                              Extend extend) {
+    if (!value_) begin_value(source, size);
+    const bool at_once = reservation_.is_out_of_restarts();
+    extend(*value_, at_once ? size : std::min(size, value_->size() + kLongBytes));
+    return value_->size() == size ? std::optional<std::string_view>(*value_) : std::nullopt;
+  }
+
+ private:
+  void on_commit(std::span<const store::Change> batch) override;
+  void begin_value(const store::Key& source, size_t size);
+  void forget_value();
+  void reset();
+
+  store::Keyspace& keyspace_;
+  store::Reservation reservation_;
+  bool under_way_ = false;
+  SharedString input_;
+
+  // It listens to the keyspace while it has a value.
+  std::shared_ptr<std::string> value_;
+  std::string source_bytes_;
+  store::Key source_;
+  bool source_changed_ = false;
+};
+
+}  // namespace larder::commands

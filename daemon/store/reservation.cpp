@@ -1,0 +1,92 @@
+#include "daemon/store/reservation.hpp"
+
+#include <algorithm>
+
+#include "base/long_bytes.hpp"
+#include "daemon/store/keyspace.hpp"
+
+namespace larder::store {
+namespace {
+
+constexpr ClassId kPieceClass = kClasses - 1;
+constexpr size_t kBytesPerDraftPage = kSizeClasses[kPieceClass].per_page * shm::kPieceCapacity;
+
+}  // namespace
+
+bool Reservation::advance() {
+  if (!unmet_) return true;
+  const int64_t ceiling = give_back();
+  Keyspace::Slice slice(keyspace_, this);
+  Keyspace::Search outcome = Keyspace::Search::kFreedSome;
+  while (outcome == Keyspace::Search::kFreedSome) {
+    outcome = keyspace_.search_for_room(*unmet_, ceiling, slice);
+  }
+  hold(ceiling);
+  // The commit measures its batch afresh, so only it can tell whether there really is no room.
+  if (outcome != Keyspace::Search::kOutOfTime || is_out_of_restarts()) unmet_.reset();
+  return !unmet_;
+}
+
+void Reservation::hold(int64_t ceiling) {
+  const int64_t room = ceiling - static_cast<int64_t>(keyspace_.used_memory());
+  bytes_ = std::max<int64_t>(std::min(room, unmet_->growth), 0);
+  keyspace_.reserved_bytes_ += bytes_;
+  Heap& heap = keyspace_.heap_;
+  while (free_pages_.size() < unmet_->pages && heap.free_pages() != 0) {
+    free_pages_.push_back(heap.hold_page());
+  }
+  keyspace_.reservations_.push_back(this);
+}
+
+int64_t Reservation::give_back() {
+  // After the limit was lowered a write pays its own way, and step() evicts the rest.
+  const uint64_t ceiling = std::max(keyspace_.maxmemory(), keyspace_.used_memory());
+  keyspace_.reserved_bytes_ -= std::exchange(bytes_, 0);
+  for (; !free_pages_.empty(); free_pages_.pop_back()) {
+    keyspace_.heap_.release_page(free_pages_.back());
+  }
+  std::erase(keyspace_.reservations_, this);
+  return static_cast<int64_t>(ceiling);
+}
+
+void Reservation::drop_draft() {
+  for (const uint32_t page : std::exchange(draft_pages_, {})) keyspace_.heap_.release_page(page);
+  draft_ = {};
+}
+
+void Reservation::restart() {
+  give_back();
+  drop_draft();
+  unmet_.reset();
+  ++restarts_;
+}
+
+void Reservation::reset() {
+  restart();
+  restarts_ = 0;
+}
+
+// Whole pages, so that compaction, which moves only what a dict can reach, never meets a draft.
+bool Reservation::extend_draft(const ItemParts& parts) {
+  const auto left = [&] { return parts.key.size() + parts.value.size() - draft_.size; };
+  if (left() <= kLongBytes) return true;
+  Heap& heap = keyspace_.heap_;
+  for (size_t pages = 0; pages < kLongBytes / shm::kPageSize && left() > kBytesPerDraftPage;
+       ++pages) {
+    draft_pages_.push_back(heap.hold_page());
+    --unmet_->pages;
+    for (uint32_t index = 0; index < kSizeClasses[kPieceClass].per_page; ++index) {
+      add_piece(heap, draft_, Heap::chunk_at(draft_pages_.back(), kPieceClass, index), parts);
+    }
+  }
+  return false;
+}
+
+PartialChain Reservation::take_draft() {
+  for (const uint32_t page : std::exchange(draft_pages_, {})) {
+    keyspace_.heap_.use_full_page(page, kPieceClass);
+  }
+  return std::exchange(draft_, {});
+}
+
+}  // namespace larder::store

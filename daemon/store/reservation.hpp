@@ -1,0 +1,78 @@
+// The memory that one write has gathered so far, when finding all of it would take too long for one
+// turn of the loop. Other writes go on between its slices, and make room of their own.
+//
+// All of it is derived, and nothing that it holds can be reached from the dicts, so a successor
+// simply finds it free.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "daemon/store/change.hpp"
+#include "daemon/store/clock.hpp"
+#include "daemon/store/items.hpp"
+
+namespace larder::store {
+
+class Keyspace;
+
+// What a batch asks of the heap.
+struct Need {
+  int64_t growth = 0;            // of used_memory()
+  int64_t evictable_credit = 0;  // how much more it would grow if its old items were evicted first
+  uint64_t pages = 0;            // free, while the old items still stand
+};
+
+class Reservation {
+ public:
+  // After starting afresh this often, a write is finished in one go, however long that takes.
+  static constexpr int kMaxRestarts = 3;
+
+  Reservation(Keyspace& keyspace, const Clock& clock) : keyspace_(keyspace), clock_(clock) {}
+  Reservation(const Reservation&) = delete;
+  Reservation& operator=(const Reservation&) = delete;
+  ~Reservation() { reset(); }
+
+  // The key that the write reads, which is not evicted for its sake while others can be. Otherwise
+  // a long APPEND could evict its own value, and then find nothing to append to.
+  void spare(const Key& key) { spared_ = {key.database, key.hash}; }
+
+  // After Refusal::kNotYet: does a slice of the work. True if the commit should be tried again.
+  bool advance();
+  // Gives everything back, for a write whose value has changed.
+  void restart();
+  // Gives everything back, and is ready for another write.
+  void reset();
+
+  bool is_out_of_restarts() const { return restarts_ >= kMaxRestarts; }
+
+ private:
+  friend Keyspace;
+
+  struct Name {
+    int database = -1;
+    uint64_t hash = 0;
+  };
+
+  void hold(int64_t ceiling);
+  // All but the draft. Returns the most that used_memory() may come to after the write.
+  int64_t give_back();
+  void drop_draft();
+  // Copies a slice of a long item into pages of its own. True once the rest is short.
+  bool extend_draft(const ItemParts& parts);
+  // Makes the draft's pieces ordinary chunks, for the item to go on from.
+  PartialChain take_draft();
+
+  Keyspace& keyspace_;
+  const Clock& clock_;
+  Name spared_;
+  std::optional<Need> unmet_;  // less the draft's pages
+  int restarts_ = 0;
+  uint64_t bytes_ = 0;  // they count as used
+  std::vector<uint32_t> free_pages_;
+  std::vector<uint32_t> draft_pages_;
+  PartialChain draft_;
+};
+
+}  // namespace larder::store

@@ -1,0 +1,85 @@
+// Getting memory back, a little at a time: for a write that needs it, and in the background.
+#include <algorithm>
+
+#include "daemon/store/keyspace.hpp"
+
+namespace larder::store {
+
+// Frees a little of what nobody can read any more, under every policy. False if there is none.
+bool Keyspace::collect_garbage() {
+  if (dismantle_some()) return true;
+  for (int database = 0; database < shm::kDatabases; ++database) {
+    Expires& expires = dict(database).expires();
+    if (expires.size() == 0) continue;
+    if (const auto due = expires.next_due(0, now_)) {
+      expire_bucket(database, *due);
+      return true;
+    }
+  }
+  return false;
+}
+
+bool Keyspace::dismantle_some() {
+  if (flushed_.empty()) return false;
+  if (!flushed_.back().dismantle_some()) flushed_.pop_back();
+  return true;
+}
+
+bool Keyspace::shrink_some() {
+  for (Dict& each : dicts_) {
+    if (!each.wants_merge()) continue;
+    const uint64_t charge = each.merge_charge();
+    if (charge != 0 && !heap_.provide(1) && !free_a_page()) continue;
+    if (charge != 0 && used_memory() + charge > maxmemory_) {
+      // One more victim is a small price for the pages that merging goes on to free.
+      if (policy_->evict_one()) return true;
+      continue;
+    }
+    each.merge();
+    return true;
+  }
+  return false;
+}
+
+bool Keyspace::free_a_page() {
+  const std::vector<Ref> chunks = heap_.begin_evacuation();
+  for (const Ref chunk : chunks) move_chunk(chunk);
+  statistics_.moved_chunks += chunks.size();
+  return !chunks.empty();
+}
+
+void Keyspace::move_chunk(Ref chunk) {
+  // What a flushed dict holds is moved too: waiting for a page of it to empty could mean freeing
+  // nearly all of it.
+  const auto ask_its_dict = [&](const auto& move) {
+    if (std::ranges::none_of(dicts_, move) && std::ranges::none_of(flushed_, move)) std::abort();
+  };
+  if (heap_.class_of(chunk) == kOverflowClass) {
+    return ask_its_dict([&](Dict& each) { return each.move_overflow(chunk); });
+  }
+  const ItemView item = view_item(heap_, chunk);
+  const auto* piece = heap_.at<shm::Piece>(chunk);
+  if (!item.chained() || piece->previous == 0) {
+    const uint64_t hash = hash_of(item);
+    return ask_its_dict([&](Dict& each) { return each.move_item(chunk, hash); });
+  }
+  const Ref copy = heap_.copy(chunk);
+  publish(heap_.at<shm::Piece>(piece->previous)->next, copy);
+  if (const Ref next = peek(piece->next)) heap_.at<shm::Piece>(next)->previous = copy;
+  // A later piece knows its key's hash but not its database. A needless bump costs a reader a
+  // retry.
+  for (const Dict& each : dicts_) each.bump_home_of(peek(piece->item.deadline));
+  heap_.free(chunk);
+}
+
+bool Keyspace::step(const Budget& budget) {
+  const auto meet_limit = [&] {
+    return used_memory() > maxmemory_ && (collect_garbage() || policy_->evict_one());
+  };
+  do {
+    if (!dismantle_some() && !shrink_some() && !meet_limit()) return may_have_work_ = false;
+  } while (!budget.spent());
+  return may_have_work_ = true;
+}
+
+}  // namespace larder::store
