@@ -53,6 +53,9 @@ class Daemon:
     """A private larderd. Without --maxmemory or --config, maxmemory is 16mb."""
 
     process: subprocess.Popen[bytes]
+    # To run the programs of another build, set these to their absolute paths.
+    daemon_program = "larderd"
+    cli_program = "larder-cli"
 
     def __init__(self, disk: Path, memory: Path) -> None:
         self.socket = disk / "larder.sock"
@@ -71,7 +74,7 @@ class Daemon:
         self.flags = [str(flag) for flag in flags] or self.flags
         with self.log_file.open("ab") as log:
             self.process = subprocess.Popen(
-                [program("larderd"), *self.arguments()],
+                [program(self.daemon_program), *self.arguments()],
                 stdout=log,
                 stderr=log,
                 preexec_fn=die_with_parent,
@@ -115,7 +118,7 @@ class Daemon:
 
     def cli(self, *words: Word, **options: Any) -> Finished:
         target = ("--socket", self.socket, "--timeout", int(PATIENCE * 1000 / 2))
-        return run("larder-cli", *target, *words, **options)
+        return run(self.cli_program, *target, *words, **options)
 
     def info(self, field: str) -> str:
         lines = self.cli("info").stdout.decode().splitlines()
