@@ -1,0 +1,104 @@
+"""Fixtures that run either version: the release, built in $LARDER_RELEASE_DIR, or today's."""
+
+import os
+import select
+import subprocess
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from conftest import LONG_PATIENCE, PATIENCE, Daemon, die_with_parent, program
+from conftest import scratch, shm_scratch  # noqa: F401
+from installing import build_folder
+from redis_front import Client
+
+RELEASED = "released"
+TODAY = "today"
+VERSIONS = (RELEASED, TODAY)
+
+
+def build_of(version):
+    return build_folder() if version == TODAY else Path(os.environ["LARDER_RELEASE_DIR"]).resolve()
+
+
+class EitherDaemon(Daemon):
+    """One set of files, which the daemons of the two versions take turns to serve."""
+
+    def start_version(self, version, *flags):
+        """From now on, cli() runs the larder-cli of that version too."""
+        self.daemon_program = str(build_of(version) / "bin/larderd")
+        self.cli_program = str(build_of(version) / "bin/larder-cli")
+        self.start("--unixsocket", self.socket.with_name("redis.sock"), *flags)
+        assert os.path.samefile(f"/proc/{self.process.pid}/exe", self.daemon_program)
+
+    def end(self, how):
+        if how == "SIGKILL":
+            self.kill()
+        else:
+            assert self.stop() == 0, self.log()
+
+    def redis(self):
+        return Client(self.socket.with_name("redis.sock"))
+
+
+class ClientProgram:
+    """A running release-client. Its steps are in client/main.cpp."""
+
+    def __init__(self, process):
+        self.process = process
+
+    def step(self, name):
+        """Returns the numbers that the step printed."""
+        assert self.process.poll() is None, self.complaint()
+        self.process.stdin.write(f"{name}\n".encode())
+        assert select.select([self.process.stdout], [], [], LONG_PATIENCE)[0], f"{name} hangs"
+        words = self.process.stdout.readline().split()
+        assert words[:1] == [b"done"], f"{name}: {self.complaint()}"
+        return [int(word) for word in words[1:]]
+
+    def complaint(self):
+        status = self.process.wait(PATIENCE)
+        return f"the client ended with {status}: {self.process.stderr.read().decode()}"
+
+    def libraries(self):
+        """Each liblarder that the kernel says it has mapped."""
+        lines = Path(f"/proc/{self.process.pid}/maps").read_text().splitlines()
+        return {Path(line.split(maxsplit=5)[5]) for line in lines if "/liblarder.so" in line}
+
+    def finish(self):
+        self.process.stdin.close()
+        assert self.process.wait(PATIENCE) == 0, self.complaint()
+
+
+@pytest.fixture
+def larderd(scratch, shm_scratch):  # noqa: F811
+    """It is not started yet."""
+    daemon = EitherDaemon(scratch, shm_scratch)
+    yield daemon
+    daemon.kill()
+
+
+@pytest.fixture
+def start_client(larderd):
+    """start_client(version) gives a connected ClientProgram with that version's library."""
+    with ExitStack() as cleanup:
+
+        def start(version):
+            folder = build_of(version) / "lib"
+            process = subprocess.Popen(
+                [program("release-client"), larderd.socket],
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                env={**os.environ, "LD_LIBRARY_PATH": str(folder), "LD_BIND_NOW": "1"},
+                preexec_fn=die_with_parent,
+            )
+            cleanup.enter_context(process)
+            cleanup.callback(process.kill)
+            client = ClientProgram(process)
+            client.step("open")
+            assert client.libraries() == {(folder / "liblarder.so.0").resolve()}
+            return client
+
+        yield start
