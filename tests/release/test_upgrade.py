@@ -1,0 +1,32 @@
+"""Clients go on working while a daemon of one version takes over from one of the other."""
+
+import pytest
+from versions import RELEASED, TODAY, VERSIONS
+
+# Each handover catches the threads at other points, and every second one is the way back.
+HANDOVERS = 6
+
+
+@pytest.mark.parametrize("how", ["SIGTERM", "SIGKILL"])
+@pytest.mark.parametrize("library", VERSIONS, ids="{}_library".format)
+def test_clients_under_load_outlast_upgrades_and_the_way_back(larderd, start_client, library, how):
+    server = library
+    larderd.start_version(server)
+    client = start_client(library)
+    client.step("write")
+    client.step("start-load")
+    client.step("await-rounds")
+    for _ in range(HANDOVERS):
+        larderd.end(how)
+        client.step("read")
+        client.step("read-in-threads-that-end")
+        server = TODAY if server == RELEASED else RELEASED
+        larderd.start_version(server)
+        assert larderd.info("last_start") == "warm", larderd.log()
+        client.step("await-rounds")
+    [unknown_outcomes] = client.step("finish-load")
+    client.step("read")
+    client.finish()
+
+    assert how == "SIGKILL" or unknown_outcomes == 0, "a clean stop left a write in doubt"
+    assert "dropped the client" not in larderd.log()
