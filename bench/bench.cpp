@@ -12,17 +12,20 @@ namespace {
 
 void print_table(std::string_view unit, const std::vector<std::string>& names,
                  const std::vector<Samples>& figures) {
-  constexpr std::string_view kLine = "  {:<28}{:<36}{}\n";
-  fmt::print(kLine, "", fmt::format("{}: median (range)", unit),
-             names.size() > 1 ? "over the first" : "");
+  print_columns("", fmt::format("{}: median (range)", unit),
+                names.size() > 1 ? "over the first" : "");
   for (size_t index = 0; index < names.size(); ++index) {
     const Samples ratios = by_round(figures[index], figures.front(), std::divides());
-    fmt::print(kLine, names[index], summarise(figures[index], figures[index][0] < 100 ? 1 : 0),
-               index == 0 ? "" : summarise(ratios, 2));
+    print_columns(names[index], summarise(figures[index], figures[index][0] < 100 ? 1 : 0),
+                  index == 0 ? "" : summarise(ratios, 2));
   }
 }
 
 }  // namespace
+
+size_t Options::scaled(size_t full, size_t least) const {
+  return std::clamp(full * keys / Options().keys, least, full);
+}
 
 std::vector<std::string> Options::servers() const {
   if (valkey.empty()) return {redis};
@@ -60,16 +63,20 @@ std::vector<Store*> Bench::stores() {
   return all;
 }
 
+double nanoseconds_each(size_t requests, const std::function<size_t()>& operation) {
+  const auto start = Clock::now();
+  const size_t right = operation();
+  const double elapsed = nanoseconds_since(start);
+  if (right != requests) {
+    throw std::runtime_error(
+        fmt::format("{} of {} requests missed or gave a wrong value", requests - right, requests));
+  }
+  return elapsed / static_cast<double>(requests);
+}
+
 double nanoseconds_each(std::span<const Key> trace,
                         const std::function<size_t(std::span<const Key>)>& operation) {
-  const auto start = Clock::now();
-  const size_t right = operation(trace);
-  const double elapsed = nanoseconds_since(start);
-  if (right != trace.size()) {
-    throw std::runtime_error(fmt::format("{} of {} requests missed or gave a wrong value",
-                                         trace.size() - right, trace.size()));
-  }
-  return elapsed / static_cast<double>(trace.size());
+  return nanoseconds_each(trace.size(), [&] { return operation(trace); });
 }
 
 double percentile(Samples& samples, double share) {
@@ -82,6 +89,10 @@ std::string summarise(Samples samples, int decimals) {
   const double median = (samples[(samples.size() - 1) / 2] + samples[samples.size() / 2]) / 2;
   return fmt::format("{1:8.{0}f} ({2:.{0}f} to {3:.{0}f})", decimals, median, samples.front(),
                      samples.back());
+}
+
+void print_columns(std::string_view name, std::string_view first, std::string_view second) {
+  fmt::print("  {:<28}{:<36}{}\n", name, first, second);
 }
 
 std::vector<std::vector<Samples>> measure_in_turns(size_t contenders, size_t rounds,

@@ -25,6 +25,8 @@ struct Options {
   std::vector<std::string> traces;
 
   std::chrono::milliseconds watch() const { return std::chrono::milliseconds(watch_ms); }
+  // `full` with the default number of keys or more, and less in proportion, down to `least`.
+  size_t scaled(size_t full, size_t least) const;
   // redis-server, and Valkey if there is one.
   std::vector<std::string> servers() const;
 };
@@ -66,6 +68,7 @@ inline double nanoseconds_since(Clock::time_point start) {
 }
 
 // Throws unless `operation` gets every request right.
+double nanoseconds_each(size_t requests, const std::function<size_t()>& operation);
 double nanoseconds_each(std::span<const Key> trace,
                         const std::function<size_t(std::span<const Key>)>& operation);
 
@@ -74,6 +77,9 @@ double percentile(Samples& samples, double share);
 
 // "median (least to most)"
 std::string summarise(Samples samples, int decimals);
+
+// One line of a table.
+void print_columns(std::string_view name, std::string_view first, std::string_view second);
 
 // Measures each contender in turn, round after round. The result is by unit, then by contender.
 std::vector<std::vector<Samples>> measure_in_turns(

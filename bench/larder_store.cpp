@@ -33,6 +33,17 @@ uint64_t LarderStore::size() const {
   return keys;
 }
 
+void LarderStore::set(std::string_view key, std::string_view value) {
+  check(larder_set(client(), key.data(), key.size(), value.data(), value.size(), kTtl.count()));
+}
+
+size_t LarderStore::fill() {
+  constexpr size_t kStep = 20'000;
+  size_t written = 0;
+  for (; size() == written; written += kStep) post_each(keys_from(written, kStep));
+  return written;
+}
+
 void LarderStore::post(const Key& key, int64_t time, unsigned flags) {
   const Value value = value_of(key);
   const larder_write write{key.data(), key.size(), value.data(), value.size(), time};
@@ -75,16 +86,18 @@ size_t LarderStore::get_batches(std::span<const Key> keys) {
 }
 
 size_t LarderStore::set_each(std::span<const Key> keys) {
-  for (const Key& key : keys) {
-    const Value value = value_of(key);
-    check(larder_set(client(), key.data(), key.size(), value.data(), value.size(), kTtl.count()));
-  }
+  for (const Key& key : keys) set(text_of(key), text_of(value_of(key)));
   return keys.size();
 }
 
 size_t LarderStore::post_each(std::span<const Key> keys) {
   post_all(keys, kTtl.count());
   return keys.size();
+}
+
+// A handle that is open survives a fork.
+void LarderStore::reconnect() {
+  if (!client_) client_ = daemon_.connect();
 }
 
 size_t LarderStore::private_memory() {

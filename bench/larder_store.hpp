@@ -21,6 +21,10 @@ class LarderStore final : public DurableStore {
   test::Daemon& daemon() { return daemon_; }
   larder_client* client() const { return client_.get(); }
   uint64_t size() const;
+  size_t evicted() const { return daemon_.info_number("evicted_keys"); }
+  void set(std::string_view key, std::string_view value);
+  // Writes keys, numbered from 0, until the cache has to evict. It gives how many it wrote.
+  size_t fill();
   // Returns once it is queued.
   void post(const Key& key, int64_t time = kTtl.count(), unsigned flags = 0);
   // Returns once all are applied.
@@ -33,6 +37,8 @@ class LarderStore final : public DurableStore {
   size_t set_each(std::span<const Key> keys) override;
   size_t post_each(std::span<const Key> keys) override;
   pid_t pid() override { return daemon_.process().pid(); }
+  void disconnect() override { client_.reset(); }
+  void reconnect() override;
 
   void save() override { check(larder_save(client())); }
   void crash() override { daemon_.kill(); }

@@ -1,8 +1,7 @@
-// A hash map private to this process: the limit for a cache that is shared.
-#include <absl/container/flat_hash_map.h>
+// The private map, as a contender.
 #include <malloc.h>
 
-#include "bench/store.hpp"
+#include "bench/private_map.hpp"
 
 namespace larder::bench {
 namespace {
@@ -16,34 +15,25 @@ class MapStore final : public Store {
  public:
   explicit MapStore(std::span<const Key> keys) {
     const size_t before = allocated();
-    const int64_t deadline_ms = coarse_now_ms() + kTtl.count();
-    for (const Key& key : keys) {
-      const Value value = value_of(key);
-      map_[std::string(key.data(), key.size())] = {{value.data(), value.size()}, deadline_ms};
-    }
+    for (const Key& key : keys) map_.set(text_of(key), text_of(value_of(key)));
     memory_ = allocated() - before;
   }
 
-  std::string name() const override { return "absl::flat_hash_map"; }
+  std::string name() const override { return PrivateMap::kName; }
 
   size_t memory() override { return memory_; }
 
   size_t get_each(std::span<const Key> keys) override {
     size_t hits = 0;
     for (const Key& key : keys) {
-      const auto found = map_.find(absl::string_view(key.data(), key.size()));
-      if (found == map_.end() || has_expired(found->second.deadline_ms)) continue;
-      if (copy_and_check(key, found->second.value.data(), found->second.value.size())) ++hits;
+      const std::string* value = map_.find(text_of(key));
+      if (value != nullptr && copy_and_check(key, value->data(), value->size())) ++hits;
     }
     return hits;
   }
 
  private:
-  struct Entry {
-    std::string value;
-    int64_t deadline_ms = 0;
-  };
-  absl::flat_hash_map<std::string, Entry> map_;
+  PrivateMap map_;
   size_t memory_;
 };
 

@@ -25,7 +25,8 @@ int free_port() {
 }  // namespace
 
 RedisStore::RedisStore(const std::string& program, std::span<const Key> keys, Listening listening)
-    : program_(program),
+    : RedisConnection(program),
+      program_(program),
       name_(program.substr(program.rfind('/') + 1)),
       port_(listening == kLoopback ? free_port() : 0),
       server_(spawn()) {
@@ -45,10 +46,7 @@ test::Process RedisStore::spawn() const {
 }
 
 void RedisStore::connect() {
-  const auto connected_or_dead = [&] {
-    reconnect();
-    return connection_->err == 0 || !server_.running();
-  };
+  const auto connected_or_dead = [&] { return connect_to(socket()) || !server_.running(); };
   if (!test::wait_until(connected_or_dead) || !server_.running()) {
     throw std::runtime_error(name_ +
                              " did not start. Install it, or give its path (see --help).\n" +
@@ -57,28 +55,7 @@ void RedisStore::connect() {
 }
 
 void RedisStore::reconnect() {
-  connection_.reset(redisConnectUnix(socket().c_str()));
-  if (!connection_) throw std::bad_alloc();
-  if (connection_->err == 0)
-    redisSetTimeout(connection_.get(), {test::kPatience.count() / 1000, 0});
-}
-
-void RedisStore::flush() {
-  for (int done = 0; done == 0;) {
-    if (redisBufferWrite(connection_.get(), &done) != REDIS_OK) {
-      throw std::runtime_error(name_ + ": " + connection_->errstr);
-    }
-  }
-}
-
-RedisStore::Reply RedisStore::receive() {
-  void* raw = nullptr;
-  if (redisGetReply(connection_.get(), &raw) != REDIS_OK) {
-    throw std::runtime_error(name_ + ": " + connection_->errstr);
-  }
-  Reply reply(static_cast<redisReply*>(raw), freeReplyObject);
-  if (reply->type == REDIS_REPLY_ERROR) throw std::runtime_error(name_ + ": " + reply->str);
-  return reply;
+  if (!connect_to(socket())) throw std::runtime_error(name_ + " refused a connection");
 }
 
 std::string RedisStore::info(const std::string& field) {
@@ -128,9 +105,8 @@ void RedisStore::start() {
   server_ = spawn();
   connect();
   const auto takes_writes = [&] {  // it answers -LOADING until then
-    const Reply reply(static_cast<redisReply*>(redisCommand(connection_.get(), "SET up 1")),
-                      freeReplyObject);
-    return reply && reply->type == REDIS_REPLY_STATUS;
+    send("SET", "up", "1");
+    return receive_any()->type == REDIS_REPLY_STATUS;
   };
   if (!test::wait_until(takes_writes)) {
     throw std::runtime_error(name_ + " did not load its file.\n" +

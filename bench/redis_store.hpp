@@ -1,7 +1,6 @@
 #pragma once
 
-#include <hiredis/hiredis.h>
-
+#include "bench/redis_connection.hpp"
 #include "bench/store.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/scratch.hpp"
@@ -9,10 +8,8 @@
 namespace larder::bench {
 
 // A private redis-server or valkey-server, over a Unix socket with hiredis.
-class RedisStore final : public DurableStore {
+class RedisStore final : public DurableStore, public RedisConnection {
  public:
-  using Reply = std::unique_ptr<redisReply, decltype(&freeReplyObject)>;
-
   enum Listening : uint8_t { kSocketOnly, kLoopback };
 
   RedisStore(const std::string& program, std::span<const Key> keys,
@@ -20,20 +17,6 @@ class RedisStore final : public DurableStore {
 
   int port() const { return port_; }
   std::string socket() const { return folder_ / "socket"; }
-  // Requests are pipelined until a reply is asked for. An error throws.
-  template <class... Words>
-  void send(const Words&... words) {
-    std::array starts = {std::string_view(words).data()...};
-    const std::array sizes = {std::string_view(words).size()...};
-    redisAppendCommandArgv(connection_.get(), sizeof...(words), starts.data(), sizes.data());
-  }
-  void flush();
-  Reply receive();
-  template <class... Words>
-  Reply call(const Words&... words) {
-    send(words...);
-    return receive();
-  }
   // Empty if INFO has no such field.
   std::string info(const std::string& field);
   void send_set(const Key& key, std::chrono::milliseconds ttl);
@@ -46,6 +29,7 @@ class RedisStore final : public DurableStore {
   size_t set_each(std::span<const Key> keys) override;
   size_t post_each(std::span<const Key> keys) override;
   pid_t pid() override { return server_.pid(); }
+  void disconnect() override { hang_up(); }
   void reconnect() override;
 
   void save() override { call("SAVE"); }
@@ -62,7 +46,6 @@ class RedisStore final : public DurableStore {
   int port_;
   test::Scratch folder_ = test::Scratch::on_disk();
   test::Process server_;
-  std::unique_ptr<redisContext, decltype(&redisFree)> connection_{nullptr, redisFree};
   size_t memory_when_empty_ = 0;
 };
 

@@ -38,8 +38,9 @@ class Server : public Store {
   virtual size_t set_each(std::span<const Key> keys) = 0;
   virtual size_t post_each(std::span<const Key> keys) = 0;
   virtual pid_t pid() = 0;
-  // In a forked child, before its first request.
-  virtual void reconnect() {}
+  virtual void disconnect() = 0;
+  // After disconnect(), or in a forked child before its first request.
+  virtual void reconnect() = 0;
 };
 
 // A server of its own, whose keys can outlive it on disk.

@@ -1,6 +1,4 @@
 // Background work: how soon it is done, and what it costs a writer meanwhile.
-#include <fmt/core.h>
-
 #include <stdexcept>
 #include <thread>
 
@@ -65,7 +63,7 @@ void due(Bench& bench) {
 
 void stalls(Bench& bench) {
   const std::span<const Key> keys = bench.workload().keys();
-  fmt::print("  {:<28}{:<36}{}\n", "", "p99.9 in us: median (range)", "the longest");
+  print_columns("", "p99.9 in us: median (range)", "the longest");
   for (const auto& [name, scene] : {std::pair("every key expires at once", &while_expiring),
                                     {"the table grows from empty", while_growing},
                                     {"after FLUSHALL", while_flushing}}) {
@@ -78,7 +76,7 @@ void stalls(Bench& bench) {
       high.push_back(latencies.percentile(0.999));
       highest.push_back(latencies.percentile(1));
     }
-    fmt::print("  {:<28}{:<36}{}\n", name, summarise(high, 0), summarise(highest, 0));
+    print_columns(name, summarise(high, 0), summarise(highest, 0));
   }
 }
 
