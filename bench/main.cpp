@@ -38,6 +38,8 @@ constexpr auto kRows = std::to_array<Row>({
     {"memory", "what a key takes beyond its own bytes and its value's", rows::memory},
     {"get", "look up one key, check its deadline and copy its value out", rows::get},
     {"get-many", "the same, 32 keys to a call", rows::get_many},
+    {"hot-get", "get, among 1,024 keys of 26 bytes", rows::hot_get},
+    {"long-get", "get, with values of 500 KB", rows::long_get},
     {"readers", "processes that only read", rows::readers},
     {"set", "write one key, and wait for the answer", rows::set},
     {"post", "post writes, or pipeline them by 100, until all are applied", rows::post},

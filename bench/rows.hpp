@@ -22,6 +22,10 @@ void busy_set(Bench& bench);
 void paced(Bench& bench);
 void paced_post(Bench& bench);
 
+// hot_keys.cpp
+void hot_get(Bench& bench);
+void long_get(Bench& bench);
+
 // footprint.cpp
 void memory(Bench& bench);
 void shift(Bench& bench);
