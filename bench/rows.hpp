@@ -26,6 +26,11 @@ void paced_post(Bench& bench);
 void hot_get(Bench& bench);
 void long_get(Bench& bench);
 
+// connections.cpp
+void open(Bench& bench);
+void new_thread(Bench& bench);
+void idle_clients(Bench& bench);
+
 // footprint.cpp
 void memory(Bench& bench);
 void shift(Bench& bench);
