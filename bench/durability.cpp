@@ -1,6 +1,7 @@
 // Restarting, saving and loading.
 #include <stdexcept>
 
+#include "bench/cpu.hpp"
 #include "bench/rows.hpp"
 
 namespace larder::bench::rows {
@@ -12,6 +13,11 @@ double milliseconds_of(DurableStore& store, void (DurableStore::*step)()) {
   const auto start = Clock::now();
   (store.*step)();
   return nanoseconds_since(start) / 1e6;
+}
+
+double time_restart(DurableStore& store) {
+  store.crash();
+  return milliseconds_of(store, &DurableStore::start);
 }
 
 // A store that came back empty would be fast.
@@ -41,10 +47,19 @@ void compare(Bench& bench, Rivals rivals, double (*measure)(DurableStore&)) {
 
 }  // namespace
 
-void restart(Bench& bench) {
-  compare(bench, Rivals::kWithout, [](DurableStore& store) {
-    store.crash();
-    return milliseconds_of(store, &DurableStore::start);
+void restart(Bench& bench) { compare(bench, Rivals::kWithout, time_restart); }
+
+void busy_restart(Bench& bench) {
+  const std::vector<Key> keys = keys_from(0, 10 * bench.options().keys);
+  LarderStore store(keys, "snapshot");
+  store.save();
+  take_turns("ms", {"an idle host", "a busy host"}, bench.few_rounds(), [&](size_t index) {
+    std::vector<test::Process> busy;
+    if (index == 1) busy = start_busy_processes();
+    const double time = time_restart(store);
+    busy.clear();
+    check_keys(store, keys);
+    return time;
   });
 }
 

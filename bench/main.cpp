@@ -66,6 +66,8 @@ constexpr auto kRows = std::to_array<Row>({
      rows::idle_clients},
     {"restart", "after SIGKILL, from a new larderd's start to an acknowledged write",
      rows::restart},
+    {"busy-restart", "restart, with ten times the keys; a busy host has four CPU-bound processes",
+     rows::busy_restart},
     {"save", "write every key to disk, durably: a snapshot, or SAVE's RDB file", rows::save},
     {"load", "with only that file left, from the start to an acknowledged write", rows::load},
 });

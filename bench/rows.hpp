@@ -53,6 +53,7 @@ void near_saved(Bench& bench);
 
 // durability.cpp
 void restart(Bench& bench);
+void busy_restart(Bench& bench);
 void save(Bench& bench);
 void load(Bench& bench);
 
