@@ -3,7 +3,7 @@ pkg_check_modules(hiredis REQUIRED IMPORTED_TARGET hiredis)
 pkg_check_modules(lmdb REQUIRED IMPORTED_TARGET lmdb)
 
 add_executable(larder-bench
-               bench.cpp connections.cpp cpu.cpp crowds.cpp durability.cpp footprint.cpp
+               bench.cpp connections.cpp cpu.cpp crowds.cpp durability.cpp footprint.cpp holds.cpp
                hot_keys.cpp larder_store.cpp lmdb_store.cpp main.cpp map_store.cpp misses.cpp
                near_cache.cpp redis_connection.cpp redis_store.cpp resp.cpp speed.cpp upkeep.cpp
                waking.cpp workload.cpp)

@@ -55,6 +55,8 @@ constexpr auto kRows = std::to_array<Row>({
     {"resp", "redis-benchmark's GET and SET, from 50 clients over a Unix socket", rows::resp},
     {"due", "one key in a hundred expires unread: the share gone a round later", rows::due},
     {"stalls", "acknowledged writes during background work", rows::stalls},
+    {"holds", "a small write every 200 us, while another client makes one heavy request",
+     rows::holds},
     {"shift", "twice maxmemory in values of each size in turn", rows::shift},
     {"scale", "get, with ten times the keys", rows::scale},
     {"misses", "miss ratios, beside exact LRU's with as many keys", rows::misses},

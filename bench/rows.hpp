@@ -31,6 +31,9 @@ void open(Bench& bench);
 void new_thread(Bench& bench);
 void idle_clients(Bench& bench);
 
+// holds.cpp
+void holds(Bench& bench);
+
 // footprint.cpp
 void memory(Bench& bench);
 void shift(Bench& bench);
