@@ -126,10 +126,12 @@ Parser::Outcome Parser::next_array(bool trusted) {
       if (position_ - start_ + *word_size_ > kMaxRequestSize) {
         return reject("the request is larger than 160 MiB; split it");
       }
-      // Or the input would be moved each time that it doubled.
-      if (*word_size_ > kLongBytes) reserve_whole(input_, position_ + *word_size_ + kLongBytes);
     }
-    if (input_.size() - position_ < *word_size_ + 2) return Outcome::kIncomplete;
+    if (const size_t arrived = input_.size() - position_; arrived < *word_size_ + 2) {
+      // Or a long word would be moved each time that it doubled. Announcing one costs nothing.
+      if (arrived > kLongBytes) reserve_whole(input_, position_ + *word_size_ + kLongBytes);
+      return Outcome::kIncomplete;
+    }
     extents_.push_back(
         {static_cast<uint32_t>(position_ - start_), static_cast<uint32_t>(*word_size_)});
     position_ += *word_size_ + 2;
