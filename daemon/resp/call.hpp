@@ -55,7 +55,8 @@ struct Call {
     return fmt::format("wrong number of arguments for '{}' command", command.name);
   }
 
-  // Of the keys from this word on, so that a reply that would be too long is never copied.
+  // Of the keys from this word on, so that a reply that would be too long is never copied. It stops
+  // counting once it is.
   size_t size_of_local_values(size_t first) const;
 
   // Whether the command must stop: the reply is a failure, which this passes on, or is unfinished.

@@ -2,6 +2,7 @@
 #include <climits>
 
 #include "daemon/resp/call.hpp"
+#include "daemon/resp/limits.hpp"
 
 namespace larder::resp {
 namespace {
@@ -118,7 +119,7 @@ std::optional<int> Call::database(size_t index) {
 
 size_t Call::size_of_local_values(size_t first) const {
   size_t total = 0;
-  for (size_t index = first; index < size(); ++index) {
+  for (size_t index = first; index < size() && total <= kMaxReplySize; ++index) {
     if (const store::Slot slot = commands.find_locally(key(index))) {
       total += keyspace().view(slot).value_size();
     }

@@ -150,6 +150,7 @@ class Keyspace {
     Slice(Keyspace& keyspace, Reservation* reservation);
     ~Slice() { keyspace_.slice_ = nullptr; }
 
+    bool can_end() const { return reservation_ != nullptr; }
     // To be asked after each unit of work, such as one eviction; and after each longer step.
     bool ends_after_unit();
     bool ends_after_step();

@@ -10,6 +10,7 @@ namespace {
 
 constexpr ClassId kPieceClass = kClasses - 1;
 constexpr size_t kBytesPerDraftPage = kSizeClasses[kPieceClass].per_page * shm::kPieceCapacity;
+constexpr uint64_t kPagesLeftFree = 8;
 
 }  // namespace
 
@@ -32,7 +33,11 @@ void Reservation::hold(int64_t ceiling) {
   bytes_ = std::max<int64_t>(std::min(room, unmet_->growth), 0);
   keyspace_.reserved_bytes_ += bytes_;
   Heap& heap = keyspace_.heap_;
-  while (free_pages_.size() < unmet_->pages && heap.free_pages() != 0) {
+  // A few pages stay free, or every small write would have to find its own. They come out of this
+  // turn's gain, so that the reservation still grows.
+  const uint64_t gained = heap.free_pages() - std::min(heap.free_pages(), pages_held_before_);
+  const uint64_t left_free = std::min(kPagesLeftFree, gained / 2);
+  while (free_pages_.size() < unmet_->pages && heap.free_pages() > left_free) {
     free_pages_.push_back(heap.hold_page());
   }
   keyspace_.reservations_.push_back(this);
@@ -42,6 +47,7 @@ int64_t Reservation::give_back() {
   // After the limit was lowered a write pays its own way, and step() evicts the rest.
   const uint64_t ceiling = std::max(keyspace_.maxmemory(), keyspace_.used_memory());
   keyspace_.reserved_bytes_ -= std::exchange(bytes_, 0);
+  pages_held_before_ = free_pages_.size();
   for (; !free_pages_.empty(); free_pages_.pop_back()) {
     keyspace_.heap_.release_page(free_pages_.back());
   }

@@ -71,6 +71,7 @@ class Reservation {
   int restarts_ = 0;
   uint64_t bytes_ = 0;  // they count as used
   std::vector<uint32_t> free_pages_;
+  uint64_t pages_held_before_ = 0;  // when this turn began
   std::vector<uint32_t> draft_pages_;
   PartialChain draft_;
 };

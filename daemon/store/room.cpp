@@ -22,7 +22,6 @@ constexpr int64_t kSliceUs = 1000;
 constexpr int kUnitsBetweenClockReadings = 8;
 // If the policy offers the spared key this often in a row, there is little else left to evict.
 constexpr int kMostSparedInARow = 32;
-constexpr uint64_t kPagesPerStep = kLongBytes / kPageSize;
 
 int64_t as_signed(uint64_t bytes) { return static_cast<int64_t>(bytes); }
 
@@ -51,7 +50,7 @@ bool Keyspace::Slice::ends_after_unit() {
 }
 
 bool Keyspace::Slice::ends_after_step() {
-  if (reservation_ == nullptr) return false;
+  if (!can_end()) return false;
   if (!budget_) budget_.emplace(reservation_->clock_, kSliceUs);
   return budget_->spent();
 }
@@ -187,9 +186,9 @@ std::optional<Refusal> Keyspace::make_room(std::span<const Change> batch, Demand
 }
 
 Keyspace::Search Keyspace::search_for_room(const Need& need, int64_t ceiling, Slice& slice) {
-  while (heap_.free_pages() < need.pages &&
-         heap_.provide(std::min(need.pages, heap_.free_pages() + kPagesPerStep))) {
-    if (heap_.free_pages() < need.pages && slice.ends_after_step()) return Search::kOutOfTime;
+  // The segment grows by a huge page at a time, which the kernel can take milliseconds to supply.
+  while (heap_.free_pages() < need.pages && heap_.provide(heap_.free_pages() + 1)) {
+    if (heap_.free_pages() < need.pages && slice.can_end()) return Search::kOutOfTime;
   }
   // The heap's use below which compaction is sure to free enough pages.
   int64_t compactable = std::numeric_limits<int64_t>::max();
