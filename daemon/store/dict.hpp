@@ -121,9 +121,14 @@ class Dict {
   // then, what is left can still be moved.
   bool dismantle_some();
 
-  // Takes over what a dead daemon left; see recovery.cpp. Each returns what is wrong, if anything.
-  std::optional<const char*> recover(Census& census, std::vector<Expires::Tally>& tallies);
-  void recover_expires(const std::vector<Expires::Tally>& tallies);
+  // What recover() leaves for finish_recovery(), which needs a heap that can allocate and free.
+  struct Recovered {
+    std::vector<Expires::Tally> tallies;  // by bucket
+    std::vector<uint32_t> homes_with_gaps;
+  };
+  // Takes over what a dead daemon left. It and audit() return what is wrong, if anything.
+  std::optional<const char*> recover(Census& census, Recovered& recovered);
+  void finish_recovery(const Recovered& recovered);
   std::optional<const char*> audit(Census& census) const;
 
  private:
@@ -147,7 +152,12 @@ class Dict {
   void publish_count(uint32_t count);
 
   bool claim_chain(Census& census, uint32_t home) const;
-  std::optional<const char*> recover_chain(Census& census, uint32_t home, Expires::Tally& tally);
+  Slot find_item(Ref item) const;
+  struct Findings;
+  void examine(Census& census, std::vector<Expires::Tally>& tallies, uint32_t begin, uint32_t end,
+               Findings& found) const;
+  std::optional<const char*> examine_slot(Census& census, Slot slot, Expires::Tally& tally,
+                                          Findings& found) const;
 
   Heap* heap_;
   int table_;

@@ -42,7 +42,7 @@ class Expires {
   // Replaces a bucket's figures after keys have moved, or a visit has found the true earliest.
   void assign(uint32_t bucket, Tally tally);
   // For recovery, which assigns the buckets itself.
-  void count_deadline(int64_t deadline) { deadline_sum_ += deadline; }
+  void count_deadlines(__int128_t sum) { deadline_sum_ += sum; }
 
   uint64_t size() const { return size_; }
   int64_t mean_deadline() const;

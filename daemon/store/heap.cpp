@@ -31,13 +31,10 @@ void Heap::adopt(const Census& census) {
       Page& page = pages_[number];
       page.id = id;
       page.carved = kSizeClasses[id].per_page;
-      for (uint32_t index = 0; index < page.carved; ++index) {
+      page.live = census.chunks_on(number);
+      for (uint32_t index = 0; index < page.carved && page.live != page.carved; ++index) {
         const Ref chunk = chunk_at(number, id, index);
-        if (census.claimed(chunk)) {
-          ++page.live;
-        } else {
-          push_free(page, chunk);
-        }
+        if (!census.claimed(chunk)) push_free(page, chunk);
       }
       if (page.free_list != 0) link(number);
       ++classes_[id].pages;

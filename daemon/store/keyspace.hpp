@@ -1,4 +1,4 @@
-// The sixteen databases, and the one path by which they change. Single-threaded, and free of I/O.
+// The sixteen databases, and the one path by which they change. Free of I/O, and for one thread.
 #pragma once
 
 #include <array>

@@ -7,137 +7,8 @@
 #include "daemon/store/keyspace.hpp"
 
 namespace larder::store {
-namespace {
 
 using shm::kDatabases;
-
-constexpr uint32_t kPrefetchDistance = 4;
-
-}  // namespace
-
-// ---- One dict ----
-
-bool Dict::claim_chain(Census& census, uint32_t home) const {
-  for (const Bucket* link = &bucket(home); peek(link->overflow) != 0; link = overflow_of(*link)) {
-    if (!census.claim_chunk(peek(link->overflow), kOverflowClass)) return false;
-    if (peek(overflow_of(*link)->version) != home) return false;
-  }
-  return true;
-}
-
-std::optional<const char*> Dict::recover(Census& census, std::vector<Expires::Tally>& tallies) {
-  const shm::Header& segment = heap_->segment();
-  count_ = peek(segment.bucket_counts[table_]);
-  if (count_ > shm::kMaxBuckets) return "a table has too many buckets";
-  for (uint32_t first = 0; first < count_; first += shm::kBucketsPerPage) {
-    if (first % shm::kBucketsPerLeaf == 0) {
-      leaves_.push_back(peek(segment.leaves[table_][leaves_.size()]));
-      if (!census.claim_page(leaves_.back())) return "a table's directory is damaged";
-    }
-    const auto* leaf = heap_->at<std::atomic<Ref>>(leaves_.back());
-    pages_.push_back(peek(leaf[pages_.size() % shm::kPagesPerLeaf]));
-    if (!census.claim_page(pages_.back())) return "a table's directory is damaged";
-  }
-  // A split or a merge that was cut short leaves references in the bucket past the end.
-  if (count_ % shm::kBucketsPerPage != 0) {
-    Bucket& past = bucket(count_);
-    publish(past.overflow, 0);
-    for (uint32_t index = 0; index < Bucket::kSlots; ++index)
-      drop_reference({&past, index, count_});
-  }
-
-  // All the chains first: looking for a second reference follows another home's.
-  for (uint32_t home = 0; home < count_; ++home) {
-    if (!claim_chain(census, home)) return "an overflow chain is damaged";
-  }
-  tallies.resize(count_);
-  for (uint32_t home = 0; home < count_; ++home) {
-    if (home + kPrefetchDistance < count_) {
-      for (const auto& item : bucket(home + kPrefetchDistance).items) {
-        prefetch_item(*heap_, peek(item));
-      }
-    }
-    if (const auto damage = recover_chain(census, home, tallies[home])) return damage;
-  }
-  return std::nullopt;
-}
-
-std::optional<const char*> Dict::recover_chain(Census& census, uint32_t home,
-                                               Expires::Tally& tally) {
-  for (Bucket* link = &bucket(home); link != nullptr; link = overflow_of(*link)) {
-    for (uint32_t index = 0; index < Bucket::kSlots; ++index) {
-      const Slot slot{link, index, home};
-      if (slot.item() == 0) {
-        if (peek(link->tags[index]) != 0) drop_reference(slot);
-        continue;
-      }
-      if (!census.in_heap(slot.item())) return "a reference points outside the heap";
-      const ItemView item = view_item(*heap_, slot.item());
-      const uint64_t hash = hash_of_item(*heap_, item);
-      if (peek(link->tags[index]) != shm::tag_of(hash)) return "a key does not match its tag";
-      // A move that was cut short leaves a second reference. The one that a reader finds stays.
-      const Slot first = find_if(hash, [&](Ref other) { return other == slot.item(); });
-      if (!first) return "a key is in the wrong bucket";
-      if (first.bucket != link || first.index != index) {
-        drop_reference(slot);
-        continue;
-      }
-      if (!claim_item(*heap_, census, slot.item())) return "an item is damaged or overlaps another";
-      ++size_;
-      account(item, +1);
-      tally.add(item.deadline());
-      if (item.deadline() != shm::kNoDeadline) expires_.count_deadline(item.deadline());
-    }
-  }
-  return std::nullopt;
-}
-
-void Dict::recover_expires(const std::vector<Expires::Tally>& tallies) {
-  expires_.resize(count_);
-  for (uint32_t home = 0; home < count_; ++home) {
-    expires_.assign(home, tallies[home]);
-    close_gaps(home);
-  }
-}
-
-std::optional<const char*> Dict::audit(Census& census) const {
-  if (count_ != peek(heap_->segment().bucket_counts[table_])) return "a bucket count is stale";
-  for (const auto* pages : {&leaves_, &pages_, &expires_.pages()}) {
-    if (!std::ranges::all_of(*pages, [&](Ref page) { return census.claim_page(page); })) {
-      return "a table's page is in use twice";
-    }
-  }
-  Dict counted(*heap_, table_);
-  std::optional<const char*> damage;
-  std::string scratch;
-  for (uint32_t home = 0; home < count_ && !damage; ++home) {
-    if (!claim_chain(census, home)) return "an overflow chain is damaged";
-    Expires::Tally tally;
-    for_each_in(home, [&](Slot slot) {
-      if (!claim_item(*heap_, census, slot.item())) {
-        damage = "an item is damaged or overlaps another";
-        return;
-      }
-      const ItemView item = view_item(*heap_, slot.item());
-      const Slot found = find(item.key(scratch), hash_of_item(*heap_, item));
-      if (!found || found.item() != slot.item()) damage = "a key cannot be found, or stands twice";
-      ++counted.size_;
-      counted.account(item, +1);
-      tally.add(item.deadline());
-    });
-    const Expires::Tally kept = expires_.tally(home);
-    if (kept.count != tally.count || kept.earliest > tally.earliest) damage = "expires is wrong";
-  }
-  if (damage) return damage;
-  if (!expires_.summaries_hold()) return "a summary of expires is wrong";
-  if (counted.size_ != size_ || counted.item_bytes_ != item_bytes_ ||
-      counted.volatile_bytes_ != volatile_bytes_) {
-    return "a dict's totals are wrong";
-  }
-  return std::nullopt;
-}
-
-// ---- The whole keyspace ----
 
 Result<std::unique_ptr<Keyspace>> Keyspace::open(shm::Header& segment, Backing& backing) {
   std::unique_ptr<Keyspace> keyspace(new Keyspace(segment, backing));
@@ -157,9 +28,9 @@ Result<> Keyspace::recover() {
   clear_tables(peek(segment_.pending_clears));
 
   Census census(high_water);
-  std::array<std::vector<Expires::Tally>, kDatabases> tallies;
+  std::array<Dict::Recovered, kDatabases> recovered;
   for (Dict& each : dicts_) {
-    if (const auto damage = each.recover(census, tallies[each.table()])) return Error{*damage};
+    if (const auto damage = each.recover(census, recovered[each.table()])) return Error{*damage};
   }
   if (Result<> claimed = claim_pending_batch(census); !claimed) return claimed;
 
@@ -172,7 +43,7 @@ Result<> Keyspace::recover() {
                        Expires::kBucketsPerPage)) {
       return Error{"it has no room for its expires"};
     }
-    each.recover_expires(tallies[each.table()]);
+    each.finish_recovery(recovered[each.table()]);
   }
   return redo_pending_batch();
 }
