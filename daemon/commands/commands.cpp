@@ -110,6 +110,15 @@ std::optional<std::string_view> Commands::copy_value(const store::Key& key,
                      });
 }
 
+std::optional<bool> Commands::meets_if_equal(const Request& request, store::Slot slot) {
+  if ((request.flags & shm::kIfEqual) == 0) return true;
+  const shm::ItemView item = keyspace_.view(slot);
+  if (may_stop_ && item.value_size() > kLongBytes && item.value_size() == request.extra.size()) {
+    return progress_->compare(request.key, item, request.extra);
+  }
+  return item.has_value(request.extra);
+}
+
 store::Slot Commands::find_for_read(const store::Key& key) {
   const store::Slot slot = keyspace_.find(key);
   if (is_run_again()) return slot;

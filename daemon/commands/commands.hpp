@@ -203,6 +203,9 @@ class Commands {
   }
   std::optional<std::string_view> copy_value(const store::Key& key, const shm::ItemView& item,
                                              size_t offset = 0, size_t size = SIZE_MAX);
+  // Whether the request's key, which is in `slot`, has the value that kIfEqual asks for, if it asks
+  // for one. Nothing if the request is unfinished.
+  std::optional<bool> meets_if_equal(const Request& request, store::Slot slot);
   // Appends `size` bytes of an item's value, from `offset`.
   static void append_value(std::string& out, const shm::ItemView& item, size_t offset, size_t size);
 

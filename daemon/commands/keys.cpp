@@ -26,7 +26,9 @@ Reply Commands::remove(const Request& request) {
   if ((request.flags & shm::kIfEqual) != 0) {
     const Slot slot = keyspace_.find(request.key);
     if (!slot) return miss_with_deadline(request.key, 0);
-    if (!keyspace_.view(slot).has_value(request.extra)) return {.status = Status::kConditionFailed};
+    const std::optional<bool> equal = meets_if_equal(request, slot);
+    if (!equal.has_value()) return unfinished();
+    if (!*equal) return {.status = Status::kConditionFailed};
   }
   // Listeners hear of it even if the key is absent: a value may be on its way.
   store::Change change{.kind = store::Change::kRemove, .cause = Cause::kDelete, .key = request.key};

@@ -3,11 +3,11 @@
 namespace larder::commands {
 
 bool Progress::resume() {
-  if (value_) {
+  if (watching_) {
     // If the key has expired, this deletes it. The run has one "now", so that cannot happen later.
     keyspace_.find(source_);
     if (source_changed_) {
-      forget_value();
+      forget_source();
       reservation_.restart();
     }
   }
@@ -36,24 +36,36 @@ void Progress::on_commit(std::span<const store::Change> batch) {
   }
 }
 
-void Progress::begin_value(const store::Key& source, size_t size) {
-  value_ = std::make_shared<std::string>();
-  reserve_whole(*value_, size);
+std::optional<bool> Progress::compare(const store::Key& source, const shm::ItemView& item,
+                                      std::string_view value) {
+  if (compared_ == value.size()) return true;
+  watch(source);
+  const size_t end = end_of_slice(compared_, value.size());
+  bool broken = false;
+  if (!item.matches(item.key_size() + compared_, value.substr(compared_, end - compared_), broken))
+    return false;
+  compared_ = end;
+  return compared_ == value.size() ? std::optional(true) : std::nullopt;
+}
+
+void Progress::watch(const store::Key& source) {
+  if (std::exchange(watching_, true)) return;
   source_bytes_ = source.bytes;
   source_ = {source.database, source_bytes_, source.hash};
   source_changed_ = false;
   keyspace_.add_listener(*this);
 }
 
-void Progress::forget_value() {
-  if (!value_) return;
+void Progress::forget_source() {
+  if (!std::exchange(watching_, false)) return;
   keyspace_.remove_listener(*this);
   value_.reset();
+  compared_ = 0;
   source_bytes_ = std::string();
 }
 
 void Progress::reset() {
-  forget_value();
+  forget_source();
   reservation_.reset();
   input_.reset();
 }

@@ -18,7 +18,7 @@ class Progress final : private store::Listener {
  public:
   explicit Progress(Engine& engine)
       : keyspace_(engine.keyspace()), reservation_(keyspace_, engine.clock()) {}
-  ~Progress() override { forget_value(); }
+  ~Progress() override { forget_source(); }
 
   // ---- For the front ----
 
@@ -35,7 +35,7 @@ class Progress final : private store::Listener {
   // Before each run. False if the turn has gone on making room.
   bool resume();
   void end_run(bool finished) {
-    if (finished && (under_way_ || input_ || value_)) [[unlikely]] {
+    if (finished && (under_way_ || input_ || watching_)) [[unlikely]] {
       reset();
     }
     under_way_ = !finished;
@@ -50,16 +50,25 @@ class Progress final : private store::Listener {
   template <class Extend>
   std::optional<std::string_view> build_value(const store::Key& source, size_t size,
                                               Extend extend) {
-    if (!value_) begin_value(source, size);
-    const bool at_once = reservation_.is_out_of_restarts();
-    extend(*value_, at_once ? size : std::min(size, value_->size() + kLongBytes));
+    if (!value_) {
+      watch(source);
+      reserve_whole(*(value_ = std::make_shared<std::string>()), size);
+    }
+    extend(*value_, end_of_slice(value_->size(), size));
     return value_->size() == size ? std::optional<std::string_view>(*value_) : std::nullopt;
   }
+  // Compares a slice of `item`, which `source` holds, with a value of the same size. Nothing until
+  // the answer is known.
+  std::optional<bool> compare(const store::Key& source, const shm::ItemView& item,
+                              std::string_view value);
 
  private:
+  size_t end_of_slice(size_t done, size_t size) const {
+    return reservation_.is_out_of_restarts() ? size : std::min(size, done + kLongBytes);
+  }
+  void watch(const store::Key& source);
   void on_commit(std::span<const store::Change> batch) override;
-  void begin_value(const store::Key& source, size_t size);
-  void forget_value();
+  void forget_source();
   void reset();
 
   store::Keyspace& keyspace_;
@@ -67,8 +76,10 @@ class Progress final : private store::Listener {
   bool under_way_ = false;
   SharedString input_;
 
-  // It listens to the keyspace while it has a value.
+  // What has been worked out from one key, and stands only while that key is unchanged.
   std::shared_ptr<std::string> value_;
+  size_t compared_ = 0;
+  bool watching_ = false;
   std::string source_bytes_;
   store::Key source_;
   bool source_changed_ = false;

@@ -52,11 +52,12 @@ Reply Commands::set(const Request& request) {
   Cause cause = Cause::kSet;
   if ((request.flags & (shm::kIfAbsent | shm::kIfPresent | shm::kIfEqual | shm::kKeepTtl)) != 0) {
     const Slot slot = keyspace_.find(request.key);
-    const bool allowed = !slot ? (request.flags & (shm::kIfPresent | shm::kIfEqual)) == 0
-                               : (request.flags & shm::kIfAbsent) == 0 &&
-                                     ((request.flags & shm::kIfEqual) == 0 ||
-                                      keyspace_.view(slot).has_value(request.extra));
-    if (!allowed) {
+    const std::optional<bool> allowed =
+        !slot ? (request.flags & (shm::kIfPresent | shm::kIfEqual)) == 0
+        : (request.flags & shm::kIfAbsent) != 0 ? false
+                                                : meets_if_equal(request, slot);
+    if (!allowed.has_value()) return unfinished();
+    if (!*allowed) {
       if (slot) keyspace_.touch(slot);
       // It was meant for the cached value, and one may be on its way.
       if (!slot) leases_.cancel(request.key);

@@ -14,15 +14,24 @@ uint64_t score(Ranking ranking, const AccessTracker& tracker, Access access, int
 
 bool RankedVictims::fill_pool() {
   bool sampled = false;
+  std::optional<Candidate> spared;
   for (int database = 0; database < shm::kDatabases; ++database) {
     if (keyspace_.dict(database).size() == 0) continue;
     for (const store::Slot slot : sampler_.sample(database, samples_)) {
       sampled = true;
       const shm::ItemView item = keyspace_.view(slot);
       const uint64_t item_score = score_of(item);
-      if (pool_.admits(item_score)) pool_.offer({item_score, keyspace_.hash_of(item), database});
+      if (!pool_.admits(item_score)) continue;
+      const Candidate candidate{item_score, keyspace_.hash_of(item), database};
+      // In a small database it is in every sample, and might otherwise be chosen every time.
+      if (keyspace_.is_spared(database, candidate.hash)) {
+        spared = candidate;
+      } else {
+        pool_.offer(candidate);
+      }
     }
   }
+  if (spared && pool_.size() == 0) pool_.offer(*spared);
   return sampled;
 }
 

@@ -274,7 +274,9 @@ void Front::shut_down() {
     client->hang_up();
     wake(*client);
   }
-  while (serve(0)) {
+  // Closing a client can free the budget that another's post is waiting for.
+  const auto has_ended = [](const Client* client) { return client->ended(); };
+  while (serve(0) || std::ranges::any_of(busy_, has_ended)) {
   }
 }
 

@@ -82,10 +82,12 @@ class Keyspace {
   // there or none. It holds puts and removals, and no key is both put and removed.
   //
   // Given a reservation, it works for about a millisecond at most before it starts on the batch,
-  // and may say kNotYet. Then advance() the reservation, and try again with the same keys and
-  // values.
+  // and may say kNotYet. Then advance() the reservation, and try again with the same keys. If a
+  // long value has changed meanwhile, restart() the reservation first.
   std::optional<Refusal> commit(std::span<Change> batch, Reservation* reservation = nullptr);
-  // For the policy: whether to pass over this victim, because the write in hand reads it.
+  // For the policy: whether the write in hand reads this key, which should then go last.
+  bool is_spared(int database, uint64_t hash) const;
+  // Whether to pass over the victim that the policy has chosen, for that reason.
   bool spares(int database, Slot victim);
 
   // None of these needs memory.
@@ -154,6 +156,7 @@ class Keyspace {
     // To be asked after each unit of work, such as one eviction; and after each longer step.
     bool ends_after_unit();
     bool ends_after_step();
+    bool is_spared(int database, uint64_t hash) const;
     bool spares(int database, Slot victim);
 
    private:
@@ -211,6 +214,7 @@ class Keyspace {
   std::vector<Listener*> listeners_;
   uint64_t maxmemory_ = 0;
   std::vector<Reservation*> reservations_;  // that are between two turns
+  std::vector<Reservation*> long_writes_;   // see Reservation::join_queue()
   uint64_t reserved_bytes_ = 0;
   Slice* slice_ = nullptr;  // under way
   int64_t now_ = 0;

@@ -8,13 +8,29 @@
 namespace larder::store {
 namespace {
 
-constexpr ClassId kPieceClass = kClasses - 1;
-constexpr size_t kBytesPerDraftPage = kSizeClasses[kPieceClass].per_page * shm::kPieceCapacity;
+constexpr size_t kPiecesPerPage = shm::kPageSize / shm::kMaxChunkSize;
+constexpr size_t kBytesPerDraftPage = kPiecesPerPage * shm::kPieceCapacity;
 constexpr uint64_t kPagesLeftFree = 8;
+constexpr size_t kMostMissedTurns = 8;
+
+ClassId piece_class() { return class_for(shm::kMaxChunkSize); }
 
 }  // namespace
 
+bool Reservation::join_queue() {
+  std::vector<Reservation*>& queue = keyspace_.long_writes_;
+  if (!std::exchange(queued_, true)) queue.push_back(this);
+  Reservation& first = *queue.front();
+  first.times_awaited_ = &first == this ? 0 : first.times_awaited_ + 1;
+  // Nobody waits for a write that gets no more turns, as a Redis client's during a shutdown.
+  if (first.times_awaited_ > kMostMissedTurns * queue.size()) {
+    std::ranges::rotate(queue, queue.begin() + 1);
+  }
+  return &first == this;
+}
+
 bool Reservation::advance() {
+  if (queued_ && !join_queue()) return false;
   if (!unmet_) return true;
   const int64_t ceiling = give_back();
   Keyspace::Slice slice(keyspace_, this);
@@ -70,19 +86,21 @@ void Reservation::restart() {
 void Reservation::reset() {
   restart();
   restarts_ = 0;
+  if (std::exchange(queued_, false)) std::erase(keyspace_.long_writes_, this);
 }
 
 // Whole pages, so that compaction, which moves only what a dict can reach, never meets a draft.
 bool Reservation::extend_draft(const ItemParts& parts) {
   const auto left = [&] { return parts.key.size() + parts.value.size() - draft_.size; };
-  if (left() <= kLongBytes) return true;
+  // The value alone must be long: a shorter one may be built afresh, and differ, on the next turn.
+  if (parts.value.size() <= kLongBytes || left() <= kLongBytes) return true;
   Heap& heap = keyspace_.heap_;
   for (size_t pages = 0; pages < kLongBytes / shm::kPageSize && left() > kBytesPerDraftPage;
        ++pages) {
     draft_pages_.push_back(heap.hold_page());
     --unmet_->pages;
-    for (uint32_t index = 0; index < kSizeClasses[kPieceClass].per_page; ++index) {
-      add_piece(heap, draft_, Heap::chunk_at(draft_pages_.back(), kPieceClass, index), parts);
+    for (uint32_t index = 0; index < kPiecesPerPage; ++index) {
+      add_piece(heap, draft_, Heap::chunk_at(draft_pages_.back(), piece_class(), index), parts);
     }
   }
   return false;
@@ -90,7 +108,7 @@ bool Reservation::extend_draft(const ItemParts& parts) {
 
 PartialChain Reservation::take_draft() {
   for (const uint32_t page : std::exchange(draft_pages_, {})) {
-    keyspace_.heap_.use_full_page(page, kPieceClass);
+    keyspace_.heap_.use_full_page(page, piece_class());
   }
   return std::exchange(draft_, {});
 }

@@ -55,6 +55,9 @@ class Reservation {
     uint64_t hash = 0;
   };
 
+  // Long writes gather memory one at a time, in order. Together they would evict for all their
+  // values at once, even if each replaces the last. True if this one is first.
+  bool join_queue();
   void hold(int64_t ceiling);
   // All but the draft. Returns the most that used_memory() may come to after the write.
   int64_t give_back();
@@ -69,7 +72,9 @@ class Reservation {
   Name spared_;
   std::optional<Need> unmet_;  // less the draft's pages
   int restarts_ = 0;
-  uint64_t bytes_ = 0;  // they count as used
+  bool queued_ = false;
+  size_t times_awaited_ = 0;  // by the rest of the queue, since its own last turn
+  uint64_t bytes_ = 0;        // they count as used
   std::vector<uint32_t> free_pages_;
   uint64_t pages_held_before_ = 0;  // when this turn began
   std::vector<uint32_t> draft_pages_;

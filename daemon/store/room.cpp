@@ -55,11 +55,19 @@ bool Keyspace::Slice::ends_after_step() {
   return budget_->spent();
 }
 
+bool Keyspace::Slice::is_spared(int database, uint64_t hash) const {
+  return can_end() && database == reservation_->spared_.database &&
+         hash == reservation_->spared_.hash;
+}
+
 bool Keyspace::Slice::spares(int database, Slot victim) {
-  const bool spared = reservation_ != nullptr && database == reservation_->spared_.database &&
-                      keyspace_.hash_of(keyspace_.view(victim)) == reservation_->spared_.hash;
+  const bool spared = can_end() && is_spared(database, keyspace_.hash_of(keyspace_.view(victim)));
   spared_in_a_row_ = spared ? spared_in_a_row_ + 1 : 0;
   return spared;
+}
+
+bool Keyspace::is_spared(int database, uint64_t hash) const {
+  return slice_ != nullptr && slice_->is_spared(database, hash);
 }
 
 bool Keyspace::spares(int database, Slot victim) {
@@ -156,6 +164,8 @@ std::optional<Refusal> Keyspace::make_room(std::span<const Change> batch, Demand
   const uint64_t draft_pages = reservation != nullptr ? reservation->draft_pages_.size() : 0;
   const bool may_wait =
       reservation != nullptr && !reservation->is_out_of_restarts() && demand.tables != 0;
+  if (may_wait && demand.item_bytes > kLongBytes && !reservation->join_queue())
+    return Refusal::kNotYet;
 
   Slice slice(*this, may_wait ? reservation : nullptr);
   Need need;

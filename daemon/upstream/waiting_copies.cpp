@@ -44,8 +44,12 @@ void WaitingCopies::forget_all() {
 void WaitingCopies::step() {
   if (waiting_.empty()) return;
   engine_.begin_batch();
-  const auto& [key, next] = *waiting_.begin();
-  if (next.reservation->advance() && commit(key, next.copy, *next.reservation)) forget(key);
+  // Every one, since any of them may be first among the long writes.
+  for (auto next = waiting_.begin(); next != waiting_.end();) {
+    const auto& [key, waiting] = *next++;
+    if (waiting.reservation->advance() && commit(key, waiting.copy, *waiting.reservation))
+      forget(key);
+  }
 }
 
 }  // namespace larder::upstream
