@@ -1,13 +1,9 @@
 // Reads made in clients count as accesses.
-#include <fcntl.h>
 #include <gtest/gtest.h>
 
 #include <cmath>
 
-#include "shm/access.hpp"
-#include "shm/lookup.hpp"
-#include "shm/mapping.hpp"
-#include "tests/integration/calls.hpp"
+#include "tests/integration/lfu_counter.hpp"
 #include "tests/support/lfu_table.hpp"
 
 namespace larder::test {
@@ -45,22 +41,6 @@ TEST(ClientReads, KeepKeysFromEviction) {
 
 TEST(ClientReads, DoNotCountUnderLrm) {
   EXPECT_LE(hot_survivors("allkeys-lrm", true), kHotKeys / 10);
-}
-
-// Straight from the segment, so that looking is no access.
-uint32_t lfu_counter(const Daemon& daemon, const std::string& key) {
-  const shm::Fd file(open(daemon.segment().c_str(), O_RDONLY | O_CLOEXEC));
-  const shm::Mapping mapping(file, lseek(file.get(), 0, SEEK_END), shm::Mapping::kReadOnly);
-  require(static_cast<bool>(mapping), "map the segment");
-  const shm::Header& segment = *mapping.as<const shm::Header>();
-  const uint64_t hash = shm::hash_key(key, segment.hash_seed);
-  shm::Found found;
-  char value = 0;
-  const auto look = [&] {
-    return shm::look_up(segment, 0, key, hash, &value, 1, found) == shm::Lookup::kFound;
-  };
-  require(wait_until(look), "find the key");
-  return shm::decayed_counter(found.access, 0, 0);
 }
 
 // Creating a key is its first hit. The processes share the rest.

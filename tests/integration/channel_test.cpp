@@ -1,16 +1,13 @@
 // The handshake and the channel, driven by hand as a broken or foreign client would.
 #include "shm/channel.hpp"
 
-#include <fcntl.h>
 #include <gtest/gtest.h>
-#include <poll.h>
 
-#include "shm/handshake.hpp"
-#include "shm/mapping.hpp"
 #include "shm/random.hpp"
+#include "shm/reader_slots.hpp"
 #include "shm/segment.hpp"
-#include "tests/integration/calls.hpp"
 #include "tests/integration/checked_value.hpp"
+#include "tests/integration/raw_client.hpp"
 
 namespace larder::test {
 namespace {
@@ -19,71 +16,6 @@ using namespace std::chrono_literals;
 using shm::Fd;
 using shm::Op;
 using shm::Record;
-
-bool polls(const Fd& socket, short events, std::chrono::milliseconds timeout = kPatience) {
-  pollfd watched{socket.get(), events, 0};
-  return poll(&watched, 1, static_cast<int>(timeout.count())) > 0;
-}
-
-Fd packet_socket(const std::string& path, decltype(connect) connect_or_bind) {
-  const sockaddr_un address = shm::socket_address(path).value_or(sockaddr_un{});
-  Fd made(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
-  require(
-      connect_or_bind(made.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0,
-      path);
-  return made;
-}
-
-template <class Packet>
-void await_packet(const Fd& socket, Packet& packet, shm::PassedFds& fds) {
-  require(polls(socket, POLLIN) && shm::receive_packet(socket, packet, fds) > 0, "no packet");
-}
-
-struct Opening {
-  shm::Hello hello{.request_queue_size = sizeof(shm::RequestQueue),
-                   .touch_queue_size = sizeof(shm::TouchQueue),
-                   .name = {}};
-  int seals = F_SEAL_SHRINK | F_SEAL_GROW;
-  off_t size = sizeof(shm::Channel);
-};
-
-struct RawClient {
-  explicit RawClient(const Daemon& daemon, const Opening& opening = {})
-      : socket(packet_socket(daemon.socket(), connect)) {
-    const Fd memory(memfd_create("raw", MFD_CLOEXEC | MFD_ALLOW_SEALING));
-    require(ftruncate(memory.get(), opening.size) == 0 &&
-                fcntl(memory.get(), F_ADD_SEALS, opening.seals) == 0,
-            "memfd");
-    mapping = shm::Mapping(memory, opening.size, shm::Mapping::kReadWrite);
-    shm::send_packet(socket, opening.hello, {memory.get()});
-    await_packet(socket, welcome, files);
-  }
-
-  shm::Channel& channel() const { return *mapping.as<shm::Channel>(); }
-  void signal() const { send(socket.get(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL); }
-  bool hung_up(std::chrono::milliseconds timeout = kPatience) const {
-    return polls(socket, POLLRDHUP, timeout);
-  }
-
-  // One cell, whatever the record claims. Its payload is zeros.
-  void push(const Record& record) const {
-    shm::Cell cell{};
-    std::memcpy(cell.bytes.data(), &record, sizeof record);
-    channel().requests.push(cell);
-    signal();
-  }
-
-  shm::Status ask(const Record& record) const {
-    push(record);
-    require(wait_until([&] { return channel().mailbox.number == record.number; }), "no answer");
-    return channel().mailbox.status;
-  }
-
-  Fd socket;
-  shm::Mapping mapping;
-  shm::Welcome welcome;
-  shm::PassedFds files;
-};
 
 // Boost puts the write index first, and the read index on the next cache line.
 template <class Queue>
@@ -142,6 +74,19 @@ TEST_F(BrokenClient, IsDroppedForBadIndices) {
     EXPECT_TRUE(toucher.hung_up()) << write << ' ' << read;
   }
   EXPECT_EQ(daemon_.info_number("dropped_connections"), 2 * std::ssize(cases));
+}
+
+TEST_F(BrokenClient, IsRefusedOrDroppedForBadReaderSlots) {
+  Opening opening;
+  opening.hello.features = shm::kAllFeatures;
+  EXPECT_EQ(RawClient(daemon_, opening).welcome.status, shm::Status::kIncompatible) << "no room";
+
+  opening.size = shm::channel_size(shm::kAllFeatures);
+  const RawClient client(daemon_, opening);
+  client.channel().last_reader_slot = UINT32_MAX;
+  EXPECT_EQ(client.ask({.number = 1, .op = Op::kInfo}), shm::Status::kOk);
+  set_indices(*shm::reports_in(client.channel(), shm::kSlotsPerChannel - 1).touches, SIZE_MAX, 0);
+  EXPECT_TRUE(client.hung_up());
 }
 
 TEST_F(BrokenClient, CannotReplayItsOldRequests) {
@@ -324,6 +269,27 @@ TEST(UnknownSegmentFormat, ReadsGoThroughTheDaemon) {
   EXPECT_EQ(reads[0].len, 200'000U);
   EXPECT_EQ(std::string(room.data(), reads[1].len), "value");
   EXPECT_EQ(daemon.info_number("local_hits"), 0);
+}
+
+TEST(UnknownSegmentFormat, ABatchOfLongValuesComesInSeveralReplies) {
+  const Daemon daemon;
+  const Relay relay(daemon, [](shm::Welcome& welcome) { ++welcome.segment_format; });
+  const Handle client = relay.connect_client();
+  constexpr size_t kLongest = 5 << 20;
+  require_ok(set(client, "5m", make_checked("5m", 1, kLongest)));
+  require_ok(set(client, "1m", make_checked("1m", 1, 1 << 20)));
+  const std::array keys = {"1m", "5m", "1m", "1m", "no", "1m", "5m", "1m"};
+  std::vector<std::string> buffers(keys.size(), std::string(kLongest, '\0'));
+  std::vector<larder_read> reads;
+  for (size_t i = 0; i < keys.size(); ++i) {
+    reads.push_back({keys.at(i), 2, buffers[i].data(), kLongest, 0, 0, LARDER_UNAVAILABLE});
+  }
+  ASSERT_EQ(larder_get_many(client.get(), reads.data(), reads.size()), LARDER_OK);
+  for (size_t i = 0; i < keys.size(); ++i) {
+    ASSERT_EQ(reads[i].status, i == 4 ? LARDER_MISS : LARDER_OK) << i;
+    if (i == 4) continue;
+    EXPECT_EQ(checked_version(keys.at(i), buffers[i].substr(0, reads[i].len)), 1U) << i;
+  }
 }
 
 }  // namespace

@@ -69,6 +69,7 @@ class Rig final : private commands::Administration {
 
   uint64_t seed() const { return seed_; }
   commands::Engine& engine() { return *engine_; }
+  commands::Commands& commands() { return *commands_; }
   store::Keyspace& keyspace() { return engine_->keyspace(); }
   store::Key key(std::string_view bytes, int database = 0) {
     return keyspace().key(database, bytes);

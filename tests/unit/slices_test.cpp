@@ -1,0 +1,473 @@
+// Requests that take several turns of the loop, and what other clients do between those turns.
+#include <cstring>
+#include <list>
+#include <map>
+
+#include "tests/unit/rig.hpp"
+
+namespace larder::unit {
+namespace {
+
+using commands::Commands;
+using enum config::Policy;
+using store::Cause;
+
+constexpr size_t kLong = 3 * kLongBytes + 12'345;
+constexpr int kMostTurns = 100'000;
+
+// Its period is a prime, so a slice that is copied to the wrong place shows.
+std::string pattern(size_t size, uint64_t seed) {
+  shm::Random random(seed);
+  std::string bytes(1009, '\0');
+  for (char& byte : bytes) byte = static_cast<char>(random.below(256));
+  while (bytes.size() < size) bytes += bytes;
+  bytes.resize(size);
+  return bytes;
+}
+
+// One client's request, as a front runs it.
+class Sliced {
+ public:
+  using Command = std::function<Reply(Commands&)>;
+
+  Sliced(Rig& rig, Command command)
+      : rig_(rig), progress_(rig.engine()), command_(std::move(command)) {}
+
+  // True once it has finished.
+  bool take_turn() {
+    if (finished_) return true;
+    rig_.engine().begin_batch();
+    ++turns;
+    finished_ = rig_.commands().run_slice(progress_, [&] {
+      const Reply reply = command_(rig_.commands());
+      status = reply.status;
+      data = reply.data;
+    });
+    return finished_;
+  }
+
+  Status finish(const std::function<void()>& between_turns = [] {}) {
+    while (!take_turn() && turns < kMostTurns) between_turns();
+    return status;
+  }
+
+  int turns = 0;
+  Status status = commands::kUnfinished;
+  std::string data;
+
+ private:
+  Rig& rig_;
+  commands::Progress progress_;
+  Command command_;
+  bool finished_ = false;
+};
+
+Sliced::Command set(Rig& rig, const char* name, const std::string& value) {
+  return [&rig, name, &value](Commands& commands) {
+    return commands.run({.op = Op::kSet, .key = rig.key(name), .value = value});
+  };
+}
+
+Sliced::Command append(Rig& rig, const char* name, const char* tail) {
+  return [&rig, name, tail](Commands& commands) {
+    return commands.splice(rig.key(name), std::nullopt, tail);
+  };
+}
+
+// Without printing megabytes if it does not.
+testing::AssertionResult holds(Rig& rig, const char* name, const std::string& value) {
+  const std::optional<Entry> entry = rig.read(name);
+  if (entry && entry->value == value) return testing::AssertionSuccess();
+  return testing::AssertionFailure()
+         << name
+         << (entry ? " has other bytes, " + std::to_string(entry->value.size()) + " of them"
+                   : " is absent");
+}
+
+void fill_until_it_evicts(Rig& rig) {
+  rig.fill("small", static_cast<int>(*rig.settings.maxmemory / 500), 500, 3'600'000);
+  ASSERT_GT(rig.keyspace().statistics().evicted, 0);
+  rig.clock.us_per_reading = 100;
+}
+
+class FullCache : public testing::TestWithParam<config::Policy> {
+ protected:
+  void SetUp() override { fill_until_it_evicts(rig_); }
+  uint64_t evicted() { return rig_.keyspace().statistics().evicted; }
+
+  Rig rig_{GetParam(), 20 * kMiB};
+  const std::string value_ = pattern(kLong, 1);
+};
+INSTANTIATE_TEST_SUITE_P(Slices, FullCache,
+                         testing::Values(kAllKeysLru, kAllKeysS3Fifo, kAllKeysRandom,
+                                         kVolatileTtl));
+
+TEST_P(FullCache, ALongWriteEvictsALittleEachTurnWhileOthersWrite) {
+  const uint64_t at_first = evicted();
+  uint64_t before_turn = at_first;
+  Sliced write(rig_, set(rig_, "long", value_));
+  const Status status = write.finish([&] {
+    EXPECT_LT(evicted() - before_turn, 200);
+    EXPECT_FALSE(rig_.read("long"));
+    EXPECT_EQ(rig_.set("other" + std::to_string(write.turns), "v", 1000), Status::kOk);
+    EXPECT_LE(rig_.keyspace().used_memory(), *rig_.settings.maxmemory);
+    before_turn = evicted();
+  });
+  ASSERT_EQ(status, Status::kOk);
+  EXPECT_TRUE(holds(rig_, "long", value_));
+  EXPECT_NEAR(evicted() - at_first, kLong / 550, kLong / 5500) << "as many as it needs";
+  EXPECT_LE(rig_.keyspace().used_memory(), *rig_.settings.maxmemory);
+  EXPECT_TRUE(rig_.audit());
+}
+
+TEST_P(FullCache, AnAppendDoesNotEvictWhatItAppendsTo) {
+  ASSERT_EQ(rig_.set("long", value_, 60'000), Status::kOk);
+  // Now it is the first in line under every ranking.
+  rig_.advance_ms(1000);
+  for (int i = 0; i < 3 * 42'000; ++i) rig_.get("small" + std::to_string(i % 42'000));
+  const std::string tail = pattern(kLong, 2);
+  Sliced write(rig_, [&](Commands& commands) {
+    return commands.splice(rig_.key("long"), std::nullopt, tail);
+  });
+  ASSERT_EQ(write.finish(), Status::kOk);
+  EXPECT_TRUE(holds(rig_, "long", value_ + tail));
+  EXPECT_TRUE(rig_.audit());
+}
+
+TEST_P(FullCache, TheOnlyKeyOfADatabaseGrowsInSlicesThoughItIsTheBestVictim) {
+  ASSERT_EQ(rig_.set("long", "short", 1000, 1), Status::kOk);
+  rig_.advance_ms(100);
+  for (int i = 0; i < 42'000; ++i) rig_.get("small" + std::to_string(i));
+  Sliced write(rig_, [&](Commands& commands) {
+    return commands.splice(rig_.key("long", 1), std::nullopt, value_);
+  });
+  ASSERT_EQ(write.finish(), Status::kOk);
+  EXPECT_GT(write.turns, kLong / 550 / 200);
+  EXPECT_EQ(rig_.read("long", 1).value_or(Entry()).value.size(), 5 + kLong);
+}
+
+TEST_P(FullCache, LongWritesOfOneKeyEvictForTwoValuesAtMost) {
+  const uint64_t at_first = evicted();
+  std::list<Sliced> writes;
+  for (int i = 0; i < 3; ++i) writes.emplace_back(rig_, set(rig_, "long", value_));
+  for (Sliced& write : writes) {
+    EXPECT_EQ(write.finish([&] { std::ranges::for_each(writes, &Sliced::take_turn); }),
+              Status::kOk);
+  }
+  EXPECT_LT(evicted() - at_first, 2 * kLong / 550);
+  EXPECT_TRUE(rig_.audit());
+}
+
+TEST_P(FullCache, WritesThatDoNotFitTogetherAllFinish) {
+  const std::string half = pattern(11 * kMiB, 2);
+  const auto set_with_ttl = [&](const char* name) {
+    return [&, name](Commands& commands) {
+      return commands.run({.op = Op::kSet, .key = rig_.key(name), .value = half, .time = 1000});
+    };
+  };
+  Sliced first(rig_, set_with_ttl("first"));
+  Sliced second(rig_, set_with_ttl("second"));
+  EXPECT_EQ(first.finish([&] { second.take_turn(); }), Status::kOk);
+  EXPECT_EQ(second.finish(), Status::kOk);
+  EXPECT_NE(static_cast<bool>(holds(rig_, "first", half)),
+            static_cast<bool>(holds(rig_, "second", half)));
+  EXPECT_LE(rig_.keyspace().used_memory(), *rig_.settings.maxmemory);
+  EXPECT_TRUE(rig_.audit());
+}
+
+TEST(Slices, ALongWriteThatCannotFitEvictsNothing) {
+  Rig rig(kVolatileLru, 16 * kMiB);
+  rig.fill("lasting", 12'000, 900);
+  rig.fill("passing", 2000, 900, 1000);
+  ASSERT_EQ(rig.set("long", "old"), Status::kOk);
+  const std::string value = pattern(kLong, 1);
+  EXPECT_EQ(Sliced(rig, set(rig, "long", value)).finish(), Status::kOutOfMemory);
+  EXPECT_TRUE(holds(rig, "long", "old"));
+  EXPECT_EQ(rig.count_present("passing", 2000), 2000);
+  EXPECT_TRUE(rig.audit());
+}
+
+TEST(Slices, NoWriteIsRefusedForTheSakeOfAnUnfinishedOne) {
+  Rig rig(kNoEviction, 10 * kMiB);
+  const std::string value = pattern(kLong, 1);
+  Sliced write(rig, set(rig, "long", value));
+  for (int turn = 0; turn < 4; ++turn) ASSERT_FALSE(write.take_turn());
+  rig.fill("small", 8000, 900);
+  EXPECT_EQ(write.finish(), Status::kOutOfMemory);
+  EXPECT_FALSE(rig.read("long"));
+  EXPECT_TRUE(rig.audit());
+}
+
+TEST(Slices, NoWriteWaitsForOneThatGetsNoMoreTurns) {
+  Rig rig;
+  const std::string value = pattern(kLong, 1);
+  Sliced stalled(rig, set(rig, "stalled", value));
+  ASSERT_FALSE(stalled.take_turn());
+  EXPECT_EQ(Sliced(rig, set(rig, "long", value)).finish(), Status::kOk);
+  EXPECT_EQ(stalled.finish(), Status::kOk);
+  EXPECT_TRUE(holds(rig, "stalled", value));
+  EXPECT_TRUE(rig.audit());
+}
+
+TEST(Slices, AClientThatLeavesAfterAnyTurnLeavesNothing) {
+  Rig rig;
+  const std::string value = pattern(kLong, 1);
+  ASSERT_EQ(rig.set("long", value), Status::kOk);
+  const uint64_t used = rig.keyspace().used_memory();
+  int last_turn = 1;
+  for (;; ++last_turn) {
+    std::optional<Sliced> write(std::in_place, rig, append(rig, "long", "tail"));
+    while (write->turns < last_turn && !write->take_turn()) {
+    }
+    if (write->status == Status::kOk) break;
+    write.reset();
+    ASSERT_EQ(rig.keyspace().used_memory(), used) << last_turn;
+    ASSERT_TRUE(rig.audit()) << last_turn;
+  }
+  EXPECT_GT(last_turn, 4);
+  EXPECT_TRUE(holds(rig, "long", value + "tail"));
+}
+
+TEST(Slices, AKillBetweenTurnsLeavesTheOldValueAndNoLeak) {
+  Rig rig;
+  ASSERT_EQ(rig.set("long", "old"), Status::kOk);
+  const uint64_t used = rig.keyspace().used_memory();
+  const std::string value = pattern(kLong, 1);
+  Sliced write(rig, set(rig, "long", value));
+  write.finish([&] {
+    Rig successor;
+    const uint64_t size = rig.keyspace().segment_size();
+    ASSERT_TRUE(successor.memory.reserve(0, size));
+    std::memcpy(static_cast<void*>(&successor.memory.segment()), &rig.memory.segment(), size);
+    successor.reopen();
+    EXPECT_TRUE(holds(successor, "long", "old"));
+    EXPECT_EQ(successor.keyspace().used_memory(), used);
+    EXPECT_TRUE(successor.audit());
+  });
+  EXPECT_GT(write.turns, 3);
+}
+
+// The request must come out as if it had begun after the other client's.
+TEST(Slices, AnAppendBuildsOnWhatTheKeyHoldsAtItsLastTurn) {
+  const std::string old = pattern(kLong, 1);
+  const std::string other = pattern(kLong, 2);
+  struct Interference {
+    const char* name;
+    std::function<void(Rig&)> act;
+    std::string leaves;
+  };
+  const std::vector<Interference> interferences = {
+      {"set", [&](Rig& rig) { rig.set("long", other); }, other},
+      {"shorten", [](Rig& rig) { rig.set("long", "short"); }, "short"},
+      {"delete", [](Rig& rig) { rig.run({.op = Op::kDelete, .key = rig.key("long")}); }, ""},
+      {"expire", [](Rig& rig) { rig.advance_ms(2000); }, ""},
+      {"flush and swap",
+       [&](Rig& rig) {
+         rig.keyspace().clear(0);
+         rig.keyspace().swap(0, 1);
+       },
+       other},
+      {"swap", [](Rig& rig) { rig.keyspace().swap(1, 0); }, other},
+      {"another key", [&](Rig& rig) { rig.set("longer", other); }, old}};
+  for (const auto& [name, act, leaves] : interferences) {
+    for (int turn = 1;; ++turn) {
+      Rig rig;
+      rig.set("long", old, 1000);
+      rig.set("long", other, kNoDeadline, 1);
+      Sliced write(rig, append(rig, "long", "tail"));
+      ASSERT_EQ(write.finish([&, &act = act] { write.turns == turn ? act(rig) : void(); }),
+                Status::kOk);
+      if (write.turns <= turn) break;
+      ASSERT_TRUE(holds(rig, "long", leaves + "tail")) << name << " after turn " << turn;
+      ASSERT_TRUE(rig.audit()) << name << " after turn " << turn;
+    }
+  }
+}
+
+TEST(Slices, EditsOfAValueAtTheThresholdLoseNothing) {
+  for (const size_t size : {kLongBytes - 4, kLongBytes - 3, kLongBytes, kLongBytes + 1}) {
+    Rig rig;
+    std::string value = pattern(size, 1);
+    rig.set("long", value);
+    const auto set_range = [&](uint64_t offset) {
+      value[offset] = '!';
+      return [&rig, offset](Commands& commands) {
+        return commands.splice(rig.key("long"), offset, "!");
+      };
+    };
+    Sliced first(rig, set_range(0));
+    Sliced second(rig, set_range(1));
+    EXPECT_EQ(first.finish([&] { second.take_turn(); }), Status::kOk);
+    EXPECT_EQ(second.finish(), Status::kOk);
+    EXPECT_TRUE(holds(rig, "long", value)) << size;
+    EXPECT_TRUE(rig.audit());
+  }
+}
+
+TEST(Slices, ALongConditionHoldsAtTheLastTurnOrTheWriteFails) {
+  const std::string old = pattern(kLong, 1);
+  const std::string fresh = pattern(kLong, 2);
+  for (const auto& [op, place] :
+       {std::pair(Op::kSet, size_t{0}), {Op::kSet, kLong - 1}, {Op::kDelete, 0}}) {
+    std::string other = old;
+    ++other[place];
+    for (int turn = 1;; ++turn) {
+      Rig rig;
+      rig.set("long", old);
+      Sliced write(rig, [&, op = op](Commands& commands) {
+        return commands.run({.op = op,
+                             .flags = shm::kIfEqual,
+                             .key = rig.key("long"),
+                             .value = fresh,
+                             .extra = old});
+      });
+      write.finish([&] { write.turns == turn ? void(rig.set("long", other)) : void(); });
+      if (write.turns <= turn) {
+        EXPECT_GT(turn, 3);
+        EXPECT_TRUE(op == Op::kSet ? static_cast<bool>(holds(rig, "long", fresh))
+                                   : !rig.read("long"));
+        break;
+      }
+      ASSERT_EQ(write.status, Status::kConditionFailed) << turn;
+      ASSERT_TRUE(holds(rig, "long", other)) << turn;
+    }
+  }
+}
+
+TEST(Slices, AReadOfAKeyThatChangesEveryTurnEndsWithOneWholeValue) {
+  Rig rig;
+  const std::array values = {pattern(kLong, 1), pattern(kLong, 2)};
+  rig.set("long", values[0]);
+  Sliced read(rig, [&](Commands& commands) {
+    return commands.run({.op = Op::kGet, .key = rig.key("long"), .amount = kLong});
+  });
+  ASSERT_EQ(read.finish([&] { rig.set("long", values[read.turns % 2]); }), Status::kOk);
+  EXPECT_EQ(read.turns, store::Reservation::kMaxRestarts + 1);
+  EXPECT_TRUE(read.data == values[(read.turns - 1) % 2]);
+  EXPECT_EQ(rig.commands().statistics().hits, 1);
+}
+
+// Clients edit three long keys at random, a turn at a time. The model applies each request whole,
+// at its last turn, and hears of evictions.
+class Editors final : private store::Listener {
+ public:
+  explicit Editors(Rig& rig) : rig_(rig), random_(rig.seed()) {
+    rig.keyspace().add_listener(*this);
+  }
+  ~Editors() override { rig_.keyspace().remove_listener(*this); }
+
+  void run(int requests) {
+    while (requests > 0 && !testing::Test::HasFailure()) {
+      Client& client = clients_[random_.below(clients_.size())];
+      if (!client.request) begin(client);
+      const Model before = model_;
+      if (client.request->take_turn()) {
+        check(client, before);
+        client.request.reset();
+        --requests;
+      }
+      EXPECT_EQ(rig_.set("other" + std::to_string(random_.below(1000)), "v"), Status::kOk);
+      EXPECT_LE(rig_.keyspace().used_memory(), *rig_.settings.maxmemory);
+    }
+  }
+
+ private:
+  using Model = std::map<std::string, SharedString, std::less<>>;
+  enum Kind { kSet, kSetRange, kCopy, kRename, kGet, kGetDelete, kKinds };
+  struct Client {
+    Kind kind = kSet;
+    std::string key, target, bytes;
+    size_t offset = 0;
+    std::optional<Sliced> request;
+  };
+
+  void begin(Client& client) {
+    const uint64_t first = random_.below(3);
+    client.kind = static_cast<Kind>(random_.below(kKinds + 2) % kKinds);
+    client.key = "long" + std::to_string(first);
+    client.target = "long" + std::to_string((first + 1 + random_.below(2)) % 3);
+    client.bytes = pattern(1 + random_.below(client.kind == kSet ? kLong : kLong / 2), first);
+    client.offset = random_.below(kLong / 2);
+    client.request.emplace(rig_, [&](Commands& commands) {
+      const store::Key key = rig_.key(client.key);
+      switch (client.kind) {
+        case kSet: return commands.run({.op = Op::kSet, .key = key, .value = client.bytes});
+        case kSetRange: return commands.splice(key, client.offset, client.bytes);
+        case kCopy: return commands.transfer(key, rig_.key(client.target), Cause::kCopy, true);
+        case kRename: return commands.transfer(key, rig_.key(client.target), Cause::kRename, true);
+        case kGet: return commands.run({.op = Op::kGet, .key = key, .amount = 2 * kLong});
+        default: return commands.run({.op = Op::kGetDelete, .key = key, .amount = 2 * kLong});
+      }
+    });
+  }
+
+  void check(const Client& client, const Model& before) {
+    const SharedString old = before.contains(client.key) ? before.at(client.key) : nullptr;
+    const bool needs_key = client.kind != kSet && client.kind != kSetRange;
+    ASSERT_EQ(client.request->status, needs_key && !old ? Status::kMiss : Status::kOk);
+    if (!needs_key) {
+      std::string value = client.kind == kSetRange && old ? *old : "";
+      const size_t offset = client.kind == kSetRange ? client.offset : 0;
+      value.resize(std::max(value.size(), offset + client.bytes.size()));
+      model_[client.key] =
+          std::make_shared<std::string>(value.replace(offset, client.bytes.size(), client.bytes));
+    } else if (old) {
+      if (client.kind == kRename || client.kind == kGetDelete) model_.erase(client.key);
+      if (client.kind == kRename || client.kind == kCopy) {
+        model_[client.target] = old;
+      } else {
+        EXPECT_TRUE(client.request->data == *old);
+      }
+    }
+    for (const char* name : {"long0", "long1", "long2"}) {
+      EXPECT_TRUE(model_.contains(name) ? static_cast<bool>(holds(rig_, name, *model_[name]))
+                                        : !rig_.read(name))
+          << name << " after a request of kind " << client.kind;
+    }
+  }
+
+  void on_commit(std::span<const store::Change> batch) override {
+    if (batch.front().cause == Cause::kEvicted) model_.erase(std::string(batch.front().key.bytes));
+  }
+
+  Rig& rig_;
+  shm::Random random_;
+  Model model_;
+  std::array<Client, 3> clients_;
+};
+
+TEST(Slices, InterleavedRequestsTakeEffectWholeAtTheirLastTurn) {
+  for (const auto& [policy, maxmemory] :
+       {std::pair(kNoEviction, 64 * kMiB), {kAllKeysLru, 16 * kMiB}, {kAllKeysS3Fifo, 16 * kMiB}}) {
+    Rig rig(policy, maxmemory, static_cast<uint64_t>(policy));
+    if (policy != kNoEviction) fill_until_it_evicts(rig);
+    Editors(rig).run(120);
+    EXPECT_TRUE(rig.audit());
+  }
+}
+
+TEST(Slices, AWriteAfterAFlushFreesOnlyWhatItNeeds) {
+  Rig rig(kAllKeysLru, 16 * kMiB);
+  fill_until_it_evicts(rig);
+  rig.memory.room = rig.keyspace().segment_size();
+  rig.keyspace().clear(0);
+  rig.fill("another size", 100, 3000);
+  EXPECT_GT(rig.keyspace().used_memory(), 14 * kMiB) << "the rest is for the background";
+  EXPECT_TRUE(rig.audit());
+}
+
+TEST(Slices, RandomKeyNeverGivesAnExpiredKey) {
+  Rig rig;
+  rig.fill("expired", 30'000, 1, 1);
+  rig.fill("alive", 1, 1);
+  rig.advance_ms(2);
+  rig.clock.us_per_reading = 10;
+  int turns = 1;
+  std::optional<Reply> reply;
+  while (!(reply = rig.commands().random_key(0))) ASSERT_LT(++turns, kMostTurns);
+  EXPECT_EQ(reply->data, "alive0");
+  EXPECT_GT(turns, 1);
+}
+
+}  // namespace
+}  // namespace larder::unit
