@@ -25,7 +25,7 @@ class Pipe:
 
 
 class HoldingProxy:
-    """A hold also applies to later connections. It is for small values: a write may block."""
+    """A hold also applies to later connections. Passing on a long value can block."""
 
     def __init__(self, scratch, target):
         path = Path(tempfile.mkdtemp(dir=scratch)) / "proxy.sock"

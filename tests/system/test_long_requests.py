@@ -137,17 +137,13 @@ def test_an_mget_that_cannot_be_answered_copies_little(start, server, near):
     assert peak_memory(front.daemon) - before < 64 * MIB
 
 
-def test_a_long_copy_is_kept_once_there_is_room_and_dropped_when_it_changes(start, server):
+def test_a_long_copy_is_kept_once_there_is_room_for_it(start, server):
     front = start(server.url)
+    value = noise(1, 9 * MIB)
+    assert server("set", "k", value) == OK
     with front.connect() as local, connect(front) as client:
-        for seed in range(5):
-            fill(local, 16)
-            assert server("set", "k", noise(seed, 9 * MIB)) == OK
-            wait_until(lambda: brief(client("get", "k")) == brief(noise(seed, 9 * MIB)), "the value")
-            # This change may come while the copy still waits for room.
-            assert client("setrange", "k", 0, "changed") == 9 * MIB
-            assert client("get", "k").startswith(b"changed")
-            wait_until(lambda: copies(front.daemon) == 1, "the copy")
-            fetches = link_count(front.daemon, "fetches")
-            assert client("get", "k").startswith(b"changed")
-            assert link_count(front.daemon, "fetches") == fetches
+        fill(local, 16)
+        assert answers(client, 2 * [("get", "k")]) == 2 * [brief(value)]
+        wait_until(lambda: copies(front.daemon) == 1, "the copy")
+        assert brief(client("get", "k")) == brief(value)
+    assert link_count(front.daemon, "fetches") == 1

@@ -95,9 +95,11 @@ def test_a_write_is_seen_before_its_invalidation_comes(start, server, proxy):
     assert link_count(daemon, "invalidations") == 0
 
 
-def test_a_write_behind_a_fetch_drops_the_copy_that_it_leaves(start, server, proxy):
+# A long copy takes several turns to store, so the write finds it still waiting.
+@pytest.mark.parametrize("old", [b"old", (5 << 20) * b"." + b"old"], ids=["short", "long"])
+def test_a_write_behind_a_fetch_drops_the_copy_that_it_leaves(start, server, proxy, old):
     front = start(proxy.url)
-    server("set", "k", "old")
+    server("set", "k", old)
     proxy.hold(Flow.INVALIDATIONS)
     proxy.hold(Flow.REPLIES)
     with ask(front, "get", "k") as reader:
@@ -105,7 +107,7 @@ def test_a_write_behind_a_fetch_drops_the_copy_that_it_leaves(start, server, pro
         with ask(front, "set", "k", "new") as writer:
             proxy.wait_until_held(b"+OK")
             proxy.release(Flow.REPLIES)
-            assert (reader.read(), writer.read()) == (b"old", OK)
+            assert (reader.read() == old, writer.read()) == (True, OK)
     assert get(front.daemon, "k") == b"new"
 
 
