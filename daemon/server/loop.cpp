@@ -1,4 +1,4 @@
-// The daemon's one thread: channels, then sockets, then the tick, then a slice of background work.
+// The daemon's one thread: sockets, then channels, then the tick, then a slice of background work.
 #include <algorithm>
 
 #include "daemon/server/server.hpp"
@@ -19,11 +19,12 @@ void Server::run() {
   int64_t next_poll_us = 0;
   while (!stopping_) {
     const int64_t now = clock_.monotonic_us();
-    bool served = linked_->serve(now);
+    // Before the channels, so that one that was signalled during a long turn waits for no other.
     if (now >= next_poll_us) {
       loop_->poll(0);
       next_poll_us = now + kSocketPollIntervalUs;
     }
+    bool served = linked_->serve(now);
     if (redis_->serve()) {
       served = true;
       next_poll_us = 0;
