@@ -97,8 +97,8 @@ void Front::welcome(Fd socket, Rights rights, const shm::Hello& hello, const Fd&
                     bool fds_lost) {
   if (seats_.full()) {
     return refuse(socket, Status::kUnavailable,
-                  fmt::format("too many clients: each thread counts as one, and maxclients is {}; "
-                              "raise it, or share fewer threads",
+                  fmt::format("too many clients: each thread that writes counts as one, and "
+                              "maxclients is {}; raise it, or use fewer threads",
                               seats_.limit));
   }
   if (fds_lost && !memory) {
