@@ -45,6 +45,7 @@ class Reservation {
   // Gives everything back, and is ready for another write.
   void reset();
 
+  bool is_queued() const { return queued_; }
   bool is_out_of_restarts() const { return restarts_ >= kMaxRestarts; }
 
  private:

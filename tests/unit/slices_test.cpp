@@ -209,6 +209,24 @@ TEST(Slices, NoWriteWaitsForOneThatGetsNoMoreTurns) {
   EXPECT_TRUE(rig.audit());
 }
 
+TEST(Slices, AWriteThatEndsInItsFirstTurnDelaysNoLaterOne) {
+  const std::string value = pattern(kLong, 1);
+  const auto turns_of_a_long_write = [&](bool first_client_stays) {
+    Rig rig;
+    // The value is too short for slices, but with its key the item is long enough to queue.
+    const std::string shorter(kLongBytes, 'v');
+    EXPECT_EQ(rig.set("room", value), Status::kOk);
+    EXPECT_EQ(rig.set("room", ""), Status::kOk);
+    std::optional<Sliced> first(std::in_place, rig, set(rig, "first", shorter));
+    EXPECT_TRUE(first->take_turn());
+    if (!first_client_stays) first.reset();
+    Sliced write(rig, set(rig, "long", value));
+    EXPECT_EQ(write.finish(), Status::kOk);
+    return write.turns;
+  };
+  EXPECT_EQ(turns_of_a_long_write(true), turns_of_a_long_write(false));
+}
+
 TEST(Slices, AClientThatLeavesAfterAnyTurnLeavesNothing) {
   Rig rig;
   const std::string value = pattern(kLong, 1);
