@@ -186,7 +186,12 @@ void Front::wake(Client& client) {
 bool Front::serve(Client& client, int64_t now_us) {
   const bool served = client.serve();
   has_budget_waiters_ |= client.waits_for_budget();
-  if (served) client.last_served_us = now_us;
+  if (served) {
+    // `now_us` is as old as the longest request of this turn, and a transfer must not lose that
+    // much of its patience.
+    client.last_served_us =
+        shared_.transfer_bytes == 0 ? now_us : shared_.commands.engine().clock().monotonic_us();
+  }
   if (client.polled_for_posts && (served || now_us - client.last_served_us >= kIdleUs)) {
     served ? client.polling.on_success() : client.polling.on_failure();
     client.polled_for_posts = false;
