@@ -156,6 +156,9 @@ TEST(Connecting, AsAnotherUserDependsOnTheSocketsMode) {
 }
 
 TEST(Connecting, ToADaemonOutOfDescriptorsIsUnavailable) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "UBSan opens a pipe to check a virtual call, and aborts if it cannot";
+#endif
   Daemon daemon;
   const Handle first = daemon.connect();
   ASSERT_TRUE(settles_at_clients(daemon, 1));
