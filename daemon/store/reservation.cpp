@@ -24,7 +24,7 @@ bool Reservation::join_queue() {
   first.times_awaited_ = &first == this ? 0 : first.times_awaited_ + 1;
   // Nobody waits for a write that gets no more turns, as a Redis client's during a shutdown.
   if (first.times_awaited_ > kMostMissedTurns * queue.size()) {
-    std::ranges::rotate(queue, queue.begin() + 1);
+    std::rotate(queue.begin(), queue.begin() + 1, queue.end());
   }
   return &first == this;
 }

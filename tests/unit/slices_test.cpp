@@ -115,7 +115,7 @@ TEST_P(FullCache, ALongWriteEvictsALittleEachTurnWhileOthersWrite) {
   });
   ASSERT_EQ(status, Status::kOk);
   EXPECT_TRUE(holds(rig_, "long", value_));
-  EXPECT_NEAR(evicted() - at_first, kLong / 550, kLong / 5500) << "as many as it needs";
+  EXPECT_NEAR(evicted() - at_first, kLong / 550.0, kLong / 5500.0) << "as many as it needs";
   EXPECT_LE(rig_.keyspace().used_memory(), *rig_.settings.maxmemory);
   EXPECT_TRUE(rig_.audit());
 }

@@ -25,7 +25,7 @@ int tries(Backoff& backoff, int successes_in_ten) {
 TEST(Backoff, GivesUpWhileTriesFailAndComesBackWhenTheySucceed) {
   Backoff backoff;
   EXPECT_EQ(tries(backoff, 10), kOccasions);
-  EXPECT_NEAR(tries(backoff, 0), kOccasions / Backoff::kMostSkipped, 10);
+  EXPECT_NEAR(tries(backoff, 0), 1.0 * kOccasions / Backoff::kMostSkipped, 10);
   EXPECT_LT(tries(backoff, 5), kOccasions / 20);
   EXPECT_GT(tries(backoff, 9), kOccasions * 8 / 10);
 }
