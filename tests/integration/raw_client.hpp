@@ -40,14 +40,18 @@ struct Opening {
 };
 
 struct RawClient {
-  explicit RawClient(const Daemon& daemon, const Opening& opening = {})
-      : socket(packet_socket(daemon.socket(), connect)) {
+  // Sends its hello, and leaves the welcome unread.
+  explicit RawClient(shm::Fd connected, const Opening& opening = {})
+      : socket(std::move(connected)) {
     const shm::Fd memory(memfd_create("raw", MFD_CLOEXEC | MFD_ALLOW_SEALING));
     require(ftruncate(memory.get(), opening.size) == 0 &&
                 fcntl(memory.get(), F_ADD_SEALS, opening.seals) == 0,
             "memfd");
     mapping = shm::Mapping(memory, opening.size, shm::Mapping::kReadWrite);
     shm::send_packet(socket, opening.hello, {memory.get()});
+  }
+  explicit RawClient(const Daemon& daemon, const Opening& opening = {})
+      : RawClient(packet_socket(daemon.socket(), connect), opening) {
     await_packet(socket, welcome, files);
   }
 
@@ -57,14 +61,15 @@ struct RawClient {
     return polls(socket, POLLRDHUP, timeout);
   }
 
-  // One cell, whatever the record claims. Its payload is zeros.
-  void push_unsignalled(const shm::Record& record) const {
+  // One cell, whatever the record claims. Zeros follow the payload.
+  void push_unsignalled(const shm::Record& record, std::string_view payload = {}) const {
     shm::Cell cell{};
     std::memcpy(cell.bytes.data(), &record, sizeof record);
+    payload.copy(cell.bytes.data() + sizeof record, sizeof cell - sizeof record);
     channel().requests.push(cell);
   }
-  void push(const shm::Record& record) const {
-    push_unsignalled(record);
+  void push(const shm::Record& record, std::string_view payload = {}) const {
+    push_unsignalled(record, payload);
     signal();
   }
 

@@ -14,9 +14,8 @@
 #include <larder/larder.hpp>
 #include <map>
 
-#include "shm/channel.hpp"
-#include "shm/handshake.hpp"
 #include "tests/integration/calls.hpp"
+#include "tests/integration/raw_client.hpp"
 
 namespace larder::test {
 namespace {
@@ -53,22 +52,10 @@ Client client_of(const std::string& socket) {
 
 // The control page and the segment, as the daemon hands them over.
 shm::PassedFds files_from(const std::string& path) {
-  const sockaddr_un address = shm::socket_address(path).value_or(sockaddr_un{});
-  const shm::Fd link(socket(AF_UNIX, SOCK_SEQPACKET, 0));
-  const shm::Fd channel(memfd_create("channel", MFD_ALLOW_SEALING));
-  require(connect(link.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 &&
-              ftruncate(channel.get(), sizeof(shm::Channel)) == 0 &&
-              fcntl(channel.get(), F_ADD_SEALS, F_SEAL_SHRINK) == 0,
-          "connect");
-  const shm::Hello hello{.request_queue_size = sizeof(shm::RequestQueue),
-                         .touch_queue_size = sizeof(shm::TouchQueue),
-                         .name = {}};
-  shm::send_packet(link, hello, {channel.get()});
-  shm::Welcome welcome;
-  shm::PassedFds files;
-  require(wait_until([&] { return shm::receive_packet(link, welcome, files) > 0; }), "no welcome");
-  require(files[0] && files[1], "no files");
-  return files;
+  RawClient client(packet_socket(path, connect));
+  await_packet(client.socket, client.welcome, client.files);
+  require(client.files[0] && client.files[1], "no files");
+  return std::move(client.files);
 }
 
 // The names of those that succeed.

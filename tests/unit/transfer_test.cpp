@@ -1,11 +1,6 @@
 // When the shared-memory front gives up on a client that is sending a long value.
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include <cstring>
-
 #include "daemon/ipc/front.hpp"
+#include "tests/integration/raw_client.hpp"
 #include "tests/unit/rig.hpp"
 
 namespace larder::unit {
@@ -17,24 +12,18 @@ constexpr int64_t kPatienceMs = ipc::kTransferTimeoutUs / 1000;
 class Upload : public testing::Test {
  protected:
   void SetUp() override {
-    const shm::Hello hello{.request_queue_size = sizeof(shm::RequestQueue),
-                           .touch_queue_size = sizeof(shm::TouchQueue),
-                           .name = {}};
-    const Fd memory(memfd_create("channel", MFD_ALLOW_SEALING));
-    ASSERT_EQ(ftruncate(memory.get(), sizeof(shm::Channel)), 0);
-    ASSERT_EQ(fcntl(memory.get(), F_ADD_SEALS, F_SEAL_SHRINK), 0);
-    mapping_ = shm::Mapping(memory, sizeof(shm::Channel), shm::Mapping::kReadWrite);
     std::array<int, 2> ends{};
     ASSERT_EQ(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends.data()), 0);
-    socket_ = Fd(ends[0]);
-    shm::send_packet(socket_, hello, {memory.get()});
+    client_.emplace(Fd(ends[0]));
     front_.admit(Fd(ends[1]), ipc::Rights::kReadWrite);
     ASSERT_EQ(front_.clients(), 1U);
   }
 
   int64_t now_us() const { return rig_.clock.monotonic_us(); }
 
-  void send_pieces() { send({.number = 1, .op = Op::kPiece, .value_size = 2, .amount = 2}, "kv"); }
+  void send_pieces() {
+    client_->push({.number = 1, .op = Op::kPiece, .value_size = 2, .amount = 2}, "kv");
+  }
 
   void take_turn(int64_t began_us) {
     loop_->poll(0);
@@ -43,36 +32,24 @@ class Upload : public testing::Test {
   }
 
   Status finish() {
-    send({.number = 1,
-          .op = Op::kSet,
-          .flags = shm::kStreamed,
-          .key_size = 1,
-          .value_size = 1,
-          .time = kNoDeadline},
-         "");
+    client_->push({.number = 1,
+                   .op = Op::kSet,
+                   .flags = shm::kStreamed,
+                   .key_size = 1,
+                   .value_size = 1,
+                   .time = kNoDeadline});
     take_turn(now_us());
-    EXPECT_EQ(channel().mailbox.number, 1U);
-    return channel().mailbox.status;
+    EXPECT_EQ(client_->channel().mailbox.number, 1U);
+    return client_->channel().mailbox.status;
   }
 
   Rig rig_;
 
  private:
-  shm::Channel& channel() const { return *mapping_.as<shm::Channel>(); }
-
-  void send(const shm::Record& record, std::string_view payload) {
-    shm::Cell cell{};
-    std::memcpy(cell.bytes.data(), &record, sizeof record);
-    payload.copy(cell.bytes.data() + sizeof record, sizeof cell - sizeof record);
-    channel().requests.push(cell);
-    ::send(socket_.get(), "", 1, 0);
-  }
-
   std::unique_ptr<EventLoop> loop_ = std::move(*EventLoop::create());
   commands::Seats seats_{.limit = 1};
   ipc::Front front_{*loop_, rig_.commands(), {}, seats_};
-  shm::Mapping mapping_;
-  Fd socket_;
+  std::optional<test::RawClient> client_;
 };
 
 TEST_F(Upload, EndsWhenItsClientStalls) {
