@@ -4,6 +4,7 @@
 
 #include "base/log.hpp"
 #include "config/command_line.hpp"
+#include "daemon/server/maxmemory.hpp"
 #include "daemon/server/server.hpp"
 
 namespace larder::server {

@@ -2,74 +2,15 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <linux/magic.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
-
-#include <filesystem>
 
 #include "base/boot_id.hpp"
 #include "base/text.hpp"
-#include "config/settings.hpp"
 #include "daemon/server/system.hpp"
+#include "daemon/server/tmpfs.hpp"
 #include "daemon/store/keyspace.hpp"
 
 namespace larder::server {
-namespace {
-
-static_assert(store::segment_size_for(config::kMaxMaxmemory) <= shm::kMaxSegmentSize);
-
-struct FileSystem {
-  uint64_t size = 0;
-  uint64_t available = 0;
-  bool in_memory = false;
-};
-
-std::string folder_of(const std::string& path) { return std::filesystem::path(path).parent_path(); }
-
-Result<FileSystem> file_system_of(const std::string& path) {
-  struct statfs status {};
-  if (statfs(folder_of(path).c_str(), &status) != 0) {
-    return Error{fmt::format("cannot use {} for the segment: {}; name a file on a tmpfs",
-                             quote(folder_of(path)), describe_errno(errno))};
-  }
-  const uint64_t memory = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-  const bool in_memory = status.f_type == TMPFS_MAGIC;
-  if (status.f_blocks == 0) return FileSystem{memory, memory, in_memory};  // mounted with no limit
-  const uint64_t block = status.f_bsize;
-  return FileSystem{std::min(status.f_blocks * block, memory),
-                    std::min(status.f_bavail * block, memory), in_memory};
-}
-
-}  // namespace
-
-uint64_t room_beside(const std::string& path) {
-  const Result<FileSystem> file_system = file_system_of(path);
-  return file_system ? file_system->available : 0;
-}
-
-Result<uint64_t> resolve_maxmemory(std::optional<uint64_t> setting, const std::string& path,
-                                   uint64_t granted) {
-  const Result<FileSystem> file_system = file_system_of(path);
-  if (!file_system) return file_system.error();
-  struct stat status {};
-  const uint64_t held = stat(path.c_str(), &status) == 0 ? status.st_blocks * 512 : 0;
-  uint64_t room = std::min(file_system->available + held, file_system->size);
-  uint64_t fits = std::min(store::maxmemory_for(room) >> 20 << 20, config::kMaxMaxmemory);
-  if (granted > fits && store::segment_size_for(granted) <= file_system->size) {
-    fits = granted;
-    room = store::segment_size_for(granted);
-  }
-
-  uint64_t wanted = setting.value_or(std::min(config::kDefaultMaxmemory, fits));
-  if (wanted == 0) wanted = std::max(fits, config::kMinMaxmemory);
-  if (store::segment_size_for(wanted) <= room) return wanted;
-  return Error{fmt::format(
-      "maxmemory {} needs a segment of {}, but {} has room for {}. {}nlarge that tmpfs "
-      "(mount -o remount,size=...; Docker gives 64 MB unless run with --shm-size)",
-      human_size(wanted), human_size(store::segment_size_for(wanted)), quote(folder_of(path)),
-      human_size(room), fits == 0 ? "E" : fmt::format("Lower it to {}mb, or e", fits >> 20))};
-}
 
 Result<> SegmentFile::attach(const std::string& name, int flags) {
   const auto unusable = [&](const std::string& cause) {
@@ -108,9 +49,9 @@ Result<std::unique_ptr<SegmentFile>> SegmentFile::open(const std::string& path) 
 
   // On a disk, a file that is not a segment is more likely a mistake in the setting than damage.
   uint64_t magic = 0;
-  const Result<FileSystem> file_system = file_system_of(path);
-  if (file_system && !file_system->in_memory &&
-      pread(segment->file_.get(), &magic, sizeof magic, 0) > 0 && magic != shm::kSegmentMagic) {
+  const Result<Tmpfs> tmpfs = tmpfs_of(path);
+  if (tmpfs && !tmpfs->in_memory && pread(segment->file_.get(), &magic, sizeof magic, 0) > 0 &&
+      magic != shm::kSegmentMagic) {
     return Error{
         fmt::format("{} is not a Larder segment; move it, or set another segment", quote(path))};
   }
@@ -118,8 +59,8 @@ Result<std::unique_ptr<SegmentFile>> SegmentFile::open(const std::string& path) 
 }
 
 Result<std::unique_ptr<SegmentFile>> SegmentFile::create(const std::string& path) {
-  const Result<FileSystem> file_system = file_system_of(path);
-  if (!file_system) return file_system.error();
+  const Result<Tmpfs> tmpfs = tmpfs_of(path);
+  if (!tmpfs) return tmpfs.error();
   auto segment = std::make_unique<SegmentFile>();
   segment->path_ = path;
   segment->temporary_path_ = path + ".new";
@@ -133,7 +74,7 @@ Result<std::unique_ptr<SegmentFile>> SegmentFile::create(const std::string& path
   }
   // Clients map all that it could ever grow to, so that they never have to map it again.
   const uint64_t capacity =
-      std::min(file_system->size, shm::kMaxSegmentSize) / shm::kPageSize * shm::kPageSize;
+      std::min(tmpfs->size, shm::kMaxSegmentSize) / shm::kPageSize * shm::kPageSize;
   if (Result<> mapped = segment->map(capacity); !mapped) return mapped.error();
   segment->header().boot_id = boot_id();
   store::format_segment(segment->header(), random_word(), capacity, random_word());

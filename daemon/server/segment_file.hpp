@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <memory>
-#include <optional>
 #include <string>
 
 #include "base/result.hpp"
@@ -10,14 +9,6 @@
 #include "shm/mapping.hpp"
 
 namespace larder::server {
-
-// What maxmemory comes to for a segment at `path`, given the room on its file system. What a
-// predecessor was `granted` still stands: a tmpfs that others have filled since must not keep a
-// successor from its keys.
-Result<uint64_t> resolve_maxmemory(std::optional<uint64_t> setting, const std::string& path,
-                                   uint64_t granted = 0);
-// The free bytes there.
-uint64_t room_beside(const std::string& path);
 
 // The file behind a segment, mapped and locked against other daemons.
 class SegmentFile final : public store::Backing {

@@ -8,6 +8,8 @@
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "config/setting_table.hpp"
+#include "daemon/server/maxmemory.hpp"
+#include "daemon/server/tmpfs.hpp"
 
 namespace larder::server {
 namespace {

@@ -5,6 +5,7 @@
 #include "daemon/persist/loader.hpp"
 #include "daemon/server/service.hpp"
 #include "daemon/server/system.hpp"
+#include "daemon/server/tmpfs.hpp"
 
 namespace larder::server {
 namespace {
