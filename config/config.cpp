@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "config/addresses.hpp"
+#include "config/password.hpp"
 #include "config/paths.hpp"
 #include "config/setting_table.hpp"
 #include "config/values.hpp"
@@ -23,8 +24,25 @@ Result<> check_exposure(const Settings& settings) {
   if (!settings.requirepass.empty() || std::ranges::all_of(*addresses, &Address::loopback))
     return {};
   return Error{
-      "bind reaches beyond loopback, so it needs a password; set requirepass, or bind to "
-      "127.0.0.1"};
+      "bind reaches beyond loopback, so it needs a password; set requirepass or requirepass-file, "
+      "or bind to 127.0.0.1"};
+}
+
+void warn_of_variable_in_requirepass(const Settings& settings) {
+  warn_of_variable("requirepass", settings.requirepass, "requirepass-file");
+}
+
+Result<> load_password(Settings& settings) {
+  warn_of_variable_in_requirepass(settings);
+  if (settings.requirepass_file.empty()) return {};
+  if (!settings.requirepass.empty()) {
+    return Error{
+        "requirepass and requirepass-file are both set, in the file or as flags; keep one"};
+  }
+  const auto password = read_password_file("requirepass-file", settings.requirepass_file);
+  if (!password) return password.error();
+  settings.requirepass = *password;
+  return {};
 }
 
 }  // namespace
@@ -46,6 +64,8 @@ Result<Config> Config::load(const std::optional<std::string>& file, const Assign
     }
   }
   if (const auto done = fill_default_paths(config.settings_); !done) return done.error();
+  if (const auto done = load_password(config.settings_); !done) return done.error();
+  config.loaded_password_ = config.settings_.requirepass;
   if (const auto safe = check_exposure(config.settings_); !safe) return safe.error();
   return config;
 }
@@ -57,15 +77,20 @@ Result<Config> Config::with(std::string_view name, std::string_view value) const
     return Error{fmt::format("{} is fixed at start; change the file or the flag, and restart",
                              (*setting)->name)};
   }
+  if ((*setting)->change == Change::kOnReload) {
+    return Error{fmt::format("{} cannot be set by a client; change it in the file, and reload",
+                             (*setting)->name)};
+  }
   Config next = *this;
   const auto done = (*setting)->assign({std::string(value)}, next.settings_);
   if (!done) return done.error();
+  if ((*setting)->name == "requirepass") warn_of_variable_in_requirepass(next.settings_);
   if (const auto safe = check_exposure(next.settings_); !safe) return safe.error();
   return next;
 }
 
 Result<Config> Config::reloaded(std::vector<std::string>& warnings) const {
-  if (!file_) {
+  if (!file_ && settings_.requirepass_file.empty()) {
     warnings.emplace_back("there is no file to reload; start larderd with --config FILE");
     return *this;
   }
@@ -79,11 +104,14 @@ Result<Config> Config::reloaded(std::vector<std::string>& warnings) const {
     if (value_in(file_values_, name) == value_in(next.file_values_, name)) continue;
     if (has_flag(name)) {
       warnings.push_back(fmt::format("{0} changed in the file, but the flag --{0} wins", name));
-    } else if (setting.change == Change::kLive) {
+    } else if (setting.change != Change::kFixedAtStart) {
       setting.field.copy(fresh->settings_, next.settings_);
     } else if (setting.field.print(fresh->settings_) != setting.field.print(settings_)) {
       warnings.push_back(fmt::format("{} changed in the file; restart to apply it", name));
     }
+  }
+  if (fresh->loaded_password_ != loaded_password_) {
+    next.settings_.requirepass = next.loaded_password_ = fresh->loaded_password_;
   }
   if (!std::ranges::is_permutation(fresh->settings_.upstreams, settings_.upstreams)) {
     warnings.emplace_back("[[upstream]] changed in the file; restart to apply it");

@@ -22,11 +22,11 @@ class Config {
   // Defaults, then the file, then the flags.
   static Result<Config> load(const std::optional<std::string>& file, const Assignments& flags);
 
-  // CONFIG SET. Refuses a setting that is fixed at start.
+  // CONFIG SET. Refuses a setting that is fixed at start, or that names a file.
   Result<Config> with(std::string_view name, std::string_view value) const;
 
-  // Reads the file again and takes the keys that changed in it. Adds to `warnings` each change that
-  // a flag overrides or that needs a restart.
+  // Reads the file and requirepass-file again, and takes what changed in them. Adds to `warnings`
+  // each change that a flag overrides or that needs a restart.
   Result<Config> reloaded(std::vector<std::string>& warnings) const;
 
   const Settings& settings() const { return settings_; }
@@ -36,7 +36,8 @@ class Config {
 
   Settings settings_;
   std::optional<std::string> file_;
-  FileValues file_values_;  // as last read, to tell which keys a reload changes
+  FileValues file_values_;       // as last read, to tell which keys a reload changes
+  std::string loaded_password_;  // likewise, whatever CONFIG SET has made of requirepass since
   Assignments flags_;
 };
 

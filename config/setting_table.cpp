@@ -1,6 +1,6 @@
 #include "config/setting_table.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -9,7 +9,9 @@
 
 #include "base/text.hpp"
 #include "config/addresses.hpp"
+#include "config/password.hpp"
 #include "config/paths.hpp"
+#include "config/redis_conf.hpp"
 #include "config/values.hpp"
 
 namespace larder::config {
@@ -26,11 +28,20 @@ constexpr std::array<std::string_view, 5> kLogLevels = {"debug", "verbose", "not
 constexpr std::array<std::string_view, 3> kPersistences = {"none", "snapshot", "journal"};
 constexpr std::array<std::string_view, 2> kAppendFsyncs = {"everysec", "always"};
 
-constexpr size_t kMaxEchoedLength = 200;
+// Words that Redis's users give for a choice, and what to tell them.
+struct RedisWords {
+  std::string_view words;
+  std::string_view advice;
+};
 
-std::string echo(std::string_view text) {
-  return quote(text.substr(0, kMaxEchoedLength)) + (text.size() > kMaxEchoedLength ? "..." : "");
-}
+constexpr RedisWords kRedisPersistences[] = {
+    {"aof appendonly", "what Redis calls AOF is journal"},
+    {"rdb save", "what Redis calls RDB is snapshot"},
+    {"no false off", "to keep nothing on disk, choose none"}};
+constexpr RedisWords kRedisAppendFsyncs[] = {
+    {"no false off never none",
+     "Larder always syncs its journal, and everysec does so least often; for no journal, start "
+     "with persistence set to snapshot or none"}};
 
 // `parse` turns an Input into a Result; `print` turns the member into text that `parse` accepts.
 template <class T, class Parse, class Print>
@@ -70,10 +81,17 @@ Field boolean(bool Settings::*member) {
 }
 
 template <class Enum>
-Field choice(Enum Settings::*member, std::span<const std::string_view> names) {
-  return field(
-      "NAME", member, [=](const Input& in) { return parse_choice(in.text, names); },
-      [=](Enum value) { return names[static_cast<size_t>(value)]; });
+Field choice(Enum Settings::*member, std::span<const std::string_view> names,
+             std::span<const RedisWords> redis_words = {}) {
+  const auto parse = [=](const Input& in) -> Result<size_t> {
+    for (const auto& [words, advice] : redis_words) {
+      if (std::ranges::count(split_words(words), canonical(in.text)) == 0) continue;
+      return Error{fmt::format("is not one of {}; {}", fmt::join(names, ", "), advice)};
+    }
+    return parse_choice(in.text, names);
+  };
+  return field("NAME", member, parse,
+               [=](Enum value) { return names[static_cast<size_t>(value)]; });
 }
 
 Field text(std::string Settings::*member) {
@@ -82,17 +100,26 @@ Field text(std::string Settings::*member) {
       std::identity());
 }
 
+Field password(std::string Settings::*member, std::string_view file_key) {
+  const auto parse = [=](const Input& in) -> Result<std::string> {
+    if (const Result<> valid = check_typed_password(in.text, file_key); !valid)
+      return valid.error();
+    return in.text;
+  };
+  return field("TEXT", member, parse, std::identity());
+}
+
 Field path(std::string Settings::*member, size_t max_length = PATH_MAX - 1) {
   return field(
       "PATH", member, [=](const Input& in) { return parse_path(in.text, in.folder, max_length); },
       std::identity());
 }
 
-// Empty turns the socket off.
-Field optional_socket(std::string Settings::*member) {
-  const auto parse = [](const Input& in) {
+// Empty is none.
+Field optional_path(std::string Settings::*member, size_t max_length = PATH_MAX - 1) {
+  const auto parse = [=](const Input& in) {
     return in.text.empty() ? Result<std::string>(in.text)
-                           : parse_path(in.text, in.folder, kMaxSocketPath);
+                           : parse_path(in.text, in.folder, max_length);
   };
   return field("PATH", member, parse, std::identity());
 }
@@ -140,13 +167,31 @@ Field memory_limit(std::optional<uint64_t> Settings::*member) {
 }
 
 // For a setting that Redis's users and tools expect, and that has only one value here.
-Field constant(int value) {
+Field constant(uint32_t value) {
   return {"NUMBER",
           [=](const Input& in, Settings&) -> Result<> {
-            if (parse_whole(in.text, value, value)) return {};
+            if (const auto given = parse_size(in.text); given && *given == value) return {};
             return Error{fmt::format("is not supported; the value is always {}", value)};
           },
           [=](const Settings&) { return decimal(value); }, [](const Settings&, Settings&) {}};
+}
+
+std::string explain_unknown(std::string_view name, std::span<const std::string_view> names) {
+  // A value that has run into its name may be a password, so only the name is repeated.
+  name = trim(name);
+  if (const size_t end = name.find_first_of(" \t=:"); end != name.npos) {
+    return fmt::format("unknown setting that starts with {}; give the name and its value apart",
+                       echo(name.substr(0, end)));
+  }
+  if (const auto advice = advice_for_redis_directive(name)) return *advice;
+  if (const auto near = nearest(name, names)) {
+    return fmt::format("unknown setting {}; the nearest is {} (larderd --help lists them all)",
+                       echo(name), *near);
+  }
+  if (canonical(name).starts_with("requirepass")) {
+    return "unknown setting that starts with requirepass; use requirepass or requirepass-file";
+  }
+  return fmt::format("unknown setting {}; larderd --help lists them all", echo(name));
 }
 
 }  // namespace
@@ -159,7 +204,7 @@ std::span<const Setting> all_settings() {
       {"socket-mode", kFixedAtStart, mode(&Settings::socket_mode),
        "The socket's permissions, in octal"},
       {"socket-group", kFixedAtStart, text(&Settings::socket_group), "The socket's group"},
-      {"readonly-socket", kFixedAtStart, optional_socket(&Settings::readonly_socket),
+      {"readonly-socket", kFixedAtStart, optional_path(&Settings::readonly_socket, kMaxSocketPath),
        "A second socket, whose clients can only read"},
       {"readonly-socket-mode", kFixedAtStart, mode(&Settings::readonly_socket_mode),
        "Its permissions, in octal"},
@@ -167,13 +212,14 @@ std::span<const Setting> all_settings() {
       {"segment", kFixedAtStart, path(&Settings::segment), "The shared-memory file, on a tmpfs"},
       {"dir", kFixedAtStart, path(&Settings::dir), "The folder for the daemon's own files"},
       {"databases", kFixedAtStart, constant(16), "The number of databases"},
-      {"persistence", kFixedAtStart, choice(&Settings::persistence, kPersistences),
+      {"persistence", kFixedAtStart,
+       choice(&Settings::persistence, kPersistences, kRedisPersistences),
        "What goes to disk: none, snapshot or journal"},
       {"load-stale-snapshot", kFixedAtStart, boolean(&Settings::load_stale_snapshot),
        "Whether to load a snapshot that is older than the last write"},
       {"save-interval", kLive, duration(&Settings::save_interval, {}),
        "The time between snapshots, such as 5m; 0 is never"},
-      {"appendfsync", kLive, choice(&Settings::appendfsync, kAppendFsyncs),
+      {"appendfsync", kLive, choice(&Settings::appendfsync, kAppendFsyncs, kRedisAppendFsyncs),
        "When the journal is synced: everysec or always"},
       {"keep-segment", kLive, boolean(&Settings::keep_segment),
        "Whether the cache outlives a clean stop"},
@@ -197,11 +243,14 @@ std::span<const Setting> all_settings() {
       {"port", kFixedAtStart, whole(&Settings::port, 0, UINT16_MAX),
        "The TCP port for Redis clients; 0 is none"},
       {"bind", kFixedAtStart, addresses(&Settings::bind), "The addresses of that port"},
-      {"unixsocket", kFixedAtStart, optional_socket(&Settings::unixsocket),
+      {"unixsocket", kFixedAtStart, optional_path(&Settings::unixsocket, kMaxSocketPath),
        "A Unix socket for Redis clients"},
       {"unixsocketperm", kFixedAtStart, mode(&Settings::unixsocketperm),
        "Its permissions, in octal"},
-      {"requirepass", kLive, text(&Settings::requirepass), "The password for Redis clients", true},
+      {"requirepass", kLive, password(&Settings::requirepass, "requirepass-file"),
+       "The password for Redis clients", true},
+      {"requirepass-file", kOnReload, optional_path(&Settings::requirepass_file),
+       "A file that holds that password instead"},
       {"notify-keyspace-events", kLive, event_classes(&Settings::notify_keyspace_events),
        "Which changes are published, in Redis's letters"},
       {"proto-max-bulk-len", kFixedAtStart, constant(64 << 20), "The longest value, in bytes"},
@@ -216,8 +265,7 @@ Result<const Setting*> find_setting(std::string_view name) {
     if (setting.name == wanted) return &setting;
     names.push_back(setting.name);
   }
-  return Error{fmt::format("unknown setting {}; the nearest is {} (larderd --help lists them all)",
-                           echo(name), nearest(name, names))};
+  return Error{explain_unknown(name, names)};
 }
 
 Result<> Setting::assign(const Input& input, Settings& settings) const {

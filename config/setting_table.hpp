@@ -28,7 +28,11 @@ struct Field {
 // The kind of a field that takes words, which a file may also give as an array.
 inline constexpr std::string_view kListKind = "LIST";
 
-enum class Change { kLive, kFixedAtStart };
+enum class Change {
+  kLive,
+  kOnReload,  // but not by CONFIG SET, because no client may choose a file for the daemon to read
+  kFixedAtStart,
+};
 
 struct Setting {
   std::string_view name;
@@ -46,7 +50,7 @@ struct Setting {
 
 std::span<const Setting> all_settings();
 
-// Takes any letter case, and _ for -. The error gives the nearest name.
+// Takes any letter case, and _ for -. The error gives the setting that was probably meant.
 Result<const Setting*> find_setting(std::string_view name);
 
 }  // namespace larder::config

@@ -71,7 +71,8 @@ struct Settings {
   int hz = 10;
   int maxclients = 10000;
   LogLevel loglevel = LogLevel::kNotice;
-  std::string requirepass;
+  std::string requirepass;       // once loaded, this holds the password from requirepass_file too
+  std::string requirepass_file;  // empty: none
   std::string notify_keyspace_events;  // Redis's letters, in its order
 
   bool operator==(const Settings&) const = default;

@@ -1,14 +1,17 @@
 #include "config/toml_file.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <toml++/toml.h>
 
 #include <algorithm>
+#include <bit>
 #include <filesystem>
 #include <sstream>
 #include <vector>
 
 #include "base/text.hpp"
+#include "config/password.hpp"
+#include "config/redis_conf.hpp"
 #include "config/setting_table.hpp"
 #include "config/values.hpp"
 
@@ -46,10 +49,6 @@ bool is_upstream_key(std::string_view name) {
   return std::ranges::count(upstream_keys(), canonical(name)) != 0;
 }
 
-bool may_hold_password(std::string_view line) {
-  return to_lower(line).find("pass") != std::string::npos || line.find("://") != line.npos;
-}
-
 // What follows a name in redis.conf, INI or YAML, without separator, quotes or comment.
 std::string_view bare_value(std::string_view rest) {
   rest = trim(rest);
@@ -68,25 +67,32 @@ std::string advice_for(std::string_view line) {
   if (line.find("\u00a0") != std::string_view::npos) return "retype its no-break space";
   if (line.starts_with(';') || line.starts_with("//")) return "a comment starts with #";
   const std::string_view name = line.substr(0, line.find_first_of(" \t=:"));
-  if (is_toml(line)) return {};
-  if (canonical(name) == "upstream") return std::string(kUpstreamForm);
-  if (is_upstream_key(name)) return fmt::format("write it as: {} = 'VALUE'", canonical(name));
+  // A word alone may be a password that was pasted in.
+  const bool is_alone =
+      !line.starts_with('[') && line.find_first_not_of(" \t=", name.size()) == line.npos;
   const auto setting = find_setting(name);
   const std::string value(bare_value(line.substr(name.size())));
+  // An upstream's user is one word, whereas redis.conf's is followed by its rules.
+  const bool is_ours = setting || (is_upstream_key(name) &&
+                                   (canonical(name) != "user" || split_words(value).size() < 2));
+  if (const auto advice = advice_for_redis_directive(name); advice && !is_ours && !is_alone) {
+    return *advice;
+  }
+  if (is_toml(line)) return {};
+  if (canonical(name) == "upstream") return std::string(kUpstreamForm);
+  if (is_upstream_key(name) || (setting && (*setting)->secret)) {
+    return fmt::format("write it as: {} = 'VALUE'", canonical(name));
+  }
   if (!setting) {
-    // The parser's words quote the line, and a word alone may be a password that was pasted in.
-    const bool is_name = is_toml(fmt::format("{} = 0", name));
-    const bool is_alone =
-        !line.starts_with('[') && line.find_first_not_of(" \t=", name.size()) == line.npos;
+    // The parser's words would quote the line.
     if (is_alone || may_hold_password(line)) return "write it as: NAME = 'VALUE'";
-    return is_name ? setting.error().message : "";
+    return is_toml(fmt::format("{} = 0", name)) ? setting.error().message : "";
   }
   Settings scratch;
   if (const auto valid = (*setting)->assign({value}, scratch); !valid) return valid.error().message;
 
   const bool literal = parse_integer(value) || value == "true" || value == "false";
-  const std::string shown = (*setting)->shown(value);
-  return fmt::format("write it as: {} = {}", (*setting)->name, literal ? shown : quote(shown));
+  return fmt::format("write it as: {} = {}", (*setting)->name, literal ? value : quote(value));
 }
 
 Result<toml::table> parse_document(const std::string& path, const std::string& text) {
@@ -117,6 +123,35 @@ Result<std::string> text_of(const toml::node& node) {
   return Error{"takes one string, number or boolean"};
 }
 
+// The document from the start of a value on. The parser counts columns in characters, not bytes.
+std::string_view source_from(const toml::node& node, std::string_view document) {
+  const toml::source_position start = node.source().begin;
+  for (size_t line = 1; line < start.line; ++line) document.remove_prefix(document.find('\n') + 1);
+  for (size_t column = 1; column < start.column && !document.empty(); ++column) {
+    // In UTF-8, the leading ones of a character's first byte give its length.
+    document.remove_prefix(std::max(std::countl_one(static_cast<uint8_t>(document[0])), 1));
+  }
+  return document;
+}
+
+// As text_of, but only if that is what was typed. TOML would read 1_000 as 1000 and "a\tb" with a
+// tab in it, and nobody could see why the password fails, because it is never shown.
+Result<std::string> text_of_secret(const toml::node& node, std::string_view document) {
+  const std::string_view source = source_from(node, document);
+  Result<std::string> text = text_of(node);
+  if (!node.is_string()) {
+    if (text && source.substr(0, source.find_first_of(" \t\r\n")) == *text) return text;
+    return Error{"would not be read as typed without quotes; put it in single quotes"};
+  }
+  for (const std::string_view quotes : {"'", "\"", "'''", "\"\"\""}) {
+    if (source.starts_with(fmt::format("{0}{1}{0}", quotes, *text))) return text;
+  }
+  return Error{
+      "would not be read as typed, as TOML rewrites a backslash in double quotes and a line end "
+      "after triple ones; put it on one line in single quotes, or in ''' if it holds a single "
+      "quote"};
+}
+
 Result<std::string> text_of_list(const toml::array& list) {
   std::string words;
   for (const toml::node& element : list) {
@@ -142,21 +177,25 @@ std::vector<Entry> entries_in_file_order(const toml::table& document) {
   return entries;
 }
 
-Result<const Setting*> apply_entry(const Entry& entry, const std::string& folder,
-                                   Settings& settings) {
+Result<const Setting*> apply_entry(const Entry& entry, std::string_view document,
+                                   const std::string& folder, Settings& settings) {
   if (entry.value->is_table()) {
     return Error{quote(entry.name) +
                  " is a table; settings are top-level keys, with no [section] and no dots"};
   }
   if (is_upstream_key(entry.name)) {
     const std::string key = canonical(entry.name);
-    return Error{fmt::format("{} belongs below a line that says [[upstream]]{}", key,
-                             key == "password" ? "; Larder's own is requirepass" : "")};
+    const std::string below = key + " belongs below a line that says [[upstream]]";
+    if (key == "user") return Error{below + "; Larder has no ACL users of its own"};
+    if (key == "password") return Error{below + "; Larder's own is requirepass"};
+    return Error{key == "password-file" ? below + "; Larder's own is requirepass-file" : below};
   }
   auto setting = find_setting(entry.name);
   if (!setting) return setting;
   const bool is_list = (*setting)->field.kind == kListKind && entry.value->is_array();
-  const auto text = is_list ? text_of_list(*entry.value->as_array()) : text_of(*entry.value);
+  const auto text = is_list              ? text_of_list(*entry.value->as_array())
+                    : (*setting)->secret ? text_of_secret(*entry.value, document)
+                                         : text_of(*entry.value);
   if (!text) return Error{fmt::format("{} {}", (*setting)->name, text.error().message)};
   if (const auto done = (*setting)->assign({*text, folder}, settings); !done) return done.error();
   return setting;
@@ -168,24 +207,36 @@ std::string advice_for_stray_key(std::string_view name) {
   if (key == "host" || key == "db")
     return fmt::format("[[upstream]] has no key {}; {}", key, in_url);
   if (!find_setting(key)) {
-    return fmt::format("[[upstream]] has no key {}; the nearest is {}", quote(name),
-                       nearest(key, upstream_keys()));
+    if (const auto near = nearest(key, upstream_keys())) {
+      return fmt::format("[[upstream]] has no key {}; the nearest is {}", echo(name), *near);
+    }
+    const std::string keys = fmt::format("[[upstream]] has no key {}; its keys are {}", echo(name),
+                                         fmt::join(upstream_keys(), ", "));
+    const auto advice = advice_for_redis_directive(name);
+    return advice ? fmt::format("{}. {}", keys, *advice) : keys;
   }
   // Moved up unthinkingly, these would change how the daemon itself listens.
   const std::string move = key + " is for the whole daemon; move it above the first [[upstream]]";
   if (key == "port") return fmt::format("{} ({})", move, in_url);
+  if (key == "requirepass-file") return move + " (the upstream's is password-file)";
   return key == "requirepass" ? move + " (the upstream's is password)" : move;
 }
 
-Result<> add_upstream(const std::string& path, const toml::table& table, Settings& settings) {
+Result<std::string> text_of_upstream_value(std::string_view key, const toml::node& value,
+                                           std::string_view document) {
+  if (key == "database" || key == "max-stale") return text_of(value);
+  if (!value.is_string()) return Error{"takes a string; put it in quotes"};
+  const bool has_login = key == "url" && value.as_string()->get().find('@') != std::string::npos;
+  return key == "password" || has_login ? text_of_secret(value, document) : text_of(value);
+}
+
+Result<> add_upstream(const std::string& path, std::string_view document, const toml::table& table,
+                      Settings& settings) {
   std::map<std::string, std::string> values;
   for (const auto& [line, name, value] : entries_in_file_order(table)) {
     const std::string key = canonical(name);
     if (!is_upstream_key(key)) return mistake(path, line, advice_for_stray_key(name));
-    // As a number, a password of digits might not come back as it was typed.
-    const bool is_text = key != "database" && key != "max-stale";
-    const auto text = is_text && !value->is_string() ? Error{"takes a string; put it in quotes"}
-                                                     : text_of(*value);
+    const auto text = text_of_upstream_value(key, *value, document);
     if (!text) return mistake(path, line, fmt::format("{} {}", key, text.error().message));
     if (!values.emplace(key, *text).second)
       return mistake(path, line, key + " is already set; keep one");
@@ -202,13 +253,17 @@ Result<> add_upstream(const std::string& path, const toml::table& table, Setting
   return {};
 }
 
-Result<> add_upstreams(const std::string& path, const Entry& entry, Settings& settings) {
-  if (const toml::table* lone = entry.value->as_table()) return add_upstream(path, *lone, settings);
+Result<> add_upstreams(const std::string& path, std::string_view document, const Entry& entry,
+                       Settings& settings) {
+  if (const toml::table* lone = entry.value->as_table()) {
+    return add_upstream(path, document, *lone, settings);
+  }
   if (!entry.value->is_array_of_tables()) {
     return mistake(path, entry.line, kUpstreamForm);
   }
   for (const toml::node& table : *entry.value->as_array()) {
-    if (Result<> added = add_upstream(path, *table.as_table(), settings); !added) return added;
+    Result<> added = add_upstream(path, document, *table.as_table(), settings);
+    if (!added) return added;
   }
   return {};
 }
@@ -228,10 +283,11 @@ Result<FileValues> apply_toml_file(const std::string& path, Settings& settings) 
   std::map<std::string_view, size_t> lines;
   for (const Entry& entry : entries_in_file_order(*document)) {
     if (canonical(entry.name) == "upstream") {
-      if (const Result<> added = add_upstreams(path, entry, settings); !added) return added.error();
+      const Result<> added = add_upstreams(path, *text, entry, settings);
+      if (!added) return added.error();
       continue;
     }
-    const auto setting = apply_entry(entry, folder, settings);
+    const auto setting = apply_entry(entry, *text, folder, settings);
     if (!setting) return mistake(path, entry.line, setting.error().message);
     const std::string_view name = (*setting)->name;
     if (const auto [first, fresh] = lines.emplace(name, entry.line); !fresh) {

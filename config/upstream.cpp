@@ -8,8 +8,8 @@
 #include <climits>
 
 #include "base/text.hpp"
+#include "config/password.hpp"
 #include "config/paths.hpp"
-#include "config/text_file.hpp"
 #include "config/values.hpp"
 #include "shm/segment.hpp"
 
@@ -72,6 +72,14 @@ Result<Endpoint> parse_host_and_port(std::string_view text) {
   return Endpoint{host, static_cast<int>(*number)};
 }
 
+Result<> check_upstream_password(std::string_view subject, std::string_view typed) {
+  if (const Result<> valid = check_typed_password(typed, "password-file"); !valid) {
+    return Error{fmt::format("{} {}", subject, valid.error().message)};
+  }
+  warn_of_variable(fmt::format("an [[upstream]]'s {}", subject), typed, "password-file");
+  return {};
+}
+
 Result<> parse_url(std::string_view url, Upstream& upstream) {
   const size_t colon = url.find("://");
   const std::string scheme = to_lower(url.substr(0, colon));
@@ -88,7 +96,10 @@ Result<> parse_url(std::string_view url, Upstream& upstream) {
   const size_t at = !is_unix ? url.rfind('@') : url.starts_with('/') ? url.npos : url.find("@/");
   if (at != std::string_view::npos) {
     std::string_view user = url.substr(0, at);
-    upstream.password = percent_decoded(cut(user, ':').value_or(""));
+    const std::string_view typed = cut(user, ':').value_or("");
+    if (Result<> valid = check_upstream_password("password in the url", typed); !valid)
+      return valid;
+    upstream.password = percent_decoded(typed);
     upstream.user = percent_decoded(user);
     url.remove_prefix(at + 1);
   }
@@ -119,35 +130,6 @@ Result<> parse_url(std::string_view url, Upstream& upstream) {
   if (!number) return bad_url("has a database that is not a number");
   upstream.remote_database = static_cast<int>(*number);
   return {};
-}
-
-Result<std::string> password_in(std::string_view text) {
-  const std::string_view password = trim(text);
-  if (password.empty()) return Error{"it is empty; write the password in it"};
-  if (password.find_first_of("\r\n") != std::string_view::npos) {
-    return Error{"it has several lines; it must hold the password alone"};
-  }
-  // A space beside it may be a slip or a part of it, and a wrong guess would be hard to trace.
-  const size_t start = password.data() - text.data();
-  const auto is_blank = [&](size_t place) {
-    return place < text.size() && (text[place] == ' ' || text[place] == '\t');
-  };
-  if ((start > 0 && is_blank(start - 1)) || is_blank(start + password.size())) {
-    return Error{
-        "its line starts or ends with a space or tab; remove that, or if it is part of the "
-        "password, use the password key"};
-  }
-  return std::string(password);
-}
-
-Result<std::string> read_password(std::string_view name, const std::string& folder) {
-  const Result<std::string> path = parse_path(name, folder, PATH_MAX - 1);
-  if (!path) return Error{"password-file " + path.error().message};
-  Result<std::string> text = read_text_file(*path);
-  if (text) text = password_in(*text);
-  if (text) return text;
-  return Error{
-      fmt::format("cannot use the password-file {}: {}", quote(*path), text.error().message)};
 }
 
 }  // namespace
@@ -195,9 +177,15 @@ Result<Upstream> parse_upstream(const std::map<std::string, std::string>& table,
   if (table.count("password") + table.count("password-file") + !upstream.password.empty() > 1) {
     return Error{"has more than one password; keep one of password, password-file and the url's"};
   }
-  if (table.contains("password")) upstream.password = table.at("password");
+  if (table.contains("password")) {
+    upstream.password = table.at("password");
+    const Result<> valid = check_upstream_password("password", upstream.password);
+    if (!valid) return valid.error();
+  }
   if (table.contains("password-file")) {
-    const Result<std::string> password = read_password(table.at("password-file"), folder);
+    const Result<std::string> path = parse_path(table.at("password-file"), folder, PATH_MAX - 1);
+    if (!path) return Error{"password-file " + path.error().message};
+    const Result<std::string> password = read_password_file("password-file", *path);
     if (!password) return password.error();
     upstream.password = *password;
   }

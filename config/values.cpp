@@ -16,6 +16,7 @@ namespace larder::config {
 namespace {
 
 constexpr size_t kMaxComparedLength = 64;
+constexpr size_t kMaxEchoedLength = 200;
 constexpr size_t kMaxFractionDigits = 18;
 
 template <class T>
@@ -27,18 +28,21 @@ std::optional<T> from_digits(std::string_view text, int base = 10) {
   return value;
 }
 
+// Two neighbours that have changed places count as one edit.
 size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), size_t{0});
-  for (const char letter : from) {
-    size_t diagonal = row[0]++;
-    for (size_t i = 1; i < row.size(); ++i) {
-      const size_t replaced = diagonal + (letter == to[i - 1] ? 0 : 1);
-      diagonal = row[i];
-      row[i] = std::min({replaced, row[i] + 1, row[i - 1] + 1});
+  std::vector<std::vector<size_t>> edits(from.size() + 1, std::vector<size_t>(to.size() + 1));
+  std::iota(edits[0].begin(), edits[0].end(), size_t{0});
+  for (size_t i = 1; i <= from.size(); ++i) {
+    edits[i][0] = i;
+    for (size_t j = 1; j <= to.size(); ++j) {
+      const size_t replaced = edits[i - 1][j - 1] + (from[i - 1] == to[j - 1] ? 0 : 1);
+      edits[i][j] = std::min({replaced, edits[i - 1][j] + 1, edits[i][j - 1] + 1});
+      if (i > 1 && j > 1 && from[i - 1] == to[j - 2] && from[i - 2] == to[j - 1]) {
+        edits[i][j] = std::min(edits[i][j], edits[i - 2][j - 2] + 1);
+      }
     }
   }
-  return row.back();
+  return edits.back().back();
 }
 
 std::optional<uint64_t> unit_bytes(std::string_view unit) {
@@ -67,22 +71,33 @@ std::string canonical(std::string_view name) {
   return out;
 }
 
-std::string_view nearest(std::string_view name, std::span<const std::string_view> choices) {
+std::string echo(std::string_view text) {
+  return quote(text.substr(0, kMaxEchoedLength)) + (text.size() > kMaxEchoedLength ? "..." : "");
+}
+
+std::optional<std::string_view> nearest(std::string_view name,
+                                        std::span<const std::string_view> choices) {
   const std::string typed = canonical(name.substr(0, kMaxComparedLength));
-  const auto rank = [&](std::string_view choice) {
-    // A fragment ("policy") is many edits away from the name that it stands for.
-    const bool fragment = typed.size() >= 3 && choice.find(typed) != std::string_view::npos;
-    return std::pair(!fragment, edit_distance(typed, choice));
-  };
-  return *std::min_element(choices.begin(), choices.end(),
-                           [&](auto left, auto right) { return rank(left) < rank(right); });
+  const auto edits = [&](std::string_view choice) { return edit_distance(typed, choice); };
+  const std::string_view closest = *std::ranges::min_element(choices, {}, edits);
+  // Two edits turn a short word into another one: "host" into "port".
+  if (edits(closest) <= (typed.size() < 8 ? 1U : 2U)) return closest;
+
+  // A fragment ("policy") is many edits away from the name that it stands for.
+  std::optional<std::string_view> shortest;
+  for (const std::string_view choice : choices) {
+    if (typed.size() < 3 || !(choice.starts_with(typed) || choice.ends_with(typed))) continue;
+    if (!shortest || choice.size() < shortest->size()) shortest = choice;
+  }
+  return shortest;
 }
 
 Result<size_t> parse_choice(std::string_view text, std::span<const std::string_view> choices) {
   const auto found = std::find(choices.begin(), choices.end(), canonical(text));
   if (found != choices.end()) return static_cast<size_t>(found - choices.begin());
-  return Error{fmt::format("is not one of {}; the nearest is {}", fmt::join(choices, ", "),
-                           nearest(text, choices))};
+  const auto near = nearest(text, choices);
+  return Error{fmt::format("is not one of {}{}", fmt::join(choices, ", "),
+                           near ? fmt::format("; the nearest is {}", *near) : "")};
 }
 
 Result<bool> parse_boolean(std::string_view text) {

@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -17,8 +18,13 @@ std::string_view trim(std::string_view text);
 // Lower case, with hyphens for underscores.
 std::string canonical(std::string_view name);
 
-// The choice that takes the fewest edits to reach from `name`. `choices` must not be empty.
-std::string_view nearest(std::string_view name, std::span<const std::string_view> choices);
+// The start of `text`, quoted for a message.
+std::string echo(std::string_view text);
+
+// The choice that `name` is a slip for, or is the start or the end of. Nothing if there is none,
+// because a choice that is further away would mean something else.
+std::optional<std::string_view> nearest(std::string_view name,
+                                        std::span<const std::string_view> choices);
 
 // The position of `text` among `choices`.
 Result<size_t> parse_choice(std::string_view text, std::span<const std::string_view> choices);

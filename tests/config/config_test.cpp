@@ -168,11 +168,6 @@ TEST_F(ConfigTest, AReloadWarnsOfWhatItCannotApply) {
   EXPECT_FALSE(reload(after, "hz = 'fast'"));
 }
 
-std::variant<CommandLine, int> parse(std::vector<const char*> arguments) {
-  arguments.insert(arguments.begin(), "larderd");
-  return parse_command_line(static_cast<int>(arguments.size()), arguments.data());
-}
-
 TEST(CommandLineTest, TakesEverySpellingAndTheLastValue) {
   const auto line = std::get<CommandLine>(parse(
       {"--hz", "5", "--MaxMemory_Policy=allkeys-lru", "--config", "f", "--check", "--hz", "-1"}));

@@ -7,12 +7,18 @@
 #include <filesystem>
 #include <fstream>
 
+#include "config/command_line.hpp"
 #include "config/config.hpp"
 
 namespace larder::config {
 
 inline bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
+}
+
+inline std::variant<CommandLine, int> parse(std::vector<const char*> arguments) {
+  arguments.insert(arguments.begin(), "larderd");
+  return parse_command_line(static_cast<int>(arguments.size()), arguments.data());
 }
 
 class ConfigTest : public testing::Test {

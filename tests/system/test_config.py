@@ -6,6 +6,7 @@ import signal
 
 import pytest
 from conftest import Daemon, run, wait_until
+from redis_front import OK, Client, is_error
 from upstreams import DATABASE, Server, link_info, wait_for_link, write_config
 
 MIB = 1 << 20
@@ -91,6 +92,32 @@ def test_config_set_lasts_until_its_key_changes_in_the_file(start_daemon, file):
 
     reload(daemon, file, 'maxmemory = "9mb"\nhz = 21\n')
     wait_until(lambda: setting(daemon, "hz") == "21")
+
+
+def test_requirepass_file_is_read_at_start_and_at_each_reload(start_daemon, scratch):
+    password, socket = scratch / "pw", scratch / "redis.sock"
+    password.write_bytes(b"${FIRST_SECRET}\r\n")
+    daemon = start_daemon("--requirepass-file", password, "--unixsocket", socket)
+
+    def admits(word):
+        with Client(socket) as client:
+            return client("auth", word) == OK
+
+    assert admits("${FIRST_SECRET}") and not admits("")
+    reload(daemon, password, "SECOND_SECRET\n")
+    wait_until(lambda: admits("SECOND_SECRET"))
+    assert not admits("${FIRST_SECRET}")
+    shown = run("larderd", *daemon.arguments(), "--check").stdout + daemon.ok("config", "get", "*")
+    assert f"requirepass (hidden)\nrequirepass-file {password}\n" in shown.decode()
+
+    reload(daemon, password, "")
+    wait_until(lambda: "it is empty" in daemon.log())
+    assert b"it is empty" in run("larderd", *daemon.arguments(), "--check").stderr
+    with Client(socket) as client:
+        assert client("auth", "SECOND_SECRET") == OK
+        assert is_error(client("config", "set", "requirepass-file", ""), "by a client")
+        assert is_error(client("config", "set", "requirepass", "$THIRD_SECRET"), "a variable")
+    assert "SECRET" not in shown.decode() + daemon.log()
 
 
 def test_an_upstream_keeps_its_password_until_a_restart(start_daemon, scratch):
