@@ -84,4 +84,12 @@ std::string human_size(uint64_t bytes) {
   return fmt::format("{:.2f}{}", scaled, kUnits[unit]);
 }
 
+std::string utc_time(int64_t unix_ms) {
+  const time_t seconds = unix_ms / 1000;
+  std::tm fields{};
+  gmtime_r(&seconds, &fields);
+  std::array<char, 64> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%FT%TZ", &fields)};
+}
+
 }  // namespace larder

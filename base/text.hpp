@@ -28,4 +28,7 @@ std::optional<int64_t> parse_integer(std::string_view text);
 // As INFO prints sizes: "512B", "1.50M".
 std::string human_size(uint64_t bytes);
 
+// "2026-01-31T23:59:59Z"
+std::string utc_time(int64_t unix_ms);
+
 }  // namespace larder

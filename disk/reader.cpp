@@ -1,8 +1,6 @@
 #include "disk/reader.hpp"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/stat.h>
 #include <zstd.h>
 
 #include <algorithm>
@@ -14,10 +12,6 @@ namespace larder::disk {
 namespace {
 
 constexpr size_t kSectorSize = 512;
-
-Error cannot_read(const std::string& path, std::string_view cause) {
-  return {fmt::format("cannot read {}: {}", quote(path), cause)};
-}
 
 // What a power cut leaves where the file had grown but a sector was not yet written.
 bool has_blank_sector(std::string_view bytes, uint64_t offset) {
@@ -47,17 +41,18 @@ bool is_valid(const Record& record, FileKind file) {
 
 }  // namespace
 
-Result<Reader> Reader::open(std::string path) {
+Result<Reader> Reader::open(FileSystem& file_system, std::string path) {
+  Result<std::unique_ptr<File>> file = file_system.open(path, FileSystem::Access::kRead);
+  if (!file) return file.error();
+  const Result<FileStatus> status = (*file)->status();
+  if (!status) return status.error();
   Reader reader;
   reader.path_ = std::move(path);
-  reader.file_ = shm::Fd(::open(reader.path_.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
-  struct stat status {};
-  if (!reader.file_ || fstat(reader.file_.get(), &status) != 0) {
-    return cannot_read(reader.path_, describe_errno(errno));
-  }
-  reader.size_ = status.st_size;
+  reader.file_ = std::move(*file);
+  reader.status_ = *status;
   FileHeader& header = reader.header_;
-  const Result<> read = reader.read_at(0, &header, std::min<uint64_t>(reader.size_, sizeof header));
+  const Result<> read =
+      reader.read_at(0, &header, std::min<uint64_t>(reader.size(), sizeof header));
   if (!read) return read.error();
 
   if (header.kind != FileKind::kSnapshot && header.kind != FileKind::kJournal) {
@@ -69,12 +64,12 @@ Result<Reader> Reader::open(std::string path) {
                     "reads up to version {}",
                     quote(reader.path_), header.version, kVersion)};
   }
-  if (reader.size_ < sizeof header || header.checksum != checksum_of(header, 0) ||
+  if (reader.size() < sizeof header || header.checksum != checksum_of(header, 0) ||
       !shm::is_valid_order(header.order)) {
     return reader.damaged("its header fails its checksum");
   }
-  if (header.kind == FileKind::kSnapshot && header.size != reader.size_) {
-    return reader.damaged(fmt::format("it has {} bytes, not {}", reader.size_, header.size));
+  if (header.kind == FileKind::kSnapshot && header.size != reader.size()) {
+    return reader.damaged(fmt::format("it has {} bytes, not {}", reader.size(), header.size));
   }
   return reader;
 }
@@ -84,18 +79,12 @@ Error Reader::damaged(std::string_view fault) const {
 }
 
 Result<> Reader::read_at(uint64_t offset, void* out, size_t size) const {
-  for (size_t done = 0; done < size;) {
-    const ssize_t count = pread(file_.get(), static_cast<char*>(out) + done, size - done,
-                                static_cast<off_t>(offset + done));
-    if (count <= 0) return cannot_read(path_, count == 0 ? "it has shrunk" : describe_errno(errno));
-    done += count;
-  }
-  return {};
+  return file_->read_at(offset, {static_cast<char*>(out), size});
 }
 
 Result<> Reader::read(const Visit& visit) {
   uint64_t records = 0;
-  for (offset_ = sizeof header_; offset_ < size_;) {
+  for (offset_ = sizeof header_; offset_ < size();) {
     FrameHeader frame;
     const Result<Frame> state = read_frame(frame);
     if (!state) return state.error();
@@ -118,18 +107,18 @@ Result<> Reader::read(const Visit& visit) {
 
 // A kill tears only the last frame. A power cut may also leave blanks among those not yet synced.
 Result<Reader::Frame> Reader::read_frame(FrameHeader& frame) {
-  if (size_ - offset_ < sizeof frame) return Frame::kTorn;
+  if (size() - offset_ < sizeof frame) return Frame::kTorn;
   if (Result<> read = read_at(offset_, &frame, sizeof frame); !read) return read.error();
   const uint64_t body = offset_ + sizeof frame;
   if (frame.checksum == checksum_of(frame, offset_)) {
     if (frame.stored_size > ZSTD_compressBound(kMaxFrameSize)) return Frame::kDamaged;
-    if (frame.stored_size > size_ - body) return Frame::kTorn;
+    if (frame.stored_size > size() - body) return Frame::kTorn;
     stored_.resize(frame.stored_size);
     if (Result<> read = read_at(body, stored_.data(), stored_.size()); !read) return read.error();
     if (checksum_of(stored_) == frame.body_checksum) return Frame::kWhole;
     return has_blank_sector(stored_, body) ? judge_fault(/*is_blank=*/true) : Frame::kDamaged;
   }
-  stored_.resize(std::min<uint64_t>(size_ - offset_, sizeof frame + kSectorSize));
+  stored_.resize(std::min<uint64_t>(size() - offset_, sizeof frame + kSectorSize));
   if (Result<> read = read_at(offset_, stored_.data(), stored_.size()); !read) return read.error();
   return judge_fault(has_blank_sector(stored_, offset_));
 }
@@ -137,8 +126,8 @@ Result<Reader::Frame> Reader::read_frame(FrameHeader& frame) {
 // By the frames that follow the faulty one, if any do.
 Result<Reader::Frame> Reader::judge_fault(bool is_blank) {
   constexpr uint64_t kWindow = 1 << 20;
-  for (uint64_t start = offset_ + 1; start + sizeof(FrameHeader) <= size_; start += kWindow) {
-    stored_.resize(std::min(kWindow + sizeof(FrameHeader) - 1, size_ - start));
+  for (uint64_t start = offset_ + 1; start + sizeof(FrameHeader) <= size(); start += kWindow) {
+    stored_.resize(std::min(kWindow + sizeof(FrameHeader) - 1, size() - start));
     if (Result<> read = read_at(start, stored_.data(), stored_.size()); !read) return read.error();
     for (size_t at = 0; at + sizeof(FrameHeader) <= stored_.size(); ++at) {
       FrameHeader frame;

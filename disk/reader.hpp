@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "base/result.hpp"
+#include "disk/file_system.hpp"
 #include "disk/format.hpp"
-#include "shm/fd.hpp"
 
 namespace larder::disk {
 
@@ -17,14 +17,16 @@ class Reader {
   // The records last until it returns. An error stops the reading.
   using Visit = std::function<Result<>(std::span<const Record> frame)>;
 
-  static Result<Reader> open(std::string path);
+  static Result<Reader> open(FileSystem& file_system, std::string path);
 
   // Reads every frame. Without `visit` it only checks their checksums, which is much faster.
   Result<> read(const Visit& visit);
+  Result<> read_at(uint64_t offset, void* out, size_t size) const;
 
   const FileHeader& header() const { return header_; }
   const std::string& path() const { return path_; }
-  uint64_t size() const { return size_; }
+  const FileStatus& status() const { return status_; }
+  uint64_t size() const { return status_.size; }
   // The end of the whole frames so far. If that falls short of size() once read() has succeeded,
   // the rest is the torn tail of a journal.
   uint64_t offset() const { return offset_; }
@@ -32,16 +34,15 @@ class Reader {
  private:
   enum class Frame { kWhole, kTorn, kDamaged };
 
-  Result<> read_at(uint64_t offset, void* out, size_t size) const;
   Result<Frame> read_frame(FrameHeader& frame);
   Result<Frame> judge_fault(bool is_blank);
   bool decode(const FrameHeader& frame);
   Error damaged(std::string_view fault) const;
 
   std::string path_;
-  shm::Fd file_;
+  std::unique_ptr<File> file_;
+  FileStatus status_;
   FileHeader header_;
-  uint64_t size_ = 0;
   uint64_t offset_ = sizeof(FileHeader);
   std::string stored_;
   std::string raw_;

@@ -4,8 +4,8 @@
 #include <string>
 
 #include "base/result.hpp"
+#include "disk/file_system.hpp"
 #include "disk/format.hpp"
-#include "shm/fd.hpp"
 
 struct ZSTD_CCtx_s;
 
@@ -18,33 +18,29 @@ void append_record_head(std::string& frame, const Record& record);
 // Writes one new file, frame by frame. Its errors name the file.
 class Writer {
  public:
-  // Truncates a file that has the name already. The header is written by write_header().
-  static Result<Writer> create(std::string path, FileKind kind);
+  // Replaces a file that has the name already. The header is written by finish().
+  static Result<Writer> create(FileSystem& file_system, std::string path, FileKind kind);
 
   // On failure, the file is cut back to the frames before this one.
   Result<> write_frame(std::string_view records);
-  // Fills in the kind, a snapshot's size, and the checksum.
-  Result<> write_header(FileHeader header);
   Result<> sync();
-  // Takes the place of any file at `path`, in one step, and makes the new name durable.
-  Result<> rename(std::string path);
+  // Fills in the header's kind and checksum, and a snapshot's size. Then it makes the file durable
+  // and gives it the name `path`, in place of any other. The folder has yet to be synced.
+  Result<FileStatus> finish(FileHeader& header, std::string path);
+  Result<FileStatus> status() const { return file_->status(); }
 
-  const std::string& path() const { return path_; }
   uint64_t size() const { return size_; }
+  uint64_t unsynced() const { return size_ - synced_size_; }
 
  private:
-  Result<> write_at(uint64_t offset, std::string_view bytes);
-
+  FileSystem* file_system_ = nullptr;
   std::string path_;
   FileKind kind_{};
-  shm::Fd file_;
+  std::unique_ptr<File> file_;
   uint64_t size_ = sizeof(FileHeader);
   uint64_t synced_size_ = 0;
   std::shared_ptr<ZSTD_CCtx_s> compressor_;
   std::string compressed_;
 };
-
-// Makes a file's data, or a folder's names, durable.
-Result<> sync_path(const std::string& path);
 
 }  // namespace larder::disk

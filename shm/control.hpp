@@ -1,5 +1,9 @@
-// The control page: a small file in `dir` that is never replaced, so every client that has ever
-// attached can see which segment is current. The daemon writes it. Fields are only ever added.
+// The control page tells clients which segment is current, and whether a daemon serves it. The
+// daemon writes it. Fields are only ever added.
+//
+// There are two. One is the file `control` in `dir`, which a successor can reach even if the
+// segment is gone. But a file can be truncated, and that kills whoever has it mapped. So the
+// segment holds another, and a client that knows of that one only ever reads the file with pread().
 #pragma once
 
 #include <linux/futex.h>
@@ -8,17 +12,28 @@
 #include <atomic>
 #include <cstdint>
 
+#include "shm/segment.hpp"
+
 namespace larder::shm {
 
 inline constexpr size_t kControlPageSize = 4096;
+
+// While no daemon is present, a client reads on only if it has seen this recently that its segment
+// has been neither removed nor replaced. A daemon with a new segment waits as long before it
+// serves.
+inline constexpr int64_t kRecheckUs = 10'000;
 
 struct ControlPage {
   // Rises whenever a daemon enters service or withdraws its segment.
   std::atomic<uint64_t> epoch;
   std::atomic<uint64_t> segment_id;  // 0: none
-  // These two are for the daemon and its successor alone.
+  // These four are for the daemon and its successor alone.
   std::atomic<uint64_t> next_segment_id;  // a whole segment that is about to take the name
   std::atomic<uint64_t> maxmemory;        // as last in force
+  // In the segment's page: which `dir` it was served with, and which control file clients were
+  // given.
+  std::atomic<uint64_t> dir_hash;
+  std::atomic<uint64_t> control_inode;
 
   // Robust, and held by the daemon while it serves: if it dies, the kernel marks the first word.
   alignas(64) pthread_mutex_t presence;
@@ -30,5 +45,10 @@ struct ControlPage {
   }
 };
 static_assert(sizeof(ControlPage) == 128);
+
+template <class Segment>
+auto& control_page_in(Segment& segment) {
+  return *at<ControlPage>(segment, kControlPageOffset / kRefUnit);
+}
 
 }  // namespace larder::shm

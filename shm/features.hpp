@@ -14,7 +14,9 @@ inline constexpr Features kStrings = 1 << 0;
 inline constexpr Features kPolledPosts = 1 << 1;
 // The channel is followed by reader slots. A client names this only for a channel that has them.
 inline constexpr Features kReaderSlots = 1 << 2;
+// The daemon keeps the segment's own control page up to date.
+inline constexpr Features kControlInSegment = 1 << 3;
 
-inline constexpr Features kAllFeatures = kStrings | kPolledPosts | kReaderSlots;
+inline constexpr Features kAllFeatures = kStrings | kPolledPosts | kReaderSlots | kControlInSegment;
 
 }  // namespace larder::shm

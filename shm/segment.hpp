@@ -145,6 +145,12 @@ struct Header {
 static_assert(sizeof(Header) == 4608 && sizeof(Header) <= kPageSize);
 static_assert(std::atomic<uint64_t>::is_always_lock_free);
 
+// The rest of the header's page. The first release leaves it as zeros and never reads it.
+inline constexpr size_t kControlPageOffset = 8 << 10;  // see control.hpp
+inline constexpr size_t kOwnFilesOffset = 12 << 10;    // for the daemon alone
+inline constexpr size_t kOwnFilesSize = 256;
+static_assert(sizeof(Header) <= kControlPageOffset);
+
 template <class T>
 const T* at(const Header& segment, Ref ref) {
   return reinterpret_cast<const T*>(reinterpret_cast<const char*>(&segment) + ref * kRefUnit);

@@ -1,12 +1,11 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
-#include <ctime>
 #include <filesystem>
 
 #include "base/text.hpp"
+#include "client/cli/backup.hpp"
 #include "client/cli/command.hpp"
 #include "client/cli/info.hpp"
 #include "client/cli/transfer.hpp"
@@ -21,16 +20,8 @@ Action save(Arguments&) {
   return [](const Context& c) { return c.print_ok(c.client.save()); };
 }
 
-std::string utc_time(int64_t unix_ms) {
-  const time_t seconds = unix_ms / 1000;
-  std::tm fields{};
-  gmtime_r(&seconds, &fields);
-  std::array<char, 64> text{};
-  return {text.data(), std::strftime(text.data(), text.size(), "%FT%TZ", &fields)};
-}
-
 Outcome verify_file(const std::string& path, Output& out) {
-  Result<disk::Reader> reader = disk::Reader::open(path);
+  Result<disk::Reader> reader = disk::Reader::open(disk::real_file_system(), path);
   if (!reader) return {kBadFile, reader.error().message};
   uint64_t records = 0;
   const Result<> read = reader->read([&](std::span<const disk::Record> frame) -> Result<> {
@@ -55,13 +46,36 @@ Action verify(Arguments& args) {
   return [path = args.text("file")](const Context& c) { return verify_file(path, c.out); };
 }
 
-template <Outcome (*kTransfer)(const Context&, const std::string&, const Upstreams&)>
-Action transfer(Arguments& args) {
-  const std::string path = args.more() ? args.text("file") : "-";
+std::string parse_file(Arguments& args) {
+  std::string path = args.text("file");
   if (path.empty()) args.fail("the file's name is empty");
   if (path.size() > 1 && path.starts_with('-')) {
     args.fail("options come before the command; for a file of that name, start with ./");
   }
+  return path;
+}
+
+std::string parse_snapshot_file(Arguments& args) {
+  std::string path = parse_file(args);
+  if (path == "-") args.fail("a snapshot cannot be piped; name a file");
+  return path;
+}
+
+Action parse_backup(Arguments& args) {
+  return [path = parse_snapshot_file(args)](const Context& c) { return back_up(c, path); };
+}
+
+Action parse_restore(Arguments& args) {
+  const std::string path = parse_snapshot_file(args);
+  if (!args.more()) return [=](const Context& c) { return restore(c, path); };
+  const std::string dir = args.text("dir");
+  if (dir.empty()) args.fail("the name of dir is empty");
+  return [=](const Context&) { return restore_at_next_start(path, dir); };
+}
+
+template <Outcome (*kTransfer)(const Context&, const std::string&, const Upstreams&)>
+Action transfer(Arguments& args) {
+  const std::string path = args.more() ? parse_file(args) : "-";
   return [=](const Context& c) -> Outcome {
     const Answer<std::string> info = c.client.info("upstream");
     if (!info) return info;
@@ -104,6 +118,16 @@ std::vector<Command> file_commands() {
        .summary = "Write a snapshot, and wait until it is on disk",
        .parse = save,
        .timeout = 1h},
+      {.name = "backup",
+       .syntax = "FILE",
+       .summary = "Take a snapshot, check it, and copy it to FILE",
+       .parse = parse_backup,
+       .timeout = 1h},
+      {.name = "restore",
+       .syntax = "FILE [DIR]",
+       .summary = "Replace every key with a backup's; with DIR, needs no daemon",
+       .parse = parse_restore,
+       .needs_daemon = false},
       {.name = "verify",
        .syntax = "FILE",
        .summary = "Check a snapshot or journal; needs no daemon",

@@ -9,7 +9,8 @@
 #include <filesystem>
 
 #include "base/text.hpp"
-#include "disk/writer.hpp"
+#include "disk/file_system.hpp"
+#include "shm/fd.hpp"
 
 namespace larder::cli {
 namespace {
@@ -55,7 +56,7 @@ Outcome replace_file(const std::string& path, const std::function<Outcome(std::F
   for (const int number : {SIGHUP, SIGINT, SIGTERM, SIGXFSZ}) {
     if (std::signal(number, remove_draft_and_die) == SIG_IGN) std::signal(number, SIG_IGN);
   }
-  std::string draft = folder / ".larder-export-XXXXXX";
+  std::string draft = folder / ".larder-draft-XXXXXX";
   const int fd = mkstemp(draft.data());
   if (fd < 0) return cannot_write(quote(path));
   unfinished_draft = draft.c_str();
@@ -66,7 +67,7 @@ Outcome replace_file(const std::string& path, const std::function<Outcome(std::F
   unfinished_draft = nullptr;
 
   if (!outcome) return outcome;
-  const Result<> synced = disk::sync_path(folder);
+  const Result<> synced = disk::real_file_system().sync_folder(folder);
   return synced ? Outcome() : Outcome(kInputOutput, synced.error().message);
 }
 

@@ -1,6 +1,6 @@
 #include "client/src/handle.hpp"
 
-#include <sys/stat.h>
+#include <fcntl.h>
 
 namespace larder::client {
 namespace {
@@ -38,48 +38,72 @@ std::mutex& process_lock() {
   return lock;
 }
 
-Status Handle::attach(const shm::Welcome& welcome, const shm::PassedFds& fds) {
+Status Handle::attach(const shm::Welcome& welcome, shm::PassedFds& fds) {
   const auto cannot_map = [] {
     return fail(Status::kUnavailable, {"cannot map the daemon's files: ", errno_text(errno),
                                        "; raise the limits on address space and open files"});
   };
-  if (!fds[0] && welcome.segment_id == attachment_.segment_id) return Status::kOk;
+  auto& [control_fd, segment_fd] = fds;
   Attachment next = attachment_;
-  struct stat status {};
-  if (fstat(fds[0].get(), &status) != 0) return cannot_map();
-  const std::pair control_file(status.st_dev, status.st_ino);
-  if (next.control == nullptr || control_file != control_file_) {
-    shm::Mapping page(fds[0], shm::kControlPageSize, shm::Mapping::kReadOnly);
-    if (!page) return cannot_map();
-    next.control = control_pages_.emplace_back(std::move(page)).as<const shm::ControlPage>();
-  }
-  // A welcome may lie unread for long, and its segment may have been replaced since.
-  if (next.control->segment_id != welcome.segment_id) return Status::kOk;
-
-  if (next.segment_id != welcome.segment_id) {
-    shm::Mapping segment;
+  shm::Mapping segment;
+  if (welcome.segment_id != next.segment_id) {
+    if (!segment_fd) {
+      errno = EMFILE;  // the kernel drops the descriptors that a process has no room for
+      return cannot_map();
+    }
     if (welcome.segment_format == shm::kSegmentFormat) {
-      segment = shm::Mapping(fds[1], welcome.segment_capacity, shm::Mapping::kReadOnly);
+      segment = shm::Mapping(segment_fd, welcome.segment_capacity, shm::Mapping::kReadOnly);
       if (!segment) return cannot_map();
       segment.exclude_from_core_dumps();
     }
-    if (next.segment != nullptr) segments_.back().overlay_with_zeros();
     next.segment = segment.as<const shm::Header>();
     next.segment_id = welcome.segment_id;
-    if (segment) {
-      next.hash_seed = next.segment->hash_seed;
-      segments_.push_back(std::move(segment));
-    }
+    next.hash_seed = segment ? next.segment->hash_seed : 0;
   }
-  control_file_ = control_file;
+  next.control =
+      next.segment != nullptr && (welcome.features & shm::kControlInSegment) != 0
+          ? &shm::control_page_in(*next.segment)
+          : map_control_file(control_fd ? control_fd.get() : next.control_file.fd_if_open());
+  if (next.control == nullptr) return cannot_map();
+  // A welcome may lie unread for long, and its segment may have been replaced since.
+  if (next.control->segment_id != welcome.segment_id) return Status::kOk;
+
+  if (next.segment_id != attachment_.segment_id) {
+    detach();
+    next.control_file = KeptFile::keep(control_fd);
+    next.segment_file = KeptFile::keep(segment_fd);
+    if (segment) segments_.push_back(std::move(segment));
+  }
   attachment_ = next;
   return Status::kOk;
 }
 
+const shm::ControlPage* Handle::map_control_file(int fd) {
+  struct stat status {};
+  if (fstat(fd, &status) != 0) return nullptr;
+  if (const std::pair file(status.st_dev, status.st_ino); file != mapped_control_file_) {
+    shm::Mapping page(shm::Fd(fcntl(fd, F_DUPFD_CLOEXEC, 0)), shm::kControlPageSize,
+                      shm::Mapping::kReadOnly);
+    if (!page) return nullptr;
+    control_pages_.push_back(std::move(page));
+    mapped_control_file_ = file;
+  }
+  return control_pages_.back().as<const shm::ControlPage>();
+}
+
 void Handle::detach_if_withdrawn() {
-  if (attachment_.segment == nullptr || attachment_.is_current()) return;
-  segments_.back().overlay_with_zeros();
-  attachment_.segment = nullptr;
+  if (!attachment_.is_current()) detach();
+}
+
+void Handle::detach() {
+  if (attachment_.segment != nullptr) segments_.back().overlay_with_zeros();
+  close_files();
+  attachment_ = {};
+}
+
+void Handle::close_files() const {
+  attachment_.control_file.close();
+  attachment_.segment_file.close();
 }
 
 Link* Handle::open_link() {

@@ -9,10 +9,9 @@
 #include <string>
 #include <vector>
 
+#include "client/src/attachment.hpp"
 #include "client/src/link.hpp"
 #include "client/src/reader_slots.hpp"
-#include "shm/control.hpp"
-#include "shm/segment.hpp"
 
 struct larder_options {
   int database = 0;
@@ -26,20 +25,13 @@ namespace larder::client {
 // One lock for the whole process, so that fork() has one to take.
 std::mutex& process_lock();
 
-// The daemon's files, as one welcome handed them over.
-struct Attachment {
-  const shm::ControlPage* control = nullptr;
-  const shm::Header* segment = nullptr;  // null if its format is unknown: read through the daemon
-  uint64_t segment_id = 0;
-  uint64_t hash_seed = 0;
-
-  bool is_current() const { return control != nullptr && control->segment_id == segment_id; }
-};
-
 class Handle {
  public:
   Handle(std::string socket, larder_options options)
       : socket_(std::move(socket)), options_(std::move(options)) {}
+  Handle(const Handle&) = delete;
+  Handle& operator=(const Handle&) = delete;
+  ~Handle() { close_files(); }
 
   const std::string& socket() const { return socket_; }
   const larder_options& options() const { return options_; }
@@ -51,7 +43,7 @@ class Handle {
   // ---- The rest need the process lock. ----
 
   const Attachment& attachment() const { return attachment_; }
-  Status attach(const shm::Welcome& welcome, const shm::PassedFds& fds);
+  Status attach(const shm::Welcome& welcome, shm::PassedFds& fds);
 
   // Lets go of a segment that has been withdrawn, so that its memory can be freed.
   void detach_if_withdrawn();
@@ -74,6 +66,9 @@ class Handle {
     bool released = false;
   };
 
+  const shm::ControlPage* map_control_file(int fd);
+  void detach();
+  void close_files() const;
   void note_failure(Link& link);
   void reap_links();
 
@@ -83,7 +78,7 @@ class Handle {
   // Old ones stay until the handle closes, since another thread may be inside them.
   std::list<shm::Mapping> control_pages_;
   std::list<shm::Mapping> segments_;
-  std::pair<dev_t, ino_t> control_file_;
+  std::pair<dev_t, ino_t> mapped_control_file_;
   std::vector<Entry> links_;
   bool has_opened_a_link_ = false;
   ReaderSlots reader_slots_;

@@ -82,6 +82,14 @@ Status Session::find_place_for_reports(uint64_t epoch) {
   return Status::kOk;
 }
 
+bool Session::may_read_without_daemon() {
+  const Deadline::Clock::time_point now = Deadline::Clock::now();
+  if (now < next_recheck_) return true;
+  if (!view_.may_be_served_again()) return false;
+  next_recheck_ = now + std::chrono::microseconds(shm::kRecheckUs);
+  return true;
+}
+
 Status Session::refresh() {
   std::unique_lock lock(process_lock());
   for (Deadline deadline = handle().deadline();;) {

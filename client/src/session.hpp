@@ -39,10 +39,11 @@ class Session {
   // Ends every thread's session.
   static void forget_handle(Handle& handle);
 
-  bool is_ready_to_read() const {
+  bool is_ready_to_read() {
     // Acquire: pairs with ControlFile::enter_service(), which stored segment_id first.
     return view_.control != nullptr &&
-           view_.control->epoch.load(std::memory_order_acquire) == epoch_;
+           view_.control->epoch.load(std::memory_order_acquire) == epoch_ &&
+           (view_.control->daemon_present() || may_read_without_daemon());
   }
   // Makes view() current. It waits only if the segment is new to this process.
   Status ready_to_read() {
@@ -73,6 +74,7 @@ class Session {
   [[gnu::noinline]] static Session& find_or_create(Handle& handle);
   Handle& handle() const { return *handle_.load(std::memory_order_relaxed); }
 
+  [[gnu::noinline, gnu::cold]] bool may_read_without_daemon();
   [[gnu::noinline]] Status refresh();
   bool connected() const;
   Status find_place_for_reports(uint64_t epoch);
@@ -94,6 +96,7 @@ class Session {
   Link* link_ = nullptr;
   ReaderSlots::Slot slot_;
   Toucher toucher_;
+  Deadline::Clock::time_point next_recheck_;
 };
 
 }  // namespace larder::client

@@ -6,6 +6,13 @@
 #include "base/text.hpp"
 
 namespace larder::commands {
+namespace {
+
+bool only_removes(Op op) {
+  return op == Op::kDelete || op == Op::kGetDelete || op == Op::kClear || op == Op::kClearAll;
+}
+
+}  // namespace
 
 void Commands::execute(const Request& request, Completion& completion) {
   count_command(shm::changes_keys(request.op));
@@ -40,7 +47,7 @@ void Commands::save(Completion& completion) {
 Reply Commands::run(const Request& request) {
   if (request.key.bytes.size() > shm::kMaxKeySize) return failure(Status::kTooLarge, kKeyTooLong);
   if (shm::changes_keys(request.op)) {
-    const std::string_view refusal = durability_.refusal();
+    const std::string_view refusal = durability_.refusal(only_removes(request.op));
     if (!refusal.empty()) return failure(Status::kUnavailable, refusal);
   }
   switch (request.op) {
@@ -142,11 +149,33 @@ store::Change Commands::put(const store::Key& key, std::string_view value, int64
   return {.cause = cause, .key = key, .value = value, .deadline = deadline};
 }
 
+std::optional<Reply> Commands::hold_back(std::span<const store::Change> batch) {
+  const JournalProgress& journal = durability_.journal_progress();
+  uint64_t bytes = 0;
+  for (const store::Change& change : batch) {
+    if (change.kind == store::Change::kPut) bytes += change.key.bytes.size() + change.value.size();
+  }
+  if (progress_ == nullptr || bytes == 0 ||
+      journal.bytes - journalled_before_ + bytes <= journal.allowance) {
+    return std::nullopt;
+  }
+  if (may_stop_) {
+    if (progress_->throttle().makes_long_write_wait(journal)) return unfinished();
+  } else if (journal.overloaded) {
+    return failure(Status::kUnavailable,
+                   "the journal is far behind, and a transaction cannot wait for it; split it up");
+  }
+  return std::nullopt;
+}
+
 Reply Commands::commit(std::span<store::Change> batch, const store::Key* source) {
   for (const store::Change& change : batch) {
     if (change.key.bytes.size() > shm::kMaxKeySize || change.value.size() > shm::kMaxValueSize) {
       return failure(Status::kTooLarge, "a key may have 64 KiB and a value 64 MiB; split it up");
     }
+  }
+  if (durability_.journal_progress().congestion != 0) [[unlikely]] {
+    if (const std::optional<Reply> reply = hold_back(batch)) return *reply;
   }
   store::Reservation* reservation = nullptr;
   SharedString owner;

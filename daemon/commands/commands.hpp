@@ -79,11 +79,20 @@ class Commands {
     progress_ = &progress;
     may_stop_ = true;
     unfinished_ = false;
+    const JournalProgress& journal = durability_.journal_progress();
+    journalled_before_ = journal.bytes;
     command();
+    if (journal.congestion != 0) [[unlikely]] {
+      progress.throttle().charge(journal, journal.bytes - journalled_before_);
+    }
     progress_ = nullptr;
     may_stop_ = false;
     progress.end_run(/*finished=*/!unfinished_);
     return !unfinished_;
+  }
+  // Then the client must wait until the fronts are told of the journal's progress.
+  bool is_throttled(const Progress& progress) const {
+    return progress.throttle().holds(durability_.journal_progress());
   }
   // For a request that makes several calls here, and so could not be run again.
   void finish_at_once() { may_stop_ = false; }
@@ -186,6 +195,8 @@ class Commands {
                     store::Cause cause) const;
   // `source` is the key that the request has read, if that is not the batch's first.
   Reply commit(std::span<store::Change> batch, const store::Key* source = nullptr);
+  // While the journal is congested: the reply, if the batch is too long to be added now.
+  std::optional<Reply> hold_back(std::span<const store::Change> batch);
   // Gives a key, which may be absent, a new value, and keeps its deadline.
   Reply rewrite(const store::Key& key, store::Slot slot, std::string_view value,
                 store::Cause cause);
@@ -229,7 +240,8 @@ class Commands {
   std::array<Upstream*, shm::kDatabases> upstreams_{};
   Accounts accounts_;
   Leases leases_{keyspace_, engine_.clock()};
-  Progress* progress_ = nullptr;  // of the request in hand, within run_slice()
+  Progress* progress_ = nullptr;    // of the request in hand, within run_slice()
+  uint64_t journalled_before_ = 0;  // the request in hand
   bool may_stop_ = false;
   bool unfinished_ = false;
   std::string data_;  // what the last reply's data may point into

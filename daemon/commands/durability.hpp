@@ -9,6 +9,19 @@
 
 namespace larder::commands {
 
+// How far the journal has got. Persistence writes it, and every command reads it.
+struct JournalProgress {
+  uint64_t last_ticket = 0;
+  uint64_t durable_ticket = 0;
+  uint64_t lost_ticket = 0;
+
+  uint64_t bytes = 0;  // a running total of what it has taken
+  // Zero while the disk keeps up. Each time that it falls behind has a number of its own.
+  uint64_t congestion = 0;
+  uint64_t allowance = 0;   // what a client may add during one congestion
+  bool overloaded = false;  // it is so far behind that no long write may be added
+};
+
 // What commands and fronts need from persistence.
 //
 // With appendfsync always, a front takes a ticket after each command and holds the reply until the
@@ -26,15 +39,20 @@ class Durability {
   virtual ~Durability() = default;
 
   // Covers every change so far. Zero if no reply need wait.
-  uint64_t ticket() const { return last_ticket_ > settled() ? last_ticket_ : 0; }
+  uint64_t ticket() const {
+    const JournalProgress& journal = journal_progress_;
+    const uint64_t settled = std::max(journal.durable_ticket, journal.lost_ticket);
+    return journal.last_ticket > settled ? journal.last_ticket : 0;
+  }
   // Fronts ask as soon as they are told of progress, before a later fsync could hide a loss.
   Fate fate(uint64_t ticket) const {
-    if (ticket <= durable_) return Fate::kDurable;
-    return ticket <= lost_ ? Fate::kLost : Fate::kPending;
+    if (ticket <= journal_progress_.durable_ticket) return Fate::kDurable;
+    return ticket <= journal_progress_.lost_ticket ? Fate::kLost : Fate::kPending;
   }
+  const JournalProgress& journal_progress() const { return journal_progress_; }
 
-  // Why writes are refused; empty if they are not.
-  virtual std::string_view refusal() const { return {}; }
+  // Why a write is refused; empty if it is not.
+  virtual std::string_view refusal(bool /*only_removes*/) const { return {}; }
 
   virtual bool can_save() const { return false; }
   virtual bool saving() const { return false; }
@@ -44,11 +62,7 @@ class Durability {
   virtual void save(std::weak_ptr<Completion> /*completion*/) {}
 
  protected:
-  uint64_t settled() const { return std::max(durable_, lost_); }
-
-  uint64_t last_ticket_ = 0;
-  uint64_t durable_ = 0;
-  uint64_t lost_ = 0;
+  JournalProgress journal_progress_;
 };
 
 inline Durability& Durability::none() {

@@ -67,6 +67,7 @@ void Progress::forget_source() {
 void Progress::reset() {
   forget_source();
   reservation_.reset();
+  throttle_.end_request();
   input_.reset();
 }
 

@@ -11,6 +11,7 @@
 #include "base/buffers.hpp"
 #include "base/long_bytes.hpp"
 #include "daemon/commands/engine.hpp"
+#include "daemon/commands/throttle.hpp"
 
 namespace larder::commands {
 
@@ -42,6 +43,8 @@ class Progress final : private store::Listener {
   }
 
   store::Reservation& reservation() { return reservation_; }
+  Throttle& throttle() { return throttle_; }
+  const Throttle& throttle() const { return throttle_; }
   // Null unless the bytes lie in the request's input, or in the value that it has built.
   SharedString owner_of(std::string_view bytes) const;
 
@@ -73,6 +76,7 @@ class Progress final : private store::Listener {
 
   store::Keyspace& keyspace_;
   store::Reservation reservation_;
+  Throttle throttle_;
   bool under_way_ = false;
   SharedString input_;
 

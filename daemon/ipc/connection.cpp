@@ -65,6 +65,11 @@ void Connection::fill_inbox() {
 bool Connection::serve() {
   if (!has_unread() && !hung_up_) fill_inbox();
   if (!has_unread() || awaited_ || garbled_ != nullptr) return false;
+  if (shared_.commands.is_throttled(progress_)) [[unlikely]] {
+    if (!waits_for_journal()) on_holding();
+    throttled_ = true;
+    return false;
+  }
   const bool served = run_requests();
   if (progress_.under_way()) return true;
   // It may be waiting for room in the queue, or for its posts to be applied.
@@ -98,7 +103,10 @@ bool Connection::run_requests() {
       if (!dispatch(window[i])) return served;
       next_cell_ += window[i].cells;
       served = true;
-      if (awaited_ || garbled_ != nullptr || (timed && budget->spent())) return true;
+      if (awaited_ || garbled_ != nullptr || (timed && budget->spent()) ||
+          shared_.commands.is_throttled(progress_)) {
+        return true;
+      }
     }
   }
   return served;
@@ -262,7 +270,7 @@ void Connection::complete(const Reply& reply) {
 }
 
 void Connection::hold(uint64_t ticket, Awaited request) {
-  if (held_.empty()) on_holding();
+  if (!waits_for_journal()) on_holding();
   if (held_.empty() || held_.back().ticket < ticket) held_.push_back({ticket, request.number});
   held_.back().last = request.number;
   held_.back().has_posts |= request.posted;
@@ -287,6 +295,10 @@ void Connection::release_replies() {
     }
   }
   held_.erase(held_.begin(), held);
+  if (throttled_ && !shared_.commands.is_throttled(progress_)) {
+    throttled_ = false;
+    resume();
+  }
 }
 
 void Connection::note_post_failure(Status status) {
@@ -338,7 +350,8 @@ void Connection::wake_client() {
 }
 
 bool Connection::park(bool looks_soon) {
-  if (awaited_ || waits_for_budget_) return true;  // the daemon itself will wake it
+  // The daemon itself will wake it.
+  if (awaited_ || waits_for_budget_ || throttled_) return true;
   channel_.daemon_looks_soon.store(looks_soon ? 1 : 0, kRelaxed);
   channel_.daemon_awake.store(0, kRelaxed);
   // Pairs with the fence in Link::signal(): either the client sees the flags, or we see its record.

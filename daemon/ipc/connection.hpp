@@ -59,9 +59,10 @@ class Connection : public commands::Completion {
   }
   const char* garbled() const { return garbled_; }
 
-  // Announces the requests whose tickets have settled.
+  // Announces the requests whose tickets have settled, and resumes if it is no longer throttled.
   void release_replies();
   bool holds_replies() const { return !held_.empty(); }
+  bool waits_for_journal() const { return holds_replies() || throttled_; }
 
   // How many of the channel's reader slots have been in use.
   uint32_t reader_slots() const;
@@ -77,7 +78,7 @@ class Connection : public commands::Completion {
  protected:
   // Outside serve(), a reply has come or the channel has proved to be garbled.
   virtual void resume() = 0;
-  // It has begun to hold replies, and needs release_replies() until it holds none.
+  // It has begun to wait for the journal, and needs release_replies() until it no longer does.
   virtual void on_holding() = 0;
 
  private:
@@ -131,6 +132,7 @@ class Connection : public commands::Completion {
   const char* garbled_ = nullptr;
   bool executing_ = false;
   bool waits_for_budget_ = false;
+  bool throttled_ = false;
   bool hung_up_ = false;
   bool last_was_post_ = false;
 };

@@ -258,7 +258,7 @@ void Front::close(Client& client) {
     ++statistics_.dropped;
     log::warning("dropped the client {}: {}", quote(client.name), client.garbled());
   }
-  if (client.holds_replies()) std::erase(holding_, &client);
+  if (client.waits_for_journal()) std::erase(holding_, &client);
   const size_t index = client.index;
   std::swap(clients_[index], clients_.back());
   clients_[index]->index = index;
@@ -269,7 +269,7 @@ void Front::release_replies() {
   std::erase_if(holding_, [&](Client* client) {
     client->release_replies();
     if (client->ended()) wake(*client);
-    return !client->holds_replies();
+    return !client->waits_for_journal();
   });
 }
 
@@ -292,7 +292,8 @@ void Front::tick(int64_t now_us) {
   if (shared_.transfer_bytes != 0) {
     const int64_t patience = has_budget_waiters_ ? kContendedTransferTimeoutUs : kTransferTimeoutUs;
     for (const auto& client : clients_) {
-      if (!client->busy && !client->holds_replies() && now_us - client->last_served_us > patience)
+      if (!client->busy && !client->waits_for_journal() &&
+          now_us - client->last_served_us > patience)
         client->give_up_transfer();
     }
   }

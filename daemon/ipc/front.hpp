@@ -44,7 +44,7 @@ class Front {
   TouchCollector& touches() { return touches_; }
   // Begins a round of collecting touches, and enforces deadlines.
   void tick(int64_t now_us);
-  // When tickets have settled.
+  // When the journal has made progress.
   void release_replies();
   // Applies what is queued, and takes no more.
   void shut_down();

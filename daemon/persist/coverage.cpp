@@ -1,48 +1,74 @@
 #include "daemon/persist/coverage.hpp"
 
-#include <fcntl.h>
-#include <fmt/core.h>
-
 #include <tuple>
 
 #include "base/boot_id.hpp"
-#include "base/text.hpp"
-#include "daemon/persist/files.hpp"
 
 namespace larder::persist {
 namespace {
 
-std::string path_in(const std::string& dir) { return dir + "/coverage"; }
+using Access = disk::FileSystem::Access;
+
+// As much of the object as the file holds. The rest keeps its default.
+template <class T>
+T read_object(disk::FileSystem& file_system, const std::string& path) {
+  const auto file = file_system.open(path, Access::kRead);
+  const auto status = file ? (*file)->status() : file.error();
+  T object{};
+  const size_t size = status ? std::min<uint64_t>(status->size, sizeof object) : 0;
+  return status && (*file)->read_at(0, {reinterpret_cast<char*>(&object), size}) ? object : T{};
+}
 
 }  // namespace
 
-Result<Coverage> Coverage::open(const std::string& dir) {
-  Coverage coverage;
-  coverage.dir_ = dir;
-  coverage.file_ = shm::Fd(::open(path_in(dir).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
-  if (!coverage.file_) {
-    return Error{fmt::format("cannot write {}: {}; free space on its disk, or choose another dir",
-                             quote(path_in(dir)), describe_errno(errno))};
+Coverage Coverage::read(disk::FileSystem& file_system, const config::Settings& settings,
+                        const Files& files) {
+  auto last = read_object<Coverage>(file_system, path_in(settings.dir));
+  const bool same_files = last.files == files.fingerprint();
+  bool holds = false;
+  if (last.level == kWhole) {
+    holds = same_files && (last.stopped_cleanly != 0 || last.boot_id == larder::boot_id());
+  } else if (last.level == kJournalled) {
+    holds = !files.empty() && last.files < files.next_journal();
+  } else if (last.level == kWholeIfMarked) {
+    holds = same_files && SavedMark(file_system, settings).is_set_for(last.files);
+    last.level = kWhole;
   }
-  coverage.state_.boot_id = boot_id();
-  State last;
-  if (pread(coverage.file_.get(), &last, sizeof last, 0) != sizeof last) return coverage;
-  const bool still_whole = last.level == kWhole && last.files == fingerprint_files(dir) &&
-                           (last.stopped_cleanly != 0 || last.boot_id == coverage.state_.boot_id);
-  if (still_whole || last.level == kJournalled) coverage.state_.level = last.level;
-  return coverage;
+  if (!holds || files.lacks_journal()) last.level = kBehind;
+  return last;
 }
 
-void Coverage::set(Level level, bool stopped_cleanly) {
-  const State next{level, stopped_cleanly ? 1U : 0U, level == kWhole ? fingerprint_files(dir_) : 0,
-                   state_.boot_id};
-  state_ = next;
-  // An empty file means kBehind, and truncating needs no room.
-  if (pwrite(file_.get(), &next, sizeof next, 0) != sizeof next) {
-    std::ignore = ftruncate(file_.get(), 0);
-  }
+Coverage Coverage::of(const Files& files, Level level, uint64_t hash_seed) {
+  const uint64_t last_journal = files.journals().empty() ? 0 : files.next_journal() - 1;
+  return {.level = level,
+          .stopped_cleanly = level == kWhole ? 1U : 0U,
+          .files = level == kJournalled ? last_journal : files.fingerprint(),
+          .hash_seed = hash_seed};
 }
 
-void Coverage::sync() const { fdatasync(file_.get()); }
+Result<disk::FileStatus> Coverage::write(disk::FileSystem& file_system,
+                                         const std::string& dir) const {
+  const auto file = file_system.open(path_in(dir), Access::kUpdate);
+  if (!file) return file.error();
+  Result<> step = (*file)->write_at(0, disk::bytes_of(*this));
+  // An empty file means kBehind too, and truncating needs no room.
+  if (!step && level == kBehind) step = (*file)->truncate(0);
+  if (step) step = (*file)->sync();
+  if (step) step = file_system.sync_folder(dir);
+  return step ? (*file)->status() : step.error();
+}
+
+bool SavedMark::is_set_for(uint64_t fingerprint) const {
+  return read_object<uint64_t>(file_system_, path_) == fingerprint;
+}
+
+// Without the mark the files count as stale, which is safe. So a full tmpfs is no error.
+void SavedMark::set(uint64_t fingerprint) {
+  const auto file = file_system_.open(path_, Access::kReplace);
+  if (file) std::ignore = (*file)->write_at(0, disk::bytes_of(fingerprint));
+}
+
+// This fails only for another user's file, which cannot hold the fingerprint.
+void SavedMark::clear() { std::ignore = file_system_.remove(path_); }
 
 }  // namespace larder::persist

@@ -1,46 +1,60 @@
+// Whether the snapshot and the journals hold every write, as the file `coverage` records it.
 #pragma once
 
 #include <array>
 #include <string>
 
-#include "base/result.hpp"
-#include "shm/fd.hpp"
+#include "config/settings.hpp"
+#include "daemon/persist/files.hpp"
 
 namespace larder::persist {
 
-// Remembers, in a small file, whether the snapshot and the journals hold every write.
-//
-// The first write after a snapshot ends kWhole without waiting for the disk. That survives a kill
-// but perhaps not a power cut, so after a reboot kWhole is believed only if the daemon stopped
-// cleanly.
-class Coverage {
- public:
+// The file's bytes. Fields and levels are only ever added, and an unknown level means kBehind.
+struct Coverage {
   enum Level : uint32_t {
     kBehind = 0,
-    kWhole = 1,       // until the next write, or until someone changes the files
-    kJournalled = 2,  // writes go to a journal, which a crash may have cut a moment short
+    kWhole = 1,
+    kJournalled = 2,     // writes go to a journal, which a crash may have cut a moment short
+    kWholeIfMarked = 3,  // whole for as long as the SavedMark is there
   };
 
-  // Takes the last daemon's word, and writes nothing.
-  static Result<Coverage> open(const std::string& dir);
+  // What the last daemon recorded, as far as it still holds for these files. The level is never
+  // kWholeIfMarked.
+  static Coverage read(disk::FileSystem& file_system, const config::Settings& settings,
+                       const Files& files);
+  static Coverage of(const Files& files, Level level, uint64_t hash_seed);
+  static std::string path_in(const std::string& dir) { return dir + "/coverage"; }
 
-  Level level() const { return state_.level; }
-  // Each has reached the kernel when it returns, and the disk after sync().
-  void set(Level level, bool stopped_cleanly = false);
-  // May be called on any thread.
-  void sync() const;
+  // Makes it durable, and gives the file's status.
+  Result<disk::FileStatus> write(disk::FileSystem& file_system, const std::string& dir) const;
+
+  Level level = kBehind;
+  uint32_t stopped_cleanly = 0;
+  uint64_t files = 0;  // for kJournalled, the last journal's number; otherwise their fingerprint
+  // The first release recorded kWhole while it served, to be believed until the next boot.
+  std::array<char, 40> boot_id{};
+  // With the same seed, the same keys fill the same buckets, and so need no more memory.
+  uint64_t hash_seed = 0;
+};
+static_assert(sizeof(Coverage) == 64);
+
+// Says that no write has been acknowledged since the last snapshot.
+//
+// It must go before the first write's reply, and the loop cannot wait for the disk. So it is a file
+// beside the segment. It outlives a kill but not a power cut, after which nobody knows anyway.
+class SavedMark {
+ public:
+  SavedMark(disk::FileSystem& file_system, const config::Settings& settings)
+      : file_system_(file_system), path_(settings.segment + ".saved") {}
+
+  // Anyone can plant a file in /dev/shm, but only the daemon knows the files' fingerprint.
+  bool is_set_for(uint64_t fingerprint) const;
+  void set(uint64_t fingerprint);
+  void clear();
 
  private:
-  struct State {
-    Level level = kBehind;
-    uint32_t stopped_cleanly = 0;
-    uint64_t files = 0;  // for kWhole: their fingerprint
-    std::array<char, 40> boot_id{};
-  };
-
-  std::string dir_;
-  shm::Fd file_;
-  State state_;
+  disk::FileSystem& file_system_;
+  std::string path_;
 };
 
 }  // namespace larder::persist

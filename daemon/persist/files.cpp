@@ -2,127 +2,151 @@
 
 #include <algorithm>
 #include <charconv>
-#include <filesystem>
 
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "disk/reader.hpp"
 
 namespace larder::persist {
 namespace {
 
-namespace fs = std::filesystem;
+using disk::FileKind;
+using disk::journal_path;
+using disk::snapshot_path;
 
-constexpr std::string_view kJournalPrefix = "journal-";
-
-Result<std::vector<uint64_t>> list_journals(const std::string& dir) {
+std::vector<uint64_t> journals_among(std::span<const std::string> names, const std::string& dir) {
   std::vector<uint64_t> numbers;
-  std::error_code failure;
-  for (fs::directory_iterator entry(dir, failure), end; !failure && entry != end;
-       entry.increment(failure)) {
-    const std::string name = entry->path().filename();
-    if (!name.starts_with(kJournalPrefix)) continue;
+  for (const std::string& name : names) {
+    if (!name.starts_with(disk::kJournalPrefix)) continue;
     uint64_t number = 0;
-    std::from_chars(name.data() + kJournalPrefix.size(), name.data() + name.size(), number);
-    if (entry->path() == journal_path(dir, number)) numbers.push_back(number);
+    std::from_chars(name.data() + disk::kJournalPrefix.size(), name.data() + name.size(), number);
+    if (fmt::format("{}/{}", dir, name) == journal_path(dir, number)) numbers.push_back(number);
   }
-  if (failure) return Error{fmt::format("cannot list {}: {}", quote(dir), failure.message())};
   std::ranges::sort(numbers);
   return numbers;
 }
 
-Result<disk::Reader> check_file(const std::string& path, disk::FileKind kind) {
-  Result<disk::Reader> reader = disk::Reader::open(path);
-  if (!reader) return reader;
-  if (reader->header().kind != kind) return Error{quote(path) + " is not what its name says"};
-  if (Result<> read = reader->read(nullptr); !read) return read.error();
-  return reader;
-}
-
-Result<Files> check_files(const std::string& dir) {
+Result<Files> find_sequence(disk::FileSystem& file_system, const std::string& dir) {
   Files files;
-  if (access(snapshot_path(dir).c_str(), F_OK) == 0 || errno != ENOENT) {
-    const auto snapshot = check_file(snapshot_path(dir), disk::FileKind::kSnapshot);
+  const auto has_snapshot = file_system.status(snapshot_path(dir));
+  if (!has_snapshot) return has_snapshot.error();
+  if (*has_snapshot) {
+    auto snapshot = SavedFile::inspect(file_system, snapshot_path(dir), FileKind::kSnapshot);
     if (!snapshot) return snapshot.error();
-    files.snapshot = snapshot->header();
-    files.next_journal = files.snapshot->journal;
+    files.sequence.push_back(std::move(*snapshot));
   }
-  const auto numbers = list_journals(dir);
-  if (!numbers) return numbers.error();
-
-  struct Tear {
-    std::string path;
-    uint64_t whole;
-    uint64_t size;
-  };
-  std::vector<Tear> tears;
-  for (const uint64_t number : *numbers) {
-    if (number < files.next_journal) continue;  // a kill came before it was removed
-    if (number != files.next_journal) {
+  const auto names = file_system.list(dir);
+  if (!names) return names.error();
+  for (const uint64_t number : journals_among(*names, dir)) {
+    const std::string path = journal_path(dir, number);
+    if (number < files.next_journal()) {
+      // A journal that is younger than the snapshot belongs to some other one.
+      const auto old = disk::Reader::open(file_system, path);
+      if (old && !files.empty() && old->header().created_ms <= files.sequence[0].header.created_ms)
+        files.superseded.push_back(path);
+      continue;
+    }
+    if (number != files.next_journal()) {
       return Error{fmt::format(
           "{} is missing",
-          quote(files.empty() ? snapshot_path(dir) : journal_path(dir, files.next_journal)))};
+          quote(files.empty() ? snapshot_path(dir) : journal_path(dir, files.next_journal())))};
     }
-    const auto journal = check_file(journal_path(dir, number), disk::FileKind::kJournal);
+    auto journal = SavedFile::inspect(file_system, path, FileKind::kJournal);
     if (!journal) return journal.error();
-    if (journal->header().journal != number) return Error{quote(journal->path()) + " was renamed"};
-    if (journal->offset() != journal->size()) {
-      tears.push_back({journal->path(), journal->offset(), journal->size()});
-    }
-    files.journals.push_back(journal->path());
-    files.journal_bytes += journal->offset();
-    ++files.next_journal;
-  }
-  for (const auto& [path, whole, size] : tears) {
-    log::warning("cutting a torn tail of {} bytes off {}", size - whole, quote(path));
-    std::error_code ignored;  // reading stops there in any case
-    fs::resize_file(path, whole, ignored);
+    if (journal->header.journal != number) return Error{quote(path) + " was renamed"};
+    files.sequence.push_back(std::move(*journal));
   }
   return files;
+}
+
+Result<std::string> unused_name(disk::FileSystem& file_system, const std::string& wanted) {
+  for (int number = 1;; ++number) {
+    std::string path = number == 1 ? wanted : fmt::format("{}-{}", wanted, number);
+    const auto taken = file_system.status(path);
+    if (!taken) return taken.error();
+    if (!*taken) return path;
+  }
 }
 
 }  // namespace
 
-std::string snapshot_path(const std::string& dir) { return dir + "/snapshot"; }
-
-std::string journal_path(const std::string& dir, uint64_t number) {
-  return fmt::format("{}/{}{:06}", dir, kJournalPrefix, number);
+Result<SavedFile> SavedFile::inspect(disk::FileSystem& file_system, const std::string& path,
+                                     FileKind kind) {
+  Result<disk::Reader> reader = disk::Reader::open(file_system, path);
+  if (!reader) return reader.error();
+  if (reader->header().kind != kind) return Error{quote(path) + " is not what its name says"};
+  if (Result<> read = reader->read(nullptr); !read) return read.error();
+  return SavedFile{path, reader->header(), reader->status(), reader->offset()};
 }
 
-void remove_journals_before(const std::string& dir, uint64_t number) {
-  const auto numbers = list_journals(dir);
-  if (!numbers) return;
-  for (const uint64_t each : *numbers) {
-    if (each < number) unlink(journal_path(dir, each).c_str());
-  }
+Result<> SavedFile::read(disk::FileSystem& file_system, const disk::Reader::Visit& visit,
+                         uint64_t* bytes_read) const {
+  Result<disk::Reader> reader = disk::Reader::open(file_system, path);
+  if (!reader) return reader.error();
+  const Error changed{quote(path) + " was changed while it was being loaded"};
+  if (reader->header().checksum != header.checksum) return changed;
+  Result<> outcome = reader->read([&](std::span<const disk::Record> frame) {
+    if (bytes_read != nullptr) *bytes_read = reader->offset();
+    return reader->offset() < whole_size ? visit(frame) : changed;
+  });
+  return outcome && reader->offset() != whole_size ? changed : outcome;
 }
 
-uint64_t fingerprint_files(const std::string& dir) {
-  std::vector<std::string> paths = {snapshot_path(dir)};
-  if (const auto numbers = list_journals(dir)) {
-    for (const uint64_t number : *numbers) paths.push_back(journal_path(dir, number));
-  }
+Result<Files> Files::inspect(disk::FileSystem& file_system, const std::string& dir) {
+  Result<Files> files = find_sequence(file_system, dir);
+  return files ? files : with_remedy(files.error(), dir);
+}
+
+uint64_t Files::journal_bytes() const {
+  uint64_t bytes = 0;
+  for (const SavedFile& journal : journals()) bytes += journal.whole_size;
+  return bytes;
+}
+
+uint64_t Files::next_journal() const {
+  if (empty()) return 1;
+  return sequence.back().header.journal + (sequence.back().is_snapshot() ? 0 : 1);
+}
+
+uint64_t Files::fingerprint() const {
   std::string summary;
-  for (const std::string& path : paths) {
-    if (const auto file = disk::Reader::open(path)) {
-      summary += fmt::format("{} {} ", file->header().checksum, file->size());
-    }
+  for (const SavedFile& file : sequence) {
+    summary += fmt::format("{} {} ", file.header.checksum, file.whole_size);
   }
   return disk::checksum_of(summary);
 }
 
-Error with_remedy(const Error& fault, const std::string& dir) {
-  return {
-      fmt::format("{}. It has been left as it is. Restore it from a backup, or move the snapshot "
-                  "and the journals out of {} to start without them",
-                  fault.message, quote(dir))};
+Result<std::vector<std::string>> list_saved_files(disk::FileSystem& file_system,
+                                                  const std::string& dir) {
+  const auto names = file_system.list(dir);
+  if (!names) return names.error();
+  std::vector<std::string> paths;
+  if (std::ranges::count(*names, "snapshot") != 0) paths.push_back(snapshot_path(dir));
+  for (const uint64_t number : journals_among(*names, dir)) {
+    paths.push_back(journal_path(dir, number));
+  }
+  return paths;
 }
 
-Result<Files> Files::inspect(const std::string& dir) {
-  Result<Files> files = check_files(dir);
-  if (!files) return with_remedy(files.error(), dir);
-  unlink(draft_of(snapshot_path(dir)).c_str());
-  return files;
+Result<> set_aside(disk::FileSystem& file_system, const std::string& dir,
+                   std::span<const std::string> paths, int64_t unix_ms, std::string_view reason) {
+  std::string time = utc_time(unix_ms);
+  std::erase(time, ':');  // scp and tar would take what is before it for a host
+  for (auto path = paths.rbegin(); path != paths.rend(); ++path) {
+    const auto kept = unused_name(file_system, fmt::format("{}.kept-{}", *path, time));
+    if (!kept) return kept.error();
+    if (Result<> renamed = file_system.rename(*path, *kept); !renamed) return renamed;
+    log::warning("kept {} as {}, since {}; remove it when you no longer need it", quote(*path),
+                 quote(*kept), reason);
+    if (Result<> synced = file_system.sync_folder(dir); !synced) return synced;
+  }
+  return {};
+}
+
+Error with_remedy(const Error& fault, const std::string& dir) {
+  return {fmt::format(
+      "{}. It has been left as it is. Restore it from a backup with larder-cli restore, or move "
+      "the snapshot and the journals out of {} to start without them",
+      fault.message, quote(dir))};
 }
 
 }  // namespace larder::persist

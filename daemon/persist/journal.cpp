@@ -1,20 +1,28 @@
-// From committed changes to journal frames.
+#include "daemon/persist/journal.hpp"
+
 #include "base/log.hpp"
-#include "daemon/persist/persistence.hpp"
+#include "base/text.hpp"
 
 namespace larder::persist {
 namespace {
 
-using disk::Record;
-using store::Change;
-
 // Waking the disk thread costs more than a write, so unless a reply waits, changes gather a little.
 constexpr int64_t kGatherUs = 5'000;
-constexpr size_t kGatherBytes = 1 << 20;
-// A disk that falls this far behind is treated as one that has failed.
-constexpr uint64_t kMaxBacklog = uint64_t{512} << 20;
+constexpr int64_t kSyncIntervalUs = 1'000'000;
+// A disk that finishes nothing for this long is treated as one that has failed.
+constexpr int64_t kMaxStallUs = 10'000'000;
+// Ticks are at most this far apart. If more has passed, it is the daemon that was stopped.
+constexpr int64_t kMaxTickUs = 1'000'000;
+// Each start begins a file.
+constexpr uint64_t kMaxJournalFiles = 32;
 
-Record record_of(const Change& change, const store::Keyspace& keyspace) {
+disk::Record order_record(const store::Keyspace& keyspace) {
+  return {.kind = disk::Record::kOrder, .word = keyspace.segment().order};
+}
+
+disk::Record record_of(const store::Change& change, const store::Keyspace& keyspace) {
+  using disk::Record;
+  using store::Change;
   Record record{.table = static_cast<uint8_t>(keyspace.table_of(change.key.database)),
                 .key = change.key.bytes,
                 .value = change.value,
@@ -24,33 +32,50 @@ Record record_of(const Change& change, const store::Keyspace& keyspace) {
     case Change::kRemove: record.kind = Record::kRemove; break;
     case Change::kDeadline: record.kind = Record::kDeadline; break;
     case Change::kClear: record.kind = Record::kClear; break;
-    case Change::kSwap: return {.kind = Record::kOrder, .word = keyspace.segment().order};
+    case Change::kSwap: return order_record(keyspace);
   }
   return record;
 }
 
 }  // namespace
 
-void Persistence::on_commit(std::span<const Change> batch) {
-  const auto is_kept = [&](const Change& change) {
+Journal::Journal(const Environment& environment, Threads& threads, Directory& directory,
+                 store::Keyspace& keyspace, const config::Settings& settings,
+                 commands::JournalProgress& progress, std::function<void()> on_progress)
+    : environment_(environment),
+      threads_(threads),
+      directory_(directory),
+      keyspace_(keyspace),
+      settings_(settings),
+      progress_(progress),
+      on_progress_(std::move(on_progress)) {
+  progress_.allowance = limits_.allowance;
+}
+
+void Journal::start(State state, const Files& files) {
+  state_ = state;
+  files_are_stale_ = state == State::kBroken;
+  bytes_ = files.journal_bytes();
+  files_at_start_ = files.journals().size();
+  keyspace_.add_listener(*this);
+}
+
+// ---- From changes to frames ----
+
+void Journal::on_commit(std::span<const store::Change> batch) {
+  const auto is_kept = [&](const store::Change& change) {
     return !keyspace_.holds_copies(change.key.database);
   };
-  if (!journalling_) {
-    if (coverage_.level() == Coverage::kBehind) return;
-    // While writes are refused, keys still expire and are evicted, but nobody has been told so.
-    const auto counts = [&](const Change& change) {
-      return is_kept(change) && change.had_effect() &&
-             (refusal().empty() ||
-              (change.cause != store::Cause::kExpired && change.cause != store::Cause::kEvicted));
-    };
-    if (std::ranges::any_of(batch, counts)) cover(Coverage::kBehind);
+  if (std::ranges::none_of(batch, is_kept)) return;
+  if (!appends()) {
+    // The setting may have changed since the fault.
+    if (!syncs_always() && !files_are_stale_) mark_behind();
     return;
   }
-  if (std::ranges::none_of(batch, is_kept)) return;
-  if (frame_.empty()) flush_due_us_ = engine_.clock().monotonic_us() + kGatherUs;
+  const size_t size_before = frame_.size();
   // A long value at the end is left for the disk thread to copy.
   SharedBytes tail;
-  for (const Change& change : batch) {
+  for (const store::Change& change : batch) {
     if (!is_kept(change)) continue;
     disk::append_record_head(frame_, record_of(change, keyspace_));
     if (&change == &batch.back() && change.value_owner != nullptr) {
@@ -59,38 +84,263 @@ void Persistence::on_commit(std::span<const Change> batch) {
       frame_ += change.value;
     }
   }
-  if (syncs_always()) last_ticket_ = frame_ticket_;
-  if (tail.owner || frame_.size() >= kGatherBytes) hand_over(std::move(tail));
+  progress_.bytes += frame_.size() - size_before + tail.bytes.size();
+  if (syncs_always()) {
+    progress_.last_ticket = frame_ticket_;
+    frame_due_us_ = 0;
+  } else {
+    last_unawaited_ticket_ = frame_ticket_;
+    if (size_before == 0) frame_due_us_ = environment_.clock.monotonic_us() + kGatherUs;
+  }
+  if (tail.owner || frame_.size() >= limits_.frame) hand_over(std::move(tail));
 }
 
-void Persistence::hand_over(SharedBytes tail) {
+void Journal::begin_file() {
+  hand_over();
+  threads_.post(Threads::kDisk, [this] { directory_.begin_journal(); });
+  bytes_before_last_file_ = bytes_;
+  if (state_ == State::kComplete) return;
+  // Records name tables. If a swap is among the changes that are missing, every later write would
+  // be replayed into the wrong database.
+  disk::append_record(frame_, order_record(keyspace_));
+  hand_over();
+}
+
+void Journal::flush_now(int64_t now_us) { now_us >= sync_due_us_ ? sync() : hand_over(); }
+
+void Journal::hand_over(SharedBytes tail) {
+  frame_due_us_ = INT64_MAX;
   if (frame_.empty()) return;
-  if (disk_.backlog() > kMaxBacklog) {
-    // Nothing more may be handed over, or a later fsync would vouch for this frame too. The break
-    // comes later, since the reply to the write in hand has yet to take its ticket.
-    if (!std::exchange(overwhelmed_, true)) {
-      inbox_.post([this] {
-        break_journal({"the journal is 512 MiB behind; write less, or give dir a faster disk"});
-      });
-    }
+  // Nothing more may be handed over, or a later sync would vouch for this frame too. The break
+  // comes later, since the reply to the write in hand has yet to take its ticket.
+  if (backlog() > limits_.failed_backlog && !std::exchange(overwhelmed_, true)) {
+    threads_.post(Threads::kLoop, [this] {
+      break_off({fmt::format("the journal is {} behind; write less, or give dir a faster disk",
+                             human_size(limits_.failed_backlog))});
+    });
   }
   if (overwhelmed_) return frame_.clear();
-  status_.journal_bytes += frame_.size() + tail.bytes.size();
-  disk_.append(std::exchange(frame_, {}), std::move(tail), frame_ticket_,
-               last_ticket_ == frame_ticket_);
-  ++frame_ticket_;
+
+  const uint64_t size = frame_.size() + tail.bytes.size();
+  bytes_ += size;
+  handed_over_ += size;
+  const bool urgent = progress_.last_ticket == frame_ticket_;
+  if (urgent) {
+    awaited_ = handed_over_;
+  } else if (sync_due_us_ == INT64_MAX) {
+    sync_due_us_ = environment_.clock.monotonic_us() + kSyncIntervalUs;
+  }
+  threads_.post(Threads::kDisk, [this, frame = std::exchange(frame_, {}), tail = std::move(tail),
+                                 ticket = frame_ticket_++, urgent]() mutable {
+    write(std::move(frame), tail.bytes, ticket, urgent);
+  });
+  note_growth();
 }
 
-void Persistence::break_journal(const Error& error) {
-  if (status_.journal_error != error.message) log::error("{}", error.message);
-  status_.journal_error = error.message;
-  journalling_ = overwhelmed_ = false;
-  journal_has_gap_ = true;
-  if (snapshot_) snapshot_->journal_broke = true;
-  frame_.clear();
-  lost_ = frame_ticket_++;
-  if (!syncs_always()) cover(Coverage::kBehind);
+void Journal::sync() {
+  hand_over();
+  sync_due_us_ = INT64_MAX;
+  awaited_ = handed_over_;
+  threads_.post(Threads::kDisk, [this] { sync_written(); });
+}
+
+// ---- On the disk thread ----
+
+void Journal::write(std::string frame, std::string_view tail, uint64_t ticket, bool urgent) {
+  reserve_whole(frame, frame.size() + tail.size());
+  directory_.append(frame.append(tail));
+  written_ += frame.size();
+  written_ticket_ = ticket;
+  if (directory_.unsynced() >= limits_.sync) return sync_written();
+  // It goes behind the frames that have gathered during the last sync, so they share this one.
+  if (urgent && !std::exchange(sync_is_posted_, true)) {
+    threads_.post(Threads::kDisk, [this] {
+      sync_is_posted_ = false;
+      sync_written();
+    });
+  }
+}
+
+void Journal::sync_written() {
+  // The loop hears of a fault before it hears of any later sync, and gives up its tickets then.
+  const uint64_t ticket = directory_.sync_journal() ? written_ticket_ : 0;
+  threads_.post(Threads::kLoop, [this, bytes = written_, ticket] { on_settled(bytes, ticket); });
+}
+
+// ---- Keeping up ----
+
+void Journal::on_settled(uint64_t bytes, uint64_t durable_ticket) {
+  settled_ = bytes;
+  stalled_us_ = 0;
+  progress_.durable_ticket = std::max(progress_.durable_ticket, durable_ticket);
+  note_relief();
   on_progress_();
+}
+
+// Half as much again as the cache, unless the disk would then have no room for the next snapshot.
+// Compaction begins at two thirds of this.
+uint64_t Journal::size_limit() const {
+  const uint64_t cache = keyspace_.used_memory();
+  const uint64_t least = std::max(cache / 8, limits_.compaction / 16);
+  return std::clamp(room_ - std::min(room_, cache), least,
+                    std::max(cache, limits_.compaction) / 2 * 3);
+}
+
+bool Journal::is_congested() const {
+  if (!slows_ || !appends()) return false;
+  if (backlog() > limits_.congested_backlog) return true;
+  const uint64_t third = size_limit() / 3;
+  // Only until the loop has begun a snapshot, or has called check_room().
+  if (!compaction_) {
+    return snapshot_error_.empty() ? bytes_ > 2 * third : is_out_of_room() && error_.empty();
+  }
+  // The last third of the limit is given out in step with the scan, so that a writer has many
+  // short waits and no long one.
+  const double share = 0.125 + 0.75 * compaction_->share_scanned;
+  return bytes_ > std::max(compaction_->bytes_at_start, 2 * third) +
+                      static_cast<uint64_t>(share * static_cast<double>(third));
+}
+
+// This runs inside commands, so it never ends a congestion: nobody would wake those who wait.
+void Journal::note_growth() {
+  if (progress_.congestion == 0 && is_congested()) progress_.congestion = ++congestions_;
+  progress_.overloaded = progress_.congestion != 0 && backlog() > limits_.overloaded_backlog;
+}
+
+void Journal::note_relief() {
+  const bool ends = progress_.congestion != 0 && !is_congested();
+  if (ends) progress_.congestion = 0;
+  note_growth();
+  if (ends) on_progress_();
+}
+
+void Journal::stop_slowing() {
+  slows_ = false;
+  note_relief();
+}
+
+void Journal::tick(int64_t now_us) {
+  const int64_t passed_us = std::min(now_us - std::exchange(last_tick_us_, now_us), kMaxTickUs);
+  if (!appends()) return;
+  note_relief();
+  stalled_us_ = awaited_ > settled_ || progress_.congestion != 0 ? stalled_us_ + passed_us : 0;
+  if (stalled_us_ > kMaxStallUs) {
+    return break_off({fmt::format("the disk of {} has finished no write in {} s; check that disk",
+                                  quote(settings_.dir), kMaxStallUs / 1'000'000)});
+  }
+  check_room();
+}
+
+// ---- Faults ----
+
+// While snapshots fail, the journals must stop short of filling the disk. Otherwise not even a
+// smaller cache could ever be saved.
+bool Journal::is_out_of_room() const {
+  return !snapshot_error_.empty() && bytes_ > size_limit() &&
+         room_ < bytes_ + keyspace_.used_memory() + limits_.compaction;
+}
+
+void Journal::check_room() {
+  if (!appends() || compaction_ || !is_out_of_room()) return;
+  const Error error{fmt::format(
+      "the journals are at their limit, and no snapshot can take their place; delete keys, or {}",
+      snapshot_error_)};
+  if (!syncs_always()) return break_off(error);
+  report(error);
+  state_ = State::kHealing;
+  note_relief();
+}
+
+std::string_view Journal::refusal(bool only_removes) const {
+  // Deleting keys is how a cache comes to fit its disk again.
+  const bool can_be_durable = only_removes && appends() && !files_are_stale_;
+  return syncs_always() && !can_be_durable ? error_ : std::string_view();
+}
+
+void Journal::on_fault(const Directory::Fault& fault) {
+  if (state_ == State::kOff) return;
+  files_are_stale_ |= fault.files_are_stale;
+  break_off(fault.error);
+}
+
+void Journal::report(const Error& error) {
+  if (error_ != error.message) log::error("{}", error.message);
+  error_ = error.message;
+}
+
+void Journal::break_off(const Error& error) {
+  report(error);
+  state_ = State::kBroken;
+  overwhelmed_ = false;
+  stalled_us_ = 0;
+  if (compaction_) compaction_->journal_broke = true;
+  frame_.clear();
+  progress_.lost_ticket = frame_ticket_++;
+  // Writes whose replies did not wait for the disk have been acknowledged, and may now be lost.
+  if (!syncs_always() || last_unawaited_ticket_ > progress_.durable_ticket) mark_behind();
+  sync();
+  note_relief();
+  on_progress_();
+}
+
+void Journal::mark_behind() {
+  files_are_stale_ = true;
+  threads_.post(Threads::kDisk, [this] { directory_.mark_behind(); });
+}
+
+// ---- Snapshots ----
+
+bool Journal::wants_snapshot() const {
+  // A disk that is still stuck on old frames would only fail again.
+  if (state_ == State::kBroken) return backlog() == 0;
+  return state_ != State::kComplete || files_at_start_ > kMaxJournalFiles ||
+         bytes_ > size_limit() / 3 * 2;
+}
+
+void Journal::on_snapshot_begun(bool is_retry) {
+  if (state_ == State::kOff) return;
+  // Replay may start early, so a retry keeps the file that the failed attempt began.
+  const bool keeps_file = is_retry && appends();
+  if (state_ == State::kBroken) state_ = State::kHealing;
+  if (!keeps_file) begin_file();
+  compaction_ = {.bytes_at_start = bytes_};
+}
+
+void Journal::on_snapshot_progress(double share) {
+  if (!compaction_) return;
+  compaction_->share_scanned = share;
+  if (awaited_ <= settled_) stalled_us_ = 0;
+  note_relief();
+}
+
+bool Journal::on_snapshot_scanned() {
+  hand_over();
+  return !compaction_ || (!compaction_->journal_broke && !overwhelmed_);
+}
+
+void Journal::on_snapshot_ended(const Result<>& outcome) {
+  if (!compaction_) return;
+  const bool journal_broke = compaction_->journal_broke;
+  compaction_.reset();
+  snapshot_error_ = outcome ? "" : outcome.error().message;
+  if (outcome) {
+    bytes_ -= std::exchange(bytes_before_last_file_, 0);
+    files_at_start_ = 0;
+  }
+  if (outcome && !journal_broke) {
+    state_ = State::kComplete;
+    error_.clear();
+    files_are_stale_ = false;
+  } else if (outcome) {
+    // Committing it has recorded that the files are good, perhaps after the fault said otherwise.
+    if (files_are_stale_) mark_behind();
+  } else if (state_ == State::kGapped ? !syncs_always()
+                                      : state_ == State::kHealing && files_are_stale_) {
+    // A gap was to be closed at once, since acknowledged writes may lie in it. And more frames on
+    // top of stale files would only take the room that the next snapshot needs.
+    break_off(error_.empty() ? outcome.error() : Error{error_});
+  }
+  note_relief();
 }
 
 }  // namespace larder::persist

@@ -1,147 +1,132 @@
 #include "daemon/persist/loader.hpp"
 
-#include <limits>
-
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "disk/reader.hpp"
+#include "daemon/persist/filler.hpp"
+#include "daemon/persist/replay_plan.hpp"
 
 namespace larder::persist {
 namespace {
 
-using disk::Record;
-using store::Cause;
-using store::Change;
-
-constexpr size_t kWindow = 16;
-constexpr int64_t kProgressIntervalUs = 1'000'000;
-
 // Until it is done, each table serves the database of the same number.
 class Loader {
  public:
-  Loader(commands::Engine& engine, bool has_journals)
-      : engine_(engine),
-        keyspace_(engine.keyspace()),
-        now_(engine.clock().unix_ms()),
-        // A journal may yet extend a deadline that has passed, so then nothing expires until the
-        // end.
-        horizon_(has_journals ? std::numeric_limits<int64_t>::min() : now_),
-        maxmemory_(keyspace_.maxmemory()) {
-    keyspace_.set_now(horizon_);
-  }
+  Loader(const Environment& environment, const std::string& dir, commands::Engine& engine)
+      : environment_(environment), dir_(dir), engine_(engine), keyspace_(engine.keyspace()) {}
 
-  Result<> apply(std::span<const Record> frame, bool has_access) {
-    std::array<store::Key, kWindow> keys;
-    for (size_t size = 0; !frame.empty(); frame = frame.subspan(size)) {
-      size = std::min(frame.size(), kWindow);
-      for (size_t i = 0; i < size; ++i) {
-        keys[i] = keyspace_.key(frame[i].table, frame[i].key);
-        keyspace_.dict(frame[i].table).prefetch_bucket(keys[i].hash);
-      }
-      for (size_t i = 0; i < size; ++i) {
-        if (Result<> applied = apply(frame[i], keys[i], has_access); !applied) return applied;
-      }
+  Result<Loaded> load(const Files& files) {
+    Result<ReplayPlan> plan = ReplayPlan::make(
+        files, std::min(keyspace_.maxmemory(), environment_.limits.replay_index),
+        keyspace_.segment().id, [&](const SavedFile& file, const disk::Reader::Visit& visit) {
+          return read(file, "reading", visit);
+        });
+    if (!plan) return with_remedy(plan.error(), dir_);
+
+    engine_.begin_batch();
+    Filler filler(engine_);
+    for (const SavedFile& file : files.sequence) {
+      log::notice("loading {}, {}", quote(file.path), human_size(file.whole_size));
+      Result<> applied;
+      const Result<> outcome = read(file, "loading", [&](std::span<const disk::Record> frame) {
+        return applied = apply(frame, file.is_snapshot(), *plan, filler);
+      });
+      if (!outcome) return applied ? with_remedy(outcome.error(), dir_) : applied.error();
     }
-    return {};
-  }
-
-  void set_order(uint64_t order) { order_ = order; }
-
-  Loaded finish() {
-    keyspace_.set_now(now_);
-    keyspace_.reorder(order_);
-    for (int database = 0; database < shm::kDatabases; ++database) {
-      store::Expires& expires = keyspace_.dict(database).expires();
-      for (auto due = expires.next_due(0, now_); due; due = expires.next_due(*due + 1, now_)) {
-        keyspace_.expire_bucket(database, *due);
-      }
-    }
-    keyspace_.set_maxmemory(maxmemory_);
-    while (keyspace_.has_work()) engine_.step(kProgressIntervalUs);
-    return {skipped_ + keyspace_.statistics().expired, dropped_ + keyspace_.statistics().evicted};
+    keyspace_.reorder(plan->order());
+    return Loaded{expired_, filler.finish()};
   }
 
  private:
-  Result<> apply(const Record& record, const store::Key& key, bool has_access) {
-    if (record.kind == Record::kOrder) {
-      order_ = record.word;
-    } else if (record.kind == Record::kClear) {
-      keyspace_.clear(record.table);
-    } else if (record.kind == Record::kPut && record.deadline >= horizon_) {
-      Change change{
-          .cause = Cause::kLoad, .key = key, .value = record.value, .deadline = record.deadline};
-      if (has_access) change.access = record.word & shm::kAccessMask;
-      return put(change);
-    } else {
-      skipped_ += record.kind == Record::kPut;
-      const store::Slot slot = keyspace_.find(key);
-      if (slot && record.kind == Record::kDeadline) {
-        keyspace_.set_deadline(key, slot, record.deadline);
-      } else if (slot) {
-        keyspace_.remove(key.database, slot, Cause::kLoad);
+  static constexpr int64_t kReportIntervalUs = 1'000'000;
+
+  Result<> read(const SavedFile& file, std::string_view verb, const disk::Reader::Visit& visit) {
+    uint64_t bytes_read = 0;
+    const auto report_and_visit = [&](std::span<const disk::Record> frame) {
+      const int64_t now_us = environment_.clock.monotonic_us();
+      engine_.evictor().set_time(now_us);
+      if (now_us >= next_report_us_) {
+        next_report_us_ = now_us + kReportIntervalUs;
+        const std::string activity = fmt::format(
+            "{} {}: {}%", verb,
+            file.is_snapshot() ? "the snapshot" : fmt::format("journal {}", file.header.journal),
+            bytes_read * 100 / file.whole_size);
+        log::notice("{}", activity);
+        environment_.on_activity(activity);
+      }
+      return visit(frame);
+    };
+    return file.read(environment_.file_system, report_and_visit, &bytes_read);
+  }
+
+  Result<> apply(std::span<const disk::Record> frame, bool in_snapshot, ReplayPlan& plan,
+                 Filler& filler) {
+    // Several at a time, so that their cache misses overlap.
+    std::array<store::Change, 16> window;
+    while (!frame.empty()) {
+      size_t size = 0;
+      for (; size < window.size() && !frame.empty(); frame = frame.subspan(1)) {
+        const disk::Record& record = frame.front();
+        const std::optional<int64_t> deadline = plan.next(record, in_snapshot);
+        if (!deadline) continue;
+        store::Change& change = window[size++] = {.cause = store::Cause::kLoad,
+                                                  .key = keyspace_.key(record.table, record.key),
+                                                  .value = record.value,
+                                                  .deadline = *deadline};
+        if (in_snapshot) change.access = record.word & shm::kAccessMask;
+        keyspace_.dict(record.table).prefetch_bucket(change.key.hash);
+      }
+      for (const store::Change& change : std::span(window).first(size)) {
+        if (change.deadline < keyspace_.now()) {
+          drop_expired(change.key);
+        } else if (Result<> stored = store(change, filler); !stored) {
+          return stored;
+        }
       }
     }
     return {};
   }
 
-  Result<> put(Change& change) {
-    while (const auto refusal = keyspace_.commit({&change, 1})) {
-      if (engine_.evictor().may_evict(change.deadline)) {
-        // It would have been the next victim. An older value must not stand in for it.
-        ++dropped_;
-        change.kind = Change::kRemove;
-      } else if (*refusal != store::Refusal::kSegmentFull &&
-                 keyspace_.maxmemory() < keyspace_.segment().capacity) {
+  // A scan can come to a key twice, and the earlier value must not stand in for the later.
+  void drop_expired(const store::Key& key) {
+    ++expired_;
+    if (const store::Slot slot = keyspace_.find(key)) {
+      keyspace_.remove(key.database, slot, store::Cause::kLoad);
+    }
+  }
+
+  Result<> store(const store::Change& change, Filler& filler) {
+    while (const auto refusal = filler.put(change)) {
+      if (*refusal != store::Refusal::kSegmentFull &&
+          keyspace_.maxmemory() < keyspace_.segment().capacity) {
         keyspace_.set_maxmemory(keyspace_.maxmemory() + keyspace_.maxmemory() / 16);
-      } else {
-        return Error{
-            "the saved keys do not fit the segment's tmpfs, and maxmemory-policy may not "
-            "evict them; enlarge the tmpfs, or choose a policy such as allkeys-lru"};
+        continue;
       }
+      environment_.on_activity("waiting for room on the segment's tmpfs");
+      if (environment_.segments.wait_for_room()) continue;
+      return Error{fmt::format(
+          "the segment's tmpfs is full after {} of the saved keys, and the files have been left as "
+          "they are. A client that has been idle since the last segment was removed still holds "
+          "its memory: restart those that `lsof +L1` lists. Or enlarge the tmpfs, or start with "
+          "fewer keys by a lower maxmemory and a policy such as allkeys-lru",
+          human_size(keyspace_.used_memory()))};
     }
     return {};
   }
 
+  const Environment& environment_;
+  const std::string& dir_;
   commands::Engine& engine_;
   store::Keyspace& keyspace_;
-  int64_t now_;
-  int64_t horizon_;
-  uint64_t maxmemory_;
-  uint64_t order_ = shm::kInitialOrder;
-  uint64_t skipped_ = 0;
-  uint64_t dropped_ = 0;
+  int64_t next_report_us_ = environment_.clock.monotonic_us() + kReportIntervalUs;
+  uint64_t expired_ = 0;
 };
 
 }  // namespace
 
-Result<Loaded> load(const std::string& dir, const Files& files, commands::Engine& engine,
-                    const std::function<void()>& on_progress) {
-  Loader loader(engine, !files.journals.empty());
-  std::vector<std::string> paths = files.journals;
-  if (files.snapshot) {
-    paths.insert(paths.begin(), snapshot_path(dir));
-    loader.set_order(files.snapshot->order);
-  }
-  int64_t next_report_us = engine.clock().monotonic_us() + kProgressIntervalUs;
-  for (const std::string& path : paths) {
-    Result<disk::Reader> reader = disk::Reader::open(path);
-    if (!reader) return with_remedy(reader.error(), dir);
-    const bool is_snapshot = reader->header().kind == disk::FileKind::kSnapshot;
-    log::notice("loading {}, {}", quote(path), human_size(reader->size()));
-    Result<> applied;
-    const Result<> read = reader->read([&](std::span<const Record> frame) {
-      const int64_t now_us = engine.clock().monotonic_us();
-      engine.evictor().set_time(now_us);
-      if (now_us >= next_report_us) {
-        next_report_us = now_us + kProgressIntervalUs;
-        log::notice("loading {}: {}%", quote(path), reader->offset() * 100 / reader->size());
-        on_progress();
-      }
-      return applied = loader.apply(frame, is_snapshot);
-    });
-    if (!read) return applied ? with_remedy(read.error(), dir) : applied.error();
-  }
-  return loader.finish();
+Result<Loaded> load(const Environment& environment, const std::string& dir, const Files& files,
+                    commands::Engine& engine) {
+  environment.on_activity("loading the files");
+  return Loader(environment, dir, engine).load(files);
 }
 
 }  // namespace larder::persist

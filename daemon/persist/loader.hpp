@@ -1,6 +1,7 @@
 #pragma once
 
 #include "daemon/commands/engine.hpp"
+#include "daemon/persist/environment.hpp"
 #include "daemon/persist/files.hpp"
 
 namespace larder::persist {
@@ -10,9 +11,9 @@ struct Loaded {
   uint64_t evicted = 0;
 };
 
-// Fills an empty cache from the snapshot and the journals, evicting by its policy. What the policy
-// may not evict is loaded past maxmemory rather than dropped. Calls `on_progress` now and then.
-Result<Loaded> load(const std::string& dir, const Files& files, commands::Engine& engine,
-                    const std::function<void()>& on_progress);
+// Fills an empty cache with the keys that are alive at the end of the files. If they are more than
+// maxmemory, it evicts by policy. What the policy may not evict is loaded past maxmemory.
+Result<Loaded> load(const Environment& environment, const std::string& dir, const Files& files,
+                    commands::Engine& engine);
 
 }  // namespace larder::persist

@@ -1,121 +1,93 @@
-// Decides when to journal, sync and snapshot. It runs on the daemon's thread and never waits for
-// the disk there, except to stop.
+// Decides when to take a snapshot, and what the files are worth when the daemon starts and stops.
+// It runs on the daemon's thread, and waits for the disk there only to start and to stop.
 #pragma once
 
 #include <memory>
-#include <optional>
-#include <thread>
-#include <vector>
 
-#include "base/event_loop.hpp"
-#include "config/settings.hpp"
 #include "daemon/commands/durability.hpp"
-#include "daemon/commands/engine.hpp"
-#include "daemon/persist/coverage.hpp"
-#include "daemon/persist/disk_thread.hpp"
-#include "daemon/persist/files.hpp"
-#include "daemon/persist/inbox.hpp"
+#include "daemon/persist/snapshotter.hpp"
+#include "daemon/persist/takeover.hpp"
 
 namespace larder::persist {
 
-// Where the cache's keys came from at this start.
-enum class Origin { kWarm, kDisk, kEmpty };
-
 class Persistence final : public commands::Durability, private store::Listener {
  public:
-  struct Status {
-    bool saving = false;
-    int64_t last_save_ms = 0;  // 0: never
-    int64_t last_save_duration_ms = -1;
-    uint64_t saves = 0;
-    uint64_t changes_at_save = 0;
-    uint64_t journal_bytes = 0;
-    std::string save_error;  // of the last attempt
-    std::string journal_error;
-  };
-
-  // `settings` outlives it, and may change. `on_progress` is called when tickets have settled.
-  Persistence(EventLoop& loop, commands::Engine& engine, const config::Settings& settings,
-              const Files& files, Coverage coverage, Origin origin, bool evicted_at_start,
-              std::function<void()> on_progress);
+  // `settings` outlives it, and may change. `on_progress` is called when clients that wait for the
+  // journal may be able to go on.
+  Persistence(const Environment& environment, std::unique_ptr<Threads> threads, const Cache& cache,
+              const config::Settings& settings, std::function<void()> on_progress);
   ~Persistence() override;
 
+  // Before the first write.
+  Result<> start();
+
+  const Journal& journal() const { return journal_; }
+  const Snapshotter::Statistics& saves() const { return snapshotter_.statistics(); }
   // On every turn of the loop, which may sleep until flush_due_us().
   void flush(int64_t now_us) {
-    if (now_us >= flush_due_us()) hand_over();
+    journal_.flush(now_us);
+    if (journal_progress_.congestion != 0) [[unlikely]] {
+      journal_.check_room();
+      save_if_due(now_us);
+    }
   }
-  int64_t flush_due_us() const {
-    return frame_.empty() ? INT64_MAX : ticket() != 0 ? 0 : flush_due_us_;
-  }
+  int64_t flush_due_us() const { return journal_.flush_due_us(); }
   void tick(int64_t now_us);
+  // Whether someone has put a snapshot in `dir` for the next start to restore.
+  bool has_restore() const { return has_restore_; }
 
-  // Makes every change so far durable, and waits for that.
+  // From now on nobody is slowed, so that queued writes can be applied before a stop.
+  void stop_slowing() { journal_.stop_slowing(); }
+  // Makes every change so far durable if there is a journal, and waits for that.
   void drain();
   // At a clean stop, after the last write.
   Result<> close();
 
-  void save(std::weak_ptr<commands::Completion> completion) override;
-  bool can_save() const override { return settings_.persistence != config::Persistence::kNone; }
-  bool saving() const override { return status_.saving; }
-  int64_t last_save_ms() const override { return status_.last_save_ms; }
-  std::string_view refusal() const override {
-    return syncs_always() ? status_.journal_error : std::string_view();
+  void save(std::weak_ptr<commands::Completion> completion) override {
+    snapshotter_.request(std::move(completion));
   }
-  const Status& status() const { return status_; }
+  bool can_save() const override { return settings_.persistence != config::Persistence::kNone; }
+  bool saving() const override { return snapshotter_.state() != Snapshotter::State::kIdle; }
+  int64_t last_save_ms() const override { return saves().last_save_ms; }
+  std::string_view refusal(bool only_removes) const override {
+    return journal_.refusal(only_removes);
+  }
 
  private:
-  struct Snapshot {
-    std::shared_ptr<disk::Writer> file;
-    disk::FileHeader header;
-    uint64_t changes_at_start = 0;
-    int64_t started_us = 0;
-    std::vector<std::weak_ptr<commands::Completion>> waiters;
-    bool journal_broke = false;
-    std::jthread scanner;
-  };
-
   bool keeps_journal() const { return settings_.persistence == config::Persistence::kJournal; }
-  bool syncs_always() const { return settings_.appendfsync == config::AppendFsync::kAlways; }
-  void read_inbox();
-  void cover(Coverage::Level level);
-
-  // journal.cpp
-  void on_commit(std::span<const store::Change> batch) override;
-  void hand_over(SharedBytes tail = {});
-  void break_journal(const Error& error);
-
-  // persistence.cpp
+  bool is_whole() const;
   bool snapshot_is_due(int64_t now_us) const;
-  void begin_snapshot();
-  Result<uint64_t> scan(const std::stop_token& stop, std::shared_ptr<disk::Writer>& file);
-  void on_scanned(const Result<uint64_t>& keys);
-  void end_snapshot(const Result<>& outcome);
-  void finish_snapshot();
+  void save_if_due(int64_t now_us);
+  void check_files();
+  void on_fault(const Directory::Fault& fault);
+  void on_saved(uint64_t fingerprint);
+  void on_commit(std::span<const store::Change> batch) override;
+  void set_unsaved();
 
-  store::Keyspace& keyspace_;
-  commands::Engine& engine_;
+  // Only for starting and stopping.
+  void run_on_disk_thread(const std::function<void()>& task);
+  void await_snapshot();
+
+  const Environment& environment_;
+  const Cache& cache_;
+  store::Keyspace& keyspace_ = cache_.engine->keyspace();
   const config::Settings& settings_;
-  const std::string draft_path_ = draft_of(snapshot_path(settings_.dir));
-  Coverage coverage_;
-  std::function<void()> on_progress_;
-  Status status_;
-  Inbox inbox_;
-  EventLoop::Watch inbox_watch_;
+  Directory directory_;
+  SavedMark mark_;
+  Journal journal_;
+  Snapshotter snapshotter_;
 
-  bool journalling_ = false;
-  bool overwhelmed_ = false;
-  bool journal_has_gap_ = false;  // only a snapshot can make the files whole again
-  uint64_t journal_files_ = 0;
-  uint64_t journal_bytes_at_snapshot_ = 0;
-  std::string frame_;
-  uint64_t frame_ticket_ = 1;
-  int64_t flush_due_us_ = 0;
+  // Without a journal: whether the files hold every write, and whether some of them are gone.
+  bool is_saved_ = false;
+  bool has_lost_files_ = false;
+  bool lost_files_while_committing_ = false;
 
-  std::vector<std::weak_ptr<commands::Completion>> save_requests_;
-  int64_t last_attempt_us_;
-  bool closing_ = false;
-  DiskThread disk_;
-  std::optional<Snapshot> snapshot_;
+  bool is_checking_ = false;
+  int64_t next_check_us_ = 0;
+  std::string check_error_;
+  bool has_restore_ = false;
+
+  std::unique_ptr<Threads> threads_;  // last, so that no task outlives what it uses
 };
 
 }  // namespace larder::persist

@@ -1,19 +1,43 @@
 #pragma once
 
-#include <functional>
-#include <stop_token>
+#include <string>
+#include <vector>
 
-#include "disk/writer.hpp"
-#include "shm/segment.hpp"
+#include "shm/lookup.hpp"
 
 namespace larder::persist {
 
-// Runs a function while the segment's writer is between writes, unless the daemon is stopping.
-using BetweenWrites = std::function<void(const std::function<void()>&)>;
+// Turns every key into a record, reading as a client does while writes go on. A key that is there
+// throughout is recorded with a value that it held meanwhile.
+class SnapshotScan {
+ public:
+  SnapshotScan(const shm::Header& segment, size_t frame_size)
+      : segment_(segment), frame_size_(frame_size) {}
 
-// Writes every key as frames, reading as a client does while writes go on, and says how many. A key
-// that is there throughout is written with a value that it held meanwhile.
-Result<uint64_t> scan_segment(const shm::Header& segment, disk::Writer& out,
-                              const BetweenWrites& between_writes, const std::stop_token& stop);
+  // Fills frame() to the frame size, or to the last key. It ends up with at most twice that, and
+  // one more key. False if it keeps losing races: then call try_next() between two writes.
+  bool fill_frame();
+  // Adds the next bucket or long item, or nothing if it loses a race.
+  bool try_next();
+
+  std::string& frame() { return frame_; }
+  bool done() const { return table_ == shm::kDatabases && long_keys_.empty(); }
+  uint64_t keys() const { return keys_; }
+
+ private:
+  bool try_bucket();
+  bool try_long_key();
+  bool append(shm::BucketVisit& visit, int table, const shm::ItemView& item);
+
+  const shm::Header& segment_;
+  const size_t frame_size_;
+  std::string frame_;
+  uint64_t keys_ = 0;
+  int table_ = 0;
+  uint32_t cursor_ = 0;
+  // Of the last bucket. Its chain may hold more than any frame can, so they are copied one by one.
+  std::vector<std::string> long_keys_;
+  int table_of_long_keys_ = 0;
+};
 
 }  // namespace larder::persist

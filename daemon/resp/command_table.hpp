@@ -21,6 +21,7 @@ struct Command {
     kNeverQueued = 1 << 4,  // it runs at once, even after MULTI
     kNotInMulti = 1 << 5,
     kQuick = 1 << 6,  // its work is in step with the bytes of its request and reply
+    kOnlyRemoves = 1 << 7,
   };
 
   // Which words are keys. A negative `last` counts from the end.

@@ -95,7 +95,8 @@ void execute(Session& session, const Command& command, Words words) {
   commands::Upstream* upstream = call.commands.upstream_of(session.database);
   if (upstream != nullptr && command.keys.step != 0) return execute_upstream(call, *upstream);
   if (command.has(Command::kWrites)) {
-    const std::string_view refusal = call.commands.durability().refusal();
+    const std::string_view refusal =
+        call.commands.durability().refusal(command.has(Command::kOnlyRemoves));
     if (!refusal.empty()) return call.out.error(fmt::format("MISCONF {}", refusal));
   }
   command.run(call);

@@ -81,7 +81,7 @@ void Front::admit(Fd socket) {
   client->watch.emplace(loop_, fd, EPOLLIN, [this, &self = *client](uint32_t events) {
     if (self.wants_input() || self.closing()) {
       receive(self);
-    } else if ((events & (EPOLLHUP | EPOLLERR)) != 0 && !self.can_work()) {
+    } else if ((events & (EPOLLHUP | EPOLLERR)) != 0 && !self.can_work() && !self.is_throttled()) {
       // It awaits a reply, and the requests behind that one still run.
       receive(self);
       if (self.input_ended) self.watch.reset();
@@ -127,7 +127,7 @@ void Front::take_turn(Client& client) {
   client.work();
   if (client.dropped() != nullptr) return close(client);
   send(client);
-  if (client.holds_replies()) holding_.insert(&client);
+  if (client.waits_for_journal()) holding_.insert(&client);
   const bool done = client.is_idle() && client.unsent() == 0;
   if (done && client.input_ended) return close(client);
   if (done && client.closing()) shutdown(client.socket.get(), SHUT_WR);
@@ -162,7 +162,7 @@ void Front::release_replies() {
   std::erase_if(holding_, [&](Client* client) {
     client->release_replies();
     schedule(*client);
-    return !client->holds_replies();
+    return !client->waits_for_journal();
   });
 }
 

@@ -218,8 +218,8 @@ constexpr Command::Keys kKeyAfterSubcommand{2, 2, 1};
 
 // clang-format off
 constexpr Command kKeyCommands[] = {
-    {"del", -2, count_with<Op::kDelete>, kWrites, kAllKeys},
-    {"unlink", -2, count_with<Op::kDelete>, kWrites, kAllKeys},
+    {"del", -2, count_with<Op::kDelete>, kWrites | kOnlyRemoves, kAllKeys},
+    {"unlink", -2, count_with<Op::kDelete>, kWrites | kOnlyRemoves, kAllKeys},
     {"exists", -2, count_with<Op::kPeek>, kReads, kAllKeys},
     {"touch", -2, touch, kReads, kAllKeys},
     {"type", 2, type, kReads, kOneKey},

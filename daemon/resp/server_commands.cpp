@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "config/redis_conf.hpp"
 #include "config/setting_table.hpp"
 #include "daemon/resp/call.hpp"
 #include "daemon/resp/limits.hpp"
@@ -124,8 +125,9 @@ void config_set(Call& call) {
   for (size_t i = 2; i < call.size(); i += 2) {
     const auto setting = config::find_setting(excerpt(call[i]));
     if (!setting) {
-      return call.error(fmt::format("Unknown option or number of arguments for CONFIG SET - '{}'",
-                                    excerpt(call[i])));
+      const auto advice = config::advice_for_redis_directive(excerpt(call[i]));
+      return call.error(fmt::format("Unknown option or number of arguments for CONFIG SET - '{}'{}",
+                                    excerpt(call[i]), advice ? ". " + *advice : ""));
     }
     const std::string_view name = (*setting)->name;
     if ((*setting)->change == config::Change::kFixedAtStart) {
@@ -151,8 +153,8 @@ using enum Command::Flag;
 
 constexpr Command kServerCommands[] = {
     {"dbsize", 1, size, kReads},
-    {"flushdb", -1, flush<Op::kClear>, kWrites},
-    {"flushall", -1, flush<Op::kClearAll>, kWrites},
+    {"flushdb", -1, flush<Op::kClear>, kWrites | kOnlyRemoves},
+    {"flushall", -1, flush<Op::kClearAll>, kWrites | kOnlyRemoves},
     {"swapdb", 3, swap, kWrites},
     {"time", 1, time},
     {"info", -1, info},

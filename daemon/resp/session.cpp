@@ -29,6 +29,7 @@ Session::Session(Hub& hub)
     : id(++hub.last_id),
       authenticated(hub.settings.requirepass.empty()),
       hub_(hub),
+      commands_(hub.commands),
       progress_(hub.commands.engine()),
       created_ms_(hub.commands.engine().clock().unix_ms()),
       last_active_ms_(created_ms_) {

@@ -6,8 +6,7 @@
 #include <string>
 
 #include "daemon/commands/accounts.hpp"
-#include "daemon/commands/progress.hpp"
-#include "daemon/commands/request.hpp"
+#include "daemon/commands/commands.hpp"
 #include "daemon/resp/channels.hpp"
 #include "daemon/resp/command_table.hpp"
 #include "daemon/resp/output.hpp"
@@ -53,7 +52,8 @@ class Session : public commands::Completion, public Subscriber {
   // Runs commands for a short while.
   void work();
   bool can_work() const {
-    return !closing_ && !awaited_ && (progress_.under_way() || (!is_backed_up() && !starved_));
+    return !closing_ && !awaited_ && !is_throttled() &&
+           (progress_.under_way() || (!is_backed_up() && !starved_));
   }
   // A client that is backed up is still read from: many write a whole pipeline before they read.
   // But an unfinished request's words must not move.
@@ -72,6 +72,8 @@ class Session : public commands::Completion, public Subscriber {
   // Lets go of the replies that the journal has caught up with.
   void release_replies();
   bool holds_replies() const { return !holds_.empty(); }
+  bool is_throttled() const { return commands_.is_throttled(progress_); }
+  bool waits_for_journal() const { return holds_replies() || is_throttled(); }
 
   bool closing() const { return closing_; }
   // Why it is to be closed without another byte; null if it is not.
@@ -133,6 +135,7 @@ class Session : public commands::Completion, public Subscriber {
   void hold_from(size_t offset);
 
   Hub& hub_;
+  const commands::Commands& commands_;
   std::string name_;
   std::optional<commands::Accounts::Tab> tab_;
   Parser parser_;

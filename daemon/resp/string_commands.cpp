@@ -188,7 +188,7 @@ constexpr Command kStringCommands[] = {
     {"setex", 4, [](Call& c) { set_with_ttl(c, kSeconds); }, kWrites, kOneKey},
     {"psetex", 4, [](Call& c) { set_with_ttl(c, kMilliseconds); }, kWrites, kOneKey},
     {"getset", 3, [](Call& c) { get_and_set(c, set_request(c, 2)); }, kWrites, kOneKey},
-    {"getdel", 2, get_and_delete, kWrites, kOneKey},
+    {"getdel", 2, get_and_delete, kWrites | kOnlyRemoves, kOneKey},
     {"getex", -2, get_and_expire, kWrites, kOneKey},
     {"mset", -3, [](Call& c) { set_many(c, /*if_all_absent=*/false); }, kWrites, kPairs},
     {"msetnx", -3, [](Call& c) { set_many(c, /*if_all_absent=*/true); }, kWrites, kPairs},

@@ -1,42 +1,62 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
+#include <optional>
 #include <string>
 
 #include "base/result.hpp"
-#include "shm/control.hpp"
+#include "daemon/server/presence.hpp"
 #include "shm/mapping.hpp"
 
 namespace larder::server {
 
-// The control page in `dir`, and the lock that keeps a second daemon out of it.
+// The control page in `dir`, its twin in the segment, and the lock that keeps a second daemon out.
+// Only hold() and record_maxmemory() are for a daemon that serves; the rest wait for the disk.
 class ControlFile {
  public:
   static Result<std::unique_ptr<ControlFile>> open(const std::string& dir);
-  ~ControlFile() { leave_service(); }
 
-  // Whether a segment with this id holds the latest writes.
-  bool is_current(uint64_t segment_id) const;
-  bool has_segment() const { return page().segment_id != 0; }
-  void announce_next(uint64_t segment_id) { page().next_segment_id = segment_id; }
-  uint64_t last_maxmemory() const { return page().maxmemory; }
-  void record_maxmemory(uint64_t bytes) { page().maxmemory = bytes; }
+  // Puts back `dir`, the lock and the page if someone has removed or overwritten them. It fails if
+  // another daemon has taken the lock meanwhile. Any thread may call it.
+  Result<> hold();
 
-  // Sends readers to this segment, and returns the new epoch. The calling thread must stay alive.
-  uint64_t enter_service(uint64_t segment_id);
-  // Tells clients to stop posting. They go on reading.
-  void leave_service();
+  bool has_segment() const { return page_.segment_id != 0; }
+  // Whether this segment holds the latest writes. If so, it is ready to be served again.
+  bool adopt(shm::Header& segment);
+  // Before a new segment takes its name.
+  void announce(shm::Header& segment);
   void withdraw_segment();
+
+  uint64_t last_maxmemory() const { return page_.maxmemory; }
+  // The next hold() writes it.
+  void record_maxmemory(uint64_t bytes) { page_.maxmemory = bytes; }
+
+  // Sends readers to this segment, and returns the new epoch.
+  uint64_t enter_service(shm::Header& segment);
+  // Tells clients to stop posting. They go on reading. It must be called while the segment is
+  // mapped.
+  void leave_service();
 
   int read_only_fd() const { return read_only_.get(); }
 
  private:
-  shm::ControlPage& page() const { return *mapping_.as<shm::ControlPage>(); }
+  Error unusable(int number) const;
+  Result<> lock();
+  void write_page(const shm::Fd& file) const;
 
-  shm::Fd lock_;
+  std::string dir_;
+  std::string path_;
+  uint64_t dir_hash_ = 0;
+  uint64_t inode_ = 0;
+  shm::Fd file_;
   shm::Fd read_only_;
-  shm::Mapping mapping_;
-  bool in_service_ = false;
+  shm::Mapping mapping_;  // for `presence_` alone
+
+  std::mutex mutex_;  // guards the rest, and the writing of the file
+  shm::Fd lock_;
+  shm::ControlPage page_{};  // what the file should hold
+  std::optional<Presence> presence_;
 };
 
 }  // namespace larder::server

@@ -126,8 +126,9 @@ void Server::describe_server(InfoText& text) {
   text.add("hz", settings_.hz);
   text.add("configured_hz", settings_.hz);
   text.add("lru_clock", engine().keyspace().now() / 1000 % (1 << 24));
+  text.add("segment_id", fmt::format("{:#x}", segment().header().id));
   constexpr std::array kOrigins = {"warm", "disk", "empty"};
-  text.add("last_start", kOrigins.at(static_cast<size_t>(cache_.origin)));
+  text.add("last_start", kOrigins.at(static_cast<size_t>(cache_->origin)));
 }
 
 void Server::describe_clients(InfoText& text) {
@@ -179,24 +180,26 @@ void Server::describe_memory(InfoText& text) {
 }
 
 void Server::describe_persistence(InfoText& text) {
-  const persist::Persistence::Status& status = persistence_->status();
+  const persist::Snapshotter::Statistics& saves = persistence_->saves();
+  const std::string& journal_error = persistence_->journal().error();
   const bool journal = settings_.persistence == config::Persistence::kJournal;
   text.add("loading", 0);  // the daemon answers only once it has loaded
   text.add("rdb_changes_since_last_save",
-           engine().keyspace().statistics().changes - status.changes_at_save);
-  text.add("rdb_bgsave_in_progress", int{status.saving});
-  text.add("rdb_last_save_time", status.last_save_ms / 1000);
-  text.add("rdb_last_bgsave_status", status.save_error.empty() ? "ok" : "err");
+           engine().keyspace().statistics().changes - saves.changes_at_save);
+  text.add("rdb_bgsave_in_progress", int{persistence_->saving()});
+  text.add("rdb_last_save_time", saves.last_save_ms / 1000);
+  text.add("rdb_last_bgsave_status", saves.error.empty() ? "ok" : "err");
   text.add("rdb_last_bgsave_time_sec",
-           status.last_save_duration_ms < 0 ? -1 : status.last_save_duration_ms / 1000);
-  text.add("rdb_saves", status.saves);
-  text.add("rdb_last_load_keys_expired", cache_.expired_on_load);
+           saves.last_duration_ms < 0 ? -1 : saves.last_duration_ms / 1000);
+  text.add("rdb_saves", saves.saves);
+  text.add("rdb_last_load_keys_expired", cache_->expired_at_start);
   text.add("aof_enabled", int{journal});
-  text.add("aof_rewrite_in_progress", int{journal && status.saving});
-  text.add("aof_last_write_status", status.journal_error.empty() ? "ok" : "err");
-  text.add("aof_current_size", status.journal_bytes);
-  text.add("last_save_error", status.save_error);
-  text.add("last_journal_error", status.journal_error);
+  text.add("aof_rewrite_in_progress", int{journal && persistence_->saving()});
+  text.add("aof_last_write_status", journal_error.empty() ? "ok" : "err");
+  text.add("aof_current_size", persistence_->journal().bytes());
+  text.add("aof_congestions", persistence_->journal().congestions());
+  text.add("last_save_error", saves.error);
+  text.add("last_journal_error", journal_error);
 }
 
 void Server::describe_stats(InfoText& text) {

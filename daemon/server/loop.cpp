@@ -1,6 +1,8 @@
 // The daemon's one thread: sockets, then channels, then the tick, then a slice of background work.
 #include <algorithm>
 
+#include "base/log.hpp"
+#include "base/text.hpp"
 #include "daemon/server/server.hpp"
 #include "daemon/server/spinner.hpp"
 
@@ -17,7 +19,7 @@ constexpr int64_t kSocketPollIntervalUs = 25;
 void Server::run() {
   Spinner spinner;
   int64_t next_poll_us = 0;
-  while (!stopping_) {
+  while (!stopping_ && !persistence_->has_restore()) {
     const int64_t now = clock_.monotonic_us();
     // Before the channels, so that one that was signalled during a long turn waits for no other.
     if (now >= next_poll_us) {
@@ -60,6 +62,14 @@ void Server::tick(int64_t now_us) {
   commands_->release_spare_memory();
   command_rate_.sample(commands_->statistics().processed, now_us);
   persistence_->tick(now_us);
+  if (!segment_is_gone_ && !segment().is_installed()) {
+    segment_is_gone_ = true;
+    log::error(
+        "the segment {} has been removed or replaced, so if larderd is killed, only what is on "
+        "disk "
+        "survives; restart it to make a new segment",
+        quote(settings_.segment));
+  }
   engine().cycle().begin_slow();
 }
 

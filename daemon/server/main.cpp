@@ -28,10 +28,17 @@ Result<> run(const config::CommandLine& command_line) {
   if (command_line.check) return check(config->settings());
 
   umask(0077);
-  Server server(std::move(*config));
-  if (Result<> started = server.start(); !started) return started;
-  server.run();
-  return server.stop();
+  const Fd activated_socket = take_activated_socket();
+  for (;;) {
+    Server server(std::move(*config), activated_socket);
+    if (Result<> started = server.start(); !started) return started;
+    server.run();
+    const bool restores = server.stops_to_restore();
+    Result<> stopped = server.stop();
+    if (!restores) return stopped;
+    if (!stopped) log::error("{}", stopped.error().message);
+    config = server.config();
+  }
 }
 
 }  // namespace

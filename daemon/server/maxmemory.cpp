@@ -30,7 +30,9 @@ uint64_t maxmemory_within(uint64_t bytes) {
   return std::min(store::maxmemory_for(bytes) >> 20 << 20, config::kMaxMaxmemory);
 }
 
-uint64_t maxmemory_under(uint64_t limit) { return maxmemory_within(limit - headroom_under(limit)); }
+uint64_t maxmemory_under(uint64_t limit) {
+  return maxmemory_within(room_for_segments_under(limit));
+}
 
 // The least limit, in whole MiB, that `maxmemory` fits. This solves headroom_under for the limit.
 uint64_t limit_for(uint64_t maxmemory) {
@@ -76,6 +78,8 @@ Result<uint64_t> fit_to_tmpfs(std::optional<uint64_t> setting, const std::string
 }
 
 }  // namespace
+
+uint64_t room_for_segments_under(uint64_t limit) { return limit - headroom_under(limit); }
 
 Result<uint64_t> resolve_maxmemory(std::optional<uint64_t> setting, const std::string& path,
                                    uint64_t granted, const std::optional<MemoryLimit>& limit) {

@@ -19,4 +19,7 @@ Result<uint64_t> resolve_maxmemory(std::optional<uint64_t> setting, const std::s
                                    uint64_t granted = 0,
                                    const std::optional<MemoryLimit>& limit = cgroup_memory_limit());
 
+// What a cgroup's limit leaves once the daemon has its private memory.
+uint64_t room_for_segments_under(uint64_t limit);
+
 }  // namespace larder::server

@@ -6,9 +6,11 @@
 
 #include "base/boot_id.hpp"
 #include "base/text.hpp"
+#include "daemon/server/same_file.hpp"
 #include "daemon/server/system.hpp"
 #include "daemon/server/tmpfs.hpp"
 #include "daemon/store/keyspace.hpp"
+#include "disk/names.hpp"
 
 namespace larder::server {
 
@@ -40,11 +42,11 @@ Result<> SegmentFile::attach(const std::string& name, int flags) {
   return {};
 }
 
-Result<std::unique_ptr<SegmentFile>> SegmentFile::open(const std::string& path) {
+Result<std::unique_ptr<SegmentFile>> SegmentFile::open(const std::string& path,
+                                                       ControlFile& control) {
   struct stat status {};
   if (lstat(path.c_str(), &status) != 0 && errno == ENOENT) return std::unique_ptr<SegmentFile>();
-  auto segment = std::make_unique<SegmentFile>();
-  segment->path_ = path;
+  auto segment = std::make_unique<SegmentFile>(path, control);
   if (Result<> attached = segment->attach(path, 0); !attached) return attached.error();
 
   // On a disk, a file that is not a segment is more likely a mistake in the setting than damage.
@@ -58,13 +60,12 @@ Result<std::unique_ptr<SegmentFile>> SegmentFile::open(const std::string& path) 
   return segment;
 }
 
-Result<std::unique_ptr<SegmentFile>> SegmentFile::create(const std::string& path) {
+Result<std::unique_ptr<SegmentFile>> SegmentFile::create(const std::string& path,
+                                                         ControlFile& control, uint64_t hash_seed) {
   const Result<Tmpfs> tmpfs = tmpfs_of(path);
   if (!tmpfs) return tmpfs.error();
-  auto segment = std::make_unique<SegmentFile>();
-  segment->path_ = path;
-  segment->temporary_path_ = path + ".new";
-  unlink(segment->temporary_path_.c_str());
+  auto segment = std::make_unique<SegmentFile>(path, control);
+  segment->temporary_path_ = disk::draft_of(path);
   if (Result<> attached = segment->attach(segment->temporary_path_, O_CREAT | O_EXCL); !attached) {
     return attached.error();
   }
@@ -77,12 +78,12 @@ Result<std::unique_ptr<SegmentFile>> SegmentFile::create(const std::string& path
       std::min(tmpfs->size, shm::kMaxSegmentSize) / shm::kPageSize * shm::kPageSize;
   if (Result<> mapped = segment->map(capacity); !mapped) return mapped.error();
   segment->header().boot_id = boot_id();
-  store::format_segment(segment->header(), random_word(), capacity, random_word());
+  store::format_segment(segment->header(), random_word(), capacity, hash_seed);
   return segment;
 }
 
 SegmentFile::~SegmentFile() {
-  if (is_at(temporary_path_)) unlink(temporary_path_.c_str());
+  if (is_at(file_, temporary_path_)) unlink(temporary_path_.c_str());
 }
 
 Result<> SegmentFile::map() {
@@ -117,25 +118,25 @@ Result<> SegmentFile::map(uint64_t capacity) {
 }
 
 Result<> SegmentFile::install() {
+  control_.announce(header());
   if (rename(temporary_path_.c_str(), path_.c_str()) == 0) return {};
   return Error{fmt::format("cannot create the segment {}: {}; set another segment", quote(path_),
                            describe_errno(errno))};
 }
 
-void SegmentFile::retire() {
-  if (mapping_) header().generation = 0;
+void SegmentFile::discard() {
+  if (mapping_) {
+    header().generation = 0;
+    shm::ControlPage& control = shm::control_page_in(header());
+    control.segment_id = 0;
+    ++control.epoch;
+  }
+  if (!is_installed()) return;
+  control_.withdraw_segment();
+  unlink(path_.c_str());
 }
 
-void SegmentFile::remove() {
-  if (is_at(path_)) unlink(path_.c_str());
-}
-
-bool SegmentFile::is_at(const std::string& name) const {
-  struct stat mine {};
-  struct stat named {};
-  return fstat(file_.get(), &mine) == 0 && stat(name.c_str(), &named) == 0 &&
-         mine.st_dev == named.st_dev && mine.st_ino == named.st_ino;
-}
+bool SegmentFile::is_installed() const { return is_at(file_, path_); }
 
 bool SegmentFile::reserve(uint64_t begin, uint64_t end) {
   for (uint64_t page = begin / shm::kHugePageSize; page < end / shm::kHugePageSize; ++page) {

@@ -1,5 +1,6 @@
 #include "daemon/server/server.hpp"
 
+#include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 
@@ -8,6 +9,7 @@
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "config/setting_table.hpp"
+#include "daemon/persist/threads.hpp"
 #include "daemon/server/maxmemory.hpp"
 #include "daemon/server/tmpfs.hpp"
 
@@ -37,6 +39,10 @@ log::Level log_level_for(config::LogLevel level) {
 
 }  // namespace
 
+Server::~Server() {
+  if (control_) control_->leave_service();
+}
+
 Result<> Server::start() {
   settings_ = config_.settings();
   log::set_level(log_level_for(settings_.loglevel));
@@ -49,6 +55,7 @@ Result<> Server::start() {
   auto control = ControlFile::open(settings_.dir);
   if (!control) return control.error();
   control_ = std::move(*control);
+  segments_.emplace(settings_.segment, *control_);
   const Result<uint64_t> maxmemory =
       resolve_maxmemory(settings_.maxmemory, settings_.segment, control_->last_maxmemory());
   if (!maxmemory) return maxmemory.error();
@@ -61,16 +68,16 @@ Result<> Server::start() {
   commands_.emplace(engine(), *this, *persistence_);
   link_upstreams();
 
-  const shm::Header& segment = cache_.file->header();
-  const shm::Welcome welcome{.segment_format = segment.format,
-                             .epoch = control_->enter_service(segment.id),
-                             .segment_id = segment.id,
-                             .segment_capacity = segment.capacity,
+  shm::Header& header = segment().header();
+  control_->record_maxmemory(*maxmemory);
+  const shm::Welcome welcome{.segment_format = header.format,
+                             .epoch = control_->enter_service(header),
+                             .segment_id = header.id,
+                             .segment_capacity = header.capacity,
                              .refusal = {},
                              .features = shm::kAllFeatures};
   linked_.emplace(*loop_, *commands_,
-                  ipc::Offer{welcome, control_->read_only_fd(), cache_.file->read_only_fd()},
-                  seats_);
+                  ipc::Offer{welcome, control_->read_only_fd(), segment().read_only_fd()}, seats_);
   redis_.emplace(*loop_, *commands_, settings_, seats_);
   for (const auto& [listener, admit] : doors_) listener->start(*loop_, admit);
   apply_settings();
@@ -82,37 +89,32 @@ Result<> Server::start() {
   log::notice("larderd {} is ready on {}: maxmemory {}, {}", LARDER_VERSION,
               quote(settings_.socket), human_size(*maxmemory),
               config::name_of(settings_.maxmemory_policy));
-  notify_ready("serving");
+  notify_ready(status_ = "serving");
   return {};
 }
 
 Result<> Server::open_cache() {
-  // Even if the segment makes them needless: a file that cannot be read must not be overwritten.
-  extend_start_timeout();
-  const Result<persist::Files> files = settings_.persistence == config::Persistence::kNone
-                                           ? persist::Files()
-                                           : persist::Files::inspect(settings_.dir);
-  if (!files) return files.error();
-  Result<persist::Coverage> coverage = persist::Coverage::open(settings_.dir);
-  if (!coverage) return coverage.error();
-  if (files->lacks_journal()) {
-    log::warning("{} is missing, so the snapshot lacks any later writes",
-                 quote(persist::journal_path(settings_.dir, files->next_journal)));
-    coverage->set(persist::Coverage::kBehind);
-  }
-  Result<Cache> cache = take_over(settings_, *control_, clock_, *files,
-                                  coverage->level() == persist::Coverage::kBehind);
+  environment_.emplace(persist::Environment{
+      disk::real_file_system(), *segments_, clock_, [this] { return control_->hold(); },
+      [this](std::string_view activity) { show_activity(activity); }});
+  auto threads = persist::start_threads(*loop_);
+  if (!threads) return threads.error();
+  Result<persist::Cache> cache = persist::take_over(*environment_, settings_);
   if (!cache) return cache.error();
   cache_ = std::move(*cache);
   if (Result<> assigned = upstream::assign_databases(engine().keyspace(), settings_.upstreams);
       !assigned)
     return assigned;
-  persistence_.emplace(*loop_, engine(), settings_, *files, std::move(*coverage), cache_.origin,
-                       cache_.evicted_at_start, [this] {
-                         if (linked_) linked_->release_replies();
-                         if (redis_) redis_->release_replies();
-                       });
-  return {};
+  persistence_.emplace(*environment_, std::move(*threads), *cache_, settings_, [this] {
+    if (linked_) linked_->release_replies();
+    if (redis_) redis_->release_replies();
+  });
+  return persistence_->start();
+}
+
+void Server::show_activity(std::string_view activity) {
+  if (status_.empty()) extend_start_timeout();
+  notify_status(activity.empty() ? status_ : activity);
 }
 
 void Server::link_upstreams() {
@@ -136,7 +138,7 @@ Result<> Server::listen() {
                       [this, rights](Fd socket) { linked_->admit(std::move(socket), rights); }});
     return {};
   };
-  Fd activated = take_activated_socket();
+  Fd activated(activated_socket_ ? fcntl(activated_socket_.get(), F_DUPFD_CLOEXEC, 0) : -1);
   Result<> opened =
       open(activated ? std::make_unique<Listener>(std::move(activated))
                      : Listener::bind({settings_.socket, SOCK_SEQPACKET, settings_.socket_mode,
@@ -191,11 +193,13 @@ Result<> Server::watch_signals() {
 }
 
 Result<> Server::stop() {
-  notify_stopping();
+  stops_to_restore() ? notify_reloading() : notify_stopping();
+  status_ = {};
+  show_activity("stopping");
   doors_.clear();
   control_->leave_service();
+  persistence_->stop_slowing();
   linked_->shut_down();
-  extend_start_timeout();
   const auto is_idle = [](upstream::NearCache& cache) { return !cache.link().busy(); };
   run_links(kLastPostsPatienceUs, is_idle);
   if (!std::ranges::all_of(near_caches_, is_idle)) {
@@ -208,10 +212,7 @@ Result<> Server::stop() {
   Result<> saved = persistence_->close();
   // If the snapshot failed, the segment has the only copy.
   const bool keeps = settings_.keep_segment || !saved;
-  if (!keeps) {
-    control_->withdraw_segment();
-    cache_.file->remove();
-  }
+  if (!keeps) segment().discard();
   log::notice("stopped, {} the segment", keeps ? "keeping" : "removing");
   return saved;
 }
@@ -237,7 +238,7 @@ void Server::reload() {
   } else {
     log::error("kept the old settings: {}", adopted.error().message);
   }
-  notify_ready(adopted ? "serving" : "serving with the old settings: the reload failed");
+  notify_ready(status_ = adopted ? "serving" : "serving with the old settings: the reload failed");
 }
 
 Result<> Server::adopt(config::Config config, std::string_view cause) {
@@ -247,7 +248,7 @@ Result<> Server::adopt(config::Config config, std::string_view cause) {
   } else {
     const Result<uint64_t> maxmemory = resolve_maxmemory(next.maxmemory, next.segment);
     if (!maxmemory) return maxmemory.error();
-    if (store::segment_size_for(*maxmemory) > cache_.file->header().capacity) {
+    if (store::segment_size_for(*maxmemory) > segment().header().capacity) {
       return Error{
           "that maxmemory is more than the tmpfs held when the segment was made; put it in "
           "the configuration file, and restart larderd"};

@@ -9,12 +9,13 @@
 #include "config/config.hpp"
 #include "daemon/commands/commands.hpp"
 #include "daemon/ipc/front.hpp"
+#include "daemon/persist/persistence.hpp"
 #include "daemon/resp/front.hpp"
 #include "daemon/server/listener.hpp"
 #include "daemon/server/rate.hpp"
+#include "daemon/server/segment_files.hpp"
 #include "daemon/server/service.hpp"
 #include "daemon/server/system.hpp"
-#include "daemon/server/takeover.hpp"
 #include "daemon/upstream/near_cache.hpp"
 
 namespace larder::server {
@@ -23,12 +24,18 @@ class InfoText;
 
 class Server final : public commands::Administration {
  public:
-  explicit Server(config::Config config) : config_(std::move(config)) {}
+  // `activated_socket` is the one that systemd passed, if any. It outlives the server.
+  Server(config::Config config, const Fd& activated_socket)
+      : config_(std::move(config)), activated_socket_(activated_socket) {}
+  ~Server() override;
 
   Result<> start();
-  // Until SIGTERM or SIGINT.
+  // Until SIGTERM or SIGINT, or until there is a snapshot to restore.
   void run();
   Result<> stop();
+  // Then another server, with this configuration, must start in its place and do the restoring.
+  bool stops_to_restore() const { return !stopping_ && persistence_->has_restore(); }
+  const config::Config& config() const { return config_; }
 
   std::string info(std::string_view sections) override;
   void reset_statistics() override;
@@ -54,10 +61,12 @@ class Server final : public commands::Administration {
     std::vector<Setting> settings;
   };
 
-  commands::Engine& engine() const { return *cache_.engine; }
+  commands::Engine& engine() const { return *cache_->engine; }
+  SegmentFile& segment() const { return static_cast<SegmentFile&>(*cache_->segment); }
 
   // server.cpp
   Result<> open_cache();
+  void show_activity(std::string_view activity);
   void link_upstreams();
   Result<> listen();
   Result<> listen_for_redis_clients();
@@ -89,6 +98,7 @@ class Server final : public commands::Administration {
   void describe_keyspace(InfoText& text);
 
   config::Config config_;
+  const Fd& activated_socket_;
   config::Settings settings_;  // as in force: maxmemory is a size
   SystemClock clock_;
   int64_t started_us_ = clock_.monotonic_us();
@@ -100,7 +110,9 @@ class Server final : public commands::Administration {
   std::unique_ptr<EventLoop> loop_;
   std::unique_ptr<ControlFile> control_;
   std::vector<Door> doors_;
-  Cache cache_;
+  std::optional<SegmentFiles> segments_;
+  std::optional<persist::Environment> environment_;
+  std::optional<persist::Cache> cache_;
   std::optional<persist::Persistence> persistence_;
   std::optional<commands::Commands> commands_;
   std::list<upstream::NearCache> near_caches_;
@@ -112,6 +124,8 @@ class Server final : public commands::Administration {
   std::optional<EventLoop::Watch> signal_watch_;
   Watchdog watchdog_;
 
+  std::string_view status_;  // for systemd; empty while starting or stopping
+  bool segment_is_gone_ = false;
   bool stopping_ = false;
   bool reload_due_ = false;
   int64_t next_tick_us_ = 0;

@@ -26,6 +26,10 @@ void notify_reloading() {
 
 void notify_stopping() { sd_notify(0, "STOPPING=1"); }
 
+void notify_status(std::string_view status) {
+  sd_notify(0, fmt::format("STATUS={}", status).c_str());
+}
+
 // Ten minutes: enough to recover, move or save the largest segment.
 void extend_start_timeout() { sd_notify(0, "EXTEND_TIMEOUT_USEC=600000000"); }
 

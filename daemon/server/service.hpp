@@ -14,7 +14,10 @@ shm::Fd take_activated_socket();
 void notify_ready(std::string_view status);
 void notify_reloading();
 void notify_stopping();
-// Before a step of starting or stopping whose length depends on the size of the cache.
+// The line that systemctl status shows.
+void notify_status(std::string_view status);
+// Before a step of starting or stopping whose length depends on the size of the cache. It holds off
+// the watchdog too.
 void extend_start_timeout();
 
 class Watchdog {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/invariant.hpp"
 #include "base/long_bytes.hpp"
 
 namespace larder::store {
@@ -38,6 +39,7 @@ void Dict::prefetch_items_in(uint32_t home) const {
 // ---- Keys ----
 
 void Dict::insert(uint64_t hash, Ref item) {
+  LARDER_INVARIANT(count_ != 0 && item != 0);
   const uint32_t home = shm::home_of(hash, count_);
   add_reference(home, shm::tag_of(hash), item);
   const ItemView view = view_item(*heap_, item);
@@ -48,6 +50,7 @@ void Dict::insert(uint64_t hash, Ref item) {
 
 Ref Dict::replace(Slot slot, Ref item) {
   const Ref old = slot.item();
+  LARDER_INVARIANT(old != 0 && old != item);
   publish(slot.bucket->items[slot.index], item);
   bump_version(bucket(slot.home));
   const ItemView before = view_item(*heap_, old);
@@ -60,6 +63,7 @@ Ref Dict::replace(Slot slot, Ref item) {
 
 Ref Dict::remove(Slot slot) {
   const Ref old = slot.item();
+  LARDER_INVARIANT(old != 0 && size_ != 0);
   drop_reference(slot);
   bump_version(bucket(slot.home));
   close_gaps(slot.home);
@@ -88,6 +92,7 @@ void Dict::account(const ItemView& item, int sign) {
   const uint64_t bytes = item_charge(item) * sign;  // modulo 2^64
   item_bytes_ += bytes;
   if (item.deadline() != kNoDeadline) volatile_bytes_ += bytes;
+  LARDER_INVARIANT(volatile_bytes_ <= item_bytes_ && item_bytes_ <= shm::kMaxSegmentSize);
 }
 
 // ---- Chains ----

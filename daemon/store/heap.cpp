@@ -4,6 +4,7 @@
 #include <bitset>
 #include <cstring>
 
+#include "base/invariant.hpp"
 #include "daemon/store/census.hpp"
 #include "daemon/store/publish.hpp"
 
@@ -66,10 +67,10 @@ bool Heap::grow(uint64_t missing) {
 }
 
 uint32_t Heap::take_page() {
-  // The caller has broken its word; a crash is safe, and a made-up page is not.
-  if (free_pages_.empty()) std::abort();
+  LARDER_INVARIANT(!free_pages_.empty());
   const uint32_t page = free_pages_.back();
   free_pages_.pop_back();
+  LARDER_INVARIANT(pages_[page].live == 0);
   return page;
 }
 
@@ -89,6 +90,8 @@ Ref Heap::allocate(ClassId id) {
   } else {
     chunk = chunk_at(number, id, page.carved++);
   }
+  // A write to a freed chunk would garble the list of free ones.
+  LARDER_INVARIANT(chunk / kRefsPerPage == number && page.carved <= kSizeClasses[id].per_page);
   if (++page.live == kSizeClasses[id].per_page) unlink(number);
   ++size_class.live;
   used_ += kSizeClasses[id].charge;
@@ -104,7 +107,9 @@ Ref Heap::copy(Ref chunk) {
 
 void Heap::free(Ref chunk) {
   const uint32_t number = chunk / kRefsPerPage;
+  LARDER_INVARIANT(number != 0 && number < pages_.size());
   Page& page = pages_[number];
+  LARDER_INVARIANT(page.live != 0 && page.free_list != chunk);
   push_free(page, chunk);
   crash_point();
   --classes_[page.id].live;
@@ -125,6 +130,8 @@ Ref Heap::allocate_page() {
 }
 
 void Heap::free_page(Ref page) {
+  LARDER_INVARIANT(page != 0 && page % kRefsPerPage == 0 && page / kRefsPerPage < pages_.size());
+  LARDER_INVARIANT(pages_[page / kRefsPerPage].live == 0 && used_ >= kPageSize);
   free_pages_.push_back(page / kRefsPerPage);
   used_ -= kPageSize;
 }
@@ -135,11 +142,13 @@ uint32_t Heap::hold_page() {
 }
 
 void Heap::release_page(uint32_t page) {
+  LARDER_INVARIANT(held_pages_ != 0 && pages_[page].live == 0);
   --held_pages_;
   free_pages_.push_back(page);
 }
 
 void Heap::use_full_page(uint32_t page, ClassId id) {
+  LARDER_INVARIANT(held_pages_ != 0 && pages_[page].live == 0);
   --held_pages_;
   const auto chunks = static_cast<uint16_t>(kSizeClasses[id].per_page);
   pages_[page] = {.live = chunks, .carved = chunks, .id = id};

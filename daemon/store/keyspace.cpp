@@ -1,6 +1,8 @@
 // The commit path. room.cpp finds the memory for it, and recovery.cpp finishes it after a crash.
 #include "daemon/store/keyspace.hpp"
 
+#include "base/invariant.hpp"
+
 namespace larder::store {
 
 using shm::kDatabases;
@@ -69,6 +71,7 @@ void Keyspace::apply_together(std::span<Change> batch, Reservation* reservation)
   const Ref record = build_item(
       heap_,
       {.key = {}, .value = {reinterpret_cast<const char*>(steps.data()), steps.size_bytes()}});
+  LARDER_INVARIANT(peek(segment_.pending_batch) == 0);
   publish(segment_.pending_batch, record);
   for (size_t i = 0; i < batch.size(); ++i) {
     const Key& key = batch[i].key;

@@ -47,6 +47,8 @@ class Keyspace {
   // Both are needed before the first commit. Lowering the limit evicts in step().
   void set_policy(Policy& policy) { policy_ = &policy; }
   void set_maxmemory(uint64_t bytes);
+  // Unless this is turned off, a full tmpfs makes a write evict as maxmemory would.
+  void set_evicts_for_full_tmpfs(bool evicts) { evicts_for_full_tmpfs_ = evicts; }
   void add_listener(Listener& listener) { listeners_.push_back(&listener); }
   void remove_listener(Listener& listener) { std::erase(listeners_, &listener); }
 
@@ -219,6 +221,7 @@ class Keyspace {
   Slice* slice_ = nullptr;  // under way
   int64_t now_ = 0;
   bool may_have_work_ = true;
+  bool evicts_for_full_tmpfs_ = true;
   Statistics statistics_;
 
   // Kept between commits so that they allocate nothing.

@@ -223,8 +223,11 @@ Keyspace::Search Keyspace::search_for_room(const Need& need, int64_t ceiling, Sl
   if (as_signed(used_memory()) != used) return Search::kFreedSome;
 
   if (!may_fit) return Search::kOverMaxmemory;
+  const bool at_size_limit = segment_size() >= segment_size_for(maxmemory_);
+  if (!evicts_for_full_tmpfs_ && !at_size_limit && used <= affordable) {
+    return compact(need.pages, /*may_evict=*/false, slice);
+  }
   if (used - as_signed(reserved_bytes_) - evictable > compactable) {
-    const bool at_size_limit = segment_size() >= segment_size_for(maxmemory_);
     return at_size_limit ? Search::kOverMaxmemory : Search::kSegmentFull;
   }
   while (as_signed(used_memory()) > affordable) {

@@ -1,6 +1,7 @@
 // Getting memory back, a little at a time: for a write that needs it, and in the background.
 #include <algorithm>
 
+#include "base/invariant.hpp"
 #include "daemon/store/keyspace.hpp"
 
 namespace larder::store {
@@ -52,7 +53,8 @@ void Keyspace::move_chunk(Ref chunk) {
   // What a flushed dict holds is moved too: waiting for a page of it to empty could mean freeing
   // nearly all of it.
   const auto ask_its_dict = [&](const auto& move) {
-    if (std::ranges::none_of(dicts_, move) && std::ranges::none_of(flushed_, move)) std::abort();
+    const bool has_owner = std::ranges::any_of(dicts_, move) || std::ranges::any_of(flushed_, move);
+    LARDER_INVARIANT(has_owner);
   };
   if (heap_.class_of(chunk) == kOverflowClass) {
     return ask_its_dict([&](Dict& each) { return each.move_overflow(chunk); });

@@ -6,7 +6,6 @@
 #include <fstream>
 
 #include "daemon/persist/loader.hpp"
-#include "disk/reader.hpp"
 #include "disk/writer.hpp"
 #include "tests/fuzz/harness.hpp"
 
@@ -24,6 +23,16 @@ struct Folder {
   ~Folder() { std::filesystem::remove_all(path); }
 
   std::string path = std::filesystem::temp_directory_path() / "larder-fuzz-XXXXXX";
+};
+
+// Loading fills the cache that it is given.
+class NoSegments final : public persist::Segments {
+  Result<std::unique_ptr<persist::Segment>> open_last() override { return Error{}; }
+  Result<std::unique_ptr<persist::Segment>> create(std::optional<uint64_t> /*seed*/) override {
+    return Error{};
+  }
+  uint64_t room_for_another(uint64_t /*bytes_in_use*/) const override { return 0; }
+  bool wait_for_room() override { return false; }
 };
 
 const std::string& folder() {
@@ -62,7 +71,7 @@ std::string repair(FileKind kind, std::string_view input, bool compresses) {
 
 std::string write(FileKind kind, const Frames& frames) {
   const std::string path = folder() + "/seed";
-  Result<disk::Writer> writer = disk::Writer::create(path, kind);
+  Result<disk::Writer> writer = disk::Writer::create(disk::real_file_system(), path, kind);
   if (!writer) require(writer.error());
   disk::FileHeader header{.created_ms = kNow, .journal = 1};
   for (const std::vector<disk::Record>& records : frames) {
@@ -71,7 +80,7 @@ std::string write(FileKind kind, const Frames& frames) {
     require(writer->write_frame(frame));
     header.keys += records.size();
   }
-  require(writer->write_header(header));
+  require(static_cast<bool>(writer->finish(header, path)), "cannot write a seed");
   std::ifstream file(path);
   return {std::istreambuf_iterator<char>(file), {}};
 }
@@ -93,25 +102,23 @@ bool load_and_audit(FileKind kind, std::string_view input) {
   const bool is_snapshot = kind == FileKind::kSnapshot;
   const auto options = take<uint8_t>(input);
   const std::string path =
-      is_snapshot ? persist::snapshot_path(folder()) : persist::journal_path(folder(), 1);
+      is_snapshot ? disk::snapshot_path(folder()) : disk::journal_path(folder(), 1);
   // Some file systems flush a file that is truncated and written again.
   std::filesystem::remove(path);
   std::ofstream(path) << ((options & kRepair) != 0
                               ? repair(kind, input, is_snapshot && (options & kCompress) != 0)
                               : std::string(input));
 
-  Result<disk::Reader> reader = disk::Reader::open(path);
-  if (!reader || !reader->read(nullptr)) return false;
-  require(reader->offset() <= reader->size(), "the reader went past the end");
+  const auto file = persist::SavedFile::inspect(disk::real_file_system(), path, kind);
+  if (!file) return false;
+  require(file->whole_size <= file->status.size, "the reader went past the end");
 
-  persist::Files files;
-  if (is_snapshot) {
-    files.snapshot = reader->header();
-  } else {
-    files.journals = {path};
-  }
   Cache cache(options >> 2);
-  const bool loaded = static_cast<bool>(persist::load(folder(), files, cache.engine(), [] {}));
+  NoSegments segments;
+  const persist::Environment environment{disk::real_file_system(), segments, cache.engine().clock(),
+                                         nullptr, [](std::string_view /*activity*/) {}};
+  const bool loaded = static_cast<bool>(
+      persist::load(environment, folder(), {.sequence = {*file}}, cache.engine()));
   cache.audit();
   return loaded;
 }

@@ -1,0 +1,246 @@
+#include "daemon/persist/directory.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+#include "base/log.hpp"
+#include "base/text.hpp"
+
+namespace larder::persist {
+
+Directory::Directory(const Environment& environment, std::string dir, Files files,
+                     uint64_t hash_seed, std::function<void(Fault)> on_fault)
+    : environment_(environment),
+      dir_(std::move(dir)),
+      hash_seed_(hash_seed),
+      on_fault_(std::move(on_fault)),
+      files_(std::move(files)) {}
+
+// ---- Starting and stopping ----
+
+Result<> Directory::open(Coverage::Level level) {
+  // A killed daemon may have left its last names and frames unsynced. What comes next must not
+  // outlive a power cut that takes those.
+  Result<> step = file_system_.sync_folder(dir_);
+  for (SavedFile& file : files_.sequence) {
+    if (step && !file.is_snapshot()) step = cut_and_sync(file);
+  }
+  files_.superseded.push_back(disk::draft_of(disk::snapshot_path(dir_)));
+  files_.superseded.push_back(disk::draft_of(disk::journal_path(dir_, files_.next_journal())));
+  for (const std::string& path : std::exchange(files_.superseded, {})) {
+    if (step) std::ignore = file_system_.remove(path);
+  }
+  if (step) step = cover(level);
+  if (!step) lose_files(step.error());
+  return coverage_status_ ? Result<>() : write_coverage();
+}
+
+Result<> Directory::cut_and_sync(SavedFile& journal) {
+  using Access = disk::FileSystem::Access;
+  const uint64_t torn = journal.status.size - journal.whole_size;
+  const auto file = file_system_.open(journal.path, torn != 0 ? Access::kUpdate : Access::kRead);
+  if (!file) return file.error();
+  if (torn != 0) {
+    log::warning("cutting a torn tail of {} bytes off {}", torn, quote(journal.path));
+    if (Result<> cut = (*file)->truncate(journal.whole_size); !cut) return cut;
+    journal.status.size = journal.whole_size;
+  }
+  return (*file)->sync();
+}
+
+Result<uint64_t> Directory::close() {
+  Result<> step = check();
+  if (step && has_lost_files_) step = Error{"the files in dir were changed at the last moment"};
+  if (step) step = cover(Coverage::kWhole);
+  return step ? Result(files_.fingerprint()) : step.error();
+}
+
+// ---- Coverage ----
+
+// If this fails, check() tries again.
+void Directory::mark_behind() { std::ignore = cover(Coverage::kBehind); }
+
+Result<> Directory::cover(Coverage::Level level) {
+  if (level == Coverage::kBehind && level_ == level && coverage_status_) return {};
+  level_ = level;
+  return write_coverage();
+}
+
+Result<> Directory::write_coverage() {
+  coverage_status_.reset();
+  const auto status = Coverage::of(files_, level_, hash_seed_).write(file_system_, dir_);
+  if (!status) return status.error();
+  coverage_status_ = *status;
+  return {};
+}
+
+// ---- What other programs do ----
+
+Result<> Directory::check() {
+  Result<> step = environment_.hold_dir();
+  if (step) step = find_changed_file();
+  if (step) {
+    const auto found = file_system_.status(Coverage::path_in(dir_));
+    if (!found || !*found || *found != coverage_status_) step = write_coverage();
+  }
+  return step ? set_aside_strangers() : step;
+}
+
+Result<bool> Directory::is_in_place(SavedFile& file) {
+  const auto status = file_system_.status(file.path);
+  if (!status) return status.error();
+  if (*status == file.status) return true;
+  const bool is_open = journal_ && &file == &files_.sequence.back();
+  if (!*status || (*status)->size != file.status.size ||
+      (is_open && (*status)->inode != file.status.inode)) {
+    return false;
+  }
+  // It may only have been touched, or been replaced by a copy of itself.
+  const auto reader = disk::Reader::open(file_system_, file.path);
+  if (!reader || reader->header().checksum != file.header.checksum) return false;
+  file.status = reader->status();
+  return true;
+}
+
+Result<> Directory::find_changed_file() {
+  for (auto file = files_.sequence.begin(); file != files_.sequence.end(); ++file) {
+    const Result<bool> in_place = is_in_place(*file);
+    if (!in_place) return in_place.error();
+    if (*in_place) continue;
+    const Error error{fmt::format(
+        "{} was removed or changed by another program, so a new snapshot must take its place",
+        quote(file->path))};
+    files_.sequence.erase(file, files_.sequence.end());
+    last_journal_is_spare_ = false;
+    lose_files(error);
+    break;
+  }
+  return {};
+}
+
+Result<> Directory::set_aside_strangers() {
+  auto paths = list_saved_files(file_system_, dir_);
+  if (!paths) return paths.error();
+  std::erase_if(*paths, [&](const std::string& path) {
+    return std::ranges::count(files_.sequence, path, &SavedFile::path) != 0;
+  });
+  return set_aside(file_system_, dir_, *paths, environment_.clock.unix_ms(),
+                   "it is not part of what this daemon has saved");
+}
+
+void Directory::lose_files(const Error& error) {
+  journal_.reset();
+  has_lost_files_ = true;
+  // If another daemon has `dir` by now, the record is that daemon's.
+  level_ = Coverage::kBehind;
+  coverage_status_.reset();
+  if (environment_.hold_dir()) mark_behind();
+  on_fault_({error, /*files_are_stale=*/true});
+}
+
+uint64_t Directory::room() const {
+  const Result<uint64_t> free_bytes = file_system_.free_bytes(dir_);
+  const auto draft = file_system_.status(disk::draft_of(disk::snapshot_path(dir_)));
+  return (free_bytes ? *free_bytes : 0) + files_.journal_bytes() +
+         (draft ? draft->value_or(disk::FileStatus()).size : 0);
+}
+
+// ---- The journal ----
+
+bool Directory::go_on_unless(const Result<>& outcome) {
+  if (!outcome) {
+    journal_.reset();
+    on_fault_({outcome.error()});
+  }
+  return journal_.has_value();
+}
+
+void Directory::begin_journal() {
+  if (journal_) sync_journal();
+  Result<> step = check();
+  const bool is_unused = journal_ && journal_->size() == sizeof(disk::FileHeader);
+  if (step && !is_unused) step = open_journal();
+  go_on_unless(step);
+}
+
+Result<> Directory::open_journal() {
+  journal_.reset();
+  // Trying again and again on a full disk must not pile up files.
+  const bool replaces_last =
+      !files_.journals().empty() &&
+      (last_journal_is_spare_ || files_.sequence.back().whole_size == sizeof(disk::FileHeader));
+  if (!replaces_last && !files_.journals().empty()) {
+    // The fault that closed it may have left a tail unsynced.
+    if (Result<> synced = cut_and_sync(files_.sequence.back()); !synced) return synced;
+  }
+  const uint64_t number = files_.next_journal() - (replaces_last ? 1 : 0);
+  const std::string path = disk::journal_path(dir_, number);
+  auto writer = disk::Writer::create(file_system_, disk::draft_of(path), disk::FileKind::kJournal);
+  if (!writer) return writer.error();
+  disk::FileHeader header{.created_ms = environment_.clock.unix_ms(), .journal = number};
+  const Result<disk::FileStatus> status = writer->finish(header, path);
+  if (!status) {
+    std::ignore = file_system_.remove(disk::draft_of(path));
+    return status.error();
+  }
+  if (replaces_last) files_.sequence.pop_back();
+  files_.sequence.push_back({path, header, *status, writer->size()});
+  last_journal_is_spare_ = level_ == Coverage::kBehind;
+  if (Result<> synced = file_system_.sync_folder(dir_); !synced) return synced;
+  journal_ = std::move(*writer);
+  // The record names the last journal, so that a start can tell if that one is gone.
+  return level_ == Coverage::kJournalled ? write_coverage() : Result<>();
+}
+
+void Directory::append(std::string_view frame) {
+  // A frame must not be written into a file that someone has copied over the journal.
+  if (!journal_ || !go_on_unless(find_changed_file())) return;
+  const Result<> written = journal_->write_frame(frame);
+  SavedFile& file = files_.sequence.back();
+  file.whole_size = journal_->size();
+  const Result<disk::FileStatus> status = journal_->status();
+  if (status) file.status = *status;
+  go_on_unless(written && !status ? status.error() : written);
+}
+
+bool Directory::sync_journal() {
+  return journal_ && (journal_->unsynced() == 0 || go_on_unless(journal_->sync())) &&
+         go_on_unless(find_changed_file());
+}
+
+// ---- The snapshot ----
+
+Result<uint64_t> Directory::commit_snapshot(disk::Writer& draft, disk::FileHeader header,
+                                            std::vector<std::unique_ptr<disk::File>>& replaced) {
+  const bool has_journal = header.has_journal != 0;
+  if (Result<> checked = check(); !checked) return checked.error();
+  if (has_journal && !sync_journal()) return journal_failed();
+  header.journal = files_.next_journal() - (has_journal ? 1 : 0);
+
+  const auto replaced_end = files_.sequence.end() - (has_journal ? 1 : 0);
+  std::vector<std::string> replaced_journals;
+  for (auto each = files_.sequence.begin(); each != replaced_end; ++each) {
+    auto file = file_system_.open(each->path, disk::FileSystem::Access::kRead);
+    if (file) replaced.push_back(std::move(*file));
+    if (!each->is_snapshot()) replaced_journals.push_back(each->path);
+  }
+  const std::string path = disk::snapshot_path(dir_);
+  const Result<disk::FileStatus> status = draft.finish(header, path);
+  if (!status) return status.error();
+  files_.sequence.insert(files_.sequence.erase(files_.sequence.begin(), replaced_end),
+                         {path, header, *status, draft.size()});
+  last_journal_is_spare_ = has_lost_files_ = false;
+
+  Result<> step = file_system_.sync_folder(dir_);
+  for (const std::string& journal : replaced_journals) {
+    if (step) step = file_system_.remove(journal);
+  }
+  if (step) step = cover(has_journal ? Coverage::kJournalled : Coverage::kWholeIfMarked);
+  if (!step) {
+    lose_files(step.error());
+    return step.error();
+  }
+  return files_.fingerprint();
+}
+
+}  // namespace larder::persist

@@ -1,0 +1,82 @@
+// `dir` while the daemon serves. It belongs to the disk thread.
+//
+// One thread both writes the journal and gives a finished snapshot its name. That order is what
+// makes a snapshot count only once the journal is durable past the end of its scan.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "daemon/persist/coverage.hpp"
+#include "daemon/persist/environment.hpp"
+#include "disk/writer.hpp"
+
+namespace larder::persist {
+
+class Directory {
+ public:
+  struct Fault {
+    Error error;
+    // False if the files still hold all that sync_journal() has vouched for.
+    bool files_are_stale = false;
+  };
+
+  // After a fault, frames are dropped until the next begin_journal().
+  Directory(const Environment& environment, std::string dir, Files files, uint64_t hash_seed,
+            std::function<void(Fault)> on_fault);
+
+  // Tidies up after the last daemon, and records `level`, or kBehind if it cannot. It fails if the
+  // last daemon's record still stands, since that would soon be false.
+  Result<> open(Coverage::Level level);
+  // Records that the files are whole, and gives their fingerprint.
+  Result<uint64_t> close();
+  void mark_behind();
+
+  // Notices what other programs have done to the files. A file that the daemon did not write is set
+  // aside, as is every journal after a file that is gone.
+  Result<> check();
+  // The bytes that the journals and the next snapshot can have between them.
+  uint64_t room() const;
+
+  // Frames from now on go to a new file, unless the present one has none yet.
+  void begin_journal();
+  void append(std::string_view frame);
+  uint64_t unsynced() const { return journal_ ? journal_->unsynced() : 0; }
+  // Whether every frame since begin_journal() is durable, in files that a start would load.
+  bool sync_journal();
+
+  // Gives the fingerprint of the files. If the snapshot has a journal, its scan began after the
+  // last begin_journal(). The files that it replaces are left open in `replaced`, since closing a
+  // large one frees it, and that can take seconds.
+  Result<uint64_t> commit_snapshot(disk::Writer& draft, disk::FileHeader header,
+                                   std::vector<std::unique_ptr<disk::File>>& replaced);
+  static Error journal_failed() { return {"the journal failed while the snapshot was taken"}; }
+
+ private:
+  Result<> cut_and_sync(SavedFile& journal);
+  Result<> open_journal();
+  Result<> cover(Coverage::Level level);
+  Result<> write_coverage();
+  Result<bool> is_in_place(SavedFile& file);
+  Result<> find_changed_file();
+  Result<> set_aside_strangers();
+  // Closes the journal if `outcome` is an error. True if the journal is still open.
+  bool go_on_unless(const Result<>& outcome);
+  void lose_files(const Error& error);
+
+  const Environment& environment_;
+  disk::FileSystem& file_system_ = environment_.file_system;
+  const std::string dir_;
+  const uint64_t hash_seed_;
+  const std::function<void(Fault)> on_fault_;
+
+  Files files_;
+  std::optional<disk::Writer> journal_;  // the last of them
+  // The last journal was begun on stale files, and no snapshot has come to depend on it.
+  bool last_journal_is_spare_ = false;
+  bool has_lost_files_ = false;  // since the last snapshot
+  Coverage::Level level_ = Coverage::kBehind;
+  std::optional<disk::FileStatus> coverage_status_;  // unset if `level_` has yet to be recorded
+};
+
+}  // namespace larder::persist

@@ -1,0 +1,139 @@
+// The loop's side of the journal. It turns committed changes into frames for the disk thread, and
+// decides whether the disk is keeping up.
+#pragma once
+
+#include <string>
+
+#include "config/settings.hpp"
+#include "daemon/commands/durability.hpp"
+#include "daemon/persist/directory.hpp"
+#include "daemon/store/keyspace.hpp"
+
+namespace larder::persist {
+
+class Journal final : private store::Listener {
+ public:
+  // A snapshot that succeeds leads to kComplete, and a fault leads to kBroken.
+  enum class State {
+    kOff,       // persistence is not "journal"
+    kComplete,  // the files hold every change
+    kGapped,    // they lack a killed daemon's last changes, or the evictions of this start
+    kBroken,    // changes are dropped; a snapshot's beginning leads to kHealing
+    kHealing,   // changes are appended again, but the fault stands until a snapshot succeeds
+  };
+
+  // It keeps `progress` up to date, and calls `on_progress` when clients may stop waiting.
+  Journal(const Environment& environment, Threads& threads, Directory& directory,
+          store::Keyspace& keyspace, const config::Settings& settings,
+          commands::JournalProgress& progress, std::function<void()> on_progress);
+  ~Journal() override { keyspace_.remove_listener(*this); }
+
+  // `state` is kComplete, kGapped, or kBroken for files that are stale.
+  void start(State state, const Files& files);
+  // Changes from now on go to a new file.
+  void begin_file();
+  void stop_slowing();
+
+  void flush(int64_t now_us) {
+    if (now_us >= flush_due_us()) flush_now(now_us);
+  }
+  int64_t flush_due_us() const { return std::min(frame_due_us_, sync_due_us_); }
+  void tick(int64_t now_us);
+  // Stops the journals from growing if they would leave no room for any snapshot.
+  void check_room();
+  // Asks for every change so far to be made durable.
+  void sync();
+
+  void on_fault(const Directory::Fault& fault);
+  // See Directory::room().
+  void set_room(uint64_t bytes) { room_ = bytes; }
+
+  bool wants_snapshot() const;
+  void on_snapshot_begun(bool is_retry);
+  // `share` is how much of the cache has been scanned, from 0 to 1.
+  void on_snapshot_progress(double share);
+  // False if a change that the scan may have seen is missing from the journal.
+  bool on_snapshot_scanned();
+  void on_snapshot_ended(const Result<>& outcome);
+
+  State state() const { return state_; }
+  uint64_t bytes() const { return bytes_; }
+  // How often clients have been slowed.
+  uint64_t congestions() const { return congestions_; }
+  const std::string& error() const { return error_; }
+  std::string_view refusal(bool only_removes) const;
+
+ private:
+  // The snapshot that is under way.
+  struct Compaction {
+    uint64_t bytes_at_start = 0;
+    double share_scanned = 0;
+    bool journal_broke = false;
+  };
+
+  bool appends() const { return state_ != State::kOff && state_ != State::kBroken; }
+  bool syncs_always() const { return settings_.appendfsync == config::AppendFsync::kAlways; }
+  uint64_t backlog() const { return handed_over_ - settled_; }
+
+  void on_commit(std::span<const store::Change> batch) override;
+  void flush_now(int64_t now_us);
+  void hand_over(SharedBytes tail = {});
+  void on_settled(uint64_t bytes, uint64_t durable_ticket);
+
+  uint64_t size_limit() const;
+  bool is_congested() const;
+  void note_growth();
+  void note_relief();
+  bool is_out_of_room() const;
+  void report(const Error& error);
+  void break_off(const Error& error);
+  void mark_behind();
+
+  // These two run on the disk thread.
+  void write(std::string frame, std::string_view tail, uint64_t ticket, bool urgent);
+  void sync_written();
+
+  const Environment& environment_;
+  const Limits& limits_ = environment_.limits;
+  Threads& threads_;
+  Directory& directory_;
+  store::Keyspace& keyspace_;
+  const config::Settings& settings_;
+  commands::JournalProgress& progress_;
+  const std::function<void()> on_progress_;
+
+  State state_ = State::kOff;
+  std::string error_;
+  bool files_are_stale_ = false;
+  std::optional<Compaction> compaction_;
+  std::string snapshot_error_;
+
+  std::string frame_;
+  uint64_t frame_ticket_ = 1;
+  uint64_t last_unawaited_ticket_ = 0;
+  int64_t frame_due_us_ = INT64_MAX;
+  int64_t sync_due_us_ = INT64_MAX;
+
+  // On disk, or on their way there.
+  uint64_t bytes_ = 0;
+  uint64_t bytes_before_last_file_ = 0;
+  uint64_t files_at_start_ = 0;
+  uint64_t room_ = INT64_MAX;
+
+  // Running totals of bytes. The settled ones are durable, or have been dropped.
+  uint64_t handed_over_ = 0;
+  uint64_t awaited_ = 0;
+  uint64_t settled_ = 0;
+  uint64_t congestions_ = 0;
+  bool slows_ = true;
+  bool overwhelmed_ = false;
+  int64_t last_tick_us_ = 0;
+  int64_t stalled_us_ = 0;
+
+  // The disk thread's own.
+  uint64_t written_ = 0;
+  uint64_t written_ticket_ = 0;
+  bool sync_is_posted_ = false;
+};
+
+}  // namespace larder::persist

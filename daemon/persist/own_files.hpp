@@ -1,0 +1,55 @@
+#pragma once
+
+#include <atomic>
+
+#include "daemon/persist/files.hpp"
+
+namespace larder::persist {
+
+// Which files go with a segment. It is kept in the segment, since anything in `dir` can be replaced
+// along with them. Clients never look at it, and the first release leaves it as zeros.
+class OwnFiles {
+ public:
+  static OwnFiles& in(shm::Header& segment) {
+    static_assert(sizeof(OwnFiles) <= shm::kOwnFilesSize);
+    return *shm::at<OwnFiles>(segment, shm::kOwnFilesOffset / shm::kRefUnit);
+  }
+
+  // Whether these files were loaded into the segment, or saved from it.
+  bool are(const Files& files) const {
+    if (!known_) return true;
+    if (fingerprint_at_stop_ != 0) return fingerprint_at_stop_ == files.fingerprint();
+    return snapshot_ms_ == created_ms(files) ||
+           (files.snapshot() != nullptr && next_snapshot_ms_ == created_ms(files));
+  }
+  // False if the segment may have changed since a clean stop.
+  bool may_be_whole() const { return !known_ || fingerprint_at_stop_ != 0; }
+
+  void set_unknown() { known_ = false; }
+  void set_none() { set(kNoFiles); }
+  void set(const Files& files) { set(created_ms(files)); }
+  // A kill between these two leaves either snapshot in place.
+  void begin_snapshot(int64_t created_ms) { next_snapshot_ms_ = created_ms; }
+  void end_snapshot() { set(next_snapshot_ms_); }
+  void set_fingerprint_at_stop(uint64_t fingerprint) { fingerprint_at_stop_ = fingerprint; }
+
+ private:
+  static constexpr int64_t kNoFiles = -1;
+
+  static int64_t created_ms(const Files& files) {
+    return files.snapshot() != nullptr ? files.snapshot()->header.created_ms : 0;
+  }
+  void set(int64_t snapshot_ms) {
+    snapshot_ms_ = snapshot_ms;
+    fingerprint_at_stop_ = 0;
+    known_ = true;
+  }
+
+  // Atomic, so that a kill leaves them stored in the order in which they are written here.
+  std::atomic<bool> known_;
+  std::atomic<int64_t> snapshot_ms_;
+  std::atomic<int64_t> next_snapshot_ms_;
+  std::atomic<uint64_t> fingerprint_at_stop_;
+};
+
+}  // namespace larder::persist

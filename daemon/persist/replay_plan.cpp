@@ -1,0 +1,177 @@
+#include "daemon/persist/replay_plan.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace larder::persist {
+
+class ReplayPlan::Planner {
+ public:
+  using Record = disk::Record;
+
+  Planner(const Files& files, uint64_t seed, const Read& read)
+      : files_(files), seed_(seed), read_(read) {}
+
+  Result<ReplayPlan> make(uint64_t memory) {
+    if (Result<> surveyed = survey(); !surveyed) return surveyed.error();
+    if (records_ == 0) return std::move(plan_);
+    plan_.journals_.superseded.assign(records_, true);
+    // Every record may have a key of its own, and a third of the index stays empty.
+    const uint64_t entries = records_ + records_ / 2;
+    parts_ = entries * sizeof(Entry) / memory + 1;
+    for (part_ = 0; part_ < parts_; ++part_) {
+      index_.assign(entries / parts_ + kSpareEntries, {});
+      free_entries_ = index_.size();
+      Result<> step = index_journals();
+      if (step && files_.snapshot() != nullptr) step = judge_snapshot();
+      if (!step) return step.error();
+      judge_journals();
+    }
+    std::ranges::sort(plan_.snapshot_.deadlines);
+    std::ranges::sort(plan_.journals_.deadlines);
+    return std::move(plan_);
+  }
+
+ private:
+  // By chance, a part may get a few keys more than its share.
+  static constexpr uint64_t kSpareEntries = 128;
+
+  // The last word on one key. Among a billion keys, two share a 128-bit hash once in 10^20 loads.
+  struct Entry {
+    enum Value : uint8_t { kNoEntry, kAsInSnapshot, kPut, kRemoved };
+
+    XXH128_hash_t hash{};
+    int64_t deadline = 0;
+    uint64_t record : 48 = 0;  // for kPut
+    Value value : 2 = kNoEntry;
+    bool has_new_deadline : 1 = false;
+    uint8_t table : 4 = 0;
+  };
+  static_assert(sizeof(Entry) == 32);
+
+  // Counts the journals' records, and finds their last clears and their last order.
+  Result<> survey() {
+    if (files_.snapshot() != nullptr) plan_.order_ = files_.snapshot()->header.order;
+    for (const SavedFile& journal : files_.journals()) {
+      Result<> read = read_(journal, [&](std::span<const Record> frame) {
+        for (const Record& record : frame) {
+          ++records_;
+          if (record.kind == Record::kOrder) plan_.order_ = record.word;
+          if (record.kind == Record::kClear) cleared_before_[record.table] = records_;
+        }
+        return Result<>();
+      });
+      if (!read) return read;
+    }
+    return {};
+  }
+
+  // Calls visit(number, record, hash, entry) for each record whose key is in the part in hand. The
+  // entry is the key's, or the free one that it would get.
+  template <class Visit>
+  Result<> visit_part(std::span<const SavedFile> files, Visit visit) {
+    uint64_t number = 0;
+    for (const SavedFile& file : files) {
+      Result<> read = read_(file, [&](std::span<const Record> frame) -> Result<> {
+        // Several at a time, so that their cache misses overlap.
+        std::array<XXH128_hash_t, 16> hashes;
+        for (size_t size = 0; !frame.empty(); frame = frame.subspan(size)) {
+          size = std::min(frame.size(), hashes.size());
+          for (size_t i = 0; i < size; ++i) {
+            const std::string_view key = frame[i].key;
+            hashes[i] = XXH3_128bits_withSeed(key.data(), key.size(), seed_ + frame[i].table);
+            __builtin_prefetch(&index_[hashes[i].low64 % index_.size()]);
+          }
+          for (size_t i = 0; i < size; ++i, ++number) {
+            if (free_entries_ == 0) return Error{"the journals have changed while being loaded"};
+            if (hashes[i].high64 % parts_ != part_) continue;
+            visit(number, frame[i], hashes[i], find(hashes[i], frame[i].table));
+          }
+        }
+        return {};
+      });
+      if (!read) return read;
+    }
+    return {};
+  }
+
+  Entry& find(XXH128_hash_t hash, uint8_t table) {
+    for (size_t at = hash.low64 % index_.size();; at = at + 1 == index_.size() ? 0 : at + 1) {
+      Entry& entry = index_[at];
+      if (entry.value == Entry::kNoEntry ||
+          (XXH128_isEqual(entry.hash, hash) != 0 && entry.table == table)) {
+        return entry;
+      }
+    }
+  }
+
+  Result<> index_journals() {
+    return visit_part(files_.journals(), [&](uint64_t number, const Record& record,
+                                             XXH128_hash_t hash, Entry& entry) {
+      if (record.kind == Record::kOrder || number < cleared_before_[record.table] ||
+          number >= records_) {
+        return;
+      }
+      if (entry.value == Entry::kNoEntry) {
+        entry = {.hash = hash, .value = Entry::kAsInSnapshot, .table = record.table};
+        --free_entries_;
+      }
+      entry.has_new_deadline = record.kind == Record::kDeadline;
+      if (entry.has_new_deadline) {
+        entry.deadline = record.deadline;
+      } else {
+        entry.value = record.kind == Record::kPut ? Entry::kPut : Entry::kRemoved;
+        entry.record = number;
+      }
+    });
+  }
+
+  Result<> judge_snapshot() {
+    Verdicts& verdicts = plan_.snapshot_;
+    return visit_part({files_.snapshot(), 1}, [&](uint64_t number, const Record& record,
+                                                  XXH128_hash_t /*hash*/, const Entry& entry) {
+      if (cleared_before_[record.table] != 0 || entry.value == Entry::kPut ||
+          entry.value == Entry::kRemoved) {
+        if (number >= verdicts.superseded.size()) verdicts.superseded.resize(2 * number + 1);
+        verdicts.superseded[number] = true;
+      } else if (entry.has_new_deadline) {
+        verdicts.deadlines.emplace_back(number, entry.deadline);
+      }
+    });
+  }
+
+  void judge_journals() {
+    for (const Entry& entry : index_) {
+      if (entry.value != Entry::kPut) continue;
+      const uint64_t number = entry.record;
+      plan_.journals_.superseded[number] = false;
+      if (entry.has_new_deadline) plan_.journals_.deadlines.emplace_back(number, entry.deadline);
+    }
+  }
+
+  const Files& files_;
+  const uint64_t seed_;
+  const Read& read_;
+  ReplayPlan plan_;
+  uint64_t records_ = 0;
+  std::array<uint64_t, shm::kDatabases> cleared_before_{};  // by table: a record's number
+  uint64_t parts_ = 1;
+  uint64_t part_ = 0;
+  std::vector<Entry> index_;
+  uint64_t free_entries_ = 0;
+};
+
+Result<ReplayPlan> ReplayPlan::make(const Files& files, uint64_t memory, uint64_t seed,
+                                    const Read& read) {
+  return Planner(files, seed, read).make(memory);
+}
+
+std::optional<int64_t> ReplayPlan::Verdicts::next(const disk::Record& record) {
+  const uint64_t number = next_record++;
+  if (number < superseded.size() && superseded[number]) return std::nullopt;
+  const bool has_new_deadline =
+      next_deadline < deadlines.size() && deadlines[next_deadline].first == number;
+  return has_new_deadline ? deadlines[next_deadline++].second : record.deadline;
+}
+
+}  // namespace larder::persist

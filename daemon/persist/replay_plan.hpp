@@ -1,0 +1,51 @@
+// Which records of the files are still in force at their end.
+//
+// Replaying them all would need more memory than the cache ever had: the snapshot is not one
+// instant, and the journals hold keys that they go on to delete. So the journals are first read for
+// the last word on each key, while the segment is empty and its memory can be spared.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "daemon/persist/files.hpp"
+
+namespace larder::persist {
+
+class ReplayPlan {
+ public:
+  // Calls `visit` for each frame of a file.
+  using Read = std::function<Result<>(const SavedFile& file, const disk::Reader::Visit& visit)>;
+
+  // Its index of keys takes about `memory` at most, and is gone when this returns. If that is too
+  // little, the files are read once for each part of the keys. What remains is a bit for each
+  // record, and 16 bytes for each key whose deadline was changed.
+  static Result<ReplayPlan> make(const Files& files, uint64_t memory, uint64_t seed,
+                                 const Read& read);
+
+  // To be called for each record of the files in turn. Gives the deadline that its key ends up
+  // with, or nothing unless it is the put that gave the key its last value.
+  std::optional<int64_t> next(const disk::Record& record, bool in_snapshot) {
+    return (in_snapshot ? snapshot_ : journals_).next(record);
+  }
+  // Which table serves each database in the end.
+  uint64_t order() const { return order_; }
+
+ private:
+  class Planner;
+
+  struct Verdicts {
+    std::optional<int64_t> next(const disk::Record& record);
+
+    std::vector<bool> superseded;                         // by record; those beyond it are not
+    std::vector<std::pair<uint64_t, int64_t>> deadlines;  // by record, in order
+    uint64_t next_record = 0;
+    size_t next_deadline = 0;
+  };
+
+  Verdicts snapshot_;
+  Verdicts journals_;
+  uint64_t order_ = shm::kInitialOrder;
+};
+
+}  // namespace larder::persist
