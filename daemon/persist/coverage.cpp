@@ -11,25 +11,35 @@ using Access = disk::FileSystem::Access;
 
 // As much of the object as the file holds. The rest keeps its default.
 template <class T>
-T read_object(disk::FileSystem& file_system, const std::string& path) {
-  const auto file = file_system.open(path, Access::kRead);
-  const auto status = file ? (*file)->status() : file.error();
+Result<T> read_object(disk::FileSystem& file_system, const std::string& path) {
   T object{};
-  const size_t size = status ? std::min<uint64_t>(status->size, sizeof object) : 0;
-  return status && (*file)->read_at(0, {reinterpret_cast<char*>(&object), size}) ? object : T{};
+  const auto status = file_system.status(path);
+  if (!status) return status.error();
+  if (!*status) return object;
+  const auto file = file_system.open(path, Access::kRead);
+  if (!file) return file.error();
+  const size_t size = std::min<uint64_t>((*status)->size, sizeof object);
+  const Result<> read = (*file)->read_at(0, {reinterpret_cast<char*>(&object), size});
+  return read ? Result<T>(object) : read.error();
 }
 
 }  // namespace
 
-Coverage Coverage::read(disk::FileSystem& file_system, const config::Settings& settings,
-                        const Files& files) {
-  auto last = read_object<Coverage>(file_system, path_in(settings.dir));
+Result<Coverage> Coverage::read(disk::FileSystem& file_system, const config::Settings& settings,
+                                const Files& files) {
+  const Result<Coverage> found = read_object<Coverage>(file_system, path_in(settings.dir));
+  if (!found)
+    return Error{found.error().message + "; mend that, or remove it to load the files as stale"};
+  Coverage last = *found;
   const bool same_files = last.files == files.fingerprint();
   bool holds = false;
   if (last.level == kWhole) {
     holds = same_files && (last.stopped_cleanly != 0 || last.boot_id == larder::boot_id());
   } else if (last.level == kJournalled) {
-    holds = !files.empty() && last.files < files.next_journal();
+    // A kill can come between a new file and its record, so a later journal is as good.
+    holds = !files.empty() && last.files < files.next_journal() &&
+            (last.snapshot_ms == kUnknown || last.snapshot_ms == files.snapshot_ms() ||
+             last.next_snapshot_ms == files.snapshot_ms());
   } else if (last.level == kWholeIfMarked) {
     holds = same_files && SavedMark(file_system, settings).is_set_for(last.files);
     last.level = kWhole;
@@ -43,7 +53,8 @@ Coverage Coverage::of(const Files& files, Level level, uint64_t hash_seed) {
   return {.level = level,
           .stopped_cleanly = level == kWhole ? 1U : 0U,
           .files = level == kJournalled ? last_journal : files.fingerprint(),
-          .hash_seed = hash_seed};
+          .hash_seed = hash_seed,
+          .snapshot_ms = files.snapshot_ms()};
 }
 
 Result<disk::FileStatus> Coverage::write(disk::FileSystem& file_system,
@@ -59,7 +70,8 @@ Result<disk::FileStatus> Coverage::write(disk::FileSystem& file_system,
 }
 
 bool SavedMark::is_set_for(uint64_t fingerprint) const {
-  return read_object<uint64_t>(file_system_, path_) == fingerprint;
+  const Result<uint64_t> found = read_object<uint64_t>(file_system_, path_);
+  return found && *found == fingerprint;
 }
 
 // Without the mark the files count as stale, which is safe. So a full tmpfs is no error.

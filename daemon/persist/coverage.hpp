@@ -17,11 +17,12 @@ struct Coverage {
     kJournalled = 2,     // writes go to a journal, which a crash may have cut a moment short
     kWholeIfMarked = 3,  // whole for as long as the SavedMark is there
   };
+  static constexpr int64_t kUnknown = -1;
 
   // What the last daemon recorded, as far as it still holds for these files. The level is never
   // kWholeIfMarked.
-  static Coverage read(disk::FileSystem& file_system, const config::Settings& settings,
-                       const Files& files);
+  static Result<Coverage> read(disk::FileSystem& file_system, const config::Settings& settings,
+                               const Files& files);
   static Coverage of(const Files& files, Level level, uint64_t hash_seed);
   static std::string path_in(const std::string& dir) { return dir + "/coverage"; }
 
@@ -35,8 +36,11 @@ struct Coverage {
   std::array<char, 40> boot_id{};
   // With the same seed, the same keys fill the same buckets, and so need no more memory.
   uint64_t hash_seed = 0;
+  // Files::snapshot_ms() as it is, and as it is about to be. The first release records neither.
+  int64_t snapshot_ms = kUnknown;
+  int64_t next_snapshot_ms = kUnknown;
 };
-static_assert(sizeof(Coverage) == 64);
+static_assert(sizeof(Coverage) == 80);
 
 // Says that no write has been acknowledged since the last snapshot.
 //

@@ -7,6 +7,12 @@
 #include "base/text.hpp"
 
 namespace larder::persist {
+namespace {
+
+// As a file's time: the disk failed to say what a write had made of the file.
+constexpr int64_t kUnmeasured = -1;
+
+}  // namespace
 
 Directory::Directory(const Environment& environment, std::string dir, Files files,
                      uint64_t hash_seed, std::function<void(Fault)> on_fault)
@@ -25,11 +31,10 @@ Result<> Directory::open(Coverage::Level level) {
   for (SavedFile& file : files_.sequence) {
     if (step && !file.is_snapshot()) step = cut_and_sync(file);
   }
-  files_.superseded.push_back(disk::draft_of(disk::snapshot_path(dir_)));
-  files_.superseded.push_back(disk::draft_of(disk::journal_path(dir_, files_.next_journal())));
-  for (const std::string& path : std::exchange(files_.superseded, {})) {
-    if (step) std::ignore = file_system_.remove(path);
-  }
+  std::ignore = file_system_.remove(disk::draft_of(disk::snapshot_path(dir_)));
+  std::ignore =
+      file_system_.remove(disk::draft_of(disk::journal_path(dir_, files_.next_journal())));
+  std::ignore = remove_superseded();
   if (step) step = cover(level);
   if (!step) lose_files(step.error());
   return coverage_status_ ? Result<>() : write_coverage();
@@ -68,10 +73,17 @@ Result<> Directory::cover(Coverage::Level level) {
 
 Result<> Directory::write_coverage() {
   coverage_status_.reset();
-  const auto status = Coverage::of(files_, level_, hash_seed_).write(file_system_, dir_);
+  Coverage coverage = Coverage::of(files_, level_, hash_seed_);
+  coverage.next_snapshot_ms = next_snapshot_ms_;
+  const auto status = coverage.write(file_system_, dir_);
   if (!status) return status.error();
   coverage_status_ = *status;
   return {};
+}
+
+Result<> Directory::keep_coverage() {
+  const auto found = file_system_.status(Coverage::path_in(dir_));
+  return found && *found && *found == coverage_status_ ? Result<>() : write_coverage();
 }
 
 // ---- What other programs do ----
@@ -79,10 +91,8 @@ Result<> Directory::write_coverage() {
 Result<> Directory::check() {
   Result<> step = environment_.hold_dir();
   if (step) step = find_changed_file();
-  if (step) {
-    const auto found = file_system_.status(Coverage::path_in(dir_));
-    if (!found || !*found || *found != coverage_status_) step = write_coverage();
-  }
+  if (step) step = keep_coverage();
+  if (step) step = remove_superseded();
   return step ? set_aside_strangers() : step;
 }
 
@@ -91,14 +101,17 @@ Result<bool> Directory::is_in_place(SavedFile& file) {
   if (!status) return status.error();
   if (*status == file.status) return true;
   const bool is_open = journal_ && &file == &files_.sequence.back();
-  if (!*status || (*status)->size != file.status.size ||
-      (is_open && (*status)->inode != file.status.inode)) {
-    return false;
-  }
+  const bool has_its_size =
+      *status && (file.status.modified_ns == kUnmeasured ? (*status)->size >= file.whole_size
+                                                         : (*status)->size == file.status.size);
+  if (!has_its_size || (is_open && (*status)->inode != file.status.inode)) return false;
   // It may only have been touched, or been replaced by a copy of itself.
-  const auto reader = disk::Reader::open(file_system_, file.path);
-  if (!reader || reader->header().checksum != file.header.checksum) return false;
-  file.status = reader->status();
+  const auto opened = file_system_.open(file.path, disk::FileSystem::Access::kRead);
+  if (!opened) return opened.error();
+  std::string header(sizeof file.header, '\0');
+  if (Result<> read = (*opened)->read_at(0, header); !read) return read.error();
+  if (header != disk::bytes_of(file.header)) return false;
+  file.status = **status;
   return true;
 }
 
@@ -192,20 +205,24 @@ Result<> Directory::open_journal() {
   return level_ == Coverage::kJournalled ? write_coverage() : Result<>();
 }
 
-void Directory::append(std::string_view frame) {
+void Directory::append(std::string_view frame, uint64_t keep_free) {
   // A frame must not be written into a file that someone has copied over the journal.
   if (!journal_ || !go_on_unless(find_changed_file())) return;
-  const Result<> written = journal_->write_frame(frame);
   SavedFile& file = files_.sequence.back();
+  const Result<uint64_t> free_bytes = file_system_.free_bytes(dir_);
+  const Result<> written = free_bytes && *free_bytes < frame.size() + keep_free
+                               ? disk::cannot_write(file.path, ENOSPC)
+                               : journal_->write_frame(frame);
   file.whole_size = journal_->size();
   const Result<disk::FileStatus> status = journal_->status();
-  if (status) file.status = *status;
+  file.status =
+      status ? *status : disk::FileStatus{file.status.inode, file.whole_size, kUnmeasured};
   go_on_unless(written && !status ? status.error() : written);
 }
 
 bool Directory::sync_journal() {
   return journal_ && (journal_->unsynced() == 0 || go_on_unless(journal_->sync())) &&
-         go_on_unless(find_changed_file());
+         go_on_unless(find_changed_file()) && go_on_unless(keep_coverage());
 }
 
 // ---- The snapshot ----
@@ -216,31 +233,42 @@ Result<uint64_t> Directory::commit_snapshot(disk::Writer& draft, disk::FileHeade
   if (Result<> checked = check(); !checked) return checked.error();
   if (has_journal && !sync_journal()) return journal_failed();
   header.journal = files_.next_journal() - (has_journal ? 1 : 0);
+  next_snapshot_ms_ = header.created_ms;
+  if (level_ == Coverage::kJournalled) {
+    if (Result<> announced = write_coverage(); !announced) return announced.error();
+  }
 
   const auto replaced_end = files_.sequence.end() - (has_journal ? 1 : 0);
-  std::vector<std::string> replaced_journals;
   for (auto each = files_.sequence.begin(); each != replaced_end; ++each) {
     auto file = file_system_.open(each->path, disk::FileSystem::Access::kRead);
     if (file) replaced.push_back(std::move(*file));
-    if (!each->is_snapshot()) replaced_journals.push_back(each->path);
   }
   const std::string path = disk::snapshot_path(dir_);
   const Result<disk::FileStatus> status = draft.finish(header, path);
   if (!status) return status.error();
+  for (auto each = files_.sequence.begin(); each != replaced_end; ++each) {
+    if (!each->is_snapshot()) files_.superseded.push_back(each->path);
+  }
   files_.sequence.insert(files_.sequence.erase(files_.sequence.begin(), replaced_end),
                          {path, header, *status, draft.size()});
-  last_journal_is_spare_ = has_lost_files_ = false;
+  last_journal_is_spare_ = false;
 
   Result<> step = file_system_.sync_folder(dir_);
-  for (const std::string& journal : replaced_journals) {
-    if (step) step = file_system_.remove(journal);
-  }
+  if (step) step = remove_superseded();
   if (step) step = cover(has_journal ? Coverage::kJournalled : Coverage::kWholeIfMarked);
-  if (!step) {
-    lose_files(step.error());
-    return step.error();
-  }
+  if (!step) return step.error();
+  has_lost_files_ = false;
   return files_.fingerprint();
+}
+
+Result<> Directory::remove_superseded() {
+  // Until the snapshot's name is durable, a power cut may bring back the one that needs them.
+  Result<> step = files_.superseded.empty() ? Result<>() : file_system_.sync_folder(dir_);
+  while (step && !files_.superseded.empty()) {
+    step = file_system_.remove(files_.superseded.back());
+    if (step) files_.superseded.pop_back();
+  }
+  return step;
 }
 
 }  // namespace larder::persist

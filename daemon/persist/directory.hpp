@@ -40,7 +40,8 @@ class Directory {
 
   // Frames from now on go to a new file, unless the present one has none yet.
   void begin_journal();
-  void append(std::string_view frame);
+  // It is a fault if that would leave less than `keep_free` on the disk.
+  void append(std::string_view frame, uint64_t keep_free);
   uint64_t unsynced() const { return journal_ ? journal_->unsynced() : 0; }
   // Whether every frame since begin_journal() is durable, in files that a start would load.
   bool sync_journal();
@@ -55,8 +56,11 @@ class Directory {
  private:
   Result<> cut_and_sync(SavedFile& journal);
   Result<> open_journal();
+  Result<> remove_superseded();
   Result<> cover(Coverage::Level level);
   Result<> write_coverage();
+  // Writes it again if that has failed, or if someone has removed or changed the file.
+  Result<> keep_coverage();
   Result<bool> is_in_place(SavedFile& file);
   Result<> find_changed_file();
   Result<> set_aside_strangers();
@@ -75,6 +79,7 @@ class Directory {
   // The last journal was begun on stale files, and no snapshot has come to depend on it.
   bool last_journal_is_spare_ = false;
   bool has_lost_files_ = false;  // since the last snapshot
+  int64_t next_snapshot_ms_ = Coverage::kUnknown;
   Coverage::Level level_ = Coverage::kBehind;
   std::optional<disk::FileStatus> coverage_status_;  // unset if `level_` has yet to be recorded
 };

@@ -35,6 +35,8 @@ struct Files {
   const SavedFile* snapshot() const {
     return !empty() && sequence.front().is_snapshot() ? &sequence.front() : nullptr;
   }
+  // When it was begun, which tells it from any other. 0 if there is none.
+  int64_t snapshot_ms() const { return snapshot() != nullptr ? snapshot()->header.created_ms : 0; }
   std::span<const SavedFile> journals() const {
     return std::span(sequence).subspan(snapshot() != nullptr ? 1 : 0);
   }

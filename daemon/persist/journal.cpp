@@ -63,15 +63,30 @@ void Journal::start(State state, const Files& files) {
 // ---- From changes to frames ----
 
 void Journal::on_commit(std::span<const store::Change> batch) {
-  const auto is_kept = [&](const store::Change& change) {
-    return !keyspace_.holds_copies(change.key.database);
-  };
-  if (std::ranges::none_of(batch, is_kept)) return;
-  if (!appends()) {
-    // The setting may have changed since the fault.
-    if (!syncs_always() && !files_are_stale_) mark_behind();
+  if (std::ranges::none_of(batch, [&](const store::Change& each) { return is_kept(each); })) return;
+  if (appends()) add_to_frame(batch);
+  if (appends() && !files_are_stale_) [[likely]] {
     return;
   }
+  if (!syncs_always()) {
+    // The setting may have changed since the fault.
+    if (!files_are_stale_) mark_behind();
+  } else if (const store::Cause cause = batch.front().cause;
+             cause != store::Cause::kExpired && cause != store::Cause::kEvicted) {
+    put_reply_in_doubt();
+  }
+}
+
+// The loss is announced later, since the reply has yet to take its ticket.
+void Journal::put_reply_in_doubt() {
+  threads_.post(Threads::kLoop, [this, ticket = frame_ticket_] {
+    progress_.lost_ticket = std::max(progress_.lost_ticket, ticket);
+    on_progress_();
+  });
+  progress_.last_ticket = frame_ticket_++;
+}
+
+void Journal::add_to_frame(std::span<const store::Change> batch) {
   const size_t size_before = frame_.size();
   // A long value at the end is left for the disk thread to copy.
   SharedBytes tail;
@@ -124,6 +139,7 @@ void Journal::hand_over(SharedBytes tail) {
   const uint64_t size = frame_.size() + tail.bytes.size();
   bytes_ += size;
   handed_over_ += size;
+  const uint64_t keep_free = limits_.reserve * (state_ == State::kHealing ? 1 : 2);
   const bool urgent = progress_.last_ticket == frame_ticket_;
   if (urgent) {
     awaited_ = handed_over_;
@@ -131,8 +147,8 @@ void Journal::hand_over(SharedBytes tail) {
     sync_due_us_ = environment_.clock.monotonic_us() + kSyncIntervalUs;
   }
   threads_.post(Threads::kDisk, [this, frame = std::exchange(frame_, {}), tail = std::move(tail),
-                                 ticket = frame_ticket_++, urgent]() mutable {
-    write(std::move(frame), tail.bytes, ticket, urgent);
+                                 ticket = frame_ticket_++, urgent, keep_free]() mutable {
+    write(std::move(frame), tail.bytes, ticket, urgent, keep_free);
   });
   note_growth();
 }
@@ -146,9 +162,10 @@ void Journal::sync() {
 
 // ---- On the disk thread ----
 
-void Journal::write(std::string frame, std::string_view tail, uint64_t ticket, bool urgent) {
+void Journal::write(std::string frame, std::string_view tail, uint64_t ticket, bool urgent,
+                    uint64_t keep_free) {
   reserve_whole(frame, frame.size() + tail.size());
-  directory_.append(frame.append(tail));
+  directory_.append(frame.append(tail), keep_free);
   written_ += frame.size();
   written_ticket_ = ticket;
   if (directory_.unsynced() >= limits_.sync) return sync_written();
@@ -251,10 +268,9 @@ void Journal::check_room() {
   note_relief();
 }
 
+// Deleting keys is how a cache comes to fit its disk again, so that is never refused.
 std::string_view Journal::refusal(bool only_removes) const {
-  // Deleting keys is how a cache comes to fit its disk again.
-  const bool can_be_durable = only_removes && appends() && !files_are_stale_;
-  return syncs_always() && !can_be_durable ? error_ : std::string_view();
+  return syncs_always() && !only_removes ? error_ : std::string_view();
 }
 
 void Journal::on_fault(const Directory::Fault& fault) {
@@ -315,7 +331,7 @@ void Journal::on_snapshot_progress(double share) {
 
 bool Journal::on_snapshot_scanned() {
   hand_over();
-  return !compaction_ || (!compaction_->journal_broke && !overwhelmed_);
+  return !has_spoilt_snapshot();
 }
 
 void Journal::on_snapshot_ended(const Result<>& outcome) {

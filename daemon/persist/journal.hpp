@@ -52,7 +52,11 @@ class Journal final : private store::Listener {
   void on_snapshot_begun(bool is_retry);
   // `share` is how much of the cache has been scanned, from 0 to 1.
   void on_snapshot_progress(double share);
-  // False if a change that the scan may have seen is missing from the journal.
+  // Whether a change that the scan may have seen is missing from the journal.
+  bool has_spoilt_snapshot() const {
+    return compaction_ && (compaction_->journal_broke || overwhelmed_);
+  }
+  // False if it has.
   bool on_snapshot_scanned();
   void on_snapshot_ended(const Result<>& outcome);
 
@@ -76,6 +80,11 @@ class Journal final : private store::Listener {
   uint64_t backlog() const { return handed_over_ - settled_; }
 
   void on_commit(std::span<const store::Change> batch) override;
+  bool is_kept(const store::Change& change) const {
+    return !keyspace_.holds_copies(change.key.database);
+  }
+  void add_to_frame(std::span<const store::Change> batch);
+  void put_reply_in_doubt();
   void flush_now(int64_t now_us);
   void hand_over(SharedBytes tail = {});
   void on_settled(uint64_t bytes, uint64_t durable_ticket);
@@ -90,7 +99,8 @@ class Journal final : private store::Listener {
   void mark_behind();
 
   // These two run on the disk thread.
-  void write(std::string frame, std::string_view tail, uint64_t ticket, bool urgent);
+  void write(std::string frame, std::string_view tail, uint64_t ticket, bool urgent,
+             uint64_t keep_free);
   void sync_written();
 
   const Environment& environment_;

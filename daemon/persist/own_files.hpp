@@ -19,15 +19,15 @@ class OwnFiles {
   bool are(const Files& files) const {
     if (!known_) return true;
     if (fingerprint_at_stop_ != 0) return fingerprint_at_stop_ == files.fingerprint();
-    return snapshot_ms_ == created_ms(files) ||
-           (files.snapshot() != nullptr && next_snapshot_ms_ == created_ms(files));
+    return snapshot_ms_ == files.snapshot_ms() ||
+           (files.snapshot() != nullptr && next_snapshot_ms_ == files.snapshot_ms());
   }
   // False if the segment may have changed since a clean stop.
   bool may_be_whole() const { return !known_ || fingerprint_at_stop_ != 0; }
 
   void set_unknown() { known_ = false; }
   void set_none() { set(kNoFiles); }
-  void set(const Files& files) { set(created_ms(files)); }
+  void set(const Files& files) { set(files.snapshot_ms()); }
   // A kill between these two leaves either snapshot in place.
   void begin_snapshot(int64_t created_ms) { next_snapshot_ms_ = created_ms; }
   void end_snapshot() { set(next_snapshot_ms_); }
@@ -36,9 +36,6 @@ class OwnFiles {
  private:
   static constexpr int64_t kNoFiles = -1;
 
-  static int64_t created_ms(const Files& files) {
-    return files.snapshot() != nullptr ? files.snapshot()->header.created_ms : 0;
-  }
   void set(int64_t snapshot_ms) {
     snapshot_ms_ = snapshot_ms;
     fingerprint_at_stop_ = 0;

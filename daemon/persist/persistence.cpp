@@ -6,8 +6,9 @@
 namespace larder::persist {
 namespace {
 
-// After a failure the next attempt waits this long, or ten times as long as that one took.
+// After a failure the next attempt waits ten times as long as that one took, within these bounds.
 constexpr int64_t kMinRetryUs = 1'000'000;
+constexpr int64_t kMaxRetryUs = 30'000'000;
 constexpr int64_t kCheckIntervalUs = 500'000;
 
 }  // namespace
@@ -25,10 +26,9 @@ Persistence::Persistence(const Environment& environment, std::unique_ptr<Threads
       mark_(environment.file_system, settings),
       journal_(environment, *threads, directory_, keyspace_, settings, journal_progress_,
                std::move(on_progress)),
-      snapshotter_(
-          environment, *threads, directory_, journal_, *cache.engine, settings.dir,
-          cache.files.snapshot() != nullptr ? cache.files.snapshot()->header.created_ms : 0,
-          [this](uint64_t fingerprint) { on_saved(fingerprint); }),
+      snapshotter_(environment, *threads, directory_, journal_, *cache.engine, settings.dir,
+                   cache.files.snapshot_ms(),
+                   [this](uint64_t fingerprint) { on_saved(fingerprint); }),
       threads_(std::move(threads)) {}
 
 Persistence::~Persistence() { keyspace_.remove_listener(*this); }
@@ -125,8 +125,8 @@ void Persistence::save_if_due(int64_t now_us) {
 bool Persistence::snapshot_is_due(int64_t now_us) const {
   const int64_t idle_us = snapshotter_.idle_us(now_us);
   const bool failed = !saves().error.empty();
-  if (!can_save() ||
-      (failed && idle_us < std::max(kMinRetryUs, saves().last_duration_ms * 10'000))) {
+  if (!can_save() || (failed && idle_us < std::clamp(saves().last_duration_ms * 10'000, kMinRetryUs,
+                                                     kMaxRetryUs))) {
     return false;
   }
   if (keeps_journal()) return journal_.wants_snapshot();

@@ -33,7 +33,7 @@ void Snapshotter::begin() {
   store::Keyspace& keyspace = engine_.keyspace();
   journal_.on_snapshot_begun(/*is_retry=*/!statistics_.error.empty());
   state_ = State::kScanning;
-  cancelled_ = false;
+  cancelled_ = spoilt_ = false;
   header_ = {.has_journal = journal_.state() != Journal::State::kOff ? 1U : 0U,
              .created_ms = environment_.clock.unix_ms(),
              .order = keyspace.segment().order};
@@ -61,6 +61,7 @@ void Snapshotter::begin() {
 
 void Snapshotter::scan_some() {
   if (cancelled_) return clean_up(Error{"the daemon is stopping"});
+  if (spoilt_) return clean_up(Directory::journal_failed());
   SnapshotScan& scan = draft_->scan;
   if (!scan.fill_frame()) {
     return threads_.post(Threads::kLoop, [this, &scan] {
@@ -101,6 +102,7 @@ void Snapshotter::on_progress(uint64_t bytes_scanned) {
   const double share = static_cast<double>(bytes_scanned) /
                        static_cast<double>(std::max(bytes_scanned + 1, memory_at_start_));
   journal_.on_snapshot_progress(share);
+  spoilt_ = journal_.has_spoilt_snapshot();
   if (const int64_t now_us = environment_.clock.monotonic_us();
       now_us - reported_us_ >= kReportIntervalUs) {
     reported_us_ = now_us;

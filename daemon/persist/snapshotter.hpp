@@ -77,6 +77,7 @@ class Snapshotter {
   // Of the snapshot that is under way.
   std::unique_ptr<Draft> draft_;
   std::atomic<bool> cancelled_ = false;
+  std::atomic<bool> spoilt_ = false;
   disk::FileHeader header_;
   Waiters waiters_;
   uint64_t changes_at_start_ = 0;

@@ -18,7 +18,6 @@ class Takeover {
 
   Result<Cache> run() {
     if (Result<> inspected = saves() ? inspect() : Result<>(); !inspected) return inspected.error();
-    coverage_ = Coverage::read(environment_.file_system, settings_, files_);
     auto last = environment_.segments.open_last();
     if (!last) return last.error();
     std::optional<Cache> warm = *last ? recover(std::move(*last)) : std::nullopt;
@@ -52,6 +51,9 @@ class Takeover {
     Result<Files> files = Files::inspect(environment_.file_system, settings_.dir);
     if (!files) return files.error();
     files_ = std::move(*files);
+    const Result<Coverage> coverage = Coverage::read(environment_.file_system, settings_, files_);
+    if (!coverage) return coverage.error();
+    coverage_ = *coverage;
     if (files_.lacks_journal()) {
       log::warning("{} is missing, so the snapshot lacks any later writes",
                    quote(disk::journal_path(settings_.dir, files_.next_journal())));
