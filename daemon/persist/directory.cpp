@@ -233,6 +233,7 @@ Result<uint64_t> Directory::commit_snapshot(disk::Writer& draft, disk::FileHeade
   if (Result<> checked = check(); !checked) return checked.error();
   if (has_journal && !sync_journal()) return journal_failed();
   header.journal = files_.next_journal() - (has_journal ? 1 : 0);
+  if (!leaves_reserve(draft)) return disk::cannot_write(disk::snapshot_path(dir_), ENOSPC);
   next_snapshot_ms_ = header.created_ms;
   if (level_ == Coverage::kJournalled) {
     if (Result<> announced = write_coverage(); !announced) return announced.error();
@@ -259,6 +260,14 @@ Result<uint64_t> Directory::commit_snapshot(disk::Writer& draft, disk::FileHeade
   if (!step) return step.error();
   has_lost_files_ = false;
   return files_.fingerprint();
+}
+
+// One that filled the disk to its last block could never be replaced, even by an empty one.
+bool Directory::leaves_reserve(const disk::Writer& draft) const {
+  const Result<uint64_t> free_bytes = file_system_.free_bytes(dir_);
+  const uint64_t freed = files_.snapshot() != nullptr ? files_.snapshot()->whole_size : 0;
+  return !free_bytes || draft.size() <= freed ||
+         *free_bytes + freed >= std::min(draft.size(), 2 * environment_.limits.reserve);
 }
 
 Result<> Directory::remove_superseded() {

@@ -56,6 +56,7 @@ class Directory {
  private:
   Result<> cut_and_sync(SavedFile& journal);
   Result<> open_journal();
+  bool leaves_reserve(const disk::Writer& draft) const;
   Result<> remove_superseded();
   Result<> cover(Coverage::Level level);
   Result<> write_coverage();

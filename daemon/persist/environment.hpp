@@ -60,8 +60,8 @@ struct Limits {
   uint64_t compaction = 16 << 20;
   // A file is synced each time that this much has been written, so that no sync takes long.
   uint64_t sync = 8 << 20;
-  // The journal leaves twice this free on its disk, and once a fault is being healed, once this. So
-  // there is room to record a flush, and to save the empty cache.
+  // The files leave twice this free on their disk, and only a journal that is healing may take half
+  // of that. So there is room to record a flush, and to save the empty cache.
   uint64_t reserve = 64 << 10;
   // The backlog is what the journal has taken and not yet made durable. Past the first of these a
   // client that has written `allowance` is slowed, and past the second no long write is taken. The

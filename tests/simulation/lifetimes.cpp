@@ -59,7 +59,10 @@ void Run::restart() {
 bool Run::try_start() {
   clock_.now_us += 1000;
   expect_restore();
-  if (settings_.persistence == config::Persistence::kNone) must_not_be_stale_ = false;
+  if (settings_.persistence == config::Persistence::kNone) {
+    must_not_be_stale_ = false;
+    model_.forget_files();
+  }
   const uint64_t waits = tmpfs_.waits;
   Result<> started;
   scheduler_.run_on_loop([&] {
