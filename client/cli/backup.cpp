@@ -146,14 +146,14 @@ Outcome await_restore(const Context& context, const Daemon& daemon) {
     std::this_thread::sleep_for(20ms);
   }
   const Answer<Client> client = context.options.connect(0, patience);
-  const Answer<std::string> text = client ? client->info("server stats") : Status(client);
+  const Answer<std::string> text = client ? client->info("server persistence") : Status(client);
   const JsonValue info = text ? parse_info(*text) : JsonValue::object();
   if (text_in(info, "last_start") != "disk" ||
       text_in(info, "segment_id") == text_in(daemon.info, "segment_id")) {
     return {kOutcomeUnknown, "larderd is not serving the snapshot; see its log"};
   }
   context.out.line("OK");
-  const uint64_t evicted = count_in(info, "evicted_keys");
+  const uint64_t evicted = count_in(info, "rdb_last_load_keys_evicted");
   return {kDone, evicted == 0 ? "" : fmt::format("{} keys did not fit maxmemory", evicted)};
 }
 

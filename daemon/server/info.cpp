@@ -193,6 +193,7 @@ void Server::describe_persistence(InfoText& text) {
            saves.last_duration_ms < 0 ? -1 : saves.last_duration_ms / 1000);
   text.add("rdb_saves", saves.saves);
   text.add("rdb_last_load_keys_expired", cache_->expired_at_start);
+  text.add("rdb_last_load_keys_evicted", cache_->evicted_at_start);
   text.add("aof_enabled", int{journal});
   text.add("aof_rewrite_in_progress", int{journal && persistence_->saving()});
   text.add("aof_last_write_status", journal_error.empty() ? "ok" : "err");

@@ -1,4 +1,5 @@
-larder_test(restart SOURCES churn_test.cpp restart_test.cpp LINK larder_test_support larder_shm)
+larder_test(restart SOURCES churn_test.cpp meddling_test.cpp restart_test.cpp
+            LINK larder_test_support larder_shm)
 
 add_executable(larder-torture ledger.cpp torture.cpp workers.cpp)
 target_link_libraries(larder-torture PRIVATE larder_test_support)

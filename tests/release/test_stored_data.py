@@ -174,6 +174,26 @@ def test_snapshot_and_journal(larderd):
     assert_opens(larderd, ALWAYS, "disk", *stored)
 
 
+@pytest.mark.parametrize("mode", ["snapshot", "journal"])
+@pytest.mark.parametrize("how", ["SIGTERM", "SIGKILL"])
+@pytest.mark.parametrize(("writer", "reader"), [(RELEASED, TODAY), (TODAY, RELEASED)])
+def test_files_that_hold_the_last_write_are_not_stale(larderd, mode, how, writer, reader):
+    flags = ("--persistence", mode, "--appendfsync", "always", "--load-stale-snapshot", "false")
+    if (writer, mode, how) == (TODAY, "snapshot", "SIGKILL"):
+        flags = flags[:-2]  # the release knows nothing of the mark that says so
+    larderd.start_version(writer, *flags)
+    with larderd.redis() as redis:
+        account = Writer(redis)
+        account.fill()
+        larderd.ok("save")
+        if mode == "journal":
+            account.change()
+    larderd.end(how)
+    larderd.segment.unlink()
+    larderd.start_version(reader, *flags)
+    assert_holds(larderd, account.expected())
+
+
 def test_export(larderd, scratch):
     expected, deadline = write_with_the_release(larderd, NO_FILES)
     larderd.ok("export", scratch / "keys.jsonl")

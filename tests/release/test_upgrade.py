@@ -1,5 +1,7 @@
 """Clients go on working while a daemon of one version takes over from one of the other."""
 
+import shutil
+
 import pytest
 from versions import RELEASED, TODAY, VERSIONS
 
@@ -30,3 +32,18 @@ def test_clients_under_load_outlast_upgrades_and_the_way_back(larderd, start_cli
 
     assert how == "SIGKILL" or unknown_outcomes == 0, "a clean stop left a write in doubt"
     assert "dropped the client" not in larderd.log()
+
+
+def test_a_released_client_outlasts_an_emptied_dir(larderd, start_client):
+    """It holds a control file that no later daemon can reach."""
+    larderd.start_version(TODAY)
+    client = start_client(RELEASED)
+    client.step("write")
+    larderd.end("SIGTERM")
+    shutil.rmtree(larderd.dir)
+    larderd.start_version(TODAY)
+    assert larderd.info("last_start") == "warm", larderd.log()
+    client.step("write")
+    assert f"{larderd.dir}/control\n" in client.maps()
+    client.step("read")
+    client.finish()

@@ -60,9 +60,12 @@ class ClientProgram:
         status = self.process.wait(PATIENCE)
         return f"the client ended with {status}: {self.process.stderr.read().decode()}"
 
+    def maps(self):
+        return Path(f"/proc/{self.process.pid}/maps").read_text()
+
     def libraries(self):
         """Each liblarder that the kernel says it has mapped."""
-        lines = Path(f"/proc/{self.process.pid}/maps").read_text().splitlines()
+        lines = self.maps().splitlines()
         return {Path(line.split(maxsplit=5)[5]) for line in lines if "/liblarder.so" in line}
 
     def finish(self):

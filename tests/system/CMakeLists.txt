@@ -1,6 +1,8 @@
 # The distribution's Python, which is the one that sees the distribution's pytest.
 set(LARDER_PYTHON /usr/bin/python3 CACHE FILEPATH "The Python that runs the system tests")
 
+add_library(slow_disk MODULE slow_disk.c)
+
 file(GLOB scripts CONFIGURE_DEPENDS test_*.py)
 if(LARDER_SANITIZE)
   # These package the build or link other programs to it, which needs the ordinary build.

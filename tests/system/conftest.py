@@ -162,3 +162,31 @@ def daemon(start_daemon: Callable[..., Daemon]) -> Daemon:
 def cli(daemon: Daemon) -> Callable[..., Finished]:
     """cli("set", "k", "v", stdin=b"") runs larder-cli against the `daemon` fixture."""
     return daemon.cli
+
+
+@pytest.fixture
+def on_tmpfs(scratch, shm_scratch):
+    """on_tmpfs("dir", "4m") gives a Daemon, not yet started, with that path on a private tmpfs."""
+    with ExitStack() as cleanup:
+
+        def make(attribute, size):
+            point = scratch / "tmpfs"
+            point.mkdir()
+            # The mount lasts until cat's input closes, and is reached through its /proc entry.
+            script = f"mount -t tmpfs -o size={size},mode=700 tmpfs {point} && echo ok && exec cat"
+            user = [] if os.geteuid() == 0 else ["--map-root-user"]
+            holder = cleanup.enter_context(
+                subprocess.Popen(
+                    ["unshare", *user, "--mount", "sh", "-c", script],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                )
+            )
+            if not holder.stdout.readline():
+                pytest.skip("mounting a tmpfs in a new mount namespace is not permitted")
+            daemon = Daemon(scratch, shm_scratch)
+            setattr(daemon, attribute, Path(f"/proc/{holder.pid}/root{point}/{attribute}"))
+            cleanup.callback(daemon.kill)
+            return daemon
+
+        yield make

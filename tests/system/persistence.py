@@ -69,6 +69,10 @@ def journals(daemon: Daemon) -> list[Path]:
     return sorted(daemon.dir.glob("journal-??????"))
 
 
+def kept_files(daemon: Daemon) -> list[Path]:
+    return sorted(daemon.dir.glob("*.kept-*"))
+
+
 def saved_files(daemon: Daemon) -> dict[str, bytes]:
     paths = [*daemon.dir.glob("snapshot"), *journals(daemon)]
     return {path.name: path.read_bytes() for path in paths}

@@ -2,12 +2,12 @@
 
 import os
 import random
-import subprocess
-from contextlib import ExitStack, suppress
+from base64 import b64encode
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from conftest import Daemon, run, wait_until
+from conftest import run, wait_until
 from persistence import (
     ALWAYS,
     EVERYSEC,
@@ -160,34 +160,6 @@ def test_a_snapshot_without_its_journals_is_stale(stopped, load_stale, keys):
 # ---- Full file systems ----
 
 
-@pytest.fixture
-def on_tmpfs(scratch, shm_scratch):
-    """on_tmpfs("dir", "4m") gives a Daemon, not yet started, with that path on a private tmpfs."""
-    with ExitStack() as cleanup:
-
-        def make(attribute, size):
-            point = scratch / "tmpfs"
-            point.mkdir()
-            # The mount lasts until cat's input closes, and is reached through its /proc entry.
-            script = f"mount -t tmpfs -o size={size},mode=700 tmpfs {point} && echo ok && exec cat"
-            user = [] if os.geteuid() == 0 else ["--map-root-user"]
-            holder = cleanup.enter_context(
-                subprocess.Popen(
-                    ["unshare", *user, "--mount", "sh", "-c", script],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                )
-            )
-            if not holder.stdout.readline():
-                pytest.skip("mounting a tmpfs in a new mount namespace is not permitted")
-            daemon = Daemon(scratch, shm_scratch)
-            setattr(daemon, attribute, Path(f"/proc/{holder.pid}/root{point}/{attribute}"))
-            cleanup.callback(daemon.kill)
-            return daemon
-
-        yield make
-
-
 def fill_beside(path):
     filler = path.with_name("filler")
     with filler.open("wb", buffering=0) as file, suppress(OSError):
@@ -259,6 +231,37 @@ def test_always_loses_nothing_acknowledged_if_the_disk_stays_full(on_tmpfs):
     daemon.reboot()
     assert acknowledged
     assert contents(daemon).items() >= acknowledged.items()
+
+
+@pytest.mark.parametrize("flags", [ALWAYS, EVERYSEC], ids=["always", "everysec"])
+def test_a_burst_of_writes_does_not_fill_the_disk(on_tmpfs, flags):
+    """The disk holds two snapshots and a journal half their size, and 150 MB are written."""
+    daemon = on_tmpfs("dir", "20m")
+    daemon.start(*flags, "--maxmemory", "8mb", "--maxmemory-policy", "allkeys-lru")
+    noise = random.Random(1).randbytes(1 << 20)
+    values = (b64encode(noise[i:i + 50_000]) for i in range(0, 3000 * 300, 300))
+    lines = (b'{"key":"k%d","value_base64":"%b"}\n' % pair for pair in enumerate(values))
+    daemon.ok("import", stdin=b"".join(lines))
+    assert int(daemon.info("rdb_saves")) > 5
+    assert "error" not in daemon.log()
+
+
+@pytest.mark.parametrize("flags", [ALWAYS, EVERYSEC], ids=["always", "everysec"])
+def test_a_cache_too_large_for_its_disk_heals_once_it_is_flushed(on_tmpfs, flags):
+    daemon = on_tmpfs("dir", "4m")
+    daemon.start(*flags, "--load-stale-snapshot", "false")
+    for batch in batches(make_keys("k", 1200, 10_000)):
+        daemon.cli("mset", *batch)
+    wait_until(lambda: "No space left" in daemon.info("last_journal_error"), "the disk to fill")
+    outcome_unknown = 5
+    assert daemon.cli("del", "k:0").returncode in (0, outcome_unknown)
+    assert daemon.cli("exists", "k:0").returncode == 1
+    assert daemon.cli("flushall").returncode in (0, outcome_unknown)
+    wait_until(lambda: daemon.info("last_journal_error") == "", "the journal to heal")
+    daemon.ok("set", "after", "v")
+    assert daemon.stop() == 0
+    daemon.reboot()
+    assert contents(daemon) == {"after": "v"}
 
 
 def put_until_refused(daemon):
