@@ -111,8 +111,21 @@ Result<std::unique_ptr<Listener>> Listener::bind(const config::Address& address,
     set(IPPROTO_TCP, TCP_KEEPIDLE, kKeepAliveSeconds);
     set(IPPROTO_TCP, TCP_NODELAY, 1);
     if (name->ai_family == AF_INET6) set(IPPROTO_IPV6, IPV6_V6ONLY, 1);
-    if (::bind(listening.get(), name->ai_addr, name->ai_addrlen) == 0 &&
-        listen(listening.get(), SOMAXCONN) == 0) {
+    const auto try_bind = [&] {
+      return ::bind(listening.get(), name->ai_addr, name->ai_addrlen) == 0;
+    };
+    bool bound = try_bind();
+    if (!bound && errno == EADDRNOTAVAIL && !address.optional) {
+      // At boot the address may not be up yet, and local clients should not wait for the network.
+      // Nothing tells that case from a typo, hence the warning. The option covers IPv6 as well.
+      log::warning(
+          "this machine does not have the address {}, so Redis clients cannot connect there until "
+          "it does; if the address is mistyped, correct bind and restart larderd",
+          address.host);
+      set(IPPROTO_IP, IP_FREEBIND, 1);
+      bound = try_bind();
+    }
+    if (bound && listen(listening.get(), SOMAXCONN) == 0) {
       return std::make_unique<Listener>(std::move(listening));
     }
   }

@@ -22,7 +22,8 @@ class Listener {
 
   // Takes the place of a dead daemon's socket, but not of a live one's, or of any other file.
   static Result<std::unique_ptr<Listener>> bind(const UnixAddress& address);
-  // Null if the address is optional, and this machine does not have it.
+  // If this machine does not have the address, an optional one gives null. Any other gives a
+  // warning in the log, and a listener that works from the moment that the address comes up.
   static Result<std::unique_ptr<Listener>> bind(const config::Address& address, int port);
 
   explicit Listener(Fd socket) : socket_(std::move(socket)) {}

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from conftest import PATIENCE, Daemon, die_with_parent, run, wait_until
 from installing import install, succeed
-from redis_front import PONG, Client
+from redis_front import PONG, Client, free_port
 
 UNITS = "lib/systemd/system"
 CONFIG = "etc/larder/larder.toml"
@@ -188,6 +188,15 @@ def test_the_example_readonly_socket_works_beside_the_activated_one(manager, scr
     assert run("larder-cli", "--socket", moved, "get", "key").stdout.strip() == b"value"
     assert b"read-only" in run("larder-cli", "--socket", moved, "del", "key").stderr
     assert manager.daemon.ok("get", "key").strip() == b"value"
+
+
+@pytest.mark.parametrize("optional", ["", "-"])
+def test_a_bind_address_that_is_not_up_is_a_warning_unless_it_is_optional(start_daemon, optional):
+    absent = "203.0.113.7"  # This is reserved for documentation, so no machine has it.
+    flags = ("--port", free_port(), f"--bind={optional}{absent}", "--requirepass", "secret")
+    log = start_daemon(*flags).log()
+    assert (f"does not have the address {absent}" in log) == (not optional)
+    assert (f"may connect to {absent}" in log) == (not optional)
 
 
 def test_sysusers_makes_the_accounts_that_the_units_name(prefix):
