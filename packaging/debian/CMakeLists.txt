@@ -21,7 +21,7 @@ set(CPACK_DEBIAN_DAEMON_PACKAGE_SECTION database)
 set(CPACK_DEBIAN_DAEMON_DESCRIPTION
     "${about}This package has the daemon, its systemd units and the command-line tools.")
 set(CPACK_DEBIAN_DAEMON_PACKAGE_DEPENDS
-    "passwd, systemd | systemd-standalone-sysusers | systemd-sysusers")
+    "systemd | systemd-standalone-sysusers | systemd-sysusers")
 set(CPACK_DEBIAN_DAEMON_PACKAGE_CONTROL_EXTRA conffiles postinst prerm postrm)
 list(TRANSFORM CPACK_DEBIAN_DAEMON_PACKAGE_CONTROL_EXTRA PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 
