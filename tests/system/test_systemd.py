@@ -114,6 +114,14 @@ def test_exposure_is_at_most_one_in_ten(prefix, name):
     succeed("systemd-analyze", "security", "--offline=true", "--threshold=10", service)
 
 
+def test_only_restarts_without_the_pause_can_reach_the_limit_on_starts(prefix):
+    service = prefix / UNITS / "larderd.service"
+    [interval], [burst] = (values(service, f"StartLimit{key}") for key in ("IntervalSec", "Burst"))
+    [pause] = re.findall(r"sleep (\d+)", values(service, "ExecStopPost")[0])
+    unpaused_attempt_seconds = 0.5
+    assert int(interval) / int(pause) < int(burst) < int(interval) / unpaused_attempt_seconds
+
+
 def belongings(prefix, instance):
     """The accounts and paths that an instance's units name; for "", those of the plain units."""
     stem = "larderd@" if instance else "larderd"
