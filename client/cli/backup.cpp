@@ -146,8 +146,8 @@ Outcome await_restore(const Context& context, const Daemon& daemon) {
     std::this_thread::sleep_for(20ms);
   }
   const Answer<Client> client = context.options.connect(0, patience);
-  const Answer<std::string> text = client ? client->info("server persistence") : Status(client);
-  const JsonValue info = text ? parse_info(*text) : JsonValue::object();
+  JsonValue info = JsonValue::object();
+  if (client) info = parse_info(client->info("server persistence").value_or(""));
   if (text_in(info, "last_start") != "disk" ||
       text_in(info, "segment_id") == text_in(daemon.info, "segment_id")) {
     return {kOutcomeUnknown, "larderd is not serving the snapshot; see its log"};

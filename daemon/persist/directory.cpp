@@ -96,6 +96,16 @@ Result<> Directory::check() {
   return step ? set_aside_strangers() : step;
 }
 
+// The part of check() that is quick enough for every sync.
+Result<> Directory::check_that_files_would_load() {
+  Result<> step = find_changed_file();
+  if (step) step = keep_coverage();
+  if (!step || files_.snapshot() != nullptr) return step;
+  const auto stranger = file_system_.status(disk::snapshot_path(dir_));
+  if (!stranger) return stranger.error();
+  return *stranger ? set_aside_strangers() : Result<>();
+}
+
 Result<bool> Directory::is_in_place(SavedFile& file) {
   const auto status = file_system_.status(file.path);
   if (!status) return status.error();
@@ -168,15 +178,15 @@ bool Directory::go_on_unless(const Result<>& outcome) {
   return journal_.has_value();
 }
 
-void Directory::begin_journal() {
+void Directory::begin_journal(std::string_view first_frame) {
   if (journal_) sync_journal();
   Result<> step = check();
   const bool is_unused = journal_ && journal_->size() == sizeof(disk::FileHeader);
-  if (step && !is_unused) step = open_journal();
+  if (step && (!is_unused || !first_frame.empty())) step = open_journal(first_frame);
   go_on_unless(step);
 }
 
-Result<> Directory::open_journal() {
+Result<> Directory::open_journal(std::string_view first_frame) {
   journal_.reset();
   // Trying again and again on a full disk must not pile up files.
   const bool replaces_last =
@@ -191,14 +201,15 @@ Result<> Directory::open_journal() {
   auto writer = disk::Writer::create(file_system_, disk::draft_of(path), disk::FileKind::kJournal);
   if (!writer) return writer.error();
   disk::FileHeader header{.created_ms = environment_.clock.unix_ms(), .journal = number};
-  const Result<disk::FileStatus> status = writer->finish(header, path);
+  const Result<> begun = first_frame.empty() ? Result<>() : writer->write_frame(first_frame);
+  const Result<disk::FileStatus> status = begun ? writer->finish(header, path) : begun.error();
   if (!status) {
     std::ignore = file_system_.remove(disk::draft_of(path));
     return status.error();
   }
   if (replaces_last) files_.sequence.pop_back();
   files_.sequence.push_back({path, header, *status, writer->size()});
-  last_journal_is_spare_ = level_ == Coverage::kBehind;
+  last_journal_is_spare_ = true;
   if (Result<> synced = file_system_.sync_folder(dir_); !synced) return synced;
   journal_ = std::move(*writer);
   // The record names the last journal, so that a start can tell if that one is gone.
@@ -214,6 +225,7 @@ void Directory::append(std::string_view frame, uint64_t keep_free) {
                                ? disk::cannot_write(file.path, ENOSPC)
                                : journal_->write_frame(frame);
   file.whole_size = journal_->size();
+  if (written && level_ != Coverage::kBehind) last_journal_is_spare_ = false;
   const Result<disk::FileStatus> status = journal_->status();
   file.status =
       status ? *status : disk::FileStatus{file.status.inode, file.whole_size, kUnmeasured};
@@ -222,7 +234,7 @@ void Directory::append(std::string_view frame, uint64_t keep_free) {
 
 bool Directory::sync_journal() {
   return journal_ && (journal_->unsynced() == 0 || go_on_unless(journal_->sync())) &&
-         go_on_unless(find_changed_file()) && go_on_unless(keep_coverage());
+         go_on_unless(check_that_files_would_load());
 }
 
 // ---- The snapshot ----

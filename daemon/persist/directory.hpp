@@ -38,8 +38,9 @@ class Directory {
   // The bytes that the journals and the next snapshot can have between them.
   uint64_t room() const;
 
-  // Frames from now on go to a new file, unless the present one has none yet.
-  void begin_journal();
+  // Frames from now on go to a new file, which begins with `first_frame` unless that is empty. It
+  // must make the last file's first frame needless, since a file with no other is replaced.
+  void begin_journal(std::string_view first_frame);
   // It is a fault if that would leave less than `keep_free` on the disk.
   void append(std::string_view frame, uint64_t keep_free);
   uint64_t unsynced() const { return journal_ ? journal_->unsynced() : 0; }
@@ -55,13 +56,14 @@ class Directory {
 
  private:
   Result<> cut_and_sync(SavedFile& journal);
-  Result<> open_journal();
+  Result<> open_journal(std::string_view first_frame);
   bool leaves_reserve(const disk::Writer& draft) const;
   Result<> remove_superseded();
   Result<> cover(Coverage::Level level);
   Result<> write_coverage();
   // Writes it again if that has failed, or if someone has removed or changed the file.
   Result<> keep_coverage();
+  Result<> check_that_files_would_load();
   Result<bool> is_in_place(SavedFile& file);
   Result<> find_changed_file();
   Result<> set_aside_strangers();
@@ -77,7 +79,7 @@ class Directory {
 
   Files files_;
   std::optional<disk::Writer> journal_;  // the last of them
-  // The last journal was begun on stale files, and no snapshot has come to depend on it.
+  // Nothing depends on the last journal: it has only its first frame, or was begun on stale files.
   bool last_journal_is_spare_ = false;
   bool has_lost_files_ = false;  // since the last snapshot
   int64_t next_snapshot_ms_ = Coverage::kUnknown;

@@ -32,6 +32,10 @@ class Filler {
   // Puts maxmemory back into force, and says how many keys have been evicted in all.
   uint64_t finish() {
     constexpr int64_t kSliceUs = 100'000;
+    // The tables that these keys came from may have had more buckets, and so less overflow.
+    for (int database = 0; database < shm::kDatabases; ++database) {
+      keyspace_.dict(database).fill_last_page();
+    }
     keyspace_.set_maxmemory(maxmemory_);
     keyspace_.set_evicts_for_full_tmpfs(true);
     while (keyspace_.has_work()) engine_.step(kSliceUs);

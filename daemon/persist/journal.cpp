@@ -112,13 +112,12 @@ void Journal::add_to_frame(std::span<const store::Change> batch) {
 
 void Journal::begin_file() {
   hand_over();
-  threads_.post(Threads::kDisk, [this] { directory_.begin_journal(); });
   bytes_before_last_file_ = bytes_;
-  if (state_ == State::kComplete) return;
   // Records name tables. If a swap is among the changes that are missing, every later write would
   // be replayed into the wrong database.
-  disk::append_record(frame_, order_record(keyspace_));
-  hand_over();
+  std::string first_frame;
+  if (state_ != State::kComplete) disk::append_record(first_frame, order_record(keyspace_));
+  threads_.post(Threads::kDisk, [this, first_frame] { directory_.begin_journal(first_frame); });
 }
 
 void Journal::flush_now(int64_t now_us) { now_us >= sync_due_us_ ? sync() : hand_over(); }

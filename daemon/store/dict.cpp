@@ -155,6 +155,13 @@ uint64_t Dict::pages_for(uint32_t buckets) {
          divide_up(buckets, Expires::kBucketsPerPage);
 }
 
+void Dict::fill_last_page() {
+  while (count_ != 0 && pages_for(count_ + 1) == pages_for(count_) &&
+         size_ >= (count_ + 1) * kMinLoad && heap_->provide(1)) {
+    split();
+  }
+}
+
 void Dict::publish_count(uint32_t count) {
   count_ = count;
   publish(heap_->segment().bucket_counts[table_], count);

@@ -98,6 +98,8 @@ class Dict {
   void grow_for(uint64_t inserts) {
     while (!has_room_for(inserts)) split();
   }
+  // Splits buckets for as long as that takes no further page, and so frees overflow buckets.
+  void fill_last_page();
   bool wants_merge() const { return count_ > 1 && size_ < count_ * kMinLoad; }
   // The most that the next merge() adds to the heap's use.
   uint64_t merge_charge() const;

@@ -32,7 +32,7 @@ def test_a_cache_that_was_full_comes_back_whole(start_daemon, scratch, mode):
     keys = int(daemon.ok("dbsize"))
     assert daemon.stop() == 0
     daemon.reboot()
-    assert int(daemon.ok("dbsize")) >= keys - 2  # it may need one more overflow bucket
+    assert int(daemon.ok("dbsize")) == keys
 
 
 def test_no_key_goes_for_one_that_the_journal_goes_on_to_drop(start_daemon):

@@ -96,12 +96,13 @@ def test_a_client_that_outruns_the_disk_is_slowed_and_no_other(slow, flags):
     value = random.Random(1).randbytes(4 << 20)
     with Client(slow.redis) as greedy, Client(slow.redis) as polite:
         assert greedy("set", "long", value) == OK
-        slow.stall()
+        # Under always, every reply waits for the disk, so there it must not stand still.
+        slow.stall() if flags is EVERYSEC else slow.delay(20)
         greedy.write(encode("append", "long", "x") * 160)
         wait_until(lambda: slow.info("aof_congestions") != "0")
         if flags is EVERYSEC:
             assert [polite("incr", "n") for _ in range(100)] == list(range(1, 101))
-        assert len(slow.ok("get", "long")) < len(value) + 20
+            assert len(slow.ok("get", "long")) < len(value) + 20
         slow.recover()
         with ThreadPoolExecutor(1) as pool:
             replies = pool.submit(lambda: [greedy.read() for _ in range(160)])
