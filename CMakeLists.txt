@@ -6,6 +6,7 @@ option(LARDER_DAEMON "Build larderd and larder-cli as well as the library" ${PRO
 option(LARDER_BENCH "Build the benchmarks along with the tests" ON)
 option(LARDER_WERROR "Treat warnings as errors" OFF)
 option(LARDER_SANITIZE "Build with ASan and UBSan" OFF)
+option(LARDER_SANITIZE_THREADS "Build with ThreadSanitizer; see scripts/test-threads" OFF)
 option(LARDER_FUZZ "Build for libFuzzer, with Clang; see scripts/fuzz" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)

@@ -14,6 +14,12 @@ if(LARDER_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
+if(LARDER_SANITIZE_THREADS)
+  # GCC warns that it does not model fences, which only the protocols between processes use.
+  add_compile_options(-fsanitize=thread $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
+  add_link_options(-fsanitize=thread)
+endif()
+
 if(LARDER_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)
 endif()

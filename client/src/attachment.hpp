@@ -21,6 +21,10 @@ struct KeptFile {
   bool is_open(struct stat& status) const {
     return fstat(fd, &status) == 0 && status.st_dev == device && status.st_ino == inode;
   }
+  bool has_a_name() const {
+    struct stat status {};
+    return is_open(status) && status.st_nlink != 0;
+  }
   int fd_if_open() const {
     struct stat status {};
     return fd >= 0 && is_open(status) ? fd : -1;
@@ -41,14 +45,15 @@ struct Attachment {
   // For when no daemon is present. A successor that cannot reach this segment cannot say that it
   // has another, so this asks the kernel whether that may have happened.
   bool may_be_served_again() const {
-    struct stat status {};
-    if (!segment_file.is_open(status) || status.st_nlink == 0) return false;
-    struct {
-      uint64_t epoch;
-      uint64_t segment_id;
-    } in_file{};
-    return pread(control_file.fd_if_open(), &in_file, sizeof in_file, 0) != sizeof in_file ||
-           in_file.epoch <= control->epoch || in_file.segment_id == segment_id;
+    if (!segment_file.has_a_name() || !control_file.has_a_name()) return false;
+    // A successor writes this before it serves, so a file that has been emptied is no news.
+    uint64_t named = 0;
+    return pread(control_file.fd, &named, sizeof named, offsetof(shm::ControlPage, segment_id)) !=
+               sizeof named ||
+           named == 0 || named == segment_id;
+  }
+  bool has_its_files() const {
+    return control_file.fd_if_open() >= 0 && segment_file.fd_if_open() >= 0;
   }
 
   const shm::ControlPage* control = nullptr;

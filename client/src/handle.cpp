@@ -95,6 +95,18 @@ void Handle::detach_if_withdrawn() {
   if (!attachment_.is_current()) detach();
 }
 
+void Handle::detach_if_descriptors_closed() {
+  if (attachment_.control != nullptr && !attachment_.has_its_files()) detach();
+}
+
+void Handle::follow_page_in_segment() {
+  if (attachment_.segment == nullptr) return;
+  const shm::ControlPage& page = shm::control_page_in(*attachment_.segment);
+  if (page.segment_id == attachment_.segment_id && page.epoch >= attachment_.control->epoch) {
+    attachment_.control = &page;
+  }
+}
+
 void Handle::detach() {
   if (attachment_.segment != nullptr) segments_.back().overlay_with_zeros();
   close_files();

@@ -47,6 +47,10 @@ class Handle {
 
   // Lets go of a segment that has been withdrawn, so that its memory can be freed.
   void detach_if_withdrawn();
+  // The next welcome then brings them again.
+  void detach_if_descriptors_closed();
+  // For a handle that was attached by a daemon with no control page in its segment.
+  void follow_page_in_segment();
 
   int dial(Link& link) const { return link.dial(socket_, options_.name, attachment_.segment_id); }
   Link* open_link();

@@ -92,6 +92,9 @@ bool Session::may_read_without_daemon() {
 
 Status Session::refresh() {
   std::unique_lock lock(process_lock());
+  // A forked child is where programs close descriptors that are not theirs.
+  if (!handle().has_opened_a_link()) handle().detach_if_descriptors_closed();
+  handle().follow_page_in_segment();
   for (Deadline deadline = handle().deadline();;) {
     const Attachment attachment = handle().attachment();
     const uint64_t epoch = attachment.control != nullptr ? attachment.control->epoch.load() : 0;
@@ -140,6 +143,7 @@ Status Session::try_connect(Deadline& deadline, bool& may_come_later) {
 
   std::unique_lock lock(process_lock());
   handle().detach_if_withdrawn();
+  handle().detach_if_descriptors_closed();
   if (link_ == nullptr || (link_->dialled() && link_->hung_up())) {
     if (const Status renewed = renew_link(); renewed != Status::kOk) return renewed;
   }

@@ -13,6 +13,8 @@
 
 namespace larder::persist {
 
+struct Files;
+
 class Segment : public store::Backing {
  public:
   virtual shm::Header& header() const = 0;
@@ -26,8 +28,9 @@ class Segments {
  public:
   virtual ~Segments() = default;
 
-  // The segment that holds the last daemon's writes. Null if there is none.
-  virtual Result<std::unique_ptr<Segment>> open_last() = 0;
+  // The segment that holds the last daemon's writes. Null if there is none. If `dir` has lost its
+  // record of that segment, `files` must at least not belong to another.
+  virtual Result<std::unique_ptr<Segment>> open_last(const Files& files) = 0;
   // An empty segment, which goes again unless it is installed.
   virtual Result<std::unique_ptr<Segment>> create(std::optional<uint64_t> hash_seed) = 0;
   // How large a second segment may be, beside one of this size.

@@ -49,7 +49,7 @@ Result<> restore_if_asked(const Environment& environment, const std::string& dir
       Coverage::of({.sequence = {*snapshot}}, Coverage::kWhole, 0).write(file_system, dir);
   if (!recorded) return recorded.error();
 
-  const auto segment = environment.segments.open_last();
+  const auto segment = environment.segments.open_last({});
   if (!segment) return segment.error();
   if (*segment) (*segment)->discard();
   step = file_system.rename(path, disk::snapshot_path(dir));

@@ -18,7 +18,7 @@ class Takeover {
 
   Result<Cache> run() {
     if (Result<> inspected = saves() ? inspect() : Result<>(); !inspected) return inspected.error();
-    auto last = environment_.segments.open_last();
+    auto last = environment_.segments.open_last(files_);
     if (!last) return last.error();
     std::optional<Cache> warm = *last ? recover(std::move(*last)) : std::nullopt;
     Result<Cache> cache = warm ? go_on_from(std::move(*warm)) : start_afresh();

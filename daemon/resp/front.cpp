@@ -136,7 +136,10 @@ void Front::take_turn(Client& client) {
   if (client.watch) {
     const bool reads =
         !client.input_ended && (client.wants_input() || client.can_work() || client.closing());
-    client.watch->set_events((reads ? EPOLLIN : 0U) | (client.sendable().empty() ? 0U : EPOLLOUT));
+    const uint32_t events = (reads ? EPOLLIN : 0U) | (client.sendable().empty() ? 0U : EPOLLOUT);
+    // A hang-up is reported whether or not it is asked for, and must wait until the client may
+    // work.
+    client.watch->set_events(events == 0 && client.is_throttled() ? EPOLLET : events);
   }
   account(client);
   if (memory_ > kMaxClientMemory) keep_within_memory();

@@ -105,14 +105,20 @@ void ControlFile::write_page(const shm::Fd& file) const {
   std::ignore = pwrite(file.get(), bytes.data(), kEpochSize, 0);
 }
 
-bool ControlFile::adopt(shm::Header& segment) {
+bool ControlFile::adopt(shm::Header& segment, const persist::Files& files) {
   const std::lock_guard guard(mutex_);
   shm::ControlPage& twin = shm::control_page_in(segment);
   const bool is_named =
       segment.id != 0 && (segment.id == page_.segment_id || segment.id == page_.next_segment_id);
   // Then the file has been removed, or an older one has been copied over it.
   const bool is_later = twin.dir_hash == dir_hash_ && twin.epoch > page_.epoch;
-  if (!is_named && !is_later) return false;
+  if (!is_named) {
+    if (!is_later || !(files.empty() || persist::OwnFiles::in(segment).are(files))) return false;
+    log::warning(
+        "{} has no record of the segment, which is taken over all the same; to start "
+        "afresh, remove the segment too",
+        quote(dir_));
+  }
   // The first release has served it since, and keeps nothing in the segment up to date.
   if (twin.epoch < page_.epoch) persist::OwnFiles::in(segment).set_unknown();
   if (is_later) {

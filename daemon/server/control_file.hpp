@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/result.hpp"
+#include "daemon/persist/files.hpp"
 #include "daemon/server/presence.hpp"
 #include "shm/mapping.hpp"
 
@@ -23,7 +24,7 @@ class ControlFile {
 
   bool has_segment() const { return page_.segment_id != 0; }
   // Whether this segment holds the latest writes. If so, it is ready to be served again.
-  bool adopt(shm::Header& segment);
+  bool adopt(shm::Header& segment, const persist::Files& files);
   // Before a new segment takes its name.
   void announce(shm::Header& segment);
   void withdraw_segment();

@@ -19,7 +19,7 @@ constexpr int64_t kSocketPollIntervalUs = 25;
 void Server::run() {
   Spinner spinner;
   int64_t next_poll_us = 0;
-  while (!stopping_ && !persistence_->has_restore()) {
+  while (!stopping_ && !restoring_) {
     const int64_t now = clock_.monotonic_us();
     // Before the channels, so that one that was signalled during a long turn waits for no other.
     if (now >= next_poll_us) {
@@ -62,6 +62,7 @@ void Server::tick(int64_t now_us) {
   commands_->release_spare_memory();
   command_rate_.sample(commands_->statistics().processed, now_us);
   persistence_->tick(now_us);
+  restoring_ = persistence_->has_restore();
   if (!segment_is_gone_ && !segment().is_installed()) {
     segment_is_gone_ = true;
     log::error(

@@ -33,9 +33,8 @@ Result<> run(const config::CommandLine& command_line) {
     Server server(std::move(*config), activated_socket);
     if (Result<> started = server.start(); !started) return started;
     server.run();
-    const bool restores = server.stops_to_restore();
     Result<> stopped = server.stop();
-    if (!restores) return stopped;
+    if (!server.stops_to_restore()) return stopped;
     if (!stopped) log::error("{}", stopped.error().message);
     config = server.config();
   }

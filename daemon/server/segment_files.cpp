@@ -16,12 +16,12 @@ SegmentFiles::SegmentFiles(std::string path, ControlFile& control)
   unlink(disk::draft_of(path_).c_str());
 }
 
-Result<std::unique_ptr<persist::Segment>> SegmentFiles::open_last() {
+Result<std::unique_ptr<persist::Segment>> SegmentFiles::open_last(const persist::Files& files) {
   Result<std::unique_ptr<SegmentFile>> file = SegmentFile::open(path_, control_);
   if (!file) return file.error();
   if (*file) {
     Result<> usable = (*file)->map();
-    if (usable && !control_.adopt((*file)->header())) {
+    if (usable && !control_.adopt((*file)->header(), files)) {
       usable = Error{"it is not the one that was last used with this dir"};
     }
     if (usable) return std::unique_ptr<persist::Segment>(std::move(*file));

@@ -213,6 +213,8 @@ Result<> Server::stop() {
   // If the snapshot failed, the segment has the only copy.
   const bool keeps = settings_.keep_segment || !saved;
   if (!keeps) segment().discard();
+  // A reload that came too late for this server is for the one that restores.
+  if (reload_due_) raise(SIGHUP);
   log::notice("stopped, {} the segment", keeps ? "keeping" : "removing");
   return saved;
 }

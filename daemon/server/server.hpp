@@ -34,7 +34,7 @@ class Server final : public commands::Administration {
   void run();
   Result<> stop();
   // Then another server, with this configuration, must start in its place and do the restoring.
-  bool stops_to_restore() const { return !stopping_ && persistence_->has_restore(); }
+  bool stops_to_restore() const { return restoring_ && !stopping_; }
   const config::Config& config() const { return config_; }
 
   std::string info(std::string_view sections) override;
@@ -126,6 +126,7 @@ class Server final : public commands::Administration {
 
   std::string_view status_;  // for systemd; empty while starting or stopping
   bool segment_is_gone_ = false;
+  bool restoring_ = false;
   bool stopping_ = false;
   bool reload_due_ = false;
   int64_t next_tick_us_ = 0;

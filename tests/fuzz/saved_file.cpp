@@ -27,7 +27,9 @@ struct Folder {
 
 // Loading fills the cache that it is given.
 class NoSegments final : public persist::Segments {
-  Result<std::unique_ptr<persist::Segment>> open_last() override { return Error{}; }
+  Result<std::unique_ptr<persist::Segment>> open_last(const persist::Files& /*files*/) override {
+    return Error{};
+  }
   Result<std::unique_ptr<persist::Segment>> create(std::optional<uint64_t> /*seed*/) override {
     return Error{};
   }

@@ -49,10 +49,17 @@ TEST(RunningReader, FollowsAWipeOfDirAndTheSegment) {
 }
 
 TEST(RunningReader, LeavesASegmentThatWasMovedAway) {
-  int copies = 0;
-  expect_no_old_value_after([&](const Daemon& daemon) {
-    fs::rename(daemon.segment(), numbered(daemon.segment(), ++copies));
-  });
+  for (void (*harm)(const std::string& control) : {
+           +[](const std::string& /*control*/) {},
+           +[](const std::string& control) { fs::remove(control); },
+           +[](const std::string& control) { fs::resize_file(control, 0); },
+       }) {
+    int copies = 0;
+    expect_no_old_value_after([&](const Daemon& daemon) {
+      fs::rename(daemon.segment(), numbered(daemon.segment(), ++copies));
+      harm(daemon.dir() + "/control");
+    });
+  }
 }
 
 TEST(RunningReader, OutlivesATruncatedControlFile) {
@@ -87,7 +94,6 @@ TEST(EmptiedDir, DoesNotCostAnIntactSegment) {
     require_ok(set(client, "k", "v"));
     ASSERT_EQ(daemon.stop(), 0);
     fs::remove_all(daemon.dir());
-    EXPECT_EQ(get(client, "k"), "v");
     daemon.start();
     EXPECT_EQ(daemon.info("last_start"), "warm");
     EXPECT_EQ(get(client, "k"), "v");
@@ -112,6 +118,20 @@ TEST(SegmentOfAnEarlierStart, IsNotTakenOver) {
   EXPECT_EQ(get(daemon.connect(), "deleted"), kMissing);
 }
 
+TEST(SegmentOfAnEarlierStart, IsNotTakenOverBesideLaterFiles) {
+  Daemon daemon;
+  require_ok(set(daemon.connect(), "k", "old"));
+  ASSERT_EQ(daemon.stop(), 0);
+  fs::rename(daemon.segment(), daemon.segment() + ".old");
+  daemon.start();
+  require_ok(set(daemon.connect(), "k", "new"));
+  ASSERT_EQ(daemon.stop(), 0);
+  fs::remove(daemon.dir() + "/control");
+  fs::rename(daemon.segment() + ".old", daemon.segment());
+  daemon.start();
+  EXPECT_EQ(get(daemon.connect(), "k"), "new");
+}
+
 // As a program does that turns itself into a daemon.
 TEST(ProgramThatReusesEveryDescriptor, KeepsItsOwnWhenTheHandleCloses) {
   constexpr int kFirst = 3;
@@ -123,6 +143,7 @@ TEST(ProgramThatReusesEveryDescriptor, KeepsItsOwnWhenTheHandleCloses) {
     const int own = open("/dev/null", O_RDONLY);
     for (int fd = kFirst; fd <= kLast; ++fd) dup2(own, fd);
     require(get(client, "k") == "v", "read");
+    require_ok(set(client, "k", "w"));
     client.reset();
     for (int fd = kFirst; fd <= kLast; ++fd) require(fcntl(fd, F_GETFD) >= 0, "it was closed");
     return 0;

@@ -47,3 +47,16 @@ def test_a_released_client_outlasts_an_emptied_dir(larderd, start_client):
     assert f"{larderd.dir}/control\n" in client.maps()
     client.step("read")
     client.finish()
+
+
+def test_an_upgrade_takes_a_reader_off_the_control_file(larderd, start_client):
+    larderd.start_version(RELEASED)
+    client = start_client(TODAY)
+    client.step("write")
+    larderd.end("SIGTERM")
+    larderd.start_version(TODAY)
+    client.step("read")
+    larderd.end("SIGTERM")
+    (larderd.dir / "control").write_bytes(b"")
+    client.step("read")
+    client.finish()

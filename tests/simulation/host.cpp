@@ -42,7 +42,7 @@ class Tmpfs::Segment final : public persist::Segment {
   std::shared_ptr<shm::Header> memory_;
 };
 
-Result<std::unique_ptr<persist::Segment>> Tmpfs::open_last() {
+Result<std::unique_ptr<persist::Segment>> Tmpfs::open_last(const persist::Files& /*files*/) {
   return std::unique_ptr<persist::Segment>(installed_ ? std::make_unique<Segment>(*this, installed_)
                                                       : nullptr);
 }

@@ -40,7 +40,7 @@ class Tmpfs final : public persist::Segments {
   bool has_room_to_move = true;
   uint64_t waits = 0;
 
-  Result<std::unique_ptr<persist::Segment>> open_last() override;
+  Result<std::unique_ptr<persist::Segment>> open_last(const persist::Files& /*files*/) override;
   Result<std::unique_ptr<persist::Segment>> create(std::optional<uint64_t> hash_seed) override;
   uint64_t room_for_another(uint64_t /*bytes_in_use*/) const override {
     return has_room_to_move ? INT64_MAX : 0;
