@@ -13,16 +13,12 @@ namespace {
 
 constexpr size_t kSectorSize = 512;
 
-// What a power cut leaves where the file had grown but a sector was not yet written.
+// What a power cut leaves where the file had grown but a sector was not yet written. However
+// few of the bytes lie in their first sector, that one counts too.
 bool has_blank_sector(std::string_view bytes, uint64_t offset) {
-  constexpr size_t kLeastConvincing = 16;
   while (!bytes.empty()) {
     const std::string_view sector = bytes.substr(0, kSectorSize - offset % kSectorSize);
-    const bool begins_sector = offset % kSectorSize == 0;
-    if ((begins_sector || sector.size() >= kLeastConvincing) &&
-        sector.find_first_not_of('\0') == std::string_view::npos) {
-      return true;
-    }
+    if (sector.find_first_not_of('\0') == std::string_view::npos) return true;
     offset += sector.size();
     bytes.remove_prefix(sector.size());
   }

@@ -35,6 +35,7 @@ class Directory {
   // Notices what other programs have done to the files. A file that the daemon did not write is set
   // aside, as is every journal after a file that is gone.
   Result<> check();
+  const Files& files() const { return files_; }
   // The bytes that the journals and the next snapshot can have between them.
   uint64_t room() const;
 

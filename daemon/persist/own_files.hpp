@@ -28,9 +28,8 @@ class OwnFiles {
   void set_unknown() { known_ = false; }
   void set_none() { set(kNoFiles); }
   void set(const Files& files) { set(files.snapshot_ms()); }
-  // A kill between these two leaves either snapshot in place.
-  void begin_snapshot(int64_t created_ms) { next_snapshot_ms_ = created_ms; }
-  void end_snapshot() { set(next_snapshot_ms_); }
+  // A kill between this and the next set() leaves either snapshot in place.
+  void announce_snapshot(int64_t created_ms) { next_snapshot_ms_ = created_ms; }
   void set_fingerprint_at_stop(uint64_t fingerprint) { fingerprint_at_stop_ = fingerprint; }
 
  private:

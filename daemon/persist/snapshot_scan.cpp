@@ -2,8 +2,22 @@
 
 #include "disk/format.hpp"
 
+#ifdef __SANITIZE_THREAD__
+extern "C" void AnnotateIgnoreReadsBegin(const char* file, int line);
+extern "C" void AnnotateIgnoreReadsEnd(const char* file, int line);
+#endif
+
 namespace larder::persist {
 namespace {
+
+// A scan copies bytes that the loop may be changing, and throws them away if a version has changed
+// by then. ThreadSanitizer is told so, since it is tests/spin that checks this protocol.
+struct [[maybe_unused]] IntendedRace {
+#ifdef __SANITIZE_THREAD__
+  IntendedRace() { AnnotateIgnoreReadsBegin(__FILE__, __LINE__); }
+  ~IntendedRace() { AnnotateIgnoreReadsEnd(__FILE__, __LINE__); }
+#endif
+};
 
 // After this many races for one bucket, the writer is asked to stand still for it.
 constexpr int kMaxAttempts = 16;
@@ -45,6 +59,7 @@ bool SnapshotScan::fill_frame() {
 }
 
 bool SnapshotScan::try_next() {
+  const IntendedRace race;
   const size_t size = frame_.size();
   const uint64_t keys = keys_;
   if (long_keys_.empty() ? try_bucket() : try_long_key()) return true;

@@ -41,7 +41,6 @@ void Snapshotter::begin() {
   changes_at_start_ = keyspace.statistics().changes;
   memory_at_start_ = keyspace.used_memory();
   reported_us_ = started_us_ = environment_.clock.monotonic_us();
-  OwnFiles::in(keyspace.segment()).begin_snapshot(header_.created_ms);
   draft_ = std::make_unique<Draft>(Draft{{keyspace.segment(), environment_.limits.frame}});
 
   // By way of the disk thread, which makes sure that `dir` is there and is still this daemon's.
@@ -122,8 +121,12 @@ void Snapshotter::on_scanned() {
   header_.keys = draft_->scan.keys();
   header_.access_clock = engine_.evictor().tracker().now();
   threads_.post(Threads::kDisk, [this, header = header_] {
+    OwnFiles& own_files = OwnFiles::in(engine_.keyspace().segment());
+    own_files.announce_snapshot(header.created_ms);
     const Result<uint64_t> fingerprint =
         directory_.commit_snapshot(draft_->file.value(), header, draft_->replaced_files);
+    // Even a commit that fails may have given the snapshot its name.
+    own_files.set(directory_.files());
     threads_.post(Threads::kScan, [this, fingerprint] { clean_up(fingerprint); });
   });
 }
@@ -140,7 +143,6 @@ void Snapshotter::end(const Result<uint64_t>& fingerprint, uint64_t file_size) {
     statistics_.last_save_ms = header_.created_ms;
     statistics_.changes_at_save = changes_at_start_;
     ++statistics_.saves;
-    OwnFiles::in(engine_.keyspace().segment()).end_snapshot();
     on_saved_(*fingerprint);
   } else {
     if (statistics_.error != fingerprint.error().message && !cancelled_) {

@@ -54,7 +54,7 @@ void Run::add_fault() {
     stalls_ = 300;
   } else if (choice < 6) {
     note("another program fills the disk");
-    disk_.capacity = random_.below(400 << 10);
+    disk_.capacity = random_.below(std::min<uint64_t>(disk_size_, 400 << 10));
     if (daemon_) daemon_->has_met_a_fault = true;
   }
 }

@@ -12,6 +12,8 @@ using persist::Journal;
 constexpr int kSteps = 400;
 constexpr int64_t kTickUs = 100'000;
 constexpr uint64_t kKiB = 1 << 10;
+// Two snapshots of the largest cache, the least journal, and a long write from each client.
+constexpr uint64_t kAmpleDisk = 1100 * kKiB;
 
 }  // namespace
 
@@ -42,7 +44,7 @@ Run::Run(uint64_t seed, bool verbose, Counts& counts)
       random_.pick({config::Policy::kNoEviction, config::Policy::kAllKeysLru,
                     config::Policy::kAllKeysLru, config::Policy::kAllKeysS3Fifo});
   disk_.capacity = disk_size_ =
-      random_.pick<uint64_t>({INT64_MAX, INT64_MAX, 900 * kKiB, 240 * kKiB});
+      random_.pick<uint64_t>({INT64_MAX, INT64_MAX, kAmpleDisk, 240 * kKiB});
 
   disk_.before_operation = [this](std::string_view operation, const std::string& path) {
     return before_operation(operation, path);
@@ -211,7 +213,7 @@ void Run::watch_saves() {
   if (!persistence.saving()) daemon_->save_began.reset();
   if (persistence.saving() && !daemon_->save_began) daemon_->save_began = model_.now();
   if (!persistence.journal().error().empty()) {
-    require(daemon_->has_met_a_fault || disk_size_ < 900 * kKiB, "on a sound disk, {}",
+    require(daemon_->has_met_a_fault || disk_size_ < kAmpleDisk, "on a sound disk, {}",
             persistence.journal().error());
     model_.allow_gap();
     if (!syncs_always() || !daemon_->due.empty()) must_not_be_stale_ = false;
@@ -261,9 +263,9 @@ void Run::check_that_it_heals() {
   for (int tries = 1; !is_healed(); ++tries) {
     // After a long stall, the next attempt waits for half a minute.
     constexpr int kPatience = 25;
-    require(tries < (disk_size_ < 900 * kKiB ? 2 : 1) * kPatience, "it does not heal: {}",
+    require(tries < (disk_size_ < kAmpleDisk ? 2 : 1) * kPatience, "it does not heal: {}",
             daemon_->persistence->saves().error);
-    if (disk_size_ >= 900 * kKiB || tries != 3) continue;
+    if (disk_size_ >= kAmpleDisk || tries != 3) continue;
     note("a flush makes the cache fit its disk");
     Daemon::Client client(*daemon_->cache.engine);
     client.request = [&] { return daemon_->commands->run({.op = shm::Op::kClearAll}); };

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from conftest import Daemon, wait_until
+from redis_front import OK, Client
 
 Keys = dict[str, str]
 
@@ -45,6 +46,13 @@ def put(daemon: Daemon, keys: Keys, database: int = 0) -> Keys:
     for batch in batches(keys):
         daemon.ok("-n", database, "mset", *batch)
     return keys
+
+
+def fill(redis: Client, count: int) -> None:
+    """With many small keys, quickly."""
+    for start in range(0, count, 20_000):
+        names = (b"key:%08d" % i for i in range(start, min(start + 20_000, count)))
+        assert redis("mset", *(word for name in names for word in (name, b"v"))) == OK
 
 
 def contents(daemon: Daemon, database: int = 0) -> Keys:

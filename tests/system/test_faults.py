@@ -74,6 +74,28 @@ def test_a_blank_before_good_frames_is_a_tear_only_if_it_was_never_synced(start_
         assert b"damaged" in run("larderd", *daemon.arguments()).stderr
 
 
+@pytest.mark.parametrize("bytes_in_first_sector", [1, 15])
+def test_a_blank_that_takes_only_the_start_of_a_frame_is_a_tear(start_daemon, bytes_in_first_sector):
+    daemon = start_daemon(*EVERYSEC)
+    frame_and_record_headers = 24 + 26
+    size = 512 - bytes_in_first_sector
+    keys = put(daemon, {"k": "v" * (size - FILE_HEADER_SIZE - frame_and_record_headers - 1)})
+    for key in ("holed", "later"):
+        wait_until(lambda: journals(daemon) and journals(daemon)[0].stat().st_size >= size)
+        last_frame = journals(daemon)[0].stat().st_size
+        daemon.ok("set", key, "v" * 100)
+        size = last_frame + 150
+    (journal,) = journals(daemon)
+    wait_until(lambda: journal.stat().st_size >= size, "the last frame")
+    daemon.kill()
+    data = journal.read_bytes()
+    if int.from_bytes(data[last_frame + 4:last_frame + 8], "little") < 150:
+        pytest.skip("the machine was so busy that the journal was synced between two writes")
+    journal.write_bytes(data[:512 - bytes_in_first_sector].ljust(512, b"\0") + data[512:])
+    daemon.reboot()
+    assert contents(daemon) == keys
+
+
 def test_restoring_older_files_under_a_warm_segment_leads_to_a_new_snapshot(start_daemon):
     daemon = start_daemon()
     daemon.ok("set", "deleted", "v")

@@ -7,16 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from conftest import PATIENCE, die_with_parent, program, run, wait_until
-from persistence import ALWAYS, contents, make_keys, now_ms, put, saved_files, sleep_past
+from persistence import ALWAYS, contents, fill, make_keys, now_ms, put, saved_files, sleep_past
 from redis_front import OK, Client, start_front
 
 LRU = ("--maxmemory-policy", "allkeys-lru")
-
-
-def fill(redis, count):
-    for start in range(0, count, 20_000):
-        names = (b"key:%08d" % i for i in range(start, min(start + 20_000, count)))
-        assert redis("mset", *(word for name in names for word in (name, b"v"))) == OK
 
 
 @pytest.mark.parametrize("mode", ["snapshot", "journal"])
@@ -77,7 +71,6 @@ def test_no_key_goes_for_an_old_segment_that_a_client_holds(on_tmpfs):
 
 @pytest.mark.parametrize("start", ["move", "load", "restore"])
 def test_a_kill_during_a_start_changes_nothing(start_daemon, scratch, start):
-    """There are enough keys, too, for several threads to share their recovery."""
     count = 450_000
     strict = ("--load-stale-snapshot", "false", *LRU)
     front = start_front(start_daemon, scratch, *strict, "--maxmemory", "32mb")

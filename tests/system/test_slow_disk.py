@@ -118,17 +118,19 @@ def test_a_client_that_outruns_the_disk_is_slowed_and_no_other(slow, flags):
 def test_a_linked_client_that_was_slowed_goes_on(slow):
     slow.start(*EVERYSEC)
     line = b'{"key":"k%d","value":"' + b"v" * 100_000 + b'"}\n'
-    lines = b"".join(line % (i % 50) for i in range(800))
-    slow.stall()
-    with ThreadPoolExecutor(1) as pool:
-        imported = pool.submit(slow.cli, "import", stdin=lines)
+    with Client(slow.redis) as greedy, ThreadPoolExecutor(1) as pool:
+        assert greedy("set", "long", bytes(4 << 20)) == OK
+        slow.stall()
+        greedy.write(encode("append", "long", "x") * 10)
         wait_until(lambda: slow.info("aof_congestions") != "0")
+        imported = pool.submit(slow.cli, "import", stdin=b"".join(line % i for i in range(20)))
         slow.ok("set", "polite", "v")
-        assert not imported.done()
+        with pytest.raises(TimeoutError):
+            imported.result(timeout=0.5)
         slow.recover()
         assert imported.result().returncode == 0
     assert slow.info("last_journal_error") == ""
-    assert int(slow.ok("dbsize")) == 51
+    assert int(slow.ok("dbsize")) == 22
 
 
 def test_a_transaction_that_outruns_the_disk_fails_alone(slow):

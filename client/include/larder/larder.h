@@ -111,8 +111,9 @@ LARDER_API const char* larder_strerror(larder_status status);
  * as it was. */
 LARDER_API const char* larder_last_error(void);
 
-/* ---- Local reads: no lock, system call or allocation. Unless the status is OK, buf is junk. In a
- * database that has an upstream, a miss waits for the daemon to fetch the key. ---- */
+/* ---- Local reads: no lock or allocation, and no system call while a daemon runs. Unless the
+ * status is OK, buf is junk. In a database that has an upstream, a miss waits for the daemon to
+ * fetch the key. ---- */
 
 LARDER_API larder_status larder_get(larder_client* client, const void* key, size_t key_len,
                                     void* buf, size_t cap, size_t* len);
