@@ -51,6 +51,10 @@ Outcome replace_file(const std::string& path, const std::function<Outcome(std::F
   const std::filesystem::path target = std::filesystem::weakly_canonical(path, error);
   if (error)
     return {kInputOutput, fmt::format("cannot write {}: {}", quote(path), error.message())};
+  if (const auto status = std::filesystem::status(target, error);
+      exists(status) && !is_regular_file(status)) {
+    return {kInputOutput, fmt::format("{} is not a plain file; name one", quote(path))};
+  }
   const std::filesystem::path folder = target.has_parent_path() ? target.parent_path() : ".";
 
   for (const int number : {SIGHUP, SIGINT, SIGTERM, SIGXFSZ}) {

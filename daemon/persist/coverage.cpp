@@ -25,27 +25,34 @@ Result<T> read_object(disk::FileSystem& file_system, const std::string& path) {
 
 }  // namespace
 
-Result<Coverage> Coverage::read(disk::FileSystem& file_system, const config::Settings& settings,
-                                const Files& files) {
+Result<Coverage::Verdict> Coverage::read(disk::FileSystem& file_system,
+                                         const config::Settings& settings, const Files& files) {
   const Result<Coverage> found = read_object<Coverage>(file_system, path_in(settings.dir));
   if (!found)
     return Error{found.error().message + "; mend that, or remove it to load the files as stale"};
-  Coverage last = *found;
+  const Coverage& last = *found;
+  const bool is_from_first_release = last.boot_id[0] != '\0';
   const bool same_files = last.files == files.fingerprint();
-  bool holds = false;
-  if (last.level == kWhole) {
-    holds = same_files && (last.stopped_cleanly != 0 || last.boot_id == larder::boot_id());
-  } else if (last.level == kJournalled) {
-    // A kill can come between a new file and its record, so a later journal is as good.
-    holds = !files.empty() && last.files < files.next_journal() &&
-            (last.snapshot_ms == kUnknown || last.snapshot_ms == files.snapshot_ms() ||
-             last.next_snapshot_ms == files.snapshot_ms());
-  } else if (last.level == kWholeIfMarked) {
-    holds = same_files && SavedMark(file_system, settings).is_set_for(last.files);
-    last.level = kWhole;
+  Verdict verdict{.stopped_cleanly = last.stopped_cleanly != 0,
+                  .files_were_replaced = last.level == kWhole && !same_files,
+                  .was_committing = !is_from_first_release &&
+                                    last.snapshot_ms != files.snapshot_ms() &&
+                                    last.next_snapshot_ms == files.snapshot_ms(),
+                  .hash_seed = last.hash_seed};
+  if (files.lacks_journal()) return verdict;
+  if (last.level == kJournalled) {
+    const bool same_snapshot =
+        is_from_first_release || verdict.was_committing || last.snapshot_ms == files.snapshot_ms();
+    // A kill can come between a new journal and its record, so a later one is as good.
+    if (same_snapshot && !files.empty() && last.files < files.next_journal()) {
+      verdict.level = kJournalled;
+    }
+  } else if (last.level == kWhole && same_files) {
+    if (verdict.stopped_cleanly || last.boot_id == larder::boot_id()) verdict.level = kWhole;
+  } else if (last.level == kWholeIfMarked && same_files) {
+    if (SavedMark(file_system, settings).is_set_for(last.files)) verdict.level = kWhole;
   }
-  if (!holds || files.lacks_journal()) last.level = kBehind;
-  return last;
+  return verdict;
 }
 
 Coverage Coverage::of(const Files& files, Level level, uint64_t hash_seed) {

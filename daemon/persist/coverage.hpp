@@ -17,12 +17,18 @@ struct Coverage {
     kJournalled = 2,     // writes go to a journal, which a crash may have cut a moment short
     kWholeIfMarked = 3,  // whole for as long as the SavedMark is there
   };
-  static constexpr int64_t kUnknown = -1;
+  // What the last daemon's record says of the files as they are now.
+  struct Verdict {
+    Level level = kBehind;  // never kWholeIfMarked
+    bool stopped_cleanly = false;
+    bool files_were_replaced = false;  // since they were recorded as whole
+    bool was_committing = false;       // their snapshot, whose old journals may still be there
+    uint64_t hash_seed = 0;
+  };
+  static constexpr int64_t kNoSnapshotUnderWay = -1;
 
-  // What the last daemon recorded, as far as it still holds for these files. The level is never
-  // kWholeIfMarked.
-  static Result<Coverage> read(disk::FileSystem& file_system, const config::Settings& settings,
-                               const Files& files);
+  static Result<Verdict> read(disk::FileSystem& file_system, const config::Settings& settings,
+                              const Files& files);
   static Coverage of(const Files& files, Level level, uint64_t hash_seed);
   static std::string path_in(const std::string& dir) { return dir + "/coverage"; }
 
@@ -32,13 +38,14 @@ struct Coverage {
   Level level = kBehind;
   uint32_t stopped_cleanly = 0;
   uint64_t files = 0;  // for kJournalled, the last journal's number; otherwise their fingerprint
-  // The first release recorded kWhole while it served, to be believed until the next boot.
+  // Only the first release sets this. It recorded kWhole while it served, to be believed until the
+  // next boot, and it leaves the fields below as it finds them.
   std::array<char, 40> boot_id{};
   // With the same seed, the same keys fill the same buckets, and so need no more memory.
   uint64_t hash_seed = 0;
-  // Files::snapshot_ms() as it is, and as it is about to be. The first release records neither.
-  int64_t snapshot_ms = kUnknown;
-  int64_t next_snapshot_ms = kUnknown;
+  // Files::snapshot_ms() as it is, and as it is about to be.
+  int64_t snapshot_ms = 0;
+  int64_t next_snapshot_ms = kNoSnapshotUnderWay;
 };
 static_assert(sizeof(Coverage) == 80);
 

@@ -41,9 +41,9 @@ Result<> Directory::open(Coverage::Level level) {
 }
 
 Result<> Directory::cut_and_sync(SavedFile& journal) {
-  using Access = disk::FileSystem::Access;
   const uint64_t torn = journal.status.size - journal.whole_size;
-  const auto file = file_system_.open(journal.path, torn != 0 ? Access::kUpdate : Access::kRead);
+  const auto file = file_system_.open(journal.path, torn != 0 ? disk::FileSystem::Access::kUpdate
+                                                              : disk::FileSystem::Access::kRead);
   if (!file) return file.error();
   if (torn != 0) {
     log::warning("cutting a torn tail of {} bytes off {}", torn, quote(journal.path));
@@ -247,7 +247,7 @@ Result<uint64_t> Directory::commit_snapshot(disk::Writer& draft, disk::FileHeade
   header.journal = files_.next_journal() - (has_journal ? 1 : 0);
   if (!leaves_reserve(draft)) return disk::cannot_write(disk::snapshot_path(dir_), ENOSPC);
   next_snapshot_ms_ = header.created_ms;
-  if (level_ == Coverage::kJournalled) {
+  if (!files_.journals().empty()) {
     if (Result<> announced = write_coverage(); !announced) return announced.error();
   }
 

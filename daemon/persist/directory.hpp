@@ -83,7 +83,7 @@ class Directory {
   // Nothing depends on the last journal: it has only its first frame, or was begun on stale files.
   bool last_journal_is_spare_ = false;
   bool has_lost_files_ = false;  // since the last snapshot
-  int64_t next_snapshot_ms_ = Coverage::kUnknown;
+  int64_t next_snapshot_ms_ = Coverage::kNoSnapshotUnderWay;
   Coverage::Level level_ = Coverage::kBehind;
   std::optional<disk::FileStatus> coverage_status_;  // unset if `level_` has yet to be recorded
 };

@@ -39,10 +39,7 @@ Result<Files> find_sequence(disk::FileSystem& file_system, const std::string& di
   for (const uint64_t number : journals_among(*names, dir)) {
     const std::string path = journal_path(dir, number);
     if (number < files.next_journal()) {
-      // A journal that is younger than the snapshot belongs to some other one.
-      const auto old = disk::Reader::open(file_system, path);
-      if (old && !files.empty() && old->header().created_ms <= files.sequence[0].header.created_ms)
-        files.superseded.push_back(path);
+      files.superseded.push_back(path);
       continue;
     }
     if (number != files.next_journal()) {

@@ -49,7 +49,7 @@ struct Files {
 
   // In the order of loading: the snapshot, if there is one, and then each journal after it.
   std::vector<SavedFile> sequence;
-  // Journals that the snapshot has taken the place of, and that a kill kept from being removed.
+  // Journals from before the snapshot, such as a kill keeps from being removed.
   std::vector<std::string> superseded{};
 };
 

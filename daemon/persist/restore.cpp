@@ -8,10 +8,22 @@ namespace larder::persist {
 namespace {
 
 // Every record is decoded, so that nothing is given up for a file that would not load.
-Result<SavedFile> verify_snapshot(disk::FileSystem& file_system, const std::string& path) {
+Result<SavedFile> verify_snapshot(disk::FileSystem& file_system, const std::string& path,
+                                  std::span<const config::Upstream> upstreams) {
   Result<SavedFile> file = SavedFile::inspect(file_system, path, disk::FileKind::kSnapshot);
   if (!file) return file;
-  const Result<> read = file->read(file_system, [](auto /*frame*/) { return Result<>(); });
+  const Result<> read =
+      file->read(file_system, [&](std::span<const disk::Record> frame) -> Result<> {
+        for (const config::Upstream& upstream : upstreams) {
+          const int table = shm::table_of(file->header.order, upstream.database);
+          if (std::ranges::count(frame, table, &disk::Record::table) == 0) continue;
+          return Error{
+              fmt::format("{} has keys in database {}, which now has an upstream; start larderd "
+                          "without that [[upstream]] first",
+                          quote(path), upstream.database)};
+        }
+        return {};
+      });
   return read ? file : read.error();
 }
 
@@ -27,7 +39,8 @@ Result<> detach_from_journal(disk::FileSystem& file_system, SavedFile& snapshot)
 
 }  // namespace
 
-Result<> restore_if_asked(const Environment& environment, const std::string& dir) {
+Result<> restore_if_asked(const Environment& environment, const config::Settings& settings) {
+  const std::string& dir = settings.dir;
   disk::FileSystem& file_system = environment.file_system;
   const std::string path = disk::restore_path(dir);
   const auto present = file_system.status(path);
@@ -35,7 +48,7 @@ Result<> restore_if_asked(const Environment& environment, const std::string& dir
   if (!*present) return {};
 
   environment.on_activity("checking the snapshot to restore");
-  Result<SavedFile> snapshot = verify_snapshot(file_system, path);
+  Result<SavedFile> snapshot = verify_snapshot(file_system, path, settings.upstreams);
   if (!snapshot) {
     log::error("restored nothing: {}", snapshot.error().message);
     return set_aside(file_system, dir, {&path, 1}, environment.clock.unix_ms(),

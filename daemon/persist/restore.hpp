@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "config/settings.hpp"
 #include "daemon/persist/environment.hpp"
 
 namespace larder::persist {
@@ -9,7 +10,7 @@ namespace larder::persist {
 // If `dir` holds a file named "restore", this makes it the snapshot, sets the other files aside and
 // discards the segment. The file keeps that name until the last step, so after a kill or a power
 // cut the next start simply does all of it again.
-Result<> restore_if_asked(const Environment& environment, const std::string& dir);
+Result<> restore_if_asked(const Environment& environment, const config::Settings& settings);
 
 // Every snapshot and journal in `dir`. See set_aside().
 Result<> set_aside_saved_files(const Environment& environment, const std::string& dir,

@@ -35,8 +35,7 @@ void Snapshotter::begin() {
   state_ = State::kScanning;
   cancelled_ = spoilt_ = false;
   header_ = {.has_journal = journal_.state() != Journal::State::kOff ? 1U : 0U,
-             .created_ms = environment_.clock.unix_ms(),
-             .order = keyspace.segment().order};
+             .created_ms = environment_.clock.unix_ms()};
   waiters_ = std::exchange(next_waiters_, {});
   changes_at_start_ = keyspace.statistics().changes;
   memory_at_start_ = keyspace.used_memory();
@@ -116,8 +115,8 @@ void Snapshotter::on_scanned() {
   if (!journal_.on_snapshot_scanned()) {
     return threads_.post(Threads::kScan, [this] { clean_up(Directory::journal_failed()); });
   }
-  // The scan may have seen writes made after a swap, and no journal will replay that swap.
-  if (header_.has_journal == 0) header_.order = engine_.keyspace().segment().order;
+  // The scan may have seen writes made after a swap, and a backup has no journal to replay that.
+  header_.order = engine_.keyspace().segment().order;
   header_.keys = draft_->scan.keys();
   header_.access_clock = engine_.evictor().tracker().now();
   threads_.post(Threads::kDisk, [this, header = header_] {

@@ -44,16 +44,18 @@ class Takeover {
 
   // Even if the segment makes the files needless: one that cannot be read must not be overwritten.
   Result<> inspect() {
-    if (Result<> restored = restore_if_asked(environment_, settings_.dir); !restored) {
+    if (Result<> restored = restore_if_asked(environment_, settings_); !restored) {
       return restored;
     }
     environment_.on_activity("checking the files");
     Result<Files> files = Files::inspect(environment_.file_system, settings_.dir);
     if (!files) return files.error();
     files_ = std::move(*files);
-    const Result<Coverage> coverage = Coverage::read(environment_.file_system, settings_, files_);
+    const auto coverage = Coverage::read(environment_.file_system, settings_, files_);
     if (!coverage) return coverage.error();
     coverage_ = *coverage;
+    // Then they may be some other snapshot's, and will be set aside.
+    if (!coverage_.was_committing) files_.superseded.clear();
     if (files_.lacks_journal()) {
       log::warning("{} is missing, so the snapshot lacks any later writes",
                    quote(disk::journal_path(settings_.dir, files_.next_journal())));
@@ -75,10 +77,11 @@ class Takeover {
   }
 
   Result<Cache> go_on_from(Cache warm) {
-    const OwnFiles& own_files = OwnFiles::in(warm.segment->header());
+    OwnFiles& own_files = OwnFiles::in(warm.segment->header());
+    if (coverage_.files_were_replaced) own_files.set_none();
     if (own_files.are(files_)) {
       // After a kill, the segment may hold a write that nothing else has heard of.
-      if (coverage_.level == Coverage::kWhole && coverage_.stopped_cleanly != 0) {
+      if (coverage_.level == Coverage::kWhole && coverage_.stopped_cleanly) {
         warm.match = own_files.may_be_whole() ? Match::kSame : Match::kClose;
       } else if (coverage_.level == Coverage::kJournalled) {
         warm.match = Match::kClose;
@@ -176,7 +179,7 @@ class Takeover {
   const Environment& environment_;
   const config::Settings& settings_;
   Files files_;
-  Coverage coverage_;
+  Coverage::Verdict coverage_;
 };
 
 }  // namespace

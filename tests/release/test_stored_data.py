@@ -6,7 +6,7 @@ import random
 from collections import defaultdict
 
 import pytest
-from persistence import ALWAYS, journals, now_ms, saved_files, sleep_past
+from persistence import ALWAYS, journals, kept_files, now_ms, saved_files, sleep_past
 from redis_front import OK, is_error
 from versions import RELEASED, TODAY
 
@@ -192,6 +192,30 @@ def test_files_that_hold_the_last_write_are_not_stale(larderd, mode, how, writer
     larderd.segment.unlink()
     larderd.start_version(reader, *flags)
     assert_holds(larderd, account.expected())
+
+
+def test_a_journal_is_not_stale_after_a_downgrade_and_the_way_back(larderd):
+    flags = (*ALWAYS, "--load-stale-snapshot", "false")
+    for version in (TODAY, RELEASED):
+        larderd.start_version(version, *flags)
+        larderd.ok("set", version, "v")
+        larderd.ok("save")
+        larderd.end("SIGKILL")
+    larderd.segment.unlink()
+    larderd.start_version(TODAY, *flags)
+    assert int(larderd.ok("dbsize")) == 2
+
+
+def test_a_backup_beside_the_releases_segment_is_kept(larderd):
+    larderd.start_version(RELEASED, *SNAPSHOTS)
+    larderd.ok("save")
+    backup = saved_files(larderd)["snapshot"]
+    larderd.ok("set", "k", "v")
+    larderd.end("SIGTERM")
+    (larderd.dir / "snapshot").write_bytes(backup)
+    larderd.start_version(TODAY, *SNAPSHOTS)
+    larderd.end("SIGTERM")
+    assert [path.read_bytes() for path in kept_files(larderd)] == [backup]
 
 
 def test_export(larderd, scratch):

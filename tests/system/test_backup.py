@@ -1,5 +1,6 @@
 """larder-cli backup and restore."""
 
+import os
 import shutil
 
 import pytest
@@ -81,6 +82,27 @@ def test_a_backup_that_fails_leaves_the_last_one(backed_up):
     (daemon.dir / "snapshot.new").mkdir()
     assert daemon.cli("backup", backup).returncode != 0
     assert backup.read_bytes() == original
+
+
+def test_a_backup_replaces_only_a_plain_file(daemon, scratch):
+    os.mkfifo(scratch / "pipe")
+    assert b"not a plain file" in daemon.cli("backup", scratch / "pipe").stderr
+    assert (scratch / "pipe").is_fifo()
+
+
+def test_keys_in_an_upstreams_database_are_not_restored(backed_up, scratch):
+    daemon, backup, _ = backed_up
+    daemon.ok("flushall")
+    keys = put(daemon, make_keys("own", 10), database=1)
+    assert daemon.stop() == 0
+    config = scratch / "larder.toml"
+    config.write_text(f'[[upstream]]\ndatabase = 0\nurl = "unix://{scratch}/absent"\n')
+    daemon.ok("restore", backup, daemon.dir)
+    daemon.start("--config", config, "--maxmemory", "16mb")
+    assert "restored nothing" in daemon.log()
+    refused = daemon.cli("restore", backup)
+    assert refused.returncode == REFUSED and b"upstream" in refused.stderr
+    assert contents(daemon, 1) == keys
 
 
 def test_both_say_that_persistence_none_has_no_snapshots(backed_up, start_daemon):

@@ -75,7 +75,7 @@ def test_a_blank_before_good_frames_is_a_tear_only_if_it_was_never_synced(start_
 
 
 @pytest.mark.parametrize("bytes_in_first_sector", [1, 15])
-def test_a_blank_that_takes_only_the_start_of_a_frame_is_a_tear(start_daemon, bytes_in_first_sector):
+def test_a_blank_at_the_very_start_of_a_frame_is_a_tear(start_daemon, bytes_in_first_sector):
     daemon = start_daemon(*EVERYSEC)
     frame_and_record_headers = 24 + 26
     size = 512 - bytes_in_first_sector

@@ -133,6 +133,17 @@ def test_a_snapshot_that_is_not_loaded_is_kept(start_daemon, backup, mode, when)
     assert "snapshot.kept-" in daemon.log()
 
 
+def test_a_journal_that_a_foreign_snapshot_would_supersede_is_kept(start_daemon, backup):
+    daemon = start_daemon(*ALWAYS)
+    daemon.ok("set", "k", "v")
+    assert daemon.stop() == 0
+    (journal,) = journals(daemon)
+    only_copy = journal.read_bytes()
+    (daemon.dir / "snapshot").write_bytes(backup)
+    daemon.reboot()
+    assert only_copy in [path.read_bytes() for path in kept_files(daemon)]
+
+
 def test_an_older_copy_of_the_whole_dir_does_not_pass_for_the_present(daemon, scratch):
     daemon.ok("set", "deleted", "v")
     assert daemon.stop() == 0

@@ -3,12 +3,13 @@
 import os
 import random
 import re
+import shutil
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from conftest import PATIENCE, Daemon, program, wait_until
-from persistence import ALWAYS, EVERYSEC, contents, make_keys, put
+from persistence import ALWAYS, EVERYSEC, contents, make_keys, put, wait_for_saves
 from redis_front import OK, QUEUED, Client, encode, is_error
 
 
@@ -146,6 +147,20 @@ def test_a_transaction_that_outruns_the_disk_fails_alone(slow):
     slow.recover()
     slow.ok("set", "polite", "v")
     assert slow.info("last_journal_error") == ""
+
+
+def test_a_backup_keeps_a_write_that_follows_a_swap_in_its_database(slow, scratch):
+    slow.start(*EVERYSEC)
+    put(slow, make_keys("k", 300, 10_000))
+    slow.stall()
+    with Client(slow.redis) as redis:
+        for command in ("bgsave", "swapdb 5 6", "select 5", "set tenant 5"):
+            assert not is_error(redis(*command.split()))
+    slow.recover()
+    wait_for_saves(slow)
+    shutil.copy(slow.dir / "snapshot", scratch / "backup")
+    slow.ok("restore", scratch / "backup")
+    assert (contents(slow, 5), contents(slow, 6)) == ({"tenant": "5"}, {})
 
 
 def test_a_slow_save_and_a_slow_load_show_their_progress(slow):
