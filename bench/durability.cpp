@@ -1,4 +1,6 @@
-// Restarting, saving and loading.
+// Restarting, saving, journalling and loading.
+#include <fmt/core.h>
+
 #include <stdexcept>
 
 #include "bench/cpu.hpp"
@@ -17,6 +19,12 @@ double milliseconds_of(DurableStore& store, void (DurableStore::*step)()) {
 
 double time_restart(DurableStore& store) {
   store.crash();
+  return milliseconds_of(store, &DurableStore::start);
+}
+
+double time_load(DurableStore& store) {
+  store.crash();
+  store.lose_memory();
   return milliseconds_of(store, &DurableStore::start);
 }
 
@@ -45,7 +53,52 @@ void compare(Bench& bench, Rivals rivals, double (*measure)(DurableStore&)) {
   });
 }
 
+// The others keep an append-only file.
+std::vector<std::unique_ptr<DurableStore>> journalled_stores(Bench& bench,
+                                                             std::span<const Key> keys,
+                                                             const std::string& appendfsync) {
+  const test::Flags sync = {"--appendfsync", appendfsync};
+  std::vector<std::unique_ptr<DurableStore>> stores;
+  stores.push_back(std::make_unique<LarderStore>(keys, "journal", 0, "allkeys-lru", sync));
+  for (const std::string& program : bench.options().servers()) {
+    stores.push_back(
+        std::make_unique<RedisStore>(program, keys, RedisStore::kSocketOnly,
+                                     test::Flags{"--appendonly", "yes", sync[0], sync[1]}));
+  }
+  return stores;
+}
+
 }  // namespace
+
+void journal(Bench& bench) {
+  const auto compare_writes = [&](const std::string& appendfsync, size_t writes,
+                                  size_t (Server::*write)(std::span<const Key>)) {
+    fmt::print("  {}\n", appendfsync);
+    const auto stores = journalled_stores(bench, bench.workload().keys(), appendfsync);
+    const std::vector<Key> trace = bench.workload().next_trace(writes);
+    take_turns("ns each", names_of(stores), bench.options().rounds, [&](size_t index) {
+      return nanoseconds_each(trace, std::bind_front(write, stores[index].get()));
+    });
+  };
+  // Enough for the journal to be compacted in most rounds.
+  compare_writes("everysec", bench.options().reads / 2 + 1, &Server::post_each);
+  compare_writes("always", bench.options().reads / 2000 + 1, &Server::set_each);
+}
+
+void replay(Bench& bench) {
+  const std::span<const Key> keys = bench.workload().keys();
+  const auto stores = journalled_stores(bench, keys, "always");
+  const std::vector<Key> trace = bench.workload().next_trace(keys.size() / 2 + 1);
+  for (const auto& store : stores) {
+    store->compact();
+    store->post_each(trace);
+  }
+  take_turns("ms", names_of(stores), bench.few_rounds(), [&](size_t index) {
+    const double time = time_load(*stores[index]);
+    check_keys(*stores[index], keys);
+    return time;
+  });
+}
 
 void restart(Bench& bench) { compare(bench, Rivals::kWithout, time_restart); }
 
@@ -68,12 +121,6 @@ void save(Bench& bench) {
           [](DurableStore& store) { return milliseconds_of(store, &DurableStore::save); });
 }
 
-void load(Bench& bench) {
-  compare(bench, Rivals::kWith, [](DurableStore& store) {
-    store.crash();
-    store.lose_memory();
-    return milliseconds_of(store, &DurableStore::start);
-  });
-}
+void load(Bench& bench) { compare(bench, Rivals::kWith, time_load); }
 
 }  // namespace larder::bench::rows

@@ -72,6 +72,9 @@ constexpr auto kRows = std::to_array<Row>({
      rows::busy_restart},
     {"save", "write every key to disk, durably: a snapshot, or SAVE's RDB file", rows::save},
     {"load", "with only that file left, from the start to an acknowledged write", rows::load},
+    {"journal", "post with a journal synced each second, and set with one synced always",
+     rows::journal},
+    {"replay", "load, from a snapshot and a journal of half as many writes", rows::replay},
 });
 
 void print_help() {

@@ -24,11 +24,13 @@ int free_port() {
 
 }  // namespace
 
-RedisStore::RedisStore(const std::string& program, std::span<const Key> keys, Listening listening)
+RedisStore::RedisStore(const std::string& program, std::span<const Key> keys, Listening listening,
+                       std::vector<std::string> flags)
     : RedisConnection(program),
       program_(program),
       name_(program.substr(program.rfind('/') + 1)),
       port_(listening == kLoopback ? free_port() : 0),
+      flags_(std::move(flags)),
       server_(spawn()) {
   connect();
   // Valkey also reports a redis_version, for clients' sake.
@@ -39,10 +41,34 @@ RedisStore::RedisStore(const std::string& program, std::span<const Key> keys, Li
 }
 
 test::Process RedisStore::spawn() const {
-  return test::Process::spawn({program_, "--bind", "127.0.0.1", "--port", std::to_string(port_),
-                               "--unixsocket", socket(), "--dir", folder_.path(), "--save", "",
-                               "--maxmemory", "60gb", "--maxmemory-policy", "allkeys-lru"},
-                              folder_ / "log");
+  std::vector<std::string> words = {program_,
+                                    "--bind",
+                                    "127.0.0.1",
+                                    "--port",
+                                    std::to_string(port_),
+                                    "--unixsocket",
+                                    socket(),
+                                    "--dir",
+                                    folder_.path(),
+                                    "--save",
+                                    "",
+                                    "--maxmemory",
+                                    "60gb",
+                                    "--maxmemory-policy",
+                                    "allkeys-lru"};
+  words.insert(words.end(), flags_.begin(), flags_.end());
+  return test::Process::spawn(words, folder_ / "log");
+}
+
+void RedisStore::compact() {
+  const auto await_rewrite = [&] {
+    if (!test::wait_until([&] { return info("aof_rewrite_in_progress") == "0"; })) {
+      throw std::runtime_error(name_ + " did not finish rewriting its append-only file");
+    }
+  };
+  await_rewrite();
+  call("BGREWRITEAOF");
+  await_rewrite();
 }
 
 void RedisStore::connect() {

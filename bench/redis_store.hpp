@@ -13,7 +13,7 @@ class RedisStore final : public DurableStore, public RedisConnection {
   enum Listening : uint8_t { kSocketOnly, kLoopback };
 
   RedisStore(const std::string& program, std::span<const Key> keys,
-             Listening listening = kSocketOnly);
+             Listening listening = kSocketOnly, std::vector<std::string> flags = {});
 
   int port() const { return port_; }
   std::string socket() const { return folder_ / "socket"; }
@@ -33,6 +33,7 @@ class RedisStore final : public DurableStore, public RedisConnection {
   void reconnect() override;
 
   void save() override { call("SAVE"); }
+  void compact() override;
   void crash() override { server_.kill(); }
   void lose_memory() override {}  // it went with the process
   void start() override;
@@ -44,6 +45,7 @@ class RedisStore final : public DurableStore, public RedisConnection {
   std::string program_;
   std::string name_;
   int port_;
+  std::vector<std::string> flags_;
   test::Scratch folder_ = test::Scratch::on_disk();
   test::Process server_;
   size_t memory_when_empty_ = 0;

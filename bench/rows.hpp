@@ -59,5 +59,7 @@ void restart(Bench& bench);
 void busy_restart(Bench& bench);
 void save(Bench& bench);
 void load(Bench& bench);
+void journal(Bench& bench);
+void replay(Bench& bench);
 
 }  // namespace larder::bench::rows

@@ -48,6 +48,8 @@ class DurableStore : public Server {
  public:
   // Returns once the file is durable.
   virtual void save() = 0;
+  // Has a snapshot take the place of its journal.
+  virtual void compact() { save(); }
   // SIGKILL, leaving what a crash leaves or what a reboot does.
   virtual void crash() = 0;
   virtual void lose_memory() = 0;
