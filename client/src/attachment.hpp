@@ -46,11 +46,13 @@ struct Attachment {
   // has another, so this asks the kernel whether that may have happened.
   bool may_be_served_again() const {
     if (!segment_file.has_a_name() || !control_file.has_a_name()) return false;
-    // A successor writes this before it serves, so a file that has been emptied is no news.
-    uint64_t named = 0;
-    return pread(control_file.fd, &named, sizeof named, offsetof(shm::ControlPage, segment_id)) !=
-               sizeof named ||
-           named == 0 || named == segment_id;
+    struct {
+      uint64_t epoch;
+      uint64_t segment_id;
+    } in_file{};
+    // A successor writes these before it serves, so a file that has been emptied is no news.
+    if (pread(control_file.fd, &in_file, sizeof in_file, 0) != sizeof in_file) return true;
+    return in_file.segment_id == segment_id || in_file.epoch == 0;
   }
   bool has_its_files() const {
     return control_file.fd_if_open() >= 0 && segment_file.fd_if_open() >= 0;

@@ -99,7 +99,9 @@ Result<> Directory::check() {
 // The part of check() that is quick enough for every sync.
 Result<> Directory::check_that_files_would_load() {
   Result<> step = find_changed_file();
-  if (step) step = keep_coverage();
+  // If that has closed the journal, `dir` may be another daemon's by now.
+  if (!step || !journal_) return step;
+  step = keep_coverage();
   if (!step || files_.snapshot() != nullptr) return step;
   const auto stranger = file_system_.status(disk::snapshot_path(dir_));
   if (!stranger) return stranger.error();

@@ -139,16 +139,18 @@ void Persistence::check_files() {
   threads_->post(Threads::kDisk, [this, saves = can_save(), dir = settings_.dir] {
     const Result<> checked = saves ? directory_.check() : environment_.hold_dir();
     const auto restore = environment_.file_system.status(disk::restore_path(dir));
-    threads_->post(Threads::kLoop,
-                   [this, error = checked ? "" : checked.error().message,
-                    has_restore = saves && restore && *restore, room = directory_.room()] {
-                     is_checking_ = false;
-                     if (std::exchange(check_error_, error) != error && !error.empty())
-                       log::error("{}", error);
-                     has_restore_ = has_restore;
-                     journal_.set_room(room);
-                   });
+    const bool has_restore = saves && restore && *restore;
+    const uint64_t room = directory_.room();
+    threads_->post(Threads::kLoop, [=, this] { on_checked(checked, has_restore, room); });
   });
+}
+
+void Persistence::on_checked(const Result<>& outcome, bool has_restore, uint64_t room) {
+  is_checking_ = false;
+  const std::string error = outcome ? "" : outcome.error().message;
+  if (std::exchange(check_error_, error) != error && !outcome) log::error("{}", error);
+  has_restore_ = has_restore;
+  journal_.set_room(room);
 }
 
 void Persistence::on_fault(const Directory::Fault& fault) {

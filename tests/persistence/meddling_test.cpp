@@ -62,6 +62,18 @@ TEST(RunningReader, LeavesASegmentThatWasMovedAway) {
   }
 }
 
+TEST(RunningReader, LeavesASegmentWhoseSuccessorHasBeenWithdrawn) {
+  Daemon daemon;
+  const Handle idle = daemon.connect();
+  require_ok(set(idle, "deleted", "v"));
+  ASSERT_EQ(daemon.stop(), 0);
+  fs::rename(daemon.segment(), daemon.segment() + ".old");
+  daemon.start({"--keep-segment", "no"});
+  require_ok(del(daemon.connect(), "deleted"));
+  ASSERT_EQ(daemon.stop(), 0);
+  EXPECT_EQ(larder_exists(idle.get(), "deleted", 7), LARDER_UNAVAILABLE);
+}
+
 TEST(RunningReader, OutlivesATruncatedControlFile) {
   Daemon daemon;
   const Handle client = daemon.connect();

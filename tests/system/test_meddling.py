@@ -1,6 +1,7 @@
 """Files in dir that someone removes or replaces."""
 
 import shutil
+import signal
 
 import pytest
 from conftest import run, wait_until
@@ -78,6 +79,23 @@ def test_the_lock_comes_back(daemon, scratch, shm_scratch):
     wait_until(lambda: "lock" in daemon.log(), "the lock")
     second = ("--socket", scratch / "second", "--segment", shm_scratch / "second")
     assert b"already running" in run("larderd", *second, "--dir", daemon.dir).stderr
+
+
+def test_a_daemon_that_has_lost_dir_leaves_the_new_owners_files_alone(start_daemon):
+    first, second = start_daemon(*ALWAYS), start_daemon(*ALWAYS)
+    first.ok("set", "k", "first")
+    second.kill()
+    first.process.send_signal(signal.SIGSTOP)
+    first.dir.rename(first.dir.with_name("moved"))
+    second.dir = first.dir
+    second.reboot()
+    second.ok("set", "k", "second")
+    second.ok("save")
+    files = {path: path.read_bytes() for path in second.dir.iterdir()}
+    second.process.send_signal(signal.SIGSTOP)
+    assert first.stop() == 1
+    assert "already running" in first.log()
+    assert {path: path.read_bytes() for path in second.dir.iterdir()} == files
 
 
 def test_a_segment_that_is_removed_is_reported_and_saved(daemon):
