@@ -18,10 +18,9 @@ class Tmpfs::Segment final : public persist::Segment {
   shm::Header& header() const override { return *memory_; }
 
   bool reserve(uint64_t /*begin*/, uint64_t end) override {
-    constexpr uint64_t kLeftBesideAPinnedSegment = 12 * shm::kPageSize;
     if (memory_ == tmpfs_.installed_) return true;
     tmpfs_.crash_point();
-    return tmpfs_.pinned_for == 0 || end <= kLeftBesideAPinnedSegment;
+    return tmpfs_.pinned_for == 0 || end <= tmpfs_.left_while_pinned;
   }
 
   Result<> install() override {

@@ -37,6 +37,7 @@ class Tmpfs final : public persist::Segments {
   std::function<void(const shm::Header&, bool replaces_one)> on_install;
   // For so many waits, an idle client holds the memory that a new segment needs.
   int pinned_for = 0;
+  uint64_t left_while_pinned = 0;
   bool has_room_to_move = true;
   uint64_t waits = 0;
 

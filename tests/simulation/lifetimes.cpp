@@ -48,12 +48,14 @@ void Run::restart() {
     must_be_warm_ = false;
     tmpfs_.pinned_for = choice == 4 ? random_.pick({0, 3, 100}) : 0;
   }
+  tmpfs_.left_while_pinned = (12 + random_.below(16)) * shm::kPageSize;
   if (random_.one_in(15)) meddle();
   if (random_.one_in(20)) stage_restore();
   if (random_.one_in(3)) change_settings(/*at_start=*/true);
   if (random_.one_in(4)) tmpfs_.grow_segment();
   tmpfs_.has_room_to_move = !random_.one_in(5);
-  try_start();
+  // With no write in between, nothing but the start itself can have told it to save.
+  if (try_start() && random_.one_in(5)) stop_cleanly();
 }
 
 bool Run::try_start() {

@@ -154,7 +154,9 @@ void Run::on_commit(std::span<const store::Change> batch) {
   if (keeps_journal() && daemon_->persistence->journal().state() != Journal::State::kComplete) {
     model_.allow_gap();
   }
-  if (random_.one_in(kills_)) {
+  const bool is_first_since_save =
+      daemon_->keyspace().statistics().changes == daemon_->persistence->saves().changes_at_save + 1;
+  if (random_.one_in(is_first_since_save && clients_write_ ? 10 : kills_)) {
     note("a kill between a write and its record");
     throw Killed();
   }
