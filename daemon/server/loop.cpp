@@ -67,8 +67,7 @@ void Server::tick(int64_t now_us) {
     segment_is_gone_ = true;
     log::error(
         "the segment {} has been removed or replaced, so if larderd is killed, only what is on "
-        "disk "
-        "survives; restart it to make a new segment",
+        "disk survives; restart it to make a new segment",
         quote(settings_.segment));
   }
   engine().cycle().begin_slow();
