@@ -25,6 +25,9 @@ class Disk final : public disk::FileSystem {
   void put(const std::string& path, std::string_view bytes, bool in_place = false);
   void erase(const std::string& path);
   uint64_t room() const;
+  bool has_durable_name(const std::string& path) const {
+    return durable_names_.contains(path) && durable_names_.at(path) == names_.at(path);
+  }
 
   // Called before each operation outside the tmpfs. It may throw, and says whether that one fails.
   std::function<bool(std::string_view operation, const std::string& path)> before_operation;

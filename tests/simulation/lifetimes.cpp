@@ -142,7 +142,10 @@ void Run::check_load(const State& found) {
   if (loads) {
     note("stale files are passed over");
     for (const persist::SavedFile& file : files->sequence) {
-      kept_files_.insert(header_of(disk_.contents().at(file.path)));
+      // A power cut may still take any other.
+      if (disk_.has_durable_name(file.path)) {
+        kept_files_.insert(header_of(disk_.contents().at(file.path)));
+      }
     }
   } else if (settings_.persistence != config::Persistence::kNone) {
     model_.check_cold(found, load_now(/*is_stale=*/true));
