@@ -209,6 +209,24 @@ TEST(Slices, NoWriteWaitsForOneThatGetsNoMoreTurns) {
   EXPECT_TRUE(rig.audit());
 }
 
+// As happens to clients that the journal slows.
+TEST(Slices, WritesThatWereAllPassedOverFinishInWhateverOrderTheyResume) {
+  const std::string value = pattern(kLong, 1);
+  std::array<size_t, 3> order = {0, 1, 2};
+  do {
+    Rig rig;
+    std::array<Sliced, 3> paused = {Sliced(rig, set(rig, "a", value)),
+                                    Sliced(rig, set(rig, "b", value)),
+                                    Sliced(rig, set(rig, "c", value))};
+    for (Sliced& each : paused) ASSERT_FALSE(each.take_turn());
+    ASSERT_EQ(Sliced(rig, set(rig, "other", value)).finish(), Status::kOk);
+    for (int round = 0; round < 1000; ++round) {
+      for (const size_t index : order) paused[index].take_turn();
+    }
+    for (const Sliced& each : paused) EXPECT_EQ(each.status, Status::kOk);
+  } while (std::next_permutation(order.begin(), order.end()));
+}
+
 TEST(Slices, AWriteThatEndsInItsFirstTurnDelaysNoLaterOne) {
   const std::string value = pattern(kLong, 1);
   const auto turns_of_a_long_write = [&](bool first_client_stays) {
