@@ -164,9 +164,10 @@ void Directory::lose_files(const Error& error) {
 }
 
 uint64_t Directory::room() const {
-  const Result<uint64_t> free_bytes = file_system_.free_bytes(dir_);
+  // The draft grows meanwhile. In this order, what it gains is not counted twice.
   const auto draft = file_system_.status(disk::draft_of(disk::snapshot_path(dir_)));
-  return (free_bytes ? *free_bytes : 0) + files_.journal_bytes() +
+  const Result<uint64_t> free_bytes = file_system_.free_bytes(dir_);
+  return (free_bytes ? *free_bytes : 0) + files_.snapshot_bytes() + files_.journal_bytes() +
          (draft ? draft->value_or(disk::FileStatus()).size : 0);
 }
 
@@ -279,7 +280,7 @@ Result<uint64_t> Directory::commit_snapshot(disk::Writer& draft, disk::FileHeade
 // One that filled the disk to its last block could never be replaced, even by an empty one.
 bool Directory::leaves_reserve(const disk::Writer& draft) const {
   const Result<uint64_t> free_bytes = file_system_.free_bytes(dir_);
-  const uint64_t freed = files_.snapshot() != nullptr ? files_.snapshot()->whole_size : 0;
+  const uint64_t freed = files_.snapshot_bytes();
   return !free_bytes || draft.size() <= freed ||
          *free_bytes + freed >= std::min(draft.size(), 2 * environment_.limits.reserve);
 }

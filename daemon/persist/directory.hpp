@@ -36,7 +36,7 @@ class Directory {
   // aside, as is every journal after a file that is gone.
   Result<> check();
   const Files& files() const { return files_; }
-  // The bytes that the journals and the next snapshot can have between them.
+  // The bytes that the snapshot, the journals and the next snapshot can have between them.
   uint64_t room() const;
 
   // Frames from now on go to a new file, which begins with `first_frame` unless that is empty. It

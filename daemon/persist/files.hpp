@@ -37,6 +37,7 @@ struct Files {
   }
   // When it was begun, which tells it from any other. 0 if there is none.
   int64_t snapshot_ms() const { return snapshot() != nullptr ? snapshot()->header.created_ms : 0; }
+  uint64_t snapshot_bytes() const { return snapshot() != nullptr ? snapshot()->whole_size : 0; }
   std::span<const SavedFile> journals() const {
     return std::span(sequence).subspan(snapshot() != nullptr ? 1 : 0);
   }

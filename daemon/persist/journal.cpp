@@ -55,7 +55,7 @@ Journal::Journal(const Environment& environment, Threads& threads, Directory& di
 void Journal::start(State state, const Files& files) {
   state_ = state;
   files_are_stale_ = state == State::kBroken;
-  bytes_ = files.journal_bytes();
+  budget_.start(files);
   files_at_start_ = files.journals().size();
   keyspace_.add_listener(*this);
 }
@@ -112,7 +112,7 @@ void Journal::add_to_frame(std::span<const store::Change> batch) {
 
 void Journal::begin_file() {
   hand_over();
-  bytes_before_last_file_ = bytes_;
+  budget_.begin_file();
   // Records name tables. If a swap is among the changes that are missing, every later write would
   // be replayed into the wrong database.
   std::string first_frame;
@@ -136,7 +136,7 @@ void Journal::hand_over(SharedBytes tail) {
   if (overwhelmed_) return frame_.clear();
 
   const uint64_t size = frame_.size() + tail.bytes.size();
-  bytes_ += size;
+  budget_.add(size);
   handed_over_ += size;
   const uint64_t keep_free = limits_.reserve * (state_ == State::kHealing ? 1 : 2);
   const bool urgent = progress_.last_ticket == frame_ticket_;
@@ -193,28 +193,12 @@ void Journal::on_settled(uint64_t bytes, uint64_t durable_ticket) {
   on_progress_();
 }
 
-// Half as much again as the cache, unless the disk would then have no room for the next snapshot.
-// Compaction begins at two thirds of this.
-uint64_t Journal::size_limit() const {
-  const uint64_t cache = keyspace_.used_memory();
-  const uint64_t least = std::max(cache / 8, limits_.compaction / 16);
-  return std::clamp(room_ - std::min(room_, cache), least,
-                    std::max(cache, limits_.compaction) / 2 * 3);
-}
-
 bool Journal::is_congested() const {
   if (!slows_ || !appends()) return false;
   if (backlog() > limits_.congested_backlog) return true;
-  const uint64_t third = size_limit() / 3;
+  if (budget_.is_compacting()) return budget_.has_outrun_compaction();
   // Only until the loop has begun a snapshot, or has called check_room().
-  if (!compaction_) {
-    return snapshot_error_.empty() ? bytes_ > 2 * third : is_out_of_room() && error_.empty();
-  }
-  // The last third of the limit is given out in step with the scan, so that a writer has many
-  // short waits and no long one.
-  const double share = 0.125 + 0.75 * compaction_->share_scanned;
-  return bytes_ > std::max(compaction_->bytes_at_start, 2 * third) +
-                      static_cast<uint64_t>(share * static_cast<double>(third));
+  return snapshot_error_.empty() ? budget_.wants_compaction() : budget_.is_spent() && error_.empty();
 }
 
 // This runs inside commands, so it never ends a congestion: nobody would wake those who wait.
@@ -251,15 +235,12 @@ void Journal::tick(int64_t now_us) {
 
 // While snapshots fail, the journals must stop short of filling the disk. Otherwise not even a
 // smaller cache could ever be saved.
-bool Journal::is_out_of_room() const {
-  return !snapshot_error_.empty() && bytes_ > size_limit() &&
-         room_ < bytes_ + keyspace_.used_memory() + limits_.compaction;
-}
-
 void Journal::check_room() {
-  if (!appends() || compaction_ || !is_out_of_room()) return;
+  if (!appends() || budget_.is_compacting() || snapshot_error_.empty() || !budget_.is_spent()) {
+    return;
+  }
   const Error error{fmt::format(
-      "the journals are at their limit, and no snapshot can take their place; delete keys, or {}",
+      "the journals are at their limit, and saving fails: {}. Deleting keys makes room too",
       snapshot_error_)};
   if (!syncs_always()) return break_off(error);
   report(error);
@@ -288,7 +269,7 @@ void Journal::break_off(const Error& error) {
   state_ = State::kBroken;
   overwhelmed_ = false;
   stalled_us_ = 0;
-  if (compaction_) compaction_->journal_broke = true;
+  broke_during_snapshot_ = true;
   frame_.clear();
   progress_.lost_ticket = frame_ticket_++;
   // Writes whose replies did not wait for the disk have been acknowledged, and may now be lost.
@@ -309,7 +290,7 @@ bool Journal::wants_snapshot() const {
   // A disk that is still stuck on old frames would only fail again.
   if (state_ == State::kBroken) return backlog() == 0;
   return state_ != State::kComplete || files_at_start_ > kMaxJournalFiles ||
-         bytes_ > size_limit() / 3 * 2;
+         budget_.wants_compaction();
 }
 
 void Journal::on_snapshot_begun(bool is_retry) {
@@ -318,12 +299,13 @@ void Journal::on_snapshot_begun(bool is_retry) {
   const bool keeps_file = is_retry && appends();
   if (state_ == State::kBroken) state_ = State::kHealing;
   if (!keeps_file) begin_file();
-  compaction_ = {.bytes_at_start = bytes_};
+  broke_during_snapshot_ = false;
+  budget_.begin_compaction();
 }
 
 void Journal::on_snapshot_progress(double share) {
-  if (!compaction_) return;
-  compaction_->share_scanned = share;
+  if (!budget_.is_compacting()) return;
+  budget_.set_share_scanned(share);
   if (awaited_ <= settled_) stalled_us_ = 0;
   note_relief();
 }
@@ -333,16 +315,12 @@ bool Journal::on_snapshot_scanned() {
   return !has_spoilt_snapshot();
 }
 
-void Journal::on_snapshot_ended(const Result<>& outcome) {
-  if (!compaction_) return;
-  const bool journal_broke = compaction_->journal_broke;
-  compaction_.reset();
+void Journal::on_snapshot_ended(const Result<uint64_t>& outcome) {
+  if (!budget_.is_compacting()) return;
+  budget_.end_compaction(outcome ? std::optional(*outcome) : std::nullopt);
   snapshot_error_ = outcome ? "" : outcome.error().message;
-  if (outcome) {
-    bytes_ -= std::exchange(bytes_before_last_file_, 0);
-    files_at_start_ = 0;
-  }
-  if (outcome && !journal_broke) {
+  if (outcome) files_at_start_ = 0;
+  if (outcome && !broke_during_snapshot_) {
     state_ = State::kComplete;
     error_.clear();
     files_are_stale_ = false;

@@ -7,6 +7,7 @@
 #include "config/settings.hpp"
 #include "daemon/commands/durability.hpp"
 #include "daemon/persist/directory.hpp"
+#include "daemon/persist/journal_budget.hpp"
 #include "daemon/store/keyspace.hpp"
 
 namespace larder::persist {
@@ -46,7 +47,7 @@ class Journal final : private store::Listener {
 
   void on_fault(const Directory::Fault& fault);
   // See Directory::room().
-  void set_room(uint64_t bytes) { room_ = bytes; }
+  void set_room(uint64_t bytes) { budget_.set_room(bytes); }
 
   bool wants_snapshot() const;
   void on_snapshot_begun(bool is_retry);
@@ -54,27 +55,21 @@ class Journal final : private store::Listener {
   void on_snapshot_progress(double share);
   // Whether a change that the scan may have seen is missing from the journal.
   bool has_spoilt_snapshot() const {
-    return compaction_ && (compaction_->journal_broke || overwhelmed_);
+    return budget_.is_compacting() && (broke_during_snapshot_ || overwhelmed_);
   }
   // False if it has.
   bool on_snapshot_scanned();
-  void on_snapshot_ended(const Result<>& outcome);
+  // `outcome` is the size of its file.
+  void on_snapshot_ended(const Result<uint64_t>& outcome);
 
   State state() const { return state_; }
-  uint64_t bytes() const { return bytes_; }
+  uint64_t bytes() const { return budget_.bytes(); }
   // How often clients have been slowed.
   uint64_t congestions() const { return congestions_; }
   const std::string& error() const { return error_; }
   std::string_view refusal(bool only_removes) const;
 
  private:
-  // The snapshot that is under way.
-  struct Compaction {
-    uint64_t bytes_at_start = 0;
-    double share_scanned = 0;
-    bool journal_broke = false;
-  };
-
   bool appends() const { return state_ != State::kOff && state_ != State::kBroken; }
   bool syncs_always() const { return settings_.appendfsync == config::AppendFsync::kAlways; }
   uint64_t backlog() const { return handed_over_ - settled_; }
@@ -89,11 +84,9 @@ class Journal final : private store::Listener {
   void hand_over(SharedBytes tail = {});
   void on_settled(uint64_t bytes, uint64_t durable_ticket);
 
-  uint64_t size_limit() const;
   bool is_congested() const;
   void note_growth();
   void note_relief();
-  bool is_out_of_room() const;
   void report(const Error& error);
   void break_off(const Error& error);
   void mark_behind();
@@ -115,7 +108,9 @@ class Journal final : private store::Listener {
   State state_ = State::kOff;
   std::string error_;
   bool files_are_stale_ = false;
-  std::optional<Compaction> compaction_;
+  uint64_t files_at_start_ = 0;
+  JournalBudget budget_{limits_, keyspace_};
+  bool broke_during_snapshot_ = false;
   std::string snapshot_error_;
 
   std::string frame_;
@@ -123,12 +118,6 @@ class Journal final : private store::Listener {
   uint64_t last_unawaited_ticket_ = 0;
   int64_t frame_due_us_ = INT64_MAX;
   int64_t sync_due_us_ = INT64_MAX;
-
-  // On disk, or on their way there.
-  uint64_t bytes_ = 0;
-  uint64_t bytes_before_last_file_ = 0;
-  uint64_t files_at_start_ = 0;
-  uint64_t room_ = INT64_MAX;
 
   // Running totals of bytes. The settled ones are durable, or have been dropped.
   uint64_t handed_over_ = 0;

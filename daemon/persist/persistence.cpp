@@ -53,7 +53,12 @@ Result<> Persistence::start() {
   is_saved_ && !cache_.files.empty() ? mark_.set(cache_.files.fingerprint()) : mark_.clear();
 
   Result<> opened;
-  run_on_disk_thread([&] { opened = directory_.open(level); });
+  uint64_t room = 0;
+  run_on_disk_thread([&] {
+    opened = directory_.open(level);
+    room = directory_.room();
+  });
+  journal_.set_room(room);
   if (!opened || !keeps_journal()) return opened;
   if (journal_.state() != State::kBroken) {
     journal_.begin_file();

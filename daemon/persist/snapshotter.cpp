@@ -149,7 +149,7 @@ void Snapshotter::end(const Result<uint64_t>& fingerprint, uint64_t file_size) {
     }
     statistics_.error = fingerprint.error().message;
   }
-  journal_.on_snapshot_ended(fingerprint ? Result<>() : fingerprint.error());
+  journal_.on_snapshot_ended(fingerprint ? Result(file_size) : fingerprint.error());
 
   const std::string error = statistics_.error;
   for (const auto& waiter : std::exchange(waiters_, {})) {

@@ -2,7 +2,6 @@
 
 import os
 import random
-from base64 import b64encode
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,6 +20,7 @@ from persistence import (
     saved_files,
     wait_for_saves,
 )
+from redis_front import OK, Client, encode
 
 # ---- Torn tails ----
 
@@ -256,14 +256,17 @@ def test_always_loses_nothing_acknowledged_if_the_disk_stays_full(on_tmpfs):
 
 
 @pytest.mark.parametrize("flags", [ALWAYS, EVERYSEC], ids=["always", "everysec"])
-def test_a_burst_of_writes_does_not_fill_the_disk(on_tmpfs, flags):
+def test_a_burst_of_writes_does_not_fill_the_disk(on_tmpfs, scratch, flags):
     """The disk holds two snapshots and a journal half their size, and 150 MB are written."""
     daemon = on_tmpfs("dir", "20m")
-    daemon.start(*flags, "--maxmemory", "8mb", "--maxmemory-policy", "allkeys-lru")
-    noise = random.Random(1).randbytes(1 << 20)
-    values = (b64encode(noise[i:i + 50_000]) for i in range(0, 3000 * 300, 300))
-    lines = (b'{"key":"k%d","value_base64":"%b"}\n' % pair for pair in enumerate(values))
-    daemon.ok("import", stdin=b"".join(lines))
+    eviction = ("--maxmemory", "8mb", "--maxmemory-policy", "allkeys-lru")
+    daemon.start(*flags, *eviction, "--unixsocket", scratch / "redis.sock")
+    noise = random.Random(1)
+    with Client(scratch / "redis.sock") as redis:
+        for first in range(0, 3000, 200):
+            names = range(first, first + 200)
+            redis.write(b"".join(encode("set", name, noise.randbytes(50_000)) for name in names))
+            assert [redis.read() for _ in names] == [OK] * len(names)
     assert int(daemon.info("rdb_saves")) > 5
     assert "error" not in daemon.log()
 
@@ -272,12 +275,20 @@ def test_a_burst_of_writes_does_not_fill_the_disk(on_tmpfs, flags):
 def test_a_cache_too_large_for_its_disk_heals_once_it_is_flushed(on_tmpfs, flags):
     daemon = on_tmpfs("dir", "4m")
     daemon.start(*flags, "--load-stale-snapshot", "false")
-    for batch in batches(make_keys("k", 1200, 10_000)):
-        daemon.cli("mset", *batch)
-    wait_until(lambda: "No space left" in daemon.info("last_journal_error"), "the disk to fill")
+
+    def add_keys_and_fail_to_save():
+        # A refused write is not enough. The journal can run out of room beside the draft of a
+        # snapshot that still fits, and it then heals by itself.
+        keys = make_keys(f"after {int(daemon.ok('dbsize'))}", 20, 10_000)
+        daemon.cli("mset", *next(batches(keys)))
+        errors = map(daemon.info, ("last_save_error", "last_journal_error"))
+        return all("No space left" in error for error in errors)
+
+    daemon.ok("set", "first", "v")
+    wait_until(add_keys_and_fail_to_save, "the disk to fill")
     outcome_unknown = 5
-    assert daemon.cli("del", "k:0").returncode in (0, outcome_unknown)
-    assert daemon.cli("exists", "k:0").returncode == 1
+    assert daemon.cli("del", "first").returncode in (0, outcome_unknown)
+    assert daemon.cli("exists", "first").returncode == 1
     assert daemon.cli("flushall").returncode in (0, outcome_unknown)
     wait_until(lambda: daemon.info("last_journal_error") == "", "the journal to heal")
     daemon.ok("set", "after", "v")
