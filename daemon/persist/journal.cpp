@@ -111,7 +111,8 @@ void Journal::add_to_frame(std::span<const store::Change> batch) {
 }
 
 void Journal::begin_file() {
-  hand_over();
+  // The last file is synced in any case. This way the backlog is seen to shrink by it.
+  sync();
   budget_.begin_file();
   // Records name tables. If a swap is among the changes that are missing, every later write would
   // be replayed into the wrong database.
@@ -198,7 +199,8 @@ bool Journal::is_congested() const {
   if (backlog() > limits_.congested_backlog) return true;
   if (budget_.is_compacting()) return budget_.has_outrun_compaction();
   // Only until the loop has begun a snapshot, or has called check_room().
-  return snapshot_error_.empty() ? budget_.wants_compaction() : budget_.is_spent() && error_.empty();
+  return snapshot_error_.empty() ? budget_.wants_compaction()
+                                 : budget_.is_spent() && error_.empty();
 }
 
 // This runs inside commands, so it never ends a congestion: nobody would wake those who wait.
