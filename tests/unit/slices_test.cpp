@@ -1,66 +1,14 @@
 // Requests that take several turns of the loop, and what other clients do between those turns.
 #include <cstring>
 #include <list>
-#include <map>
 
-#include "tests/unit/rig.hpp"
+#include "tests/unit/sliced.hpp"
 
 namespace larder::unit {
 namespace {
 
-using commands::Commands;
 using enum config::Policy;
 using store::Cause;
-
-constexpr size_t kLong = 3 * kLongBytes + 12'345;
-constexpr int kMostTurns = 100'000;
-
-// Its period is a prime, so a slice that is copied to the wrong place shows.
-std::string pattern(size_t size, uint64_t seed) {
-  shm::Random random(seed);
-  std::string bytes(1009, '\0');
-  for (char& byte : bytes) byte = static_cast<char>(random.below(256));
-  while (bytes.size() < size) bytes += bytes;
-  bytes.resize(size);
-  return bytes;
-}
-
-// One client's request, as a front runs it.
-class Sliced {
- public:
-  using Command = std::function<Reply(Commands&)>;
-
-  Sliced(Rig& rig, Command command)
-      : rig_(rig), progress_(rig.engine()), command_(std::move(command)) {}
-
-  // True once it has finished.
-  bool take_turn() {
-    if (finished_) return true;
-    rig_.engine().begin_batch();
-    ++turns;
-    finished_ = rig_.commands().run_slice(progress_, [&] {
-      const Reply reply = command_(rig_.commands());
-      status = reply.status;
-      data = reply.data;
-    });
-    return finished_;
-  }
-
-  Status finish(const std::function<void()>& between_turns = [] {}) {
-    while (!take_turn() && turns < kMostTurns) between_turns();
-    return status;
-  }
-
-  int turns = 0;
-  Status status = commands::kUnfinished;
-  std::string data;
-
- private:
-  Rig& rig_;
-  commands::Progress progress_;
-  Command command_;
-  bool finished_ = false;
-};
 
 Sliced::Command set(Rig& rig, const char* name, const std::string& value) {
   return [&rig, name, &value](Commands& commands) {
@@ -72,22 +20,6 @@ Sliced::Command append(Rig& rig, const char* name, const char* tail) {
   return [&rig, name, tail](Commands& commands) {
     return commands.splice(rig.key(name), std::nullopt, tail);
   };
-}
-
-// Without printing megabytes if it does not.
-testing::AssertionResult holds(Rig& rig, const char* name, const std::string& value) {
-  const std::optional<Entry> entry = rig.read(name);
-  if (entry && entry->value == value) return testing::AssertionSuccess();
-  return testing::AssertionFailure()
-         << name
-         << (entry ? " has other bytes, " + std::to_string(entry->value.size()) + " of them"
-                   : " is absent");
-}
-
-void fill_until_it_evicts(Rig& rig) {
-  rig.fill("small", static_cast<int>(*rig.settings.maxmemory / 500), 500, 3'600'000);
-  ASSERT_GT(rig.keyspace().statistics().evicted, 0);
-  rig.clock.us_per_reading = 100;
 }
 
 class FullCache : public testing::TestWithParam<config::Policy> {
@@ -381,105 +313,6 @@ TEST(Slices, AReadOfAKeyThatChangesEveryTurnEndsWithOneWholeValue) {
   EXPECT_EQ(read.turns, store::Reservation::kMaxRestarts + 1);
   EXPECT_TRUE(read.data == values[(read.turns - 1) % 2]);
   EXPECT_EQ(rig.commands().statistics().hits, 1);
-}
-
-// Clients edit three long keys at random, a turn at a time. The model applies each request whole,
-// at its last turn, and hears of evictions.
-class Editors final : private store::Listener {
- public:
-  explicit Editors(Rig& rig) : rig_(rig), random_(rig.seed()) {
-    rig.keyspace().add_listener(*this);
-  }
-  ~Editors() override { rig_.keyspace().remove_listener(*this); }
-
-  void run(int requests) {
-    while (requests > 0 && !testing::Test::HasFailure()) {
-      Client& client = clients_[random_.below(clients_.size())];
-      if (!client.request) begin(client);
-      const Model before = model_;
-      if (client.request->take_turn()) {
-        check(client, before);
-        client.request.reset();
-        --requests;
-      }
-      EXPECT_EQ(rig_.set("other" + std::to_string(random_.below(1000)), "v"), Status::kOk);
-      EXPECT_LE(rig_.keyspace().used_memory(), *rig_.settings.maxmemory);
-    }
-  }
-
- private:
-  using Model = std::map<std::string, SharedString, std::less<>>;
-  enum Kind { kSet, kSetRange, kCopy, kRename, kGet, kGetDelete, kKinds };
-  struct Client {
-    Kind kind = kSet;
-    std::string key, target, bytes;
-    size_t offset = 0;
-    std::optional<Sliced> request;
-  };
-
-  void begin(Client& client) {
-    const uint64_t first = random_.below(3);
-    client.kind = static_cast<Kind>(random_.below(kKinds + 2) % kKinds);
-    client.key = "long" + std::to_string(first);
-    client.target = "long" + std::to_string((first + 1 + random_.below(2)) % 3);
-    client.bytes = pattern(1 + random_.below(client.kind == kSet ? kLong : kLong / 2), first);
-    client.offset = random_.below(kLong / 2);
-    client.request.emplace(rig_, [&](Commands& commands) {
-      const store::Key key = rig_.key(client.key);
-      switch (client.kind) {
-        case kSet: return commands.run({.op = Op::kSet, .key = key, .value = client.bytes});
-        case kSetRange: return commands.splice(key, client.offset, client.bytes);
-        case kCopy: return commands.transfer(key, rig_.key(client.target), Cause::kCopy, true);
-        case kRename: return commands.transfer(key, rig_.key(client.target), Cause::kRename, true);
-        case kGet: return commands.run({.op = Op::kGet, .key = key, .amount = 2 * kLong});
-        default: return commands.run({.op = Op::kGetDelete, .key = key, .amount = 2 * kLong});
-      }
-    });
-  }
-
-  void check(const Client& client, const Model& before) {
-    const SharedString old = before.contains(client.key) ? before.at(client.key) : nullptr;
-    const bool needs_key = client.kind != kSet && client.kind != kSetRange;
-    ASSERT_EQ(client.request->status, needs_key && !old ? Status::kMiss : Status::kOk);
-    if (!needs_key) {
-      std::string value = client.kind == kSetRange && old ? *old : "";
-      const size_t offset = client.kind == kSetRange ? client.offset : 0;
-      value.resize(std::max(value.size(), offset + client.bytes.size()));
-      model_[client.key] =
-          std::make_shared<std::string>(value.replace(offset, client.bytes.size(), client.bytes));
-    } else if (old) {
-      if (client.kind == kRename || client.kind == kGetDelete) model_.erase(client.key);
-      if (client.kind == kRename || client.kind == kCopy) {
-        model_[client.target] = old;
-      } else {
-        EXPECT_TRUE(client.request->data == *old);
-      }
-    }
-    for (const char* name : {"long0", "long1", "long2"}) {
-      EXPECT_TRUE(model_.contains(name) ? static_cast<bool>(holds(rig_, name, *model_[name]))
-                                        : !rig_.read(name))
-          << name << " after a request of kind " << client.kind;
-    }
-  }
-
-  void on_commit(std::span<const store::Change> batch) override {
-    if (batch.front().cause == Cause::kEvicted) model_.erase(std::string(batch.front().key.bytes));
-  }
-
-  Rig& rig_;
-  shm::Random random_;
-  Model model_;
-  std::array<Client, 3> clients_;
-};
-
-TEST(Slices, InterleavedRequestsTakeEffectWholeAtTheirLastTurn) {
-  for (const auto& [policy, maxmemory] :
-       {std::pair(kNoEviction, 64 * kMiB), {kAllKeysLru, 16 * kMiB}, {kAllKeysS3Fifo, 16 * kMiB}}) {
-    Rig rig(policy, maxmemory, static_cast<uint64_t>(policy));
-    if (policy != kNoEviction) fill_until_it_evicts(rig);
-    Editors(rig).run(120);
-    EXPECT_TRUE(rig.audit());
-  }
 }
 
 TEST(Slices, AWriteAfterAFlushFreesOnlyWhatItNeeds) {
