@@ -10,6 +10,7 @@ struct OpTraits {
   enum Effect : uint8_t {
     kReads,     // changes nothing, so a client of the read-only socket may ask
     kWrites,    // changes keys
+    kRemoves,   // only removes keys, which is allowed even while other writes are refused
     kControls,  // changes something else: a lease, a setting or the files
   };
   enum Keys : uint8_t {
@@ -49,14 +50,14 @@ constexpr OpTraits traits_of(Op op) {
     case Op::kPeek:      return {kReads,    kResend,      kOneKey,   kShort, kStrings};
     case Op::kSet:       return {kWrites,   kNeverResend, kOneKey,   kShort, kStrings};
     case Op::kSetMany:   return {kWrites,   kNeverResend, kKeyBatch, kShort, kStrings};
-    case Op::kDelete:    return {kWrites,   kNeverResend, kOneKey,   kShort, kStrings};
-    case Op::kGetDelete: return {kWrites,   kNeverResend, kOneKey,   kValue, kStrings};
+    case Op::kDelete:    return {kRemoves,  kNeverResend, kOneKey,   kShort, kStrings};
+    case Op::kGetDelete: return {kRemoves,  kNeverResend, kOneKey,   kValue, kStrings};
     case Op::kGetExpire: return {kWrites,   kNeverResend, kOneKey,   kValue, kStrings};
     case Op::kIncrement: return {kWrites,   kNeverResend, kOneKey,   kShort, kStrings};
     case Op::kExpire:    return {kWrites,   kNeverResend, kOneKey,   kShort, kStrings};
     case Op::kPersist:   return {kWrites,   kNeverResend, kOneKey,   kShort, kStrings};
-    case Op::kClear:     return {kWrites,   kNeverResend, kNoKey,    kShort, kStrings};
-    case Op::kClearAll:  return {kWrites,   kNeverResend, kNoKey,    kShort, kStrings};
+    case Op::kClear:     return {kRemoves,  kNeverResend, kNoKey,    kShort, kStrings};
+    case Op::kClearAll:  return {kRemoves,  kNeverResend, kNoKey,    kShort, kStrings};
     case Op::kScan:      return {kReads,    kResend,      kNoKey,    kList,  kStrings};
     case Op::kSize:      return {kReads,    kResend,      kNoKey,    kShort, kStrings};
     case Op::kInfo:      return {kReads,    kResend,      kNoKey,    kShort, kStrings};
@@ -75,7 +76,10 @@ constexpr OpTraits traits_of(Op op) {
 }
 #pragma GCC diagnostic pop
 
-constexpr bool changes_keys(Op op) { return traits_of(op).effect == OpTraits::kWrites; }
+constexpr bool only_removes(Op op) { return traits_of(op).effect == OpTraits::kRemoves; }
+constexpr bool changes_keys(Op op) {
+  return traits_of(op).effect == OpTraits::kWrites || only_removes(op);
+}
 constexpr bool only_reads(Op op) { return traits_of(op).effect == OpTraits::kReads; }
 
 }  // namespace larder::shm

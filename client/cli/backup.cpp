@@ -82,7 +82,7 @@ struct Daemon {
         return {kRefused, "persistence is none, so there are no snapshots; use export and import"};
       }
     }
-    const Answer<std::string> text = client.info("server memory upstream");
+    const Answer<std::string> text = client.info("server upstream");
     if (!text) return text;
     info = parse_info(*text);
     return check_dir();

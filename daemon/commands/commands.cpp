@@ -6,13 +6,6 @@
 #include "base/text.hpp"
 
 namespace larder::commands {
-namespace {
-
-bool only_removes(Op op) {
-  return op == Op::kDelete || op == Op::kGetDelete || op == Op::kClear || op == Op::kClearAll;
-}
-
-}  // namespace
 
 void Commands::execute(const Request& request, Completion& completion) {
   count_command(shm::changes_keys(request.op));
@@ -47,7 +40,7 @@ void Commands::save(Completion& completion) {
 Reply Commands::run(const Request& request) {
   if (request.key.bytes.size() > shm::kMaxKeySize) return failure(Status::kTooLarge, kKeyTooLong);
   if (shm::changes_keys(request.op)) {
-    const std::string_view refusal = durability_.refusal(only_removes(request.op));
+    const std::string_view refusal = durability_.refusal(shm::only_removes(request.op));
     if (!refusal.empty()) return failure(Status::kUnavailable, refusal);
   }
   switch (request.op) {

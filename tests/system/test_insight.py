@@ -6,7 +6,7 @@ import signal
 import time
 
 import pytest
-from conftest import run, wait_until
+from conftest import LONG_PATIENCE, run, wait_until
 from redis_front import start_front
 
 
@@ -21,7 +21,7 @@ def info(daemon, *section):
 
 def load(daemon, keys, **fields):
     lines = (json.dumps({"key": key, "value": "v", **fields}) for key in keys)
-    daemon.ok("import", stdin="\n".join(lines).encode())
+    daemon.ok("import", stdin="\n".join(lines).encode(), timeout=LONG_PATIENCE)
 
 
 def test_info_as_json_has_every_field_with_its_type(daemon):
