@@ -201,7 +201,7 @@ constexpr Command kStringCommands[] = {
     {"append", 3, [](Call& c) { c.number(c.commands.splice(c.key(), std::nullopt, c[2])); },
      kWrites, kOneKey},
     {"setrange", 4, set_range, kWrites, kOneKey},
-    {"delifeq", 3, delete_if_equal, kWrites, kOneKey},
+    {"delifeq", 3, delete_if_equal, kWrites | kOnlyRemoves, kOneKey},
 };
 // clang-format on
 

@@ -20,7 +20,7 @@ from persistence import (
     saved_files,
     wait_for_saves,
 )
-from redis_front import OK, Client, encode
+from redis_front import OK, Client, encode, is_error
 
 # ---- Torn tails ----
 
@@ -244,6 +244,23 @@ def test_a_full_disk_under_the_journal_heals(on_tmpfs, flags):
     wait_until(lambda: b"the last value" in journals(daemon)[-1].read_bytes())
     daemon.reboot(*flags, "--load-stale-snapshot", "false")
     assert contents(daemon) == keys
+
+
+def test_every_way_to_remove_a_key_works_while_writes_are_refused(on_tmpfs, scratch):
+    daemon = on_tmpfs("dir", "1m")
+    daemon.start(*ALWAYS, "--unixsocket", scratch / "redis.sock")
+    put(daemon, dict.fromkeys("abcde", "v"))
+    put(daemon, {"f": "v"}, database=1)
+    fill_beside(daemon.dir)
+    daemon.cli("set", "a", "v" * 50_000)
+    removals = {"a": "del a", "b": "unlink b", "c": "getdel c", "d": "delifeq d v", "e": "flushdb"}
+    for key, command in [*removals.items(), ("f", "flushall")]:
+        exists = ("-n", int(key == "f"), "exists", key)
+        assert daemon.cli(*exists).returncode == 0
+        with Client(scratch / "redis.sock") as redis:
+            assert is_error(redis("set", "refused", "v"), "No space left")
+            assert is_error(redis(*command.split()), "may not be on disk"), command
+        assert daemon.cli(*exists).returncode == 1, command
 
 
 def test_always_loses_nothing_acknowledged_if_the_disk_stays_full(on_tmpfs):
