@@ -111,7 +111,8 @@ void Journal::add_to_frame(std::span<const store::Change> batch) {
 }
 
 void Journal::begin_file() {
-  // The last file is synced in any case. This way the backlog is seen to shrink by it.
+  // begin_journal() syncs the old file but does not tell the loop, whose backlog would go on
+  // counting it.
   sync();
   budget_.begin_file();
   // Records name tables. If a swap is among the changes that are missing, every later write would
@@ -297,8 +298,9 @@ bool Journal::wants_snapshot() const {
 
 void Journal::on_snapshot_begun(bool is_retry) {
   if (state_ == State::kOff) return;
-  // Replay may start early, so a retry keeps the file that the failed attempt began.
-  const bool keeps_file = is_retry && appends();
+  // Replay may start early, so a retry keeps the file that the failed attempt began. Otherwise each
+  // attempt would add one.
+  const bool keeps_file = is_retry && appends() && budget_.can_keep_last_file();
   if (state_ == State::kBroken) state_ = State::kHealing;
   if (!keeps_file) begin_file();
   broke_during_snapshot_ = false;

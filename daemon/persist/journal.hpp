@@ -59,7 +59,7 @@ class Journal final : private store::Listener {
   }
   // False if it has.
   bool on_snapshot_scanned();
-  // `outcome` is the size of its file.
+  // `outcome` is the size of the snapshot.
   void on_snapshot_ended(const Result<uint64_t>& outcome);
 
   State state() const { return state_; }

@@ -4,6 +4,7 @@
 // no room for it can therefore never be replaced, so writers are slowed before that happens.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "daemon/persist/environment.hpp"
@@ -29,13 +30,15 @@ class JournalBudget {
   // `snapshot_bytes` is unset if it has failed.
   void end_compaction(std::optional<uint64_t> snapshot_bytes);
 
-  // On disk, or on their way there.
+  // On disk or on their way there. Frames that a fault has dropped count until the next snapshot.
   uint64_t bytes() const { return bytes_; }
   bool is_compacting() const { return compaction_.has_value(); }
   bool wants_compaction() const { return bytes_ > limit() / 3 * 2; }
   bool has_outrun_compaction() const;
-  // Whether they are past their limit on a disk that has little more to give.
-  bool is_spent() const;
+  // Whether the journals have taken all that the disk can spare, as they may while snapshots fail.
+  bool is_spent() const { return bytes_ > disk_limit_beside(snapshot_bytes_); }
+  // Whether the disk can hold the last file beside the next snapshot, which need not replace it.
+  bool can_keep_last_file() const;
 
  private:
   struct Compaction {
@@ -45,6 +48,11 @@ class JournalBudget {
 
   uint64_t limit() const { return limit_beside(snapshot_bytes_); }
   uint64_t limit_beside(uint64_t snapshot_bytes) const;
+  uint64_t disk_limit_beside(uint64_t snapshot_bytes) const;
+  // The new snapshot may be far larger than the old one.
+  uint64_t next_snapshot_bytes() const {
+    return std::max(snapshot_bytes_, keyspace_.used_memory());
+  }
 
   const Limits& limits_;
   const store::Keyspace& keyspace_;

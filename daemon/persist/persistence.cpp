@@ -141,21 +141,25 @@ bool Persistence::snapshot_is_due(int64_t now_us) const {
 
 void Persistence::check_files() {
   is_checking_ = true;
-  threads_->post(Threads::kDisk, [this, saves = can_save(), dir = settings_.dir] {
+  // Files that a snapshot has just replaced are still open, and would count as others' use of the
+  // disk.
+  const bool measures_room = snapshotter_.state() != Snapshotter::State::kCommitting;
+  threads_->post(Threads::kDisk, [this, measures_room, saves = can_save(), dir = settings_.dir] {
     const Result<> checked = saves ? directory_.check() : environment_.hold_dir();
     const auto restore = environment_.file_system.status(disk::restore_path(dir));
     const bool has_restore = saves && restore && *restore;
-    const uint64_t room = directory_.room();
+    const auto room = measures_room ? std::optional(directory_.room()) : std::nullopt;
     threads_->post(Threads::kLoop, [=, this] { on_checked(checked, has_restore, room); });
   });
 }
 
-void Persistence::on_checked(const Result<>& outcome, bool has_restore, uint64_t room) {
+void Persistence::on_checked(const Result<>& outcome, bool has_restore,
+                             std::optional<uint64_t> room) {
   is_checking_ = false;
   const std::string error = outcome ? "" : outcome.error().message;
   if (std::exchange(check_error_, error) != error && !outcome) log::error("{}", error);
   has_restore_ = has_restore;
-  journal_.set_room(room);
+  if (room) journal_.set_room(*room);
 }
 
 void Persistence::on_fault(const Directory::Fault& fault) {

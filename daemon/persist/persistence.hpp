@@ -59,7 +59,7 @@ class Persistence final : public commands::Durability, private store::Listener {
   bool snapshot_is_due(int64_t now_us) const;
   void save_if_due(int64_t now_us);
   void check_files();
-  void on_checked(const Result<>& outcome, bool has_restore, uint64_t room);
+  void on_checked(const Result<>& outcome, bool has_restore, std::optional<uint64_t> room);
   void on_fault(const Directory::Fault& fault);
   void on_saved(uint64_t fingerprint);
   void on_commit(std::span<const store::Change> batch) override;

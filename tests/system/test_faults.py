@@ -272,20 +272,40 @@ def test_always_loses_nothing_acknowledged_if_the_disk_stays_full(on_tmpfs):
     assert contents(daemon).items() >= acknowledged.items()
 
 
-@pytest.mark.parametrize("flags", [ALWAYS, EVERYSEC], ids=["always", "everysec"])
-def test_a_burst_of_writes_does_not_fill_the_disk(on_tmpfs, scratch, flags):
-    """The disk holds two snapshots and a journal half their size, and 150 MB are written."""
-    daemon = on_tmpfs("dir", "20m")
-    eviction = ("--maxmemory", "8mb", "--maxmemory-policy", "allkeys-lru")
-    daemon.start(*flags, *eviction, "--unixsocket", scratch / "redis.sock")
+def write_noise(socket, megabytes):
+    """As fast as the daemon takes it, in values that do not compress."""
     noise = random.Random(1)
-    with Client(scratch / "redis.sock") as redis:
-        for first in range(0, 3000, 200):
+    with Client(socket) as redis:
+        for first in range(0, 20 * megabytes, 200):
             names = range(first, first + 200)
             redis.write(b"".join(encode("set", name, noise.randbytes(50_000)) for name in names))
             assert [redis.read() for _ in names] == [OK] * len(names)
+
+
+@pytest.mark.parametrize("flags", [ALWAYS, EVERYSEC], ids=["always", "everysec"])
+def test_a_burst_of_writes_does_not_fill_the_disk(on_tmpfs, scratch, flags):
+    """The disk holds two snapshots and a journal half their size."""
+    daemon = on_tmpfs("dir", "20m")
+    eviction = ("--maxmemory", "8mb", "--maxmemory-policy", "allkeys-lru")
+    daemon.start(*flags, *eviction, "--unixsocket", scratch / "redis.sock")
+    write_noise(scratch / "redis.sock", 150)
     assert int(daemon.info("rdb_saves")) > 5
     assert "error" not in daemon.log()
+
+
+def test_the_first_snapshot_after_failures_leaves_room_for_the_next(on_tmpfs, scratch):
+    """The journal grows until it fits beside one snapshot, but not beside two."""
+    daemon = on_tmpfs("dir", "128m")
+    eviction = ("--maxmemory", "32mb", "--maxmemory-policy", "allkeys-lru")
+    daemon.start(*ALWAYS, *eviction, "--unixsocket", scratch / "redis.sock")
+    in_the_way = daemon.dir / "snapshot.new"
+    in_the_way.mkdir()
+    assert daemon.cli("save").returncode != 0
+    write_noise(scratch / "redis.sock", 70)
+    in_the_way.rmdir()
+    wait_until(lambda: daemon.info("rdb_saves") != "0", "a retry")
+    daemon.ok("save")
+    assert "No space left" not in daemon.log()
 
 
 @pytest.mark.parametrize("flags", [ALWAYS, EVERYSEC], ids=["always", "everysec"])
