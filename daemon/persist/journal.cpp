@@ -337,6 +337,8 @@ void Journal::on_snapshot_ended(const Result<uint64_t>& outcome) {
     // top of stale files would only take the room that the next snapshot needs.
     break_off(error_.empty() ? outcome.error() : Error{error_});
   }
+  // Another attempt may begin at once, and slowed writers must not wait through one after another.
+  if (progress_.congestion != 0) check_room();
   note_relief();
 }
 

@@ -119,8 +119,8 @@ void Persistence::tick(int64_t now_us) {
     next_check_us_ = now_us + kCheckIntervalUs;
     check_files();
   }
-  journal_.tick(now_us);
   save_if_due(now_us);
+  journal_.tick(now_us);
 }
 
 void Persistence::save_if_due(int64_t now_us) {

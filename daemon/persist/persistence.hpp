@@ -27,8 +27,9 @@ class Persistence final : public commands::Durability, private store::Listener {
   void flush(int64_t now_us) {
     journal_.flush(now_us);
     if (journal_progress_.congestion != 0) [[unlikely]] {
-      journal_.check_room();
+      // In this order, the journal is not failed for an old error while a retry is due.
       save_if_due(now_us);
+      journal_.check_room();
     }
   }
   int64_t flush_due_us() const { return journal_.flush_due_us(); }

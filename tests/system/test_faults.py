@@ -2,6 +2,7 @@
 
 import os
 import random
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -291,6 +292,22 @@ def test_a_burst_of_writes_does_not_fill_the_disk(on_tmpfs, scratch, flags):
     write_noise(scratch / "redis.sock", 150)
     assert int(daemon.info("rdb_saves")) > 5
     assert "error" not in daemon.log()
+
+
+def test_a_save_that_failed_once_does_not_fail_a_later_burst(on_tmpfs, scratch):
+    daemon = on_tmpfs("dir", "20m")
+    eviction = ("--maxmemory", "8mb", "--maxmemory-policy", "allkeys-lru")
+    daemon.start(*ALWAYS, *eviction, "--unixsocket", scratch / "redis.sock")
+    in_the_way = daemon.dir / "snapshot.new"
+    in_the_way.mkdir()
+    began = time.monotonic()
+    assert daemon.cli("save").returncode != 0
+    took = time.monotonic() - began
+    in_the_way.rmdir()
+    # The daemon waits this long at most before it may try again.
+    time.sleep(min(1 + 10 * took, 30))
+    write_noise(scratch / "redis.sock", 30)
+    assert "at their limit" not in daemon.log()
 
 
 def test_the_first_snapshot_after_failures_leaves_room_for_the_next(on_tmpfs, scratch):
