@@ -273,6 +273,12 @@ def test_always_loses_nothing_acknowledged_if_the_disk_stays_full(on_tmpfs):
     assert contents(daemon).items() >= acknowledged.items()
 
 
+def start_evicting(daemon, scratch, maxmemory, flags):
+    eviction = ("--maxmemory", maxmemory, "--maxmemory-policy", "allkeys-lru")
+    daemon.start(*flags, *eviction, "--unixsocket", scratch / "redis.sock")
+    return daemon
+
+
 def write_noise(socket, megabytes):
     """As fast as the daemon takes it, in values that do not compress."""
     noise = random.Random(1)
@@ -286,18 +292,14 @@ def write_noise(socket, megabytes):
 @pytest.mark.parametrize("flags", [ALWAYS, EVERYSEC], ids=["always", "everysec"])
 def test_a_burst_of_writes_does_not_fill_the_disk(on_tmpfs, scratch, flags):
     """The disk holds two snapshots and a journal half their size."""
-    daemon = on_tmpfs("dir", "20m")
-    eviction = ("--maxmemory", "8mb", "--maxmemory-policy", "allkeys-lru")
-    daemon.start(*flags, *eviction, "--unixsocket", scratch / "redis.sock")
+    daemon = start_evicting(on_tmpfs("dir", "20m"), scratch, "8mb", flags)
     write_noise(scratch / "redis.sock", 150)
     assert int(daemon.info("rdb_saves")) > 5
     assert "error" not in daemon.log()
 
 
 def test_a_save_that_failed_once_does_not_fail_a_later_burst(on_tmpfs, scratch):
-    daemon = on_tmpfs("dir", "20m")
-    eviction = ("--maxmemory", "8mb", "--maxmemory-policy", "allkeys-lru")
-    daemon.start(*ALWAYS, *eviction, "--unixsocket", scratch / "redis.sock")
+    daemon = start_evicting(on_tmpfs("dir", "20m"), scratch, "8mb", ALWAYS)
     in_the_way = daemon.dir / "snapshot.new"
     in_the_way.mkdir()
     began = time.monotonic()
@@ -312,9 +314,7 @@ def test_a_save_that_failed_once_does_not_fail_a_later_burst(on_tmpfs, scratch):
 
 def test_the_first_snapshot_after_failures_leaves_room_for_the_next(on_tmpfs, scratch):
     """The journal grows until it fits beside one snapshot, but not beside two."""
-    daemon = on_tmpfs("dir", "128m")
-    eviction = ("--maxmemory", "32mb", "--maxmemory-policy", "allkeys-lru")
-    daemon.start(*ALWAYS, *eviction, "--unixsocket", scratch / "redis.sock")
+    daemon = start_evicting(on_tmpfs("dir", "128m"), scratch, "32mb", ALWAYS)
     in_the_way = daemon.dir / "snapshot.new"
     in_the_way.mkdir()
     assert daemon.cli("save").returncode != 0
