@@ -165,7 +165,8 @@ void Run::expect_restore() {
   must_not_be_stale_ = true;
   must_be_warm_ = may_refuse_to_start_ = may_lack_coverage_ = false;
   const auto files = disk_.contents();
-  if (files.contains(disk::snapshot_path(kDir))) {
+  if (files.contains(disk::snapshot_path(kDir)) &&
+      disk_.has_durable_name(disk::snapshot_path(kDir))) {
     kept_files_.insert(header_of(files.at(disk::snapshot_path(kDir))));
   }
 }

@@ -37,12 +37,13 @@ void Run::on_killed() {
 }
 
 void Run::restart() {
-  if (kills_ != 0 || failures_ != 0 || random_.one_in(2)) add_fault();
   const uint64_t choice = random_.below(10);
   if (choice < 4) {
     note("a power cut");
     disk_.cut_power();
   }
+  // The faults depend on whether a restore is waiting, and the power cut may have brought one back.
+  if (kills_ != 0 || failures_ != 0 || random_.one_in(2)) add_fault();
   if (choice < 5) {
     tmpfs_.lose_segment();
     must_be_warm_ = false;
