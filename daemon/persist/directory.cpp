@@ -12,6 +12,20 @@ namespace {
 // As a file's time: the disk failed to say what a write had made of the file.
 constexpr int64_t kUnmeasured = -1;
 
+// Whether it has one record, which gives the order of the tables. A journal begins so after a gap.
+bool has_only_order(disk::FileSystem& file_system, const SavedFile& journal) {
+  if (journal.whole_size !=
+      sizeof(disk::FileHeader) + sizeof(disk::FrameHeader) + sizeof(disk::RecordHeader)) {
+    return false;
+  }
+  bool is_order = false;
+  const Result<> read = journal.read(file_system, [&](std::span<const disk::Record> frame) {
+    is_order = std::ranges::count(frame, disk::Record::kOrder, &disk::Record::kind) != 0;
+    return Result<>();
+  });
+  return read && is_order;
+}
+
 }  // namespace
 
 Directory::Directory(const Environment& environment, std::string dir, Files files,
@@ -31,6 +45,8 @@ Result<> Directory::open(Coverage::Level level) {
   for (SavedFile& file : files_.sequence) {
     if (step && !file.is_snapshot()) step = cut_and_sync(file);
   }
+  last_journal_is_spare_ =
+      !files_.journals().empty() && has_only_order(file_system_, files_.sequence.back());
   std::ignore = file_system_.remove(disk::draft_of(disk::snapshot_path(dir_)));
   std::ignore =
       file_system_.remove(disk::draft_of(disk::journal_path(dir_, files_.next_journal())));
@@ -191,10 +207,11 @@ void Directory::begin_journal(std::string_view first_frame) {
 
 Result<> Directory::open_journal(std::string_view first_frame) {
   journal_.reset();
-  // Trying again and again on a full disk must not pile up files.
+  // Trying or starting again and again on a full disk must not pile up files. A spare one may give
+  // the order of the tables, so it yields only to one that does so too.
   const bool replaces_last =
-      !files_.journals().empty() &&
-      (last_journal_is_spare_ || files_.sequence.back().whole_size == sizeof(disk::FileHeader));
+      !files_.journals().empty() && ((last_journal_is_spare_ && !first_frame.empty()) ||
+                                     files_.sequence.back().whole_size == sizeof(disk::FileHeader));
   if (!replaces_last && !files_.journals().empty()) {
     // The fault that closed it may have left a tail unsynced.
     if (Result<> synced = cut_and_sync(files_.sequence.back()); !synced) return synced;

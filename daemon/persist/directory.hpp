@@ -80,7 +80,7 @@ class Directory {
 
   Files files_;
   std::optional<disk::Writer> journal_;  // the last of them
-  // Nothing depends on the last journal: it has only its first frame, or was begun on stale files.
+  // The next journal may replace the last: it has only the order, or was begun on stale files.
   bool last_journal_is_spare_ = false;
   bool has_lost_files_ = false;  // since the last snapshot
   int64_t next_snapshot_ms_ = Coverage::kNoSnapshotUnderWay;

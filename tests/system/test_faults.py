@@ -326,6 +326,22 @@ def test_the_first_snapshot_after_failures_leaves_room_for_the_next(on_tmpfs, sc
 
 
 @pytest.mark.parametrize("flags", [ALWAYS, EVERYSEC], ids=["always", "everysec"])
+def test_starts_that_cannot_save_do_not_pile_up_journals(start_daemon, flags):
+    """On a full disk, those would take the room that is kept for healing."""
+    daemon = start_daemon(*flags)
+    keys = put(daemon, {"k": "v"})
+    daemon.restart()
+    (daemon.dir / "snapshot.new").mkdir()
+    for _ in range(5):
+        daemon.kill()
+        daemon.start()
+        wait_until(lambda: daemon.info("last_save_error"), "a snapshot to fail")
+    assert len(journals(daemon)) == 2
+    daemon.reboot()
+    assert contents(daemon) == keys
+
+
+@pytest.mark.parametrize("flags", [ALWAYS, EVERYSEC], ids=["always", "everysec"])
 def test_a_cache_too_large_for_its_disk_heals_once_it_is_flushed(on_tmpfs, flags):
     daemon = on_tmpfs("dir", "4m")
     daemon.start(*flags, "--load-stale-snapshot", "false")
