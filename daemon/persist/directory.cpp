@@ -48,8 +48,10 @@ Result<> Directory::open(Coverage::Level level) {
   last_journal_is_spare_ =
       !files_.journals().empty() && has_only_order(file_system_, files_.sequence.back());
   std::ignore = file_system_.remove(disk::draft_of(disk::snapshot_path(dir_)));
-  std::ignore =
-      file_system_.remove(disk::draft_of(disk::journal_path(dir_, files_.next_journal())));
+  // A journal that was being begun was either to replace the last or to follow it.
+  for (const uint64_t number : {files_.next_journal() - 1, files_.next_journal()}) {
+    std::ignore = file_system_.remove(disk::draft_of(disk::journal_path(dir_, number)));
+  }
   std::ignore = remove_superseded();
   if (step) step = cover(level);
   if (!step) lose_files(step.error());
@@ -197,22 +199,24 @@ bool Directory::go_on_unless(const Result<>& outcome) {
   return journal_.has_value();
 }
 
-void Directory::begin_journal(std::string_view first_frame) {
+void Directory::begin_journal(std::string_view order, bool follows_gap) {
   if (journal_) sync_journal();
   Result<> step = check();
   const bool is_unused = journal_ && journal_->size() == sizeof(disk::FileHeader);
-  if (step && (!is_unused || !first_frame.empty())) step = open_journal(first_frame);
+  if (step && (!is_unused || follows_gap)) step = open_journal(order, follows_gap);
   go_on_unless(step);
 }
 
-Result<> Directory::open_journal(std::string_view first_frame) {
+Result<> Directory::open_journal(std::string_view order, bool follows_gap) {
   journal_.reset();
-  // Trying or starting again and again on a full disk must not pile up files. A spare one may give
-  // the order of the tables, so it yields only to one that does so too.
-  const bool replaces_last =
-      !files_.journals().empty() && ((last_journal_is_spare_ && !first_frame.empty()) ||
-                                     files_.sequence.back().whole_size == sizeof(disk::FileHeader));
-  if (!replaces_last && !files_.journals().empty()) {
+  // Trying or starting again and again on a full disk must not pile up files.
+  const bool has_last = !files_.journals().empty();
+  const bool last_has_frames =
+      has_last && files_.sequence.back().whole_size != sizeof(disk::FileHeader);
+  const bool replaces_last = has_last && (last_journal_is_spare_ || !last_has_frames);
+  // A swap may be in the gap, or in the file that is replaced.
+  const bool needs_order = follows_gap || (replaces_last && last_has_frames);
+  if (has_last && !replaces_last) {
     // The fault that closed it may have left a tail unsynced.
     if (Result<> synced = cut_and_sync(files_.sequence.back()); !synced) return synced;
   }
@@ -221,7 +225,7 @@ Result<> Directory::open_journal(std::string_view first_frame) {
   auto writer = disk::Writer::create(file_system_, disk::draft_of(path), disk::FileKind::kJournal);
   if (!writer) return writer.error();
   disk::FileHeader header{.created_ms = environment_.clock.unix_ms(), .journal = number};
-  const Result<> begun = first_frame.empty() ? Result<>() : writer->write_frame(first_frame);
+  const Result<> begun = needs_order ? writer->write_frame(order) : Result<>();
   const Result<disk::FileStatus> status = begun ? writer->finish(header, path) : begun.error();
   if (!status) {
     std::ignore = file_system_.remove(disk::draft_of(path));

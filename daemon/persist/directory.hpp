@@ -39,9 +39,9 @@ class Directory {
   // The bytes that the snapshot, the journals and the next snapshot can have between them.
   uint64_t room() const;
 
-  // Frames from now on go to a new file, which begins with `first_frame` unless that is empty. It
-  // must make the last file's first frame needless, since a file with no other is replaced.
-  void begin_journal(std::string_view first_frame);
+  // Frames from now on go to a new file. `order` is a frame with the present order of the tables.
+  // The file begins with it if the files before it may lack a swap, as they may after a gap.
+  void begin_journal(std::string_view order, bool follows_gap);
   // It is a fault if that would leave less than `keep_free` on the disk.
   void append(std::string_view frame, uint64_t keep_free);
   uint64_t unsynced() const { return journal_ ? journal_->unsynced() : 0; }
@@ -57,7 +57,7 @@ class Directory {
 
  private:
   Result<> cut_and_sync(SavedFile& journal);
-  Result<> open_journal(std::string_view first_frame);
+  Result<> open_journal(std::string_view order, bool follows_gap);
   bool leaves_reserve(const disk::Writer& draft) const;
   Result<> remove_superseded();
   Result<> cover(Coverage::Level level);

@@ -117,9 +117,11 @@ void Journal::begin_file() {
   budget_.begin_file();
   // Records name tables. If a swap is among the changes that are missing, every later write would
   // be replayed into the wrong database.
-  std::string first_frame;
-  if (state_ != State::kComplete) disk::append_record(first_frame, order_record(keyspace_));
-  threads_.post(Threads::kDisk, [this, first_frame] { directory_.begin_journal(first_frame); });
+  std::string order;
+  disk::append_record(order, order_record(keyspace_));
+  threads_.post(Threads::kDisk, [this, order, follows_gap = state_ != State::kComplete] {
+    directory_.begin_journal(order, follows_gap);
+  });
 }
 
 void Journal::flush_now(int64_t now_us) { now_us >= sync_due_us_ ? sync() : hand_over(); }

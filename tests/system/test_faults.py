@@ -341,6 +341,43 @@ def test_starts_that_cannot_save_do_not_pile_up_journals(start_daemon, flags):
     assert contents(daemon) == keys
 
 
+def test_reboots_on_a_full_disk_do_not_pile_up_journals(on_tmpfs):
+    daemon = on_tmpfs("dir", "1m")
+    daemon.start(*ALWAYS)
+    keys = put(daemon, make_keys("k", 20, 10_000))
+    filler = fill_beside(daemon.dir)
+    os.truncate(filler, filler.stat().st_size - (32 << 10))
+    for _ in range(4):
+        assert daemon.cli("set", "refused", "v").returncode != 0
+        wait_until(lambda: daemon.info("last_save_error"), "a snapshot to fail")
+        daemon.reboot()
+    assert len(journals(daemon)) == 2
+    assert contents(daemon) == keys
+
+
+def test_a_swap_that_is_all_of_its_journal_outlasts_reboots(start_daemon, scratch):
+    """Each start replaces such a file."""
+    daemon = start_daemon(*ALWAYS, "--unixsocket", scratch / "redis.sock")
+    keys = put(daemon, {"k": "v"})
+    daemon.restart()
+    with Client(scratch / "redis.sock") as redis:
+        assert redis("swapdb", 0, 1) == OK
+    for _ in range(3):
+        daemon.reboot()
+        assert (contents(daemon, 0), contents(daemon, 1)) == ({}, keys)
+    assert len(journals(daemon)) == 2
+
+
+def test_drafts_that_a_kill_left_are_removed(start_daemon):
+    daemon = start_daemon(*ALWAYS)
+    put(daemon, {"k": "v"})
+    daemon.kill()
+    for name in ("snapshot", journals(daemon)[-1].name):
+        (daemon.dir / f"{name}.new").write_text("half a file")
+    daemon.reboot()
+    wait_until(lambda: not list(daemon.dir.glob("*.new")), "the drafts to go")
+
+
 @pytest.mark.parametrize("flags", [ALWAYS, EVERYSEC], ids=["always", "everysec"])
 def test_a_cache_too_large_for_its_disk_heals_once_it_is_flushed(on_tmpfs, flags):
     daemon = on_tmpfs("dir", "4m")
