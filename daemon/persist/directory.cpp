@@ -202,7 +202,9 @@ bool Directory::go_on_unless(const Result<>& outcome) {
 void Directory::begin_journal(std::string_view order, bool follows_gap) {
   if (journal_) sync_journal();
   Result<> step = check();
-  const bool is_unused = journal_ && journal_->size() == sizeof(disk::FileHeader);
+  // An open journal with no writes in it can stay, which takes no room on a full disk.
+  const bool is_unused = journal_ && (journal_->size() == sizeof(disk::FileHeader) ||
+                                      (last_journal_is_spare_ && level_ != Coverage::kBehind));
   if (step && (!is_unused || follows_gap)) step = open_journal(order, follows_gap);
   go_on_unless(step);
 }

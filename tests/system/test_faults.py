@@ -368,6 +368,23 @@ def test_a_swap_that_is_all_of_its_journal_outlasts_reboots(start_daemon, scratc
     assert len(journals(daemon)) == 2
 
 
+def test_a_failed_save_keeps_a_journal_that_has_no_writes(on_tmpfs):
+    """There is no room for another, and without one the complete files would count as stale."""
+    daemon = on_tmpfs("dir", "1m")
+    daemon.start(*EVERYSEC)
+    keys = put(daemon, {"k": "v"})
+    daemon.kill()
+    daemon.start()
+    wait_for_saves(daemon, 1)
+    daemon.restart()
+    filler = fill_beside(daemon.dir)
+    assert b"No space left" in daemon.cli("save").stderr
+    assert daemon.stop() == 0, daemon.log()
+    filler.unlink()
+    daemon.reboot(*EVERYSEC, "--load-stale-snapshot", "false")
+    assert contents(daemon) == keys
+
+
 def test_drafts_that_a_kill_left_are_removed(start_daemon):
     daemon = start_daemon(*ALWAYS)
     put(daemon, {"k": "v"})
