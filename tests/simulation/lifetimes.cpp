@@ -67,6 +67,9 @@ bool Run::try_start() {
     model_.forget_files();
   }
   const uint64_t waits = tmpfs_.waits;
+  is_quiet_ = true;
+  const bool had_files = !persist::list_saved_files(disk_, kDir)->empty();
+  is_quiet_ = false;
   Result<> started;
   scheduler_.run_on_loop([&] {
     Result<persist::Cache> cache = persist::take_over(environment_, settings_);
@@ -76,6 +79,8 @@ bool Run::try_start() {
     if (daemon_->cache.match != persist::Match::kSame) model_.allow_gap();
     // Files are believed to be whole only while they are known to be.
     if (!keeps_journal()) must_not_be_stale_ = false;
+    // The last daemon may have been killed between its first write and its first file.
+    if (!had_files && model_.state() != empty_state()) must_not_be_stale_ = false;
     daemon_->has_met_a_fault = failures_ != 0 || disk_.capacity != disk_size_;
     daemon_->keyspace().add_listener(*this);
     daemon_->persistence.emplace(environment_, scheduler_.start_threads(), daemon_->cache,
