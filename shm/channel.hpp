@@ -46,7 +46,7 @@ struct Mailbox {
 
 // Which of two posts' failures to report. A caller may expect and ignore a refusal, and may send
 // again what was unavailable, so neither may hide a post in doubt. Of equals, the earlier stands.
-constexpr Status graver(Status earlier, Status later) {
+constexpr Status more_severe(Status earlier, Status later) {
   const auto rank = [](Status status) {
     switch (status) {
       case Status::kOk: return 0;

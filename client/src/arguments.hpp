@@ -1,7 +1,7 @@
 // The checks that every function of the C API makes before it does anything.
 #pragma once
 
-#include "client/src/session.hpp"
+#include "client/src/thread_state.hpp"
 
 namespace larder::client {
 
@@ -46,7 +46,7 @@ Status first_failure(Status first, More... more) {
 // Sends a request whose arguments have been checked, with the outcome `checked`.
 inline Status submit(larder_client* client, Status checked, const Call& call, Answer& answer) {
   if (checked != Status::kOk) return checked;
-  return client == nullptr ? null_argument() : Session::of(*client).call(call, answer);
+  return client == nullptr ? null_argument() : ThreadState::of(*client).call(call, answer);
 }
 
 inline Status submit(larder_client* client, Status checked, const Call& call) {

@@ -66,7 +66,7 @@ class Computation {
       std::atomic<int64_t> until_ms;
     };
     static constinit std::array<Pause, 256> pauses{};
-    const Attachment& view = Session::of(client_).view();
+    const Attachment& view = ThreadState::of(client_).view();
     const uint64_t hash = shm::hash_key(key(), view.hash_seed ^ deadline_ms_);
     Pause& pause = pauses[hash % pauses.size()];
     if ((pause.hash == hash && clock_ms(CLOCK_MONOTONIC_COARSE) < pause.until_ms) ||
@@ -98,7 +98,7 @@ class Computation {
     token_ = ++last_token;
     const shm::LeaseTerms terms{lease_ms(), wait_ms, work_.stale_for_ms};
     Answer answer;
-    const Status status = Session::of(client_).call(
+    const Status status = ThreadState::of(client_).call(
         {{.op = shm::Op::kLease, .amount = token_}, key(), bytes_at(&terms, sizeof terms)}, answer,
         deadline);
     // It may yet be granted, with nobody to use it.
@@ -108,8 +108,8 @@ class Computation {
 
   // The queue may be full of the computation's own posts.
   void release(int64_t patience_ms) {
-    Session::of(client_).tell({{.op = shm::Op::kRelease, .amount = token_}},
-                              Deadline(std::chrono::milliseconds(patience_ms)));
+    ThreadState::of(client_).tell({{.op = shm::Op::kRelease, .amount = token_}},
+                                  Deadline(std::chrono::milliseconds(patience_ms)));
   }
 
   Status compute() {

@@ -21,7 +21,7 @@ void take_answers(std::string_view reply, std::span<larder_read* const> asked) {
 }
 
 // For as many of the unread as one request holds. The daemon answers at least one.
-Status ask_together(Session& session, std::span<larder_read> reads) {
+Status ask_together(ThreadState& thread, std::span<larder_read> reads) {
   std::string wanted;
   std::vector<larder_read*> asked;
   int64_t room = 0;
@@ -39,28 +39,28 @@ Status ask_together(Session& session, std::span<larder_read> reads) {
   std::string reply;
   Answer answer{.text = &reply};
   const Status status =
-      session.call({{.op = shm::Op::kGetMany, .amount = room}, {}, wanted}, answer);
+      thread.call({{.op = shm::Op::kGetMany, .amount = room}, {}, wanted}, answer);
   if (status == Status::kOk) take_answers(reply, asked);
   return status;
 }
 
 }  // namespace
 
-Status read_through_daemon(Session& session, Purpose purpose, larder_read& read) {
+Status read_through_daemon(ThreadState& thread, Purpose purpose, larder_read& read) {
   Answer answer{.buffer = {static_cast<char*>(read.buf), read.cap}};
   const shm::Op op = purpose == Purpose::kValue ? shm::Op::kGet : shm::Op::kPeek;
-  const Status status = session.call(
+  const Status status = thread.call(
       {{.op = op, .amount = room_in(read.cap)}, bytes_at(read.key, read.key_len)}, answer);
   read.len = answer.size;
   read.deadline_ms = answer.deadline;
   return status;
 }
 
-Status read_rest_through_daemon(Session& session, std::span<larder_read> reads) {
+Status read_rest_through_daemon(ThreadState& thread, std::span<larder_read> reads) {
   Status failure = Status::kOk;
   for (size_t i = 0; i < reads.size(); ++i) {
     while (is_unread(reads[i]) && failure == Status::kOk)
-      failure = ask_together(session, reads.subspan(i));
+      failure = ask_together(thread, reads.subspan(i));
     if (is_unread(reads[i])) reads[i].status = static_cast<larder_status>(failure);
   }
   return failure;

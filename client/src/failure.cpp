@@ -12,7 +12,7 @@ namespace {
 constexpr size_t kErrorSize = 512;
 
 // This thread's, or null if there is no memory for it. As a thread_local it would share the model
-// of Session::t_sessions, and take a third of the small reserve that dlopen() has for those.
+// of ThreadState::t_sessions, and take a third of the small reserve that dlopen() has for those.
 char* error_buffer() {
   static pthread_key_t key;
   static bool has_key = false;

@@ -5,13 +5,13 @@
 namespace larder::client {
 namespace {
 
-std::shared_ptr<Link> create_link(shm::Features features) {
-  std::shared_ptr<Link> link = Link::create(features);
-  if (!link) {
+std::shared_ptr<Sender> create_sender(shm::Features features) {
+  std::shared_ptr<Sender> sender = Sender::create(features);
+  if (!sender) {
     fail(Status::kUnavailable, {"cannot create a channel: ", errno_text(errno),
                                 "; raise the limits on memory and open files"});
   }
-  return link;
+  return sender;
 }
 
 Status explain_post_failure(Status status) {
@@ -118,60 +118,60 @@ void Handle::close_files() const {
   attachment_.segment_file.close();
 }
 
-Link* Handle::open_link() {
-  reap_links();
-  std::shared_ptr<Link> link = create_link(shm::kAllFeatures & ~shm::kReaderSlots);
-  if (!link) return nullptr;
-  has_opened_a_link_ = true;
-  return links_.emplace_back(Entry{std::move(link)}).link.get();
+Sender* Handle::open_sender() {
+  reap_senders();
+  std::shared_ptr<Sender> sender = create_sender(shm::kAllFeatures & ~shm::kReaderSlots);
+  if (!sender) return nullptr;
+  has_opened_a_sender_ = true;
+  return senders_.emplace_back(Entry{std::move(sender)}).sender.get();
 }
 
 ReaderSlots::Slot Handle::take_reader_slot(uint64_t epoch) {
   if (const ReaderSlots::Slot slot = reader_slots_.take(epoch)) return slot;
-  std::shared_ptr<Link> link = create_link(shm::kAllFeatures);
-  if (!link) return {};
-  dial(*link);  // reads work whether or not a daemon is there to hear of them
-  return reader_slots_.add(std::move(link), epoch);
+  std::shared_ptr<Sender> sender = create_sender(shm::kAllFeatures);
+  if (!sender) return {};
+  dial(*sender);  // reads work whether or not a daemon is there to hear of them
+  return reader_slots_.add(std::move(sender), epoch);
 }
 
-void Handle::release_link(Link* link) {
-  for (Entry& entry : links_) entry.released |= entry.link.get() == link;
-  link->finish();
-  reap_links();
+void Handle::release_sender(Sender* sender) {
+  for (Entry& entry : senders_) entry.released |= entry.sender.get() == sender;
+  sender->finish();
+  reap_senders();
 }
 
-void Handle::note_failure(Link& link) {
-  post_failure_ = shm::graver(post_failure_, link.take_post_failure());
+void Handle::note_failure(Sender& sender) {
+  post_failure_ = shm::more_severe(post_failure_, sender.take_post_failure());
 }
 
-void Handle::reap_links() {
-  std::erase_if(links_, [&](const Entry& entry) {
-    Link& link = *entry.link;
-    if (!entry.released || (!link.settled(link.last_post()) && !link.hung_up())) return false;
-    note_failure(link);
+void Handle::reap_senders() {
+  std::erase_if(senders_, [&](const Entry& entry) {
+    Sender& sender = *entry.sender;
+    if (!entry.released || (!sender.settled(sender.last_post()) && !sender.hung_up())) return false;
+    note_failure(sender);
     return true;
   });
 }
 
-void Handle::disown_links() {
+void Handle::disown_senders() {
   // A thread that did not come through the fork may hold a reference for ever.
-  for (const Entry& entry : links_) entry.link->disown();
-  links_.clear();
-  has_opened_a_link_ = false;
+  for (const Entry& entry : senders_) entry.sender->disown();
+  senders_.clear();
+  has_opened_a_sender_ = false;
   reader_slots_.disown();
   post_failure_ = Status::kOk;
 }
 
 Status Handle::sync(Deadline& deadline) {
-  std::vector<std::pair<std::shared_ptr<Link>, uint64_t>> waiting;
+  std::vector<std::pair<std::shared_ptr<Sender>, uint64_t>> waiting;
   std::unique_lock lock(process_lock());
-  for (const auto& [link, released] : links_) {
-    if (!link->settled(link->last_post())) waiting.emplace_back(link, link->last_post());
+  for (const auto& [sender, released] : senders_) {
+    if (!sender->settled(sender->last_post())) waiting.emplace_back(sender, sender->last_post());
   }
   lock.unlock();
 
-  for (const auto& [link, number] : waiting) {
-    if (link->await_settled(number, deadline) == Link::Wait::kTimedOut) {
+  for (const auto& [sender, number] : waiting) {
+    if (sender->await_settled(number, deadline) == Sender::Wait::kTimedOut) {
       return fail(Status::kOutcomeUnknown, {"timed out waiting for posts, which may still be "
                                             "applied; check that larderd is running"});
     }
@@ -179,8 +179,8 @@ Status Handle::sync(Deadline& deadline) {
 
   lock.lock();
   waiting.clear();
-  for (const Entry& entry : links_) note_failure(*entry.link);
-  reap_links();
+  for (const Entry& entry : senders_) note_failure(*entry.sender);
+  reap_senders();
   return explain_post_failure(std::exchange(post_failure_, Status::kOk));
 }
 

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "client/src/attachment.hpp"
-#include "client/src/link.hpp"
 #include "client/src/reader_slots.hpp"
+#include "client/src/sender.hpp"
 
 struct larder_options {
   int database = 0;
@@ -37,7 +37,7 @@ class Handle {
   const larder_options& options() const { return options_; }
   Deadline deadline() const { return Deadline(std::chrono::milliseconds(options_.timeout_ms)); }
 
-  // Waits for what every thread has posted, and gives the gravest failure.
+  // Waits for what every thread has posted, and gives the most severe failure.
   Status sync(Deadline& deadline);
 
   // ---- The rest need the process lock. ----
@@ -52,29 +52,31 @@ class Handle {
   // For a handle that was attached by a daemon with no control page in its segment.
   void follow_page_in_segment();
 
-  int dial(Link& link) const { return link.dial(socket_, options_.name, attachment_.segment_id); }
-  Link* open_link();
-  // The link stays until the fate of its posts is known.
-  void release_link(Link* link);
-  void disown_links();
+  int dial(Sender& sender) const {
+    return sender.dial(socket_, options_.name, attachment_.segment_id);
+  }
+  Sender* open_sender();
+  // The sender stays until the fate of its posts is known.
+  void release_sender(Sender* sender);
+  void disown_senders();
 
-  // The first thread of a process is likely to write too, and then one link serves for both.
-  bool has_opened_a_link() const { return has_opened_a_link_; }
-  // For a thread that has no link. None, with the last error set, if a link cannot be made.
+  // The first thread of a process is likely to write too, and then one sender serves for both.
+  bool has_opened_a_sender() const { return has_opened_a_sender_; }
+  // For a thread that has no sender. None, with the last error set, if a sender cannot be made.
   ReaderSlots::Slot take_reader_slot(uint64_t epoch);
   void give_back(ReaderSlots::Slot slot) { reader_slots_.give_back(slot); }
 
  private:
   struct Entry {
-    std::shared_ptr<Link> link;
+    std::shared_ptr<Sender> sender;
     bool released = false;
   };
 
   const shm::ControlPage* map_control_file(int fd);
   void detach();
   void close_files() const;
-  void note_failure(Link& link);
-  void reap_links();
+  void note_failure(Sender& sender);
+  void reap_senders();
 
   std::string socket_;
   larder_options options_;
@@ -83,8 +85,8 @@ class Handle {
   std::list<shm::Mapping> control_pages_;
   std::list<shm::Mapping> segments_;
   std::pair<dev_t, ino_t> mapped_control_file_;
-  std::vector<Entry> links_;
-  bool has_opened_a_link_ = false;
+  std::vector<Entry> senders_;
+  bool has_opened_a_sender_ = false;
   ReaderSlots reader_slots_;
   Status post_failure_ = Status::kOk;
 };

@@ -43,10 +43,10 @@ Status open_handle(const char* socket, larder_options options, larder_client*& o
       new larder_client(absolute(socket != nullptr ? socket : default_socket()),
                         std::move(options)),
       larder_close);
-  Session::register_handle(*handle);
+  ThreadState::register_handle(*handle);
   if (!handle->options().lazy_connect) {
     Deadline deadline = handle->deadline();
-    const Status status = Session::of(*handle).connect(deadline, /*patient=*/false);
+    const Status status = ThreadState::of(*handle).connect(deadline, /*patient=*/false);
     if (status != Status::kOk) return status;
   }
   out = handle.release();
@@ -89,7 +89,7 @@ larder_status larder_open(const char* socket, const larder_options* options, lar
 void larder_close(larder_client* client) {
   if (client == nullptr) return;
   guarded([&] {
-    Session::forget_handle(*client);
+    ThreadState::forget_handle(*client);
     return Status::kOk;
   });
   const std::lock_guard lock(process_lock());

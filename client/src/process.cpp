@@ -1,14 +1,15 @@
-// Who owns sessions: each thread its own, until it exits, its handle closes, or the process forks.
+// Each thread owns its ThreadStates, until it exits, their handle closes, or the process forks.
 #include <pthread.h>
 
 #include <algorithm>
 
-#include "client/src/session.hpp"
+#include "client/src/thread_state.hpp"
 
 namespace larder::client {
 
 // GCC takes the model from the definition, whatever the declaration says.
-[[gnu::tls_model(LARDER_TLS_MODEL)]] constinit thread_local Session* Session::t_sessions = nullptr;
+[[gnu::tls_model(LARDER_TLS_MODEL)]] constinit thread_local ThreadState* ThreadState::t_threads =
+    nullptr;
 
 // Guarded by the process lock, and never destroyed: other threads may outlive main().
 struct Process {
@@ -33,17 +34,17 @@ struct Process {
   static void begin_child() {
     new (&process_lock()) std::mutex;
     Process& process = get();
-    for (Handle* handle : process.handles) handle->disown_links();
-    for (const Session* session : process.sessions) delete session;
-    process.sessions.clear();
-    Session::t_sessions = nullptr;
+    for (Handle* handle : process.handles) handle->disown_senders();
+    for (const ThreadState* thread : process.threads) delete thread;
+    process.threads.clear();
+    ThreadState::t_threads = nullptr;
     *process.not_forked = 1;
   }
 
   static void end_thread(void* /*unused*/) {
     notice_fork();
     const std::lock_guard lock(process_lock());
-    while (Session::t_sessions != nullptr) get().end_session(Session::t_sessions);
+    while (ThreadState::t_threads != nullptr) get().end_thread(ThreadState::t_threads);
   }
 
   static void notice_fork() {
@@ -51,45 +52,45 @@ struct Process {
   }
 
   // Takes it out of this thread's list, at `place`.
-  void end_session(Session*& place) {
-    Session* session = std::exchange(place, place->next_);
-    session->drop_link();
-    std::erase(sessions, session);
-    delete session;
+  void end_thread(ThreadState*& place) {
+    ThreadState* thread = std::exchange(place, place->next_);
+    thread->drop_sender();
+    std::erase(threads, thread);
+    delete thread;
   }
 
   volatile char* not_forked;
   pthread_key_t thread_exit{};
   std::vector<Handle*> handles;
-  std::vector<Session*> sessions;
+  std::vector<ThreadState*> threads;
 };
 
-void Session::register_handle(Handle& handle) {
+void ThreadState::register_handle(Handle& handle) {
   Process::notice_fork();
   const std::lock_guard lock(process_lock());
   Process::get().handles.push_back(&handle);
 }
 
-void Session::forget_handle(Handle& handle) {
+void ThreadState::forget_handle(Handle& handle) {
   Process::notice_fork();
   const std::lock_guard lock(process_lock());
   Process& process = Process::get();
   std::erase(process.handles, &handle);
-  // Another thread's list is its own to change, so it frees these when it next makes a session.
-  for (Session* session : process.sessions) {
-    if (session->handle_ != &handle) continue;
-    session->drop_link();
-    session->handle_ = nullptr;
+  // Another thread's list is its own to change, so it frees these when it next makes a state.
+  for (ThreadState* thread : process.threads) {
+    if (thread->handle_ != &handle) continue;
+    thread->drop_sender();
+    thread->handle_ = nullptr;
   }
 }
 
-Session& Session::find_or_create(Handle& handle) {
+ThreadState& ThreadState::find_or_create(Handle& handle) {
   Process::notice_fork();
-  const auto put_first = [](Session* session) -> Session& {
-    session->next_ = std::exchange(t_sessions, session);
-    return *session;
+  const auto put_first = [](ThreadState* thread) -> ThreadState& {
+    thread->next_ = std::exchange(t_threads, thread);
+    return *thread;
   };
-  for (Session** place = &t_sessions; *place != nullptr; place = &(*place)->next_) {
+  for (ThreadState** place = &t_threads; *place != nullptr; place = &(*place)->next_) {
     if ((*place)->handle_.load(std::memory_order_relaxed) == &handle) {
       return put_first(std::exchange(*place, (*place)->next_));
     }
@@ -97,17 +98,17 @@ Session& Session::find_or_create(Handle& handle) {
 
   const std::lock_guard lock(process_lock());
   Process& process = Process::get();
-  for (Session** place = &t_sessions; *place != nullptr;) {
+  for (ThreadState** place = &t_threads; *place != nullptr;) {
     if ((*place)->handle_ == nullptr) {
-      process.end_session(*place);
+      process.end_thread(*place);
     } else {
       place = &(*place)->next_;
     }
   }
-  std::unique_ptr<Session> session(new Session(handle, process.not_forked));
-  process.sessions.push_back(session.get());
+  std::unique_ptr<ThreadState> thread(new ThreadState(handle, process.not_forked));
+  process.threads.push_back(thread.get());
   pthread_setspecific(process.thread_exit, &process);
-  return put_first(session.release());
+  return put_first(thread.release());
 }
 
 }  // namespace larder::client

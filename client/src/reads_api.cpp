@@ -40,9 +40,9 @@ constexpr Status kLookAgain = Status::kOutcomeUnknown;
 // A hit needs a time from after the lookup. A miss needs one from before it: otherwise the key
 // could have been renewed in between, and have been there throughout.
 template <Purpose kPurpose>
-Status attempt_read(Session& session, int database, uint64_t hash, larder_read& read,
+Status attempt_read(ThreadState& thread, int database, uint64_t hash, larder_read& read,
                     int64_t& before_lookup) {
-  const shm::Header& segment = *session.view().segment;
+  const shm::Header& segment = *thread.view().segment;
   // Acquire: pairs with Keyspace::set_fresh_until(); the copies dropped before it are not found.
   const int64_t fresh_until = segment.fresh_until[database].load(std::memory_order_acquire);
   const bool has_upstream = fresh_until != shm::kNoUpstream;
@@ -62,10 +62,10 @@ Status attempt_read(Session& session, int database, uint64_t hash, larder_read& 
   if (outcome == shm::Lookup::kRaced) [[unlikely]] {
     return kLookAgain;
   }
-  const shm::ReadReports& reports = session.reports();
+  const shm::ReadReports& reports = thread.reports();
   if (outcome == shm::Lookup::kAbsent || found.deadline < before_lookup) {
     if (outcome == shm::Lookup::kFound) {
-      session.toucher().on_expired(*reports.touches, database, hash, found.deadline);
+      thread.toucher().on_expired(*reports.touches, database, hash, found.deadline);
     }
     if (has_upstream) return kAskTheDaemon;
     add_one(*reports.misses);
@@ -80,7 +80,7 @@ Status attempt_read(Session& session, int database, uint64_t hash, larder_read& 
   if constexpr (kPurpose == Purpose::kValue) {
     // The caller will ask again, and that is the access that counts.
     if (found.value_size > read.cap) return Status::kBufferTooSmall;
-    session.toucher().on_hit(*reports.touches, segment.access, database, hash, found.access);
+    thread.toucher().on_hit(*reports.touches, segment.access, database, hash, found.access);
   }
   add_one(*reports.hits);
   return Status::kOk;
@@ -88,45 +88,45 @@ Status attempt_read(Session& session, int database, uint64_t hash, larder_read& 
 
 // Out of line: inside a loop, the first attempt would spill what the others might need.
 template <Purpose kPurpose>
-[[gnu::noinline]] Status read_again(Session& session, int database, uint64_t hash,
+[[gnu::noinline]] Status read_again(ThreadState& thread, int database, uint64_t hash,
                                     larder_read& read, int64_t before_lookup) {
   for (int attempt = 1; attempt < kMaxAttempts; ++attempt) {
-    const Status status = attempt_read<kPurpose>(session, database, hash, read, before_lookup);
+    const Status status = attempt_read<kPurpose>(thread, database, hash, read, before_lookup);
     if (status != kLookAgain) return status;
   }
   return kAskTheDaemon;
 }
 
-// The session is ready to read, and `hash` is for its segment.
+// The state is ready to read, and `hash` is for its segment.
 template <Purpose kPurpose>
-Status read_key(Session& session, int database, uint64_t hash, larder_read& read) {
+Status read_key(ThreadState& thread, int database, uint64_t hash, larder_read& read) {
   int64_t before_lookup = 0;
-  const Status status = attempt_read<kPurpose>(session, database, hash, read, before_lookup);
+  const Status status = attempt_read<kPurpose>(thread, database, hash, read, before_lookup);
   if (status != kLookAgain) [[likely]] {
     return status;
   }
-  return read_again<kPurpose>(session, database, hash, read, before_lookup);
+  return read_again<kPurpose>(thread, database, hash, read, before_lookup);
 }
 
 Status check_read(const larder_read& read) {
   return is_null(read.buf, read.cap) ? null_argument() : check_key(read.key, read.key_len);
 }
 
-uint64_t hash_of(const Session& session, const larder_read& read) {
-  return shm::hash_key(bytes_at(read.key, read.key_len), session.view().hash_seed);
+uint64_t hash_of(const ThreadState& thread, const larder_read& read) {
+  return shm::hash_key(bytes_at(read.key, read.key_len), thread.view().hash_seed);
 }
 
 template <Purpose kPurpose>
 Status read_one(larder_client* client, larder_read& read) {
   if (client == nullptr) return null_argument();
   if (const Status checked = check_read(read); checked != Status::kOk) return checked;
-  Session& session = Session::of(*client);
-  if (const Status ready = session.ready_to_read(); ready != Status::kOk) return ready;
+  ThreadState& thread = ThreadState::of(*client);
+  if (const Status ready = thread.ready_to_read(); ready != Status::kOk) return ready;
   const Status status =
-      session.view().segment == nullptr
+      thread.view().segment == nullptr
           ? kAskTheDaemon
-          : read_key<kPurpose>(session, client->options().database, hash_of(session, read), read);
-  return status == kAskTheDaemon ? read_through_daemon(session, kPurpose, read) : status;
+          : read_key<kPurpose>(thread, client->options().database, hash_of(thread, read), read);
+  return status == kAskTheDaemon ? read_through_daemon(thread, kPurpose, read) : status;
 }
 
 // Asks for all the buckets, and then for all the items, so that their cache misses overlap.
@@ -150,16 +150,16 @@ void prefetch(const shm::Header& segment, int database, std::span<const uint64_t
 
 // Leaves UNAVAILABLE the reads that the daemon must answer, and gives kAskTheDaemon if there are
 // any.
-Status read_many_locally(Session& session, int database, std::span<larder_read> reads) {
+Status read_many_locally(ThreadState& thread, int database, std::span<larder_read> reads) {
   Status outcome = Status::kOk;
   std::array<uint64_t, kBatchWindow> hashes;
   while (!reads.empty()) {
     const std::span window = reads.first(std::min(kBatchWindow, reads.size()));
     reads = reads.subspan(window.size());
-    for (size_t i = 0; i < window.size(); ++i) hashes[i] = hash_of(session, window[i]);
-    prefetch(*session.view().segment, database, std::span(hashes).first(window.size()));
+    for (size_t i = 0; i < window.size(); ++i) hashes[i] = hash_of(thread, window[i]);
+    prefetch(*thread.view().segment, database, std::span(hashes).first(window.size()));
     for (size_t i = 0; i < window.size(); ++i) {
-      const Status status = read_key<Purpose::kValue>(session, database, hashes[i], window[i]);
+      const Status status = read_key<Purpose::kValue>(thread, database, hashes[i], window[i]);
       if (status == Status::kUnavailable) return status;
       if (status == kAskTheDaemon) {
         outcome = status;
@@ -180,16 +180,16 @@ Status read_many(larder_client& client, std::span<larder_read> reads) {
     read.status = LARDER_UNAVAILABLE;
     if (failure == Status::kOk) failure = check_read(read);
   }
-  Session& session = Session::of(client);
-  if (failure == Status::kOk && !reads.empty()) failure = session.ready_to_read();
+  ThreadState& thread = ThreadState::of(client);
+  if (failure == Status::kOk && !reads.empty()) failure = thread.ready_to_read();
   if (failure != Status::kOk) {
     for (larder_read& read : reads) read.status = static_cast<larder_status>(failure);
     return failure;
   }
-  const Status local = session.view().segment == nullptr
+  const Status local = thread.view().segment == nullptr
                            ? kAskTheDaemon
-                           : read_many_locally(session, client.options().database, reads);
-  return local == kAskTheDaemon ? read_rest_through_daemon(session, reads) : local;
+                           : read_many_locally(thread, client.options().database, reads);
+  return local == kAskTheDaemon ? read_rest_through_daemon(thread, reads) : local;
 }
 
 larder_read read_of(const void* key, size_t key_len, void* buf = nullptr, size_t cap = 0) {
@@ -218,13 +218,13 @@ larder_read read_of(const void* key, size_t key_len, void* buf = nullptr, size_t
   return guarded([&] {
     if (client == nullptr || read == nullptr) return null_argument();
     if (const Status checked = check_read(*read); checked != Status::kOk) return checked;
-    Session& session = Session::of(*client);
-    if (!session.is_ready_to_read() || !session.view().segment) return Status::kUnavailable;
+    ThreadState& thread = ThreadState::of(*client);
+    if (!thread.is_ready_to_read() || !thread.view().segment) return Status::kUnavailable;
     const int database = client->options().database;
-    const uint64_t hash = hash_of(session, *read);
+    const uint64_t hash = hash_of(thread, *read);
     const Status status = read->buf != nullptr
-                              ? read_key<Purpose::kValue>(session, database, hash, *read)
-                              : read_key<Purpose::kPeek>(session, database, hash, *read);
+                              ? read_key<Purpose::kValue>(thread, database, hash, *read)
+                              : read_key<Purpose::kPeek>(thread, database, hash, *read);
     return status == kAskTheDaemon ? Status::kUnavailable : status;
   });
 }

@@ -181,7 +181,7 @@ larder_status larder_clear_all(larder_client* client, unsigned flags) {
 larder_status larder_sync(larder_client* client) {
   return guarded([&] {
     if (client == nullptr) return null_argument();
-    Session::of(*client);  // notices a fork, whose child has posted nothing yet
+    ThreadState::of(*client);  // notices a fork, whose child has posted nothing yet
     Deadline deadline = client->deadline();
     return client->sync(deadline);
   });

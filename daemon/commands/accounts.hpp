@@ -27,15 +27,15 @@ class Accounts {
   using Table = std::map<std::string, Account, std::less<>>;
 
   // Held by a client while it goes by one name.
-  class Tab {
+  class Reference {
    public:
-    Tab(Accounts& accounts, std::string_view name)
+    Reference(Accounts& accounts, std::string_view name)
         : accounts_(accounts), account_(accounts.open(name)) {
       ++account_.connections;
     }
-    Tab(const Tab&) = delete;
-    Tab& operator=(const Tab&) = delete;
-    ~Tab() {
+    Reference(const Reference&) = delete;
+    Reference& operator=(const Reference&) = delete;
+    ~Reference() {
       --account_.connections;
       accounts_.current_ = &accounts_.unclaimed_;
     }

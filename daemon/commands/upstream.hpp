@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "daemon/commands/request.hpp"
+#include "daemon/reply/value.hpp"
 
 namespace larder::commands {
 
@@ -15,21 +16,10 @@ inline constexpr size_t kMaxUpstreamKeys = size_t{1} << 16;
 inline constexpr std::string_view kTooManyUpstreamKeys =
     "a database with an upstream takes at most 65,536 keys at once; split them";
 
-// A reply in the Redis protocol.
-struct Relayed {
-  enum Kind : uint8_t { kNil, kInteger, kBulk, kStatus, kError, kArray };
-
-  Kind kind = kNil;
-  int64_t integer = 0;
-  std::string text{};
-  std::vector<Relayed> elements{};
-};
-
 // Each call answers exactly once, at once or later. Its arguments need last only until it returns.
 class Upstream {
  public:
   using Done = std::function<void(const Reply&)>;
-  using Words = std::span<const std::string_view>;
 
   virtual ~Upstream() = default;
 
@@ -40,7 +30,7 @@ class Upstream {
   // These two answer once the upstream has, and no stale copy of their keys is left.
   virtual void write(const Request& request, Done done) = 0;
   virtual void relay(Words command, Words keys, bool writes,
-                     std::function<void(const Relayed&)> done) = 0;
+                     std::function<void(const reply::Value&)> done) = 0;
 };
 
 }  // namespace larder::commands

@@ -86,9 +86,9 @@ Cycle::Verdict Cycle::run_round() {
   const uint64_t floor = keyspace_.used_memory() - std::min(keyspace_.used_memory(), kLongBytes);
   while (seen < tuning_.keys_per_round && !exhausted && keyspace_.used_memory() >= floor) {
     if (const auto due = expires.next_due(cursor, keyspace_.now())) {
-      const auto harvest = keyspace_.expire_bucket(database_, *due);
-      seen += harvest.seen;
-      expired += harvest.expired;
+      const auto counts = keyspace_.expire_bucket(database_, *due);
+      seen += counts.seen;
+      expired += counts.expired;
       cursor = *due + 1;
     } else {
       exhausted = std::exchange(cursor, 0) == 0;

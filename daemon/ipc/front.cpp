@@ -25,15 +25,15 @@ constexpr int kSignalsAtOnce = 16;
 
 }  // namespace
 
-class Front::Client final : public Connection {
+class Front::Client final : public Receiver {
  public:
   Client(Front& front, shm::Mapping mapping, Fd client_socket, const shm::Hello& hello,
          Rights rights)
-      : Connection(front.shared_, std::move(mapping), hello.name.view(), rights, hello.features),
+      : Receiver(front.shared_, std::move(mapping), hello.name.view(), rights, hello.features),
         socket(std::move(client_socket)),
         name(hello.name.view()),
         front_(front),
-        seat_(front.seats_) {}
+        counted_(front.client_count_) {}
 
   Fd socket;
   std::optional<EventLoop::Watch> watch;
@@ -52,15 +52,15 @@ class Front::Client final : public Connection {
   void on_holding() override { front_.holding_.push_back(this); }
 
   Front& front_;
-  commands::Seat seat_;
+  commands::CountedClient counted_;
 };
 
 Front::Front(EventLoop& loop, commands::Commands& commands, const Offer& offer,
-             commands::Seats& seats)
+             commands::ClientCount& client_count)
     : loop_(loop),
       shared_{commands},
       offer_(offer),
-      seats_(seats),
+      client_count_(client_count),
       touches_(commands.engine().evictor().tracker()) {
   commands.engine().evictor().collect_touches_with([this] { touches_.collect(); });
 }
@@ -72,13 +72,13 @@ Front::~Front() { shared_.commands.engine().evictor().collect_touches_with(nullp
 void Front::admit(Fd socket, Rights rights) {
   if (greet(socket, rights)) return;
   const int fd = socket.get();
-  Applicant& applicant = applicants_[fd];
-  applicant.socket = std::move(socket);
-  applicant.since_us = shared_.commands.engine().clock().monotonic_us();
-  applicant.watch.emplace(loop_, fd, EPOLLIN, [this, fd, rights](uint32_t) {
+  NewSocket& pending = awaiting_hello_[fd];
+  pending.socket = std::move(socket);
+  pending.since_us = shared_.commands.engine().clock().monotonic_us();
+  pending.watch.emplace(loop_, fd, EPOLLIN, [this, fd, rights](uint32_t) {
     // The watch goes first, since a client that is admitted gets another for the same descriptor.
-    Fd waiting = std::move(applicants_.at(fd).socket);
-    applicants_.erase(fd);
+    Fd waiting = std::move(awaiting_hello_.at(fd).socket);
+    awaiting_hello_.erase(fd);
     greet(waiting, rights);
   });
 }
@@ -95,11 +95,11 @@ bool Front::greet(Fd& socket, Rights rights) {
 
 void Front::welcome(Fd socket, Rights rights, const shm::Hello& hello, const Fd& memory,
                     bool fds_lost) {
-  if (seats_.full()) {
+  if (client_count_.full()) {
     return refuse(socket, Status::kUnavailable,
                   fmt::format("too many clients: each thread that writes counts as one, and "
                               "maxclients is {}; raise it, or use fewer threads",
-                              seats_.limit));
+                              client_count_.limit));
   }
   if (fds_lost && !memory) {
     return refuse(socket, Status::kUnavailable,
@@ -274,7 +274,7 @@ void Front::release_replies() {
 }
 
 void Front::shut_down() {
-  applicants_.clear();
+  awaiting_hello_.clear();
   for (const auto& client : clients_) {
     client->hang_up();
     wake(*client);
@@ -297,7 +297,7 @@ void Front::tick(int64_t now_us) {
         client->give_up_transfer();
     }
   }
-  std::erase_if(applicants_,
+  std::erase_if(awaiting_hello_,
                 [&](const auto& each) { return now_us - each.second.since_us > kHelloTimeoutUs; });
 }
 

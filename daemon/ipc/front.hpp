@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "base/event_loop.hpp"
-#include "daemon/commands/seats.hpp"
-#include "daemon/ipc/connection.hpp"
+#include "daemon/commands/client_count.hpp"
+#include "daemon/ipc/receiver.hpp"
 #include "daemon/ipc/touch_collector.hpp"
 #include "shm/handshake.hpp"
 
@@ -29,7 +29,8 @@ class Front {
     commands::Accounts::Usage local_reads;
   };
 
-  Front(EventLoop& loop, commands::Commands& commands, const Offer& offer, commands::Seats& seats);
+  Front(EventLoop& loop, commands::Commands& commands, const Offer& offer,
+        commands::ClientCount& client_count);
   ~Front();
 
   // Takes a socket that has just connected.
@@ -56,7 +57,7 @@ class Front {
 
  private:
   class Client;
-  struct Applicant {
+  struct NewSocket {
     Fd socket;
     int64_t since_us = 0;
     std::optional<EventLoop::Watch> watch;
@@ -73,11 +74,11 @@ class Front {
   void close(Client& client);
 
   EventLoop& loop_;
-  Connection::Shared shared_;
+  Receiver::Shared shared_;
   Offer offer_;
-  commands::Seats& seats_;
+  commands::ClientCount& client_count_;
   Statistics statistics_;
-  std::unordered_map<int, Applicant> applicants_;
+  std::unordered_map<int, NewSocket> awaiting_hello_;
   std::vector<std::shared_ptr<Client>> clients_;
   std::vector<Client*> busy_;
   std::vector<Client*> holding_;

@@ -28,7 +28,7 @@ void TouchCollector::activate(Source& source) {
 void TouchCollector::add_new_queues(Source& source) {
   if (source.retiring_) return;
   for (auto slot = static_cast<uint32_t>(source.queues_.size());
-       slot < source.connection_.reader_slots(); ++slot) {
+       slot < source.receiver_.reader_slots(); ++slot) {
     source.queues_.push_back(active_.insert(active_.end(), {&source, slot, true, round_us_}));
   }
 }
@@ -39,7 +39,7 @@ bool TouchCollector::retire(Source& source) {
   for (size_t allowance = kTouchesPerStep; apply(allowance);) {
     if (source.queues_.empty()) return true;
     const Ring::iterator last = source.queues_.back();
-    source.connection_.collect_touches(last->slot, fetched_);
+    source.receiver_.collect_touches(last->slot, fetched_);
     (last->active ? active_ : idle_).erase(last);
     source.queues_.pop_back();
   }
@@ -73,7 +73,7 @@ void TouchCollector::step() {
 void TouchCollector::visit_next(Ring& ring) {
   if (ring.empty()) return;
   const auto queue = ring.begin();
-  queue->source->connection_.collect_touches(queue->slot, fetched_);
+  queue->source->receiver_.collect_touches(queue->slot, fetched_);
   if (!fetched_.empty()) queue->last_use_us = round_us_;
   move_to_back(queue, /*active=*/active_.size() + idle_.size() <= kFewQueues ||
                           round_us_ - queue->last_use_us < kQueueIdleUs);

@@ -8,7 +8,7 @@
 #include <list>
 #include <vector>
 
-#include "daemon/ipc/connection.hpp"
+#include "daemon/ipc/receiver.hpp"
 
 namespace larder::ipc {
 
@@ -16,15 +16,15 @@ class TouchCollector {
   struct Queue;
 
  public:
-  // The queues of one connection, one for each reader slot in use. Before it is destroyed,
+  // The queues of one receiver, one for each reader slot in use. Before it is destroyed,
   // retire() must have returned true, unless the collector is going too.
   class Source {
    public:
-    explicit Source(Connection& connection) : connection_(connection) {}
+    explicit Source(Receiver& receiver) : receiver_(receiver) {}
 
    private:
     friend TouchCollector;
-    Connection& connection_;
+    Receiver& receiver_;
     std::vector<std::list<Queue>::iterator> queues_;
     bool retiring_ = false;
   };

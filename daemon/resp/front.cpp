@@ -36,7 +36,10 @@ std::string address_of(int fd, int (*get)(int, sockaddr*, socklen_t*)) {
 class Front::Client final : public Session {
  public:
   Client(Front& front, Fd client_socket)
-      : Session(front.hub_), socket(std::move(client_socket)), front_(front), seat_(front.seats_) {}
+      : Session(front.hub_),
+        socket(std::move(client_socket)),
+        front_(front),
+        counted_(front.client_count_) {}
 
   Fd socket;
   std::optional<EventLoop::Watch> watch;  // gone once the peer can take no more
@@ -60,18 +63,18 @@ class Front::Client final : public Session {
   }
 
   Front& front_;
-  commands::Seat seat_;
+  commands::CountedClient counted_;
 };
 
 Front::Front(EventLoop& loop, commands::Commands& commands, const config::Settings& settings,
-             commands::Seats& seats)
-    : loop_(loop), hub_(commands, settings), seats_(seats), buffer_(kReadSize) {}
+             commands::ClientCount& client_count)
+    : loop_(loop), hub_(commands, settings), client_count_(client_count), buffer_(kReadSize) {}
 
 Front::~Front() = default;
 
 void Front::admit(Fd socket) {
   const int fd = socket.get();
-  if (seats_.full()) {
+  if (client_count_.full()) {
     constexpr std::string_view kRefusal = "-ERR max number of clients reached\r\n";
     ::send(fd, kRefusal.data(), kRefusal.size(), MSG_NOSIGNAL);
     ++statistics_.rejected;

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/event_loop.hpp"
-#include "daemon/commands/seats.hpp"
+#include "daemon/commands/client_count.hpp"
 #include "daemon/resp/hub.hpp"
 
 namespace larder::resp {
@@ -23,7 +23,7 @@ class Front {
   };
 
   Front(EventLoop& loop, commands::Commands& commands, const config::Settings& settings,
-        commands::Seats& seats);
+        commands::ClientCount& client_count);
   ~Front();
 
   // Takes a socket that has just connected.
@@ -59,7 +59,7 @@ class Front {
 
   EventLoop& loop_;
   Hub hub_;
-  commands::Seats& seats_;
+  commands::ClientCount& client_count_;
   std::unordered_map<uint64_t, std::shared_ptr<Client>> clients_;  // by id
   std::vector<uint64_t> ready_;
   std::vector<uint64_t> serving_;

@@ -10,11 +10,9 @@
 #include <vector>
 
 #include "base/long_bytes.hpp"
+#include "daemon/reply/writer.hpp"
 
 namespace larder::resp {
-
-// A command's name, and then its arguments.
-using Words = std::span<const std::string_view>;
 
 class Parser {
  public:

@@ -64,7 +64,7 @@ void Session::work() {
   if (!can_work()) return;
   commands::Engine& engine = hub_.commands.engine();
   engine.begin_batch();
-  tab_->take_turn();
+  account_->take_turn();
   last_active_ms_ = engine.keyspace().now();
   const store::Budget budget(engine.clock(), kTurnUs);
   const size_t start = output_.end();
@@ -187,7 +187,7 @@ bool Session::trusted() const { return authenticated || hub_.settings.requirepas
 
 void Session::set_name(std::string_view name) {
   name_ = name;
-  tab_.emplace(hub_.commands.accounts(), name.empty() ? "(redis)" : name).take_turn();
+  account_.emplace(hub_.commands.accounts(), name.empty() ? "(redis)" : name).take_turn();
 }
 
 void Session::set_replies(Replies replies) {

@@ -137,7 +137,7 @@ class Session : public commands::Completion, public Subscriber {
   Hub& hub_;
   const commands::Commands& commands_;
   std::string name_;
-  std::optional<commands::Accounts::Tab> tab_;
+  std::optional<commands::Accounts::Reference> account_;
   Parser parser_;
   Output output_;
   Output messages_;  // those that came while a reply was being written

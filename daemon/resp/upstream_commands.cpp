@@ -5,31 +5,31 @@
 namespace larder::resp {
 namespace {
 
-using commands::Relayed;
+using reply::Value;
 using Reading = commands::Commands::Reading;
 
 constexpr const char* kReplyTooLong =
     "ERR the reply is larger than 256 MiB; ask for less at a time";
 
 // NOLINTNEXTLINE(misc-no-recursion): the link limits how deep a reply is.
-void pass_on(Output& out, const Relayed& reply) {
+void pass_on(Output& out, const Value& reply) {
   switch (reply.kind) {
-    case Relayed::kNil: return out.null();
-    case Relayed::kInteger: return out.integer(reply.integer);
-    case Relayed::kBulk: return out.bulk(reply.text);
-    case Relayed::kStatus: return out.status(reply.text);
-    case Relayed::kError: return out.error(reply.text);
-    case Relayed::kArray:
+    case Value::kNil: return out.null();
+    case Value::kInteger: return out.integer(reply.integer);
+    case Value::kBulk: return out.bulk(reply.text);
+    case Value::kStatus: return out.status(reply.text);
+    case Value::kError: return out.error(reply.text);
+    case Value::kArray:
       out.array(reply.elements.size());
-      for (const Relayed& element : reply.elements) pass_on(out, element);
+      for (const Value& element : reply.elements) pass_on(out, element);
   }
 }
 
 // Gives the session its reply, at once or later.
-std::function<void(const Relayed&)> await_reply(Session& session) {
-  const auto reply = std::make_shared<const Relayed*>();
+std::function<void(const Value&)> await_reply(Session& session) {
+  const auto reply = std::make_shared<const Value*>();
   session.await([reply](Output& out, const Reply&) { pass_on(out, **reply); });
-  return [reply, weak = session.weak_from_this()](const Relayed& relayed) {
+  return [reply, weak = session.weak_from_this()](const Value& relayed) {
     *reply = &relayed;
     if (const auto client = weak.lock()) client->complete({});
   };
@@ -67,10 +67,10 @@ class Lookups : public std::enable_shared_from_this<Lookups> {
   void relay(size_t index) {
     const std::array<std::string_view, 2> words{command_, keys_[index]};
     upstream_.relay(words, std::span(words).last(1), /*writes=*/false,
-                    [self = shared_from_this(), index](const Relayed& reply) {
-                      if (reply.kind == Relayed::kError) return self->fail(reply.text);
-                      const Relayed& one = reply.elements.empty() ? reply : reply.elements[0];
-                      self->add(index, one.kind == Relayed::kBulk || one.integer > 0, one.text);
+                    [self = shared_from_this(), index](const Value& reply) {
+                      if (reply.kind == Value::kError) return self->fail(reply.text);
+                      const Value& one = reply.elements.empty() ? reply : reply.elements[0];
+                      self->add(index, one.kind == Value::kBulk || one.integer > 0, one.text);
                     });
   }
 
@@ -78,7 +78,7 @@ class Lookups : public std::enable_shared_from_this<Lookups> {
     found_ += found ? 1 : 0;
     if (found && !counts()) {
       if ((bytes_ += value.size()) > kMaxReplySize) return fail(kReplyTooLong);
-      values_[index] = {Relayed::kBulk, 0, std::string(value)};
+      values_[index] = {Value::kBulk, 0, std::string(value)};
     }
     count_down();
   }
@@ -90,17 +90,17 @@ class Lookups : public std::enable_shared_from_this<Lookups> {
 
   void count_down() {
     if (--awaited_ != 0) return;
-    if (!error_.empty()) return done_({Relayed::kError, 0, error_});
-    if (counts()) return done_({Relayed::kInteger, found_});
+    if (!error_.empty()) return done_({Value::kError, 0, error_});
+    if (counts()) return done_({Value::kInteger, found_});
     if (command_ == "get") return done_(values_[0]);
-    done_({.kind = Relayed::kArray, .elements = std::move(values_)});
+    done_({.kind = Value::kArray, .elements = std::move(values_)});
   }
 
   commands::Upstream& upstream_;
   std::string_view command_;
-  std::function<void(const Relayed&)> done_;
+  std::function<void(const Value&)> done_;
   std::vector<std::string> keys_;
-  std::vector<Relayed> values_;
+  std::vector<Value> values_;
   size_t awaited_;
   int64_t found_ = 0;
   size_t bytes_ = 0;

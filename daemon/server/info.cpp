@@ -132,7 +132,7 @@ void Server::describe_server(InfoText& text) {
 }
 
 void Server::describe_clients(InfoText& text) {
-  text.add("connected_clients", seats_.taken);
+  text.add("connected_clients", client_count_.connected);
   text.add("linked_clients", linked_->clients());
   text.add("blocked_clients", 0);  // no command blocks
   text.add("maxclients", settings_.maxclients);

@@ -58,7 +58,7 @@ void Server::tick(int64_t now_us) {
   engine().begin_batch();
   linked_->tick(now_us);
   redis_->tick(now_us);
-  for (const Door& door : doors_) door.listener->resume();
+  for (const FrontSocket& each : sockets_) each.socket->resume();
   commands_->release_spare_memory();
   command_rate_.sample(commands_->statistics().processed, now_us);
   persistence_->tick(now_us);

@@ -77,9 +77,10 @@ Result<> Server::start() {
                              .refusal = {},
                              .features = shm::kAllFeatures};
   linked_.emplace(*loop_, *commands_,
-                  ipc::Offer{welcome, control_->read_only_fd(), segment().read_only_fd()}, seats_);
-  redis_.emplace(*loop_, *commands_, settings_, seats_);
-  for (const auto& [listener, admit] : doors_) listener->start(*loop_, admit);
+                  ipc::Offer{welcome, control_->read_only_fd(), segment().read_only_fd()},
+                  client_count_);
+  redis_.emplace(*loop_, *commands_, settings_, client_count_);
+  for (const auto& [listening, admit] : sockets_) listening->start(*loop_, admit);
   apply_settings();
 
   if (engine().keyspace().segment_size() + room_beside(settings_.segment) <
@@ -132,40 +133,42 @@ void Server::link_upstreams() {
 }
 
 Result<> Server::listen() {
-  const auto open = [&](Result<std::unique_ptr<Listener>> bound, ipc::Rights rights) -> Result<> {
+  const auto open = [&](Result<std::unique_ptr<ListeningSocket>> bound,
+                        ipc::Rights rights) -> Result<> {
     if (!bound) return bound.error();
-    doors_.push_back({std::move(*bound),
-                      [this, rights](Fd socket) { linked_->admit(std::move(socket), rights); }});
+    sockets_.push_back({std::move(*bound),
+                        [this, rights](Fd socket) { linked_->admit(std::move(socket), rights); }});
     return {};
   };
   Fd activated(activated_socket_ ? fcntl(activated_socket_.get(), F_DUPFD_CLOEXEC, 0) : -1);
   Result<> opened =
-      open(activated ? std::make_unique<Listener>(std::move(activated))
-                     : Listener::bind({settings_.socket, SOCK_SEQPACKET, settings_.socket_mode,
-                                       settings_.socket_group}),
+      open(activated ? std::make_unique<ListeningSocket>(std::move(activated))
+                     : ListeningSocket::bind({settings_.socket, SOCK_SEQPACKET,
+                                              settings_.socket_mode, settings_.socket_group}),
            ipc::Rights::kReadWrite);
   if (!opened || settings_.readonly_socket.empty()) return opened;
-  return open(Listener::bind({settings_.readonly_socket, SOCK_SEQPACKET,
-                              settings_.readonly_socket_mode, settings_.readonly_socket_group}),
-              ipc::Rights::kReadOnly);
+  return open(
+      ListeningSocket::bind({settings_.readonly_socket, SOCK_SEQPACKET,
+                             settings_.readonly_socket_mode, settings_.readonly_socket_group}),
+      ipc::Rights::kReadOnly);
 }
 
 Result<> Server::listen_for_redis_clients() {
   const auto admit = [this](Fd socket) { redis_->admit(std::move(socket)); };
   if (!settings_.unixsocket.empty()) {
-    auto bound = Listener::bind(
+    auto bound = ListeningSocket::bind(
         {settings_.unixsocket, SOCK_STREAM, settings_.unixsocketperm, settings_.socket_group});
     if (!bound) return bound.error();
-    doors_.push_back({std::move(*bound), admit});
+    sockets_.push_back({std::move(*bound), admit});
     log::notice("Redis clients may connect to {}", quote(settings_.unixsocket));
   }
   if (settings_.port == 0) return {};
   const auto addresses = config::parse_addresses(settings_.bind);
   for (const config::Address& address : *addresses) {
-    auto bound = Listener::bind(address, settings_.port);
+    auto bound = ListeningSocket::bind(address, settings_.port);
     if (!bound) return bound.error();
     if (!*bound) continue;
-    doors_.push_back({std::move(*bound), admit});
+    sockets_.push_back({std::move(*bound), admit});
     log::notice("Redis clients may connect to {} port {}", address.host, settings_.port);
   }
   return {};
@@ -196,7 +199,7 @@ Result<> Server::stop() {
   stops_to_restore() ? notify_reloading() : notify_stopping();
   status_ = {};
   show_activity("stopping");
-  doors_.clear();
+  sockets_.clear();
   control_->leave_service();
   persistence_->stop_slowing();
   linked_->shut_down();
@@ -288,7 +291,7 @@ void Server::apply_settings() {
     log::warning("lowered maxclients to {}; raise the limit on open files for more", possible);
     settings_.maxclients = static_cast<int>(possible);
   }
-  seats_.limit = settings_.maxclients;
+  client_count_.limit = settings_.maxclients;
   next_tick_us_ = 0;
 }
 

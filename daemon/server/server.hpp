@@ -11,7 +11,7 @@
 #include "daemon/ipc/front.hpp"
 #include "daemon/persist/persistence.hpp"
 #include "daemon/resp/front.hpp"
-#include "daemon/server/listener.hpp"
+#include "daemon/server/listening_socket.hpp"
 #include "daemon/server/rate.hpp"
 #include "daemon/server/segment_files.hpp"
 #include "daemon/server/service.hpp"
@@ -43,9 +43,9 @@ class Server final : public commands::Administration {
   Result<> change_settings(const config::Assignments& changes) override;
 
  private:
-  // A listener, and the front that its clients go to.
-  struct Door {
-    std::unique_ptr<Listener> listener;
+  // A listening socket, and the front that its clients go to.
+  struct FrontSocket {
+    std::unique_ptr<ListeningSocket> socket;
     std::function<void(Fd)> admit;
   };
 
@@ -109,14 +109,14 @@ class Server final : public commands::Administration {
 
   std::unique_ptr<EventLoop> loop_;
   std::unique_ptr<ControlFile> control_;
-  std::vector<Door> doors_;
+  std::vector<FrontSocket> sockets_;
   std::optional<SegmentFiles> segments_;
   std::optional<persist::Environment> environment_;
   std::optional<persist::Cache> cache_;
   std::optional<persist::Persistence> persistence_;
   std::optional<commands::Commands> commands_;
   std::list<upstream::NearCache> near_caches_;
-  commands::Seats seats_;
+  commands::ClientCount client_count_;
   std::optional<ipc::Front> linked_;
   std::optional<resp::Front> redis_;
   Rate command_rate_;

@@ -135,12 +135,12 @@ void Keyspace::set_deadline(const Key& key, Slot slot, int64_t deadline) {
   emit({&change, 1});
 }
 
-Keyspace::Harvest Keyspace::expire_bucket(int database, uint32_t home) {
+Keyspace::ExpiryCounts Keyspace::expire_bucket(int database, uint32_t home) {
   Dict& target = dict(database);
-  Harvest harvest{.seen = static_cast<uint32_t>(target.expires().tally(home).count)};
+  ExpiryCounts counts{.seen = static_cast<uint32_t>(target.expires().tally(home).count)};
   target.prefetch_items_in(home);
   // A removal rearranges the chain, so each search starts afresh.
-  for (;; ++harvest.expired) {
+  for (;; ++counts.expired) {
     Slot due;
     target.for_each_in(home, [&](Slot slot) {
       if (is_expired(view(slot))) due = slot;
@@ -149,7 +149,7 @@ Keyspace::Harvest Keyspace::expire_bucket(int database, uint32_t home) {
     remove(database, due, Cause::kExpired);
   }
   target.recount(home);
-  return harvest;
+  return counts;
 }
 
 void Keyspace::clear(int database) {

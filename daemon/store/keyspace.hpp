@@ -110,12 +110,12 @@ class Keyspace {
   // Counts a write that leaves the item in place.
   void touch_for_write(Slot slot) { set_access(slot, policy_->on_overwrite(view(slot).access())); }
 
-  struct Harvest {
+  struct ExpiryCounts {
     uint32_t seen = 0;  // keys with a TTL
     uint32_t expired = 0;
   };
   // Deletes the expired keys in one bucket's chain.
-  Harvest expire_bucket(int database, uint32_t home);
+  ExpiryCounts expire_bucket(int database, uint32_t home);
 
   // ---- Background work: freeing flushed databases, meeting a lowered limit, shrinking tables ----
 

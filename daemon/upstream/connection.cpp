@@ -19,16 +19,16 @@ constexpr size_t kRoomForOptions = 4096;
 constexpr std::chrono::microseconds kLeastPatience = std::chrono::seconds(1);
 
 // NOLINTNEXTLINE(misc-no-recursion): to kMaxReplyDepth.
-Relayed copy_of(const redisReply& reply, int depth = 0) {
+Value copy_of(const redisReply& reply, int depth = 0) {
   switch (reply.type) {
-    case REDIS_REPLY_INTEGER: return {Relayed::kInteger, reply.integer};
-    case REDIS_REPLY_STRING: return {Relayed::kBulk, 0, {reply.str, reply.len}};
-    case REDIS_REPLY_STATUS: return {Relayed::kStatus, 0, {reply.str, reply.len}};
-    case REDIS_REPLY_ERROR: return {Relayed::kError, 0, {reply.str, reply.len}};
+    case REDIS_REPLY_INTEGER: return {Value::kInteger, reply.integer};
+    case REDIS_REPLY_STRING: return {Value::kBulk, 0, {reply.str, reply.len}};
+    case REDIS_REPLY_STATUS: return {Value::kStatus, 0, {reply.str, reply.len}};
+    case REDIS_REPLY_ERROR: return {Value::kError, 0, {reply.str, reply.len}};
     case REDIS_REPLY_ARRAY: break;
     default: return {};
   }
-  Relayed array{Relayed::kArray};
+  Value array{Value::kArray};
   for (size_t i = 0; i < reply.elements && depth < kMaxReplyDepth; ++i) {
     array.elements.push_back(copy_of(*reply.element[i], depth + 1));
   }
@@ -36,26 +36,26 @@ Relayed copy_of(const redisReply& reply, int depth = 0) {
 }
 
 // A server that is full, or in protected mode, says so whatever it has been sent.
-bool turns_away(const Relayed& reply) {
-  return reply.kind == Relayed::kError &&
+bool turns_away(const Value& reply) {
+  return reply.kind == Value::kError &&
          (reply.text.starts_with("ERR max number of clients") || reply.text.starts_with("DENIED"));
 }
 
 }  // namespace
 
-std::string describe_error(const Relayed& error) {
+std::string describe_error(const Value& error) {
   return quote(std::string_view(error.text).substr(0, kMaxErrorSize));
 }
 
-void Surroundings::fail(const Endpoint& where, std::string_view cause) {
+void LinkContext::fail(const Endpoint& where, std::string_view cause) {
   if (failure.empty()) failure = fmt::format("{}: {}", where.shown(), cause);
 }
 
 void Connection::Free::operator()(redisContext* context) const { redisFree(context); }
 
-Connection::Connection(Surroundings& around, Endpoint endpoint, const std::string& address,
+Connection::Connection(LinkContext& context, Endpoint endpoint, const std::string& address,
                        OnReply on_message)
-    : around_(around),
+    : context_(context),
       endpoint_(std::move(endpoint)),
       on_message_(std::move(on_message)),
       context_(endpoint_.is_unix() ? redisConnectUnixNonBlock(endpoint_.host.c_str())
@@ -65,8 +65,8 @@ Connection::Connection(Surroundings& around, Endpoint endpoint, const std::strin
     fail(context_->errstr);
     return;
   }
-  watch_.emplace(around.loop, context_->fd, EPOLLIN, [this](uint32_t events) {
-    last_progress_us_ = around_.now_us();
+  watch_.emplace(context.loop, context_->fd, EPOLLIN, [this](uint32_t events) {
+    last_progress_us_ = context_.now_us();
     if ((events & EPOLLOUT) != 0) write();
     if ((events & ~EPOLLOUT) != 0 && watch_) receive();
   });
@@ -83,7 +83,7 @@ void Connection::send(const Command& command, OnReply on_reply) {
     output_.reserve(output_.size() + word.size() + kRoomForOptions);
     output_.append(word).append("\r\n");
   }
-  if (idle()) last_progress_us_ = around_.now_us();
+  if (idle()) last_progress_us_ = context_.now_us();
   awaited_.push_back(std::move(on_reply));
   has_news_ = true;
 }
@@ -91,7 +91,7 @@ void Connection::send(const Command& command, OnReply on_reply) {
 void Connection::step(int64_t now_us) {
   if (std::exchange(has_news_, false) && watch_) write();
   const auto patience =
-      std::max<std::chrono::microseconds>(around_.settings.max_stale, kLeastPatience);
+      std::max<std::chrono::microseconds>(context_.settings.max_stale, kLeastPatience);
   if (!idle() && now_us - last_progress_us_ > patience.count()) fail("it does not answer");
 }
 
@@ -107,15 +107,15 @@ void Connection::write() {
 
 void Connection::receive() {
   if (redisBufferRead(context_.get()) != REDIS_OK) return fail(context_->errstr);
-  around_.engine.begin_batch();
+  context_.engine.begin_batch();
   // After a failure anywhere on the link, a reply may be from a server that tracks nothing.
-  while (around_.failure.empty()) {
+  while (context_.failure.empty()) {
     void* raw = nullptr;
     if (redisGetReplyFromReader(context_.get(), &raw) != REDIS_OK) {
       return fail("it does not speak the Redis protocol, or it wants TLS");
     }
     if (raw == nullptr) return;
-    Relayed reply = copy_of(*static_cast<redisReply*>(raw));
+    Value reply = copy_of(*static_cast<redisReply*>(raw));
     freeReplyObject(raw);
     if (turns_away(reply)) return fail("it turns connections away: " + describe_error(reply));
     if (on_message_ && reply.elements.size() == 3 && reply.elements[0].text == "message") {
@@ -132,7 +132,7 @@ void Connection::receive() {
 
 void Connection::fail(std::string_view cause) {
   watch_.reset();
-  around_.fail(endpoint_, cause);
+  context_.fail(endpoint_, cause);
 }
 
 }  // namespace larder::upstream

@@ -17,16 +17,16 @@ struct redisContext;
 
 namespace larder::upstream {
 
-using commands::Relayed;
 using config::Endpoint;
+using reply::Value;
 using Command = std::vector<std::string>;
-using OnReply = std::function<void(Relayed)>;
+using OnReply = std::function<void(Value)>;
 
 // An upstream's error, cut short and escaped.
-std::string describe_error(const Relayed& error);
+std::string describe_error(const Value& error);
 
 // What the connections of one link share.
-struct Surroundings {
+struct LinkContext {
   EventLoop& loop;
   commands::Engine& engine;
   const config::Upstream& settings;
@@ -40,7 +40,7 @@ struct Surroundings {
 class Connection {
  public:
   // A host has been resolved to `address`. Messages of a subscription go to `on_message`.
-  Connection(Surroundings& around, Endpoint endpoint, const std::string& address,
+  Connection(LinkContext& context, Endpoint endpoint, const std::string& address,
              OnReply on_message = nullptr);
   ~Connection();
 
@@ -61,7 +61,7 @@ class Connection {
   void write();
   void fail(std::string_view cause);
 
-  Surroundings& around_;
+  LinkContext& context_;
   const Endpoint endpoint_;
   OnReply on_message_;
   std::unique_ptr<redisContext, Free> context_;

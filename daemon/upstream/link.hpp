@@ -25,8 +25,8 @@ struct Outcome {
 
   Kind kind = kAnswered;
   std::string error{};
-  std::vector<Relayed> replies{};  // if answered, one for each command
-  bool tracked = false;            // the link will hear if what was read changes
+  std::vector<Value> replies{};  // if answered, one for each command
+  bool tracked = false;          // the link will hear if what was read changes
 };
 
 // Commands that go to one node together. They may be sent again, so several must either be atomic
@@ -40,9 +40,9 @@ struct Exchange {
 
 class Link {
  public:
-  class Listener {
+  class InvalidationHandler {
    public:
-    virtual ~Listener() = default;
+    virtual ~InvalidationHandler() = default;
     virtual void on_changed(std::string_view key) = 0;
     virtual void on_all_changed() = 0;
     // Every change made before `time_us` has been told, except in the slots that have `moved`.
@@ -50,7 +50,7 @@ class Link {
   };
 
   Link(EventLoop& loop, commands::Engine& engine, const config::Upstream& settings,
-       Listener& listener);
+       InvalidationHandler& handler);
 
   void send(Exchange exchange);
   // On every turn of the loop, which may sleep until due_us().
@@ -71,7 +71,7 @@ class Link {
   struct Pending : Exchange {
     size_t bytes = 0;
     int redirections = 0;
-    std::vector<Relayed> replies{};
+    std::vector<Value> replies{};
   };
   using Ticket = std::list<Pending>::iterator;
 
@@ -86,7 +86,7 @@ class Link {
   Node* node_at(const Endpoint& endpoint);
   void start_afresh(int64_t now_us);
   void begin_round(int64_t now_us);
-  void on_probed(Node& node, const Relayed& reply);
+  void on_probed(Node& node, const Value& reply);
   void ping_invalidations();
   void end_round();
   void adopt_map(Node& sender, SlotMap map);
@@ -99,8 +99,8 @@ class Link {
   void on_replies(Ticket ticket, Node& node, bool asking);
   void finish(Ticket ticket, Outcome outcome);
 
-  Surroundings around_;
-  Listener& listener_;
+  LinkContext context_;
+  InvalidationHandler& handler_;
   std::map<Endpoint, Node> nodes_;
   std::vector<Endpoint> seeds_;  // where to begin, in turn: the url, and the cluster as last seen
   std::vector<Node*> owners_;    // by slot; empty unless it is a cluster

@@ -165,7 +165,7 @@ void NearCache::on_fetched(const Fetch& fetch, Outcome outcome) {
   WaitingCopies::Copy copy{};
   if (outcome.kind != Outcome::kAnswered) {
     reply = failure_of(outcome, /*writes=*/false);
-  } else if (Relayed& value = outcome.replies[0]; value.kind == Relayed::kNil) {
+  } else if (Value& value = outcome.replies[0]; value.kind == Value::kNil) {
     const auto life = std::min<std::chrono::microseconds>(kAbsenceLife, settings_.max_stale);
     if (keeps) absences_.remember(fetch.key, fetch.began_us + life.count());
   } else if (value.text.size() > shm::kMaxValueSize) {
@@ -201,10 +201,10 @@ void NearCache::write(const commands::Request& request, Done done) {
 }
 
 void NearCache::relay(Words command, Words keys, bool writes,
-                      std::function<void(const Relayed&)> done) {
+                      std::function<void(const Value&)> done) {
   auto pass_on = [this, writes, done = std::move(done)](const Outcome& outcome) {
     if (outcome.kind == Outcome::kAnswered) return done(outcome.replies[0]);
-    done({Relayed::kError, 0,
+    done({Value::kError, 0,
           outcome.kind == Outcome::kRefused
               ? outcome.error
               : fmt::format("ERR {}", failure_of(outcome, writes).data)});
@@ -254,7 +254,7 @@ void NearCache::send_write(std::vector<std::string> keys, std::vector<Command> c
 
 commands::Reply NearCache::failure_of(const Outcome& outcome, bool writes) const {
   if (outcome.kind == Outcome::kRefused) {
-    message_ = "the upstream refuses: " + describe_error({Relayed::kError, 0, outcome.error});
+    message_ = "the upstream refuses: " + describe_error({Value::kError, 0, outcome.error});
     return commands::failure(status_of(outcome.error), message_);
   }
   const bool unknown = writes && outcome.kind == Outcome::kLost;

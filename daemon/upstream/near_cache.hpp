@@ -13,7 +13,9 @@ namespace larder::upstream {
 // if one of them has keys of its own.
 Result<> assign_databases(store::Keyspace& keyspace, std::span<const config::Upstream> upstreams);
 
-class NearCache final : public commands::Upstream, private Link::Listener, private store::Listener {
+class NearCache final : public commands::Upstream,
+                        private Link::InvalidationHandler,
+                        private store::Listener {
  public:
   struct Statistics {
     uint64_t fetches = 0;
@@ -31,7 +33,7 @@ class NearCache final : public commands::Upstream, private Link::Listener, priva
   void fetch(const store::Key& key, Done done) override;
   void write(const commands::Request& request, Done done) override;
   void relay(Words command, Words keys, bool writes,
-             std::function<void(const Relayed&)> done) override;
+             std::function<void(const Value&)> done) override;
 
   // On every turn of the loop, which may sleep until due_us().
   void step(int64_t now_us) {

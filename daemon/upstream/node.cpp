@@ -29,8 +29,8 @@ Result<std::string> resolve(const std::string& host, size_t attempt, int flags) 
 
 }  // namespace
 
-Node::Node(Surroundings& around, Endpoint endpoint, size_t attempt, OnReply on_invalidation)
-    : around_(around),
+Node::Node(LinkContext& context, Endpoint endpoint, size_t attempt, OnReply on_invalidation)
+    : context_(context),
       endpoint_(std::move(endpoint)),
       on_invalidation_(std::move(on_invalidation)) {
   if (endpoint_.is_unix() || resolve(endpoint_.host, 0, AI_NUMERICHOST)) {
@@ -44,23 +44,24 @@ Node::Node(Surroundings& around, Endpoint endpoint, size_t attempt, OnReply on_i
 }
 
 void Node::connect(const std::string& address) {
-  Connection& commands = commands_.emplace(around_, endpoint_, address);
-  Connection& invalidations = invalidations_.emplace(around_, endpoint_, address, on_invalidation_);
+  Connection& commands = commands_.emplace(context_, endpoint_, address);
+  Connection& invalidations =
+      invalidations_.emplace(context_, endpoint_, address, on_invalidation_);
   log_in(commands);
   log_in(invalidations);
-  if (const int database = around_.settings.remote_database; database != 0) {
+  if (const int database = context_.settings.remote_database; database != 0) {
     require(commands, {"SELECT", std::to_string(database)});
   }
   const auto id = std::make_shared<int64_t>();
-  require(invalidations, {"CLIENT", "ID"}, [this, id](const Relayed& reply) {
-    if (reply.kind != Relayed::kInteger) {
-      around_.fail(endpoint_, "it is not Valkey or Redis, as its CLIENT ID is no number");
+  require(invalidations, {"CLIENT", "ID"}, [this, id](const Value& reply) {
+    if (reply.kind != Value::kInteger) {
+      context_.fail(endpoint_, "it is not Valkey or Redis, as its CLIENT ID is no number");
     }
     *id = reply.integer;
   });
-  require(invalidations, {"SUBSCRIBE", "__redis__:invalidate"}, [this, id](const Relayed&) {
+  require(invalidations, {"SUBSCRIBE", "__redis__:invalidate"}, [this, id](const Value&) {
     require(*commands_, {"CLIENT", "TRACKING", "ON", "REDIRECT", std::to_string(*id)},
-            [this](const Relayed&) {
+            [this](const Value&) {
               tracking_ = true;
               for (auto& [command, on_reply] : std::exchange(waiting_, {})) {
                 commands_->send(command, std::move(on_reply));
@@ -70,21 +71,21 @@ void Node::connect(const std::string& address) {
 }
 
 void Node::log_in(Connection& connection) {
-  const config::Upstream& settings = around_.settings;
+  const config::Upstream& settings = context_.settings;
   if (settings.password.empty()) return;
   const Command auth{"AUTH", settings.user.empty() ? "default" : settings.user, settings.password};
-  connection.send(auth, [this](const Relayed& reply) {
+  connection.send(auth, [this](const Value& reply) {
     // Not in the server's words, which may repeat the command.
-    if (reply.kind == Relayed::kError) {
-      around_.fail(endpoint_, "it refused to log the user in; check the user and the password");
+    if (reply.kind == Value::kError) {
+      context_.fail(endpoint_, "it refused to log the user in; check the user and the password");
     }
   });
 }
 
 void Node::require(Connection& connection, const Command& command, const OnReply& on_reply) {
-  connection.send(command, [this, name = command[0], on_reply](Relayed reply) {
-    if (reply.kind == Relayed::kError) {
-      around_.fail(endpoint_, fmt::format("it answered {} with {}", name, describe_error(reply)));
+  connection.send(command, [this, name = command[0], on_reply](Value reply) {
+    if (reply.kind == Value::kError) {
+      context_.fail(endpoint_, fmt::format("it answered {} with {}", name, describe_error(reply)));
     } else if (on_reply) {
       on_reply(std::move(reply));
     }
@@ -97,13 +98,13 @@ void Node::send(const Command& command, OnReply on_reply) {
 }
 
 void Node::ping_invalidations(const std::function<void()>& on_reply) {
-  require(*invalidations_, {"PING"}, [on_reply](const Relayed&) { on_reply(); });
+  require(*invalidations_, {"PING"}, [on_reply](const Value&) { on_reply(); });
 }
 
 void Node::step(int64_t now_us) {
   if (resolving() && address_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
     const Result<std::string> address = address_.get();
-    address ? connect(*address) : around_.fail(endpoint_, address.error().message);
+    address ? connect(*address) : context_.fail(endpoint_, address.error().message);
   }
   if (!commands_) return;
   commands_->step(now_us);

@@ -9,8 +9,8 @@ constexpr size_t kMaxPendingBytes = size_t{512} << 20;
 constexpr size_t kWordOverhead = sizeof(std::string);
 constexpr int kMaxRedirections = 16;
 
-const Relayed* first_error(const std::vector<Relayed>& replies) {
-  const auto found = std::ranges::find(replies, Relayed::kError, &Relayed::kind);
+const Value* first_error(const std::vector<Value>& replies) {
+  const auto found = std::ranges::find(replies, Value::kError, &Value::kind);
   return found != replies.end() ? &*found : nullptr;
 }
 
@@ -32,9 +32,9 @@ void Link::send(Exchange exchange) {
 
 void Link::dispatch(Ticket ticket, Node* node, bool asking) {
   if (node == nullptr) return finish(ticket, {Outcome::kNotSent, "no node serves the key's slot"});
-  const auto ignore = [](const Relayed&) {};
+  const auto ignore = [](const Value&) {};
   const size_t expected = ticket->commands.size() + (ticket->atomic ? 2 : 0);
-  const auto gather = [this, ticket, node, asking, expected](Relayed reply) {
+  const auto gather = [this, ticket, node, asking, expected](Value reply) {
     ticket->replies.push_back(std::move(reply));
     if (ticket->replies.size() == expected) on_replies(ticket, *node, asking);
   };
@@ -52,19 +52,19 @@ void Link::dispatch(Ticket ticket, Node* node, bool asking) {
 }
 
 void Link::on_replies(Ticket ticket, Node& node, bool asking) {
-  std::vector<Relayed> replies = std::move(ticket->replies);
-  if (ticket->atomic && replies[0].kind == Relayed::kError) {
+  std::vector<Value> replies = std::move(ticket->replies);
+  if (ticket->atomic && replies[0].kind == Value::kError) {
     return finish(ticket, {Outcome::kLost, "it refused MULTI, and ran the commands one by one: " +
                                                describe_error(replies[0])});
   }
   if (ticket->atomic && first_error(replies) == nullptr) {
     replies = std::exchange(replies.back().elements, {});
     if (replies.size() != ticket->commands.size()) {
-      return around_.fail(node.endpoint(), "its reply to EXEC makes no sense");
+      return context_.fail(node.endpoint(), "its reply to EXEC makes no sense");
     }
   }
   const int slot = ticket->slot;
-  const Relayed* error = first_error(replies);
+  const Value* error = first_error(replies);
   if (error == nullptr) {
     const bool tracked = !is_cluster() || (!asking && owners_[slot] == &node && !unsettled_[slot]);
     return finish(ticket, {Outcome::kAnswered, {}, std::move(replies), tracked});
@@ -73,7 +73,7 @@ void Link::on_replies(Ticket ticket, Node& node, bool asking) {
   const auto redirection = parse_redirection(*error, node.endpoint());
   if (!redirection) {
     // A name that led to the master may lead to its successor by now.
-    if (error->text.starts_with("READONLY")) around_.fail(node.endpoint(), "it is a replica");
+    if (error->text.starts_with("READONLY")) context_.fail(node.endpoint(), "it is a replica");
     return finish(ticket, {Outcome::kRefused, error->text});
   }
   if (!is_cluster() || ++ticket->redirections > kMaxRedirections) {

@@ -8,8 +8,8 @@
 namespace larder::upstream {
 namespace {
 
-using commands::Relayed;
 using config::Endpoint;
+using reply::Value;
 
 std::optional<Endpoint> endpoint_of(std::string_view host, int64_t port, const Endpoint& sender) {
   if (host.empty() && !sender.is_unix()) host = sender.host;
@@ -18,7 +18,7 @@ std::optional<Endpoint> endpoint_of(std::string_view host, int64_t port, const E
 }
 
 // As CLUSTER SLOTS lists a node: its host, its port, and more.
-std::optional<Endpoint> endpoint_of(const Relayed& node, const Endpoint& sender) {
+std::optional<Endpoint> endpoint_of(const Value& node, const Endpoint& sender) {
   if (node.elements.size() < 2) return std::nullopt;
   return endpoint_of(node.elements[0].text, node.elements[1].integer, sender);
 }
@@ -45,12 +45,12 @@ std::vector<const Endpoint*> owners_in(const SlotMap& map) {
   return owners;
 }
 
-std::optional<SlotMap> parse_slot_map(const Relayed& reply, const Endpoint& sender) {
-  if (reply.kind != Relayed::kArray || reply.elements.size() > kSlots) return std::nullopt;
+std::optional<SlotMap> parse_slot_map(const Value& reply, const Endpoint& sender) {
+  if (reply.kind != Value::kArray || reply.elements.size() > kSlots) return std::nullopt;
   SlotMap map;
-  for (const Relayed& range : reply.elements) {
+  for (const Value& range : reply.elements) {
     // The first slot, the last, the master and its replicas.
-    const std::vector<Relayed>& parts = range.elements;
+    const std::vector<Value>& parts = range.elements;
     if (parts.size() < 3) return std::nullopt;
     const int64_t first = parts[0].integer;
     const int64_t last = parts[1].integer;
@@ -65,8 +65,8 @@ std::optional<SlotMap> parse_slot_map(const Relayed& reply, const Endpoint& send
   return map;
 }
 
-std::optional<Redirection> parse_redirection(const Relayed& reply, const Endpoint& sender) {
-  if (reply.kind != Relayed::kError) return std::nullopt;
+std::optional<Redirection> parse_redirection(const Value& reply, const Endpoint& sender) {
+  if (reply.kind != Value::kError) return std::nullopt;
   const std::vector<std::string_view> words = split_words(reply.text);
   if (words.size() != 3 || (words[0] != "MOVED" && words[0] != "ASK")) return std::nullopt;
   const size_t colon = words[2].rfind(':');

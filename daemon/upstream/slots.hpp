@@ -33,9 +33,8 @@ struct Redirection {
 };
 
 // Each gives nothing if the reply is not of that kind. A node with no host shares the sender's.
-std::optional<SlotMap> parse_slot_map(const commands::Relayed& reply,
-                                      const config::Endpoint& sender);
-std::optional<Redirection> parse_redirection(const commands::Relayed& reply,
+std::optional<SlotMap> parse_slot_map(const reply::Value& reply, const config::Endpoint& sender);
+std::optional<Redirection> parse_redirection(const reply::Value& reply,
                                              const config::Endpoint& sender);
 
 }  // namespace larder::upstream

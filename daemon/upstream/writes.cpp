@@ -10,7 +10,7 @@ using commands::Op;
 using commands::Reply;
 using commands::Request;
 using commands::Status;
-using Replies = std::vector<Relayed>;
+using Replies = std::vector<Value>;
 
 constexpr int64_t kAbsentPttl = -2;
 
@@ -73,7 +73,7 @@ Translation set(const Request& request, const std::string& key) {
     commands.push_back(words({"SET", key, value}) + life);
   }
   return {{key}, std::move(commands), [](const Replies& replies) {
-            return ok_if(replies[0].kind != Relayed::kNil, Status::kConditionFailed);
+            return ok_if(replies[0].kind != Value::kNil, Status::kConditionFailed);
           }};
 }
 
@@ -112,9 +112,9 @@ Translation take(const Request& request, const std::string& key) {
   return {{key},
           {Command{"EVAL", kTakeIfItFits, "1", key, room} + action},
           [](const Replies& replies) -> Reply {
-            const Relayed& reply = replies[0];
-            if (reply.kind == Relayed::kBulk) return {.data = reply.text};
-            if (reply.kind == Relayed::kNil) return {.status = Status::kMiss};
+            const Value& reply = replies[0];
+            if (reply.kind == Value::kBulk) return {.data = reply.text};
+            if (reply.kind == Value::kNil) return {.status = Status::kMiss};
             if (std::cmp_greater(reply.integer, shm::kMaxValueSize)) return kValueTooLarge;
             return {.status = Status::kBufferTooSmall, .integer = reply.integer};
           }};
@@ -140,8 +140,8 @@ Translation increment(const Request& request, const std::string& key, int64_t no
   }
   commands.push_back({"PTTL", key});
   return {{key}, std::move(commands), [now, if_absent](const Replies& replies) -> Reply {
-            const Relayed& sum = replies[replies.size() - 2];
-            if (sum.kind == Relayed::kNil) return if_absent;
+            const Value& sum = replies[replies.size() - 2];
+            if (sum.kind == Value::kNil) return if_absent;
             return {.integer = parse_integer(sum.text).value_or(sum.integer),
                     .deadline = deadline_from(replies.back(), now)};
           }};
@@ -184,7 +184,7 @@ Result<Translation> translate(const Request& request, int64_t now) {
   }
 }
 
-int64_t deadline_from(const Relayed& pttl, int64_t asked_ms) {
+int64_t deadline_from(const Value& pttl, int64_t asked_ms) {
   if (pttl.integer == -1) return shm::kNoDeadline;
   return asked_ms + std::clamp<int64_t>(pttl.integer, 0, shm::kNoDeadline - 1 - asked_ms);
 }

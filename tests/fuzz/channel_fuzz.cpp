@@ -1,5 +1,5 @@
 // The input is a byte that chooses the policy, and then the cells of a client's request queue.
-#include "daemon/ipc/connection.hpp"
+#include "daemon/ipc/receiver.hpp"
 #include "disk/format.hpp"
 #include "tests/fuzz/harness.hpp"
 
@@ -9,9 +9,9 @@ namespace {
 using disk::bytes_of;
 using shm::Op;
 
-class Client final : public ipc::Connection {
+class Client final : public ipc::Receiver {
  public:
-  using Connection::Connection;
+  using Receiver::Receiver;
 
  private:
   void resume() override {}
@@ -72,7 +72,7 @@ std::vector<std::string> seeds() {
 
 void run(std::string_view input) {
   Cache cache(take<uint8_t>(input));
-  ipc::Connection::Shared shared{cache.commands()};
+  ipc::Receiver::Shared shared{cache.commands()};
   {
     shm::Mapping mapping = zeroed_memory(sizeof(shm::Channel));
     auto* channel = new (mapping.as<void>()) shm::Channel;

@@ -47,8 +47,8 @@ class Upload : public testing::Test {
 
  private:
   std::unique_ptr<EventLoop> loop_ = std::move(*EventLoop::create());
-  commands::Seats seats_{.limit = 1};
-  ipc::Front front_{*loop_, rig_.commands(), {}, seats_};
+  commands::ClientCount client_count_{.limit = 1};
+  ipc::Front front_{*loop_, rig_.commands(), {}, client_count_};
   std::optional<test::RawClient> client_;
 };
 

@@ -1,4 +1,4 @@
-#include "client/src/session.hpp"
+#include "client/src/thread_state.hpp"
 
 #include <cstring>
 
@@ -8,7 +8,7 @@ namespace larder::client {
 namespace {
 
 using namespace std::chrono_literals;
-using Wait = Link::Wait;
+using Wait = Sender::Wait;
 
 constexpr auto kRedialPause = 2ms;
 
@@ -45,7 +45,7 @@ bool is_failure(Status status) {
 
 }  // namespace
 
-Session::Session(Handle& handle, const volatile char* not_forked)
+ThreadState::ThreadState(Handle& handle, const volatile char* not_forked)
     : not_forked_(not_forked),
       handle_(&handle),
       toucher_(Deadline::Clock::now().time_since_epoch().count() ^ (uint64_t(gettid()) << 40)) {}
@@ -53,36 +53,36 @@ Session::Session(Handle& handle, const volatile char* not_forked)
 // ---- Attaching. Links are opened and closed under the process lock, so that fork() sees them all.
 // ----
 
-void Session::drop_link() {
-  if (link_ != nullptr) handle().release_link(std::exchange(link_, nullptr));
+void ThreadState::drop_sender() {
+  if (sender_ != nullptr) handle().release_sender(std::exchange(sender_, nullptr));
   if (slot_) handle().give_back(std::exchange(slot_, {}));
   view_ = {};
   reports_ = {};
 }
 
-Status Session::renew_link() {
-  drop_link();
-  link_ = handle().open_link();
-  if (link_ == nullptr) return Status::kUnavailable;
-  reports_ = shm::reports_in(link_->channel(), 0);
+Status ThreadState::renew_sender() {
+  drop_sender();
+  sender_ = handle().open_sender();
+  if (sender_ == nullptr) return Status::kUnavailable;
+  reports_ = shm::reports_in(sender_->channel(), 0);
   return Status::kOk;
 }
 
 // The segment is enough to read from, so this waits for no daemon.
-Status Session::find_place_for_reports(uint64_t epoch) {
-  if (link_ == nullptr && handle().has_opened_a_link()) {
-    drop_link();
+Status ThreadState::find_place_for_reports(uint64_t epoch) {
+  if (sender_ == nullptr && handle().has_opened_a_sender()) {
+    drop_sender();
     slot_ = handle().take_reader_slot(epoch);
     if (!slot_) return Status::kUnavailable;
-    reports_ = shm::reports_in(slot_.link->channel(), slot_.index);
-  } else if (link_ == nullptr || (link_->epoch() != epoch && link_->hung_up())) {
-    if (const Status renewed = renew_link(); renewed != Status::kOk) return renewed;
-    handle().dial(*link_);
+    reports_ = shm::reports_in(slot_.sender->channel(), slot_.index);
+  } else if (sender_ == nullptr || (sender_->epoch() != epoch && sender_->hung_up())) {
+    if (const Status renewed = renew_sender(); renewed != Status::kOk) return renewed;
+    handle().dial(*sender_);
   }
   return Status::kOk;
 }
 
-bool Session::may_read_without_daemon() {
+bool ThreadState::may_read_without_daemon() {
   const Deadline::Clock::time_point now = Deadline::Clock::now();
   if (now < next_recheck_) return true;
   if (!view_.may_be_served_again()) return false;
@@ -90,10 +90,10 @@ bool Session::may_read_without_daemon() {
   return true;
 }
 
-Status Session::refresh() {
+Status ThreadState::refresh() {
   std::unique_lock lock(process_lock());
   // A forked child is where programs close descriptors that are not theirs.
-  if (!handle().has_opened_a_link()) handle().detach_if_descriptors_closed();
+  if (!handle().has_opened_a_sender()) handle().detach_if_descriptors_closed();
   handle().follow_page_in_segment();
   for (Deadline deadline = handle().deadline();;) {
     const Attachment attachment = handle().attachment();
@@ -117,14 +117,14 @@ Status Session::refresh() {
   }
 }
 
-bool Session::connected() const {
-  return view_.control != nullptr && link_ != nullptr && link_->epoch() == epoch_ &&
+bool ThreadState::connected() const {
+  return view_.control != nullptr && sender_ != nullptr && sender_->epoch() == epoch_ &&
          view_.control->epoch.load(std::memory_order_relaxed) == epoch_ &&
          view_.control->daemon_present() &&
-         link_->channel().closed.load(std::memory_order_relaxed) == 0;
+         sender_->channel().closed.load(std::memory_order_relaxed) == 0;
 }
 
-Status Session::connect(Deadline& deadline, bool patient) {
+Status ThreadState::connect(Deadline& deadline, bool patient) {
   for (;;) {
     bool may_come_later = false;
     const Status status = try_connect(deadline, may_come_later);
@@ -133,35 +133,35 @@ Status Session::connect(Deadline& deadline, bool patient) {
   }
 }
 
-Status Session::try_connect(Deadline& deadline, bool& may_come_later) {
+Status ThreadState::try_connect(Deadline& deadline, bool& may_come_later) {
   // The old daemon may still be applying this thread's posts, which must not be overtaken.
-  const bool spent = link_ != nullptr && link_->epoch() != 0;
+  const bool spent = sender_ != nullptr && sender_->epoch() != 0;
   if (spent) {
-    link_->finish();
-    if (!link_->wait_for_hang_up(deadline)) return timed_out(Status::kUnavailable);
+    sender_->finish();
+    if (!sender_->wait_for_hang_up(deadline)) return timed_out(Status::kUnavailable);
   }
 
   std::unique_lock lock(process_lock());
   handle().detach_if_withdrawn();
   handle().detach_if_descriptors_closed();
-  if (link_ == nullptr || (link_->dialled() && link_->hung_up())) {
-    if (const Status renewed = renew_link(); renewed != Status::kOk) return renewed;
+  if (sender_ == nullptr || (sender_->dialled() && sender_->hung_up())) {
+    if (const Status renewed = renew_sender(); renewed != Status::kOk) return renewed;
   }
-  if (!link_->dialled()) {
-    if (const int error = handle().dial(*link_)) {
+  if (!sender_->dialled()) {
+    if (const int error = handle().dial(*sender_)) {
       may_come_later = error == ENOENT || error == ECONNREFUSED || error == EAGAIN ||
                        error == EPIPE || error == ECONNRESET;
       return explain_dial_failure(error, handle().socket());
     }
   }
   lock.unlock();
-  if (!link_->wait_for_packet(deadline)) return timed_out(Status::kUnavailable);
+  if (!sender_->wait_for_packet(deadline)) return timed_out(Status::kUnavailable);
 
   lock.lock();
   shm::Welcome welcome{.magic = 0, .refusal = {}};
   shm::PassedFds fds;
   Status status = Status::kOk;
-  if (!link_->receive_welcome(welcome, fds)) {
+  if (!sender_->receive_welcome(welcome, fds)) {
     may_come_later = true;
     status = fail(Status::kUnavailable, {"the daemon went away; check larderd's log"});
   } else if (welcome.magic != shm::kHandshakeMagic) {
@@ -172,10 +172,10 @@ Status Session::try_connect(Deadline& deadline, bool& may_come_later) {
     status = handle().attach(welcome, fds);
   }
   if (status != Status::kOk) {
-    drop_link();
+    drop_sender();
     return status;
   }
-  link_->accept_welcome(welcome);
+  sender_->accept_welcome(welcome);
   if (handle().attachment().segment_id == welcome.segment_id) {
     view_ = handle().attachment();
     epoch_ = welcome.epoch;
@@ -185,7 +185,7 @@ Status Session::try_connect(Deadline& deadline, bool& may_come_later) {
 
 // ---- Requests ----
 
-Status Session::call(Call call, Answer& answer, Deadline deadline) {
+Status ThreadState::call(Call call, Answer& answer, Deadline deadline) {
   call.record.database = static_cast<uint8_t>(handle().options().database);
   const shm::OpTraits traits = shm::traits_of(call.record.op);
   const bool may_resend = traits.resend == shm::OpTraits::kResend;
@@ -198,16 +198,16 @@ Status Session::call(Call call, Answer& answer, Deadline deadline) {
       }
     }
     // An older daemon might do part of the request, and say nothing of the rest.
-    if ((traits.needs & ~link_->daemon_features()) != 0) [[unlikely]] {
+    if ((traits.needs & ~sender_->daemon_features()) != 0) [[unlikely]] {
       return fail(Status::kIncompatible, {"this call needs a later daemon; upgrade larderd"});
     }
-    const Wait sent = link_->send(call, deadline);
+    const Wait sent = sender_->send(call, deadline);
     if (sent == Wait::kTimedOut) return timed_out(Status::kUnavailable);
     hung_up = sent == Wait::kHungUp;
     if (hung_up) continue;
     if ((call.record.flags & shm::kPost) != 0) return Status::kOk;
 
-    const Wait replied = link_->await_reply(deadline);
+    const Wait replied = sender_->await_reply(deadline);
     if (replied == Wait::kTimedOut) return timed_out(unknown);
     hung_up = replied == Wait::kHungUp;
     if (!hung_up) {
@@ -215,20 +215,20 @@ Status Session::call(Call call, Answer& answer, Deadline deadline) {
       if (status != Status::kOutcomeUnknown) return status;
       // The daemon gives up a long reply if its client is slow while others wait.
       if (!shm::only_reads(call.record.op) || deadline.passed()) return unknown;
-    } else if (!may_resend && link_->may_have_applied()) {
+    } else if (!may_resend && sender_->may_have_applied()) {
       return fail(unknown, {"the daemon died while applying the request; read the key to learn "
                             "whether it took effect"});
     }
   }
 }
 
-void Session::tell(Call call, Deadline for_room) {
+void ThreadState::tell(Call call, Deadline for_room) {
   // Not flagged as a post, so sync() does not answer for it. Its reply is never read.
-  if (connected()) link_->send(call, for_room);
+  if (connected()) sender_->send(call, for_room);
 }
 
-Status Session::read_answer(Answer& answer, Deadline& deadline) {
-  const shm::Mailbox& mailbox = link_->channel().mailbox;
+Status ThreadState::read_answer(Answer& answer, Deadline& deadline) {
+  const shm::Mailbox& mailbox = sender_->channel().mailbox;
   const auto piece = [&](size_t left) {
     return std::string_view(mailbox.data.data(), std::min(left, mailbox.data.size()));
   };
@@ -248,8 +248,8 @@ Status Session::read_answer(Answer& answer, Deadline& deadline) {
     copied += piece(answer.size - copied).copy(answer.buffer.data() + copied, answer.size - copied);
     if (copied == answer.size) return Status::kOk;
     Call more{{.op = shm::Op::kMore, .amount = static_cast<int64_t>(copied)}};
-    if (link_->send(more, deadline) != Wait::kDone || link_->await_reply(deadline) != Wait::kDone ||
-        mailbox.status != Status::kOk) {
+    if (sender_->send(more, deadline) != Wait::kDone ||
+        sender_->await_reply(deadline) != Wait::kDone || mailbox.status != Status::kOk) {
       return fail(Status::kOutcomeUnknown, {"the request was applied, but its long reply was cut "
                                             "off; check larderd, or raise the timeout"});
     }

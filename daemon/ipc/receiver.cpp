@@ -1,4 +1,4 @@
-#include "daemon/ipc/connection.hpp"
+#include "daemon/ipc/receiver.hpp"
 
 #include <cstring>
 
@@ -36,24 +36,24 @@ bool is_quick(const Record& record) {
 
 }  // namespace
 
-Connection::Connection(Shared& shared, shm::Mapping mapping, std::string_view name, Rights rights,
-                       shm::Features features)
+Receiver::Receiver(Shared& shared, shm::Mapping mapping, std::string_view name, Rights rights,
+                   shm::Features features)
     : shared_(shared),
       mapping_(std::move(mapping)),
       channel_(*mapping_.as<shm::Channel>()),
       rights_(rights),
       features_(features),
-      tab_(shared.commands.accounts(), name),
+      account_(shared.commands.accounts(), name),
       progress_(shared.commands.engine()) {
   channel_.daemon_features.store(shm::kAllFeatures, kRelaxed);
 }
 
-Connection::~Connection() {
+Receiver::~Receiver() {
   channel_.closed.store(1, kRelaxed);
   shm::futex_wake(channel_.client_asleep);
 }
 
-void Connection::fill_inbox() {
+void Receiver::fill_inbox() {
   if (!has_unread()) {
     inbox_.clear();
     next_cell_ = 0;
@@ -62,7 +62,7 @@ void Connection::fill_inbox() {
     garbled_ = "its request queue is garbled";
 }
 
-bool Connection::serve() {
+bool Receiver::serve() {
   if (!has_unread() && !hung_up_) fill_inbox();
   if (!has_unread() || awaited_ || garbled_ != nullptr) return false;
   if (shared_.commands.is_throttled(progress_)) [[unlikely]] {
@@ -77,10 +77,10 @@ bool Connection::serve() {
   return served;
 }
 
-bool Connection::run_requests() {
+bool Receiver::run_requests() {
   commands::Engine& engine = shared_.commands.engine();
   engine.begin_batch();
-  tab_.take_turn();
+  account_.take_turn();
 
   std::optional<store::Budget> budget;
   bool served = false;
@@ -112,7 +112,7 @@ bool Connection::run_requests() {
   return served;
 }
 
-bool Connection::parse(size_t cell, Parsed& out) {
+bool Receiver::parse(size_t cell, Parsed& out) {
   const char* bytes = reinterpret_cast<const char*>(inbox_.data()) + cell * sizeof(shm::Cell);
   Record& record = out.record;
   std::memcpy(&record, bytes, sizeof record);
@@ -133,7 +133,7 @@ bool Connection::parse(size_t cell, Parsed& out) {
   return true;
 }
 
-void Connection::bind_payload(Parsed& parsed, std::string_view payload) const {
+void Receiver::bind_payload(Parsed& parsed, std::string_view payload) const {
   const Record& record = parsed.record;
   parsed.request.key =
       shared_.commands.engine().keyspace().key(record.database, {payload.data(), record.key_size});
@@ -142,7 +142,7 @@ void Connection::bind_payload(Parsed& parsed, std::string_view payload) const {
 }
 
 // False if the record has to come again: it waits for the transfer budget, or is unfinished.
-bool Connection::dispatch(Parsed& parsed) {
+bool Receiver::dispatch(Parsed& parsed) {
   if (progress_.under_way()) return execute(parsed);
   const Record& record = parsed.record;
   // A scribbled index can bring old records round again, and they must not be applied twice.
@@ -185,7 +185,7 @@ bool Connection::dispatch(Parsed& parsed) {
   return execute(parsed);
 }
 
-std::optional<Reply> Connection::refusal_of(const Record& record) const {
+std::optional<Reply> Receiver::refusal_of(const Record& record) const {
   if (rights_ == Rights::kReadOnly && !shm::only_reads(record.op)) {
     return commands::failure(Status::kPermissionDenied,
                              "this is the read-only socket; connect to the other one to write");
@@ -201,7 +201,7 @@ std::optional<Reply> Connection::refusal_of(const Record& record) const {
   return std::nullopt;
 }
 
-bool Connection::execute(Parsed& parsed) {
+bool Receiver::execute(Parsed& parsed) {
   const Record& record = parsed.record;
   if ((record.flags & shm::kStreamed) != 0) bind_payload(parsed, streamed_payload_);
   transfer_.reset();
@@ -224,7 +224,7 @@ bool Connection::execute(Parsed& parsed) {
   return true;
 }
 
-void Connection::take_piece(const Parsed& parsed) {
+void Receiver::take_piece(const Parsed& parsed) {
   const Record& record = parsed.record;
   const auto total = static_cast<uint64_t>(record.amount);
   if (std::exchange(last_upload_, record.number) != record.number) {
@@ -245,7 +245,7 @@ void Connection::take_piece(const Parsed& parsed) {
   transfer_->payload += parsed.request.value;
 }
 
-void Connection::complete(const Reply& reply) {
+void Receiver::complete(const Reply& reply) {
   const Awaited request = *std::exchange(awaited_, std::nullopt);
   if (!executing_) transfer_.reset();
   if (!request.posted) {
@@ -269,7 +269,7 @@ void Connection::complete(const Reply& reply) {
   if (!executing_) resume();
 }
 
-void Connection::hold(uint64_t ticket, Awaited request) {
+void Receiver::hold(uint64_t ticket, Awaited request) {
   if (!waits_for_journal()) on_holding();
   if (held_.empty() || held_.back().ticket < ticket) held_.push_back({ticket, request.number});
   held_.back().last = request.number;
@@ -277,7 +277,7 @@ void Connection::hold(uint64_t ticket, Awaited request) {
   if (!request.posted) held_.back().answered = request.number;
 }
 
-void Connection::release_replies() {
+void Receiver::release_replies() {
   using Fate = commands::Durability::Fate;
   auto held = held_.begin();
   for (; held != held_.end(); ++held) {
@@ -301,20 +301,20 @@ void Connection::release_replies() {
   }
 }
 
-void Connection::note_post_failure(Status status) {
+void Receiver::note_post_failure(Status status) {
   // The client may take the earlier failure at any moment, so that one is never written back.
   const Status earlier = channel_.post_failure.load(kRelaxed);
-  if (shm::graver(earlier, status) != earlier) channel_.post_failure.store(status, kRelaxed);
+  if (shm::more_severe(earlier, status) != earlier) channel_.post_failure.store(status, kRelaxed);
 }
 
 // Comes before deliver(). A daemon that died between the two would otherwise leave a request that
 // the client knows to be done as one under way, and posts around it in doubt.
-void Connection::finish(uint64_t number) {
-  // Release: pairs with Link::settled(), which then reads post_failure, and the write's effects.
+void Receiver::finish(uint64_t number) {
+  // Release: pairs with Sender::settled(), which then reads post_failure, and the write's effects.
   channel_.finished.store(number, std::memory_order_release);
 }
 
-void Connection::send_more(const Record& record) {
+void Receiver::send_more(const Record& record) {
   const auto offset = static_cast<uint64_t>(record.amount);
   if (transfer_ && offset < transfer_->reply.bytes.size()) {
     fill_mailbox({.data = transfer_->reply.bytes}, offset);
@@ -327,7 +327,7 @@ void Connection::send_more(const Record& record) {
   deliver(record.number);
 }
 
-void Connection::fill_mailbox(const Reply& reply, size_t offset) {
+void Receiver::fill_mailbox(const Reply& reply, size_t offset) {
   shm::Mailbox& mailbox = channel_.mailbox;
   reply.data.copy(mailbox.data.data(), kMailboxRoom, offset);
   mailbox.status = reply.status;
@@ -336,25 +336,26 @@ void Connection::fill_mailbox(const Reply& reply, size_t offset) {
   mailbox.deadline = reply.deadline;
 }
 
-void Connection::deliver(uint64_t number) {
-  // Release: pairs with Link::answered(). Sequentially consistent, as is the client's store in
-  // Link::wait_until(): either it sees this number, or wake_client() sees that it sleeps.
+void Receiver::deliver(uint64_t number) {
+  // Release: pairs with Sender::answered(). Sequentially consistent, as is the client's store in
+  // Sender::wait_until(): either it sees this number, or wake_client() sees that it sleeps.
   channel_.mailbox.number.store(number);
   wake_client();
 }
 
-void Connection::wake_client() {
+void Receiver::wake_client() {
   if (channel_.client_asleep.load() == 0) return;
   channel_.client_asleep.store(0, kRelaxed);
   shm::futex_wake(channel_.client_asleep);
 }
 
-bool Connection::park(bool looks_soon) {
+bool Receiver::park(bool looks_soon) {
   // The daemon itself will wake it.
   if (awaited_ || waits_for_budget_ || throttled_) return true;
   channel_.daemon_looks_soon.store(looks_soon ? 1 : 0, kRelaxed);
   channel_.daemon_awake.store(0, kRelaxed);
-  // Pairs with the fence in Link::signal(): either the client sees the flags, or we see its record.
+  // Pairs with the fence in Sender::signal(): either the client sees the flags, or we see its
+  // record.
   std::atomic_thread_fence(std::memory_order_seq_cst);
   if (has_unread() || channel_.requests.read_available() != 0) {
     unpark();
@@ -367,17 +368,17 @@ bool Connection::park(bool looks_soon) {
   return true;
 }
 
-void Connection::hang_up() {
+void Receiver::hang_up() {
   if (!std::exchange(hung_up_, true)) fill_inbox();
   shared_.commands.leases().release_all(*this);
 }
 
-uint32_t Connection::reader_slots() const {
+uint32_t Receiver::reader_slots() const {
   if ((features_ & shm::kReaderSlots) == 0) return 1;
   return std::min(channel_.last_reader_slot.load(kRelaxed), shm::kSlotsPerChannel - 1) + 1;
 }
 
-void Connection::collect_counts(commands::Accounts::Usage& total) {
+void Receiver::collect_counts(commands::Accounts::Usage& total) {
   if (garbled_ != nullptr) return;
   const auto since = [](const std::atomic<uint64_t>& count, uint64_t& collected) {
     const uint64_t now = count.load(kRelaxed);
@@ -388,14 +389,14 @@ void Connection::collect_counts(commands::Accounts::Usage& total) {
     const shm::ReadReports reports = shm::reports_in(channel_, slot);
     const uint64_t hits = since(*reports.hits, counts_collected_[slot].hits);
     const uint64_t misses = since(*reports.misses, counts_collected_[slot].misses);
-    for (commands::Accounts::Usage* usage : {&tab_.usage(), &total}) {
+    for (commands::Accounts::Usage* usage : {&account_.usage(), &total}) {
       usage->hits += hits;
       usage->misses += misses;
     }
   }
 }
 
-void Connection::collect_touches(uint32_t slot, std::vector<shm::Touch>& touches) {
+void Receiver::collect_touches(uint32_t slot, std::vector<shm::Touch>& touches) {
   if (drain(*shm::reports_in(channel_, slot).touches, shm::kTouches, touches)) return;
   touches.clear();
   garbled_ = "its touch queue is garbled";

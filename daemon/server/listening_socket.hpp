@@ -11,7 +11,7 @@
 namespace larder::server {
 
 // A listening socket. Connections wait in its backlog until start().
-class Listener {
+class ListeningSocket {
  public:
   struct UnixAddress {
     std::string path;
@@ -21,13 +21,13 @@ class Listener {
   };
 
   // Takes the place of a dead daemon's socket, but not of a live one's, or of any other file.
-  static Result<std::unique_ptr<Listener>> bind(const UnixAddress& address);
+  static Result<std::unique_ptr<ListeningSocket>> bind(const UnixAddress& address);
   // If this machine does not have the address, an optional one gives null. Any other gives a
-  // warning in the log, and a listener that works from the moment that the address comes up.
-  static Result<std::unique_ptr<Listener>> bind(const config::Address& address, int port);
+  // warning in the log, and a socket that works from the moment that the address comes up.
+  static Result<std::unique_ptr<ListeningSocket>> bind(const config::Address& address, int port);
 
-  explicit Listener(Fd socket) : socket_(std::move(socket)) {}
-  ~Listener();
+  explicit ListeningSocket(Fd socket) : socket_(std::move(socket)) {}
+  ~ListeningSocket();
 
   void start(EventLoop& loop, std::function<void(Fd)> on_connection);
   // On every tick: accepts again, if descriptors had run out.

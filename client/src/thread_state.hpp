@@ -1,4 +1,4 @@
-// One thread's use of one handle: its view of the segment, and its link to the daemon.
+// One thread's use of one handle: its view of the segment, and the sender of its requests.
 #pragma once
 
 #include <span>
@@ -23,11 +23,11 @@ struct Answer {
   int64_t deadline = shm::kNoDeadline;
 };
 
-class Session {
+class ThreadState {
  public:
-  // This thread's session, made at its first call.
-  static Session& of(Handle& handle) {
-    Session* first = t_sessions;
+  // This thread's state, made at its first call.
+  static ThreadState& of(Handle& handle) {
+    ThreadState* first = t_threads;
     if (first != nullptr && *first->not_forked_ != 0 &&
         first->handle_.load(std::memory_order_relaxed) == &handle) [[likely]] {
       return *first;
@@ -36,7 +36,7 @@ class Session {
   }
 
   static void register_handle(Handle& handle);
-  // Ends every thread's session.
+  // Ends every thread's state.
   static void forget_handle(Handle& handle);
 
   bool is_ready_to_read() {
@@ -69,31 +69,31 @@ class Session {
  private:
   friend struct Process;
 
-  Session(Handle& handle, const volatile char* not_forked);
+  ThreadState(Handle& handle, const volatile char* not_forked);
 
-  [[gnu::noinline]] static Session& find_or_create(Handle& handle);
+  [[gnu::noinline]] static ThreadState& find_or_create(Handle& handle);
   Handle& handle() const { return *handle_.load(std::memory_order_relaxed); }
 
   [[gnu::noinline, gnu::cold]] bool may_read_without_daemon();
   [[gnu::noinline]] Status refresh();
   bool connected() const;
   Status find_place_for_reports(uint64_t epoch);
-  Status renew_link();
-  void drop_link();
+  Status renew_sender();
+  void drop_sender();
   Status try_connect(Deadline& deadline, bool& may_come_later);
   Status read_answer(Answer& answer, Deadline& deadline);
 
   // Most recently used first. Initial-exec, so that finding it is one load even in a shared
   // library.
-  [[gnu::tls_model(LARDER_TLS_MODEL)]] static constinit thread_local Session* t_sessions;
+  [[gnu::tls_model(LARDER_TLS_MODEL)]] static constinit thread_local ThreadState* t_threads;
 
   const volatile char* not_forked_;
   std::atomic<Handle*> handle_;  // null once the handle has closed
-  Session* next_ = nullptr;
+  ThreadState* next_ = nullptr;
   Attachment view_;
   uint64_t epoch_ = 0;
   shm::ReadReports reports_;  // set whenever view_ is, and in one of the next two
-  Link* link_ = nullptr;
+  Sender* sender_ = nullptr;
   ReaderSlots::Slot slot_;
   Toucher toucher_;
   Deadline::Clock::time_point next_recheck_;

@@ -1,4 +1,4 @@
-#include "daemon/server/listener.hpp"
+#include "daemon/server/listening_socket.hpp"
 
 #include <fcntl.h>
 #include <grp.h>
@@ -39,7 +39,7 @@ Result<> prepare_folder(const std::filesystem::path& folder) {
   return {};
 }
 
-Result<> clear_stale_socket(const Listener::UnixAddress& address, const sockaddr_un& name) {
+Result<> clear_stale_socket(const ListeningSocket::UnixAddress& address, const sockaddr_un& name) {
   struct stat status {};
   if (lstat(address.path.c_str(), &status) != 0) return {};
   if (!S_ISSOCK(status.st_mode)) return Error{"a file that is not a socket has that name"};
@@ -52,7 +52,7 @@ Result<> clear_stale_socket(const Listener::UnixAddress& address, const sockaddr
   return {};
 }
 
-Result<> grant_access(const Listener::UnixAddress& address) {
+Result<> grant_access(const ListeningSocket::UnixAddress& address) {
   if (!address.group.empty()) {
     const group* named = getgrnam(address.group.c_str());  // NOLINT(concurrency-mt-unsafe)
     const auto id = named != nullptr ? named->gr_gid : parse_integer(address.group);
@@ -69,7 +69,7 @@ Result<> grant_access(const Listener::UnixAddress& address) {
 
 }  // namespace
 
-Result<std::unique_ptr<Listener>> Listener::bind(const UnixAddress& address) {
+Result<std::unique_ptr<ListeningSocket>> ListeningSocket::bind(const UnixAddress& address) {
   const auto failure = [&](const std::string& cause) {
     return Error{fmt::format("cannot listen on {}: {}; mend that, or choose another socket",
                              quote(address.path), cause)};
@@ -80,18 +80,20 @@ Result<std::unique_ptr<Listener>> Listener::bind(const UnixAddress& address) {
   if (step) step = clear_stale_socket(address, *name);
   if (!step) return failure(step.error().message);
 
-  auto listener = std::make_unique<Listener>(Fd(socket(AF_UNIX, address.type | SOCK_CLOEXEC, 0)));
-  const int fd = listener->socket_.get();
+  auto listening =
+      std::make_unique<ListeningSocket>(Fd(socket(AF_UNIX, address.type | SOCK_CLOEXEC, 0)));
+  const int fd = listening->socket_.get();
   if (::bind(fd, reinterpret_cast<const sockaddr*>(&*name), sizeof *name) != 0) {
     return failure(describe_errno(errno));
   }
-  listener->owned_path_ = address.path;
+  listening->owned_path_ = address.path;
   if (step = grant_access(address); !step) return failure(step.error().message);
   if (listen(fd, SOMAXCONN) != 0) return failure(describe_errno(errno));
-  return listener;
+  return listening;
 }
 
-Result<std::unique_ptr<Listener>> Listener::bind(const config::Address& address, int port) {
+Result<std::unique_ptr<ListeningSocket>> ListeningSocket::bind(const config::Address& address,
+                                                               int port) {
   addrinfo hints{};
   hints.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV;
   addrinfo* found = nullptr;
@@ -126,12 +128,12 @@ Result<std::unique_ptr<Listener>> Listener::bind(const config::Address& address,
       bound = try_bind();
     }
     if (bound && listen(listening.get(), SOMAXCONN) == 0) {
-      return std::make_unique<Listener>(std::move(listening));
+      return std::make_unique<ListeningSocket>(std::move(listening));
     }
   }
   const int error = errno;
   if (address.optional && (error == EADDRNOTAVAIL || error == EAFNOSUPPORT)) {
-    return std::unique_ptr<Listener>();
+    return std::unique_ptr<ListeningSocket>();
   }
   return Error{fmt::format("cannot listen on {} port {}: {}; {}", address.host, port,
                            describe_errno(error),
@@ -139,11 +141,11 @@ Result<std::unique_ptr<Listener>> Listener::bind(const config::Address& address,
                                                  : "choose another port or bind")};
 }
 
-Listener::~Listener() {
+ListeningSocket::~ListeningSocket() {
   if (!owned_path_.empty()) unlink(owned_path_.c_str());
 }
 
-void Listener::start(EventLoop& loop, std::function<void(Fd)> on_connection) {
+void ListeningSocket::start(EventLoop& loop, std::function<void(Fd)> on_connection) {
   fcntl(socket_.get(), F_SETFL, O_NONBLOCK);
   watch_.emplace(loop, socket_.get(), EPOLLIN, [this, admit = std::move(on_connection)](uint32_t) {
     for (int accepted = 0; accepted < kAcceptsAtOnce; ++accepted) {

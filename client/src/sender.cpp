@@ -1,4 +1,4 @@
-#include "client/src/link.hpp"
+#include "client/src/sender.hpp"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -42,22 +42,22 @@ bool spin_until(Done done) {
 
 }  // namespace
 
-std::shared_ptr<Link> Link::create(shm::Features features) {
-  auto link = std::shared_ptr<Link>(new Link);
-  link->features_ = features;
+std::shared_ptr<Sender> Sender::create(shm::Features features) {
+  auto sender = std::shared_ptr<Sender>(new Sender);
+  sender->features_ = features;
   const size_t size = shm::channel_size(features);
-  link->memory_ = shm::Fd(memfd_create("larder-channel", MFD_CLOEXEC | MFD_ALLOW_SEALING));
-  const int memory = link->memory_.get();
+  sender->memory_ = shm::Fd(memfd_create("larder-channel", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  const int memory = sender->memory_.get();
   if (memory < 0 || ftruncate(memory, static_cast<off_t>(size)) != 0 ||
       fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
     return nullptr;
   }
-  link->mapping_ = shm::Mapping(link->memory_, size, shm::Mapping::kReadWrite);
+  sender->mapping_ = shm::Mapping(sender->memory_, size, shm::Mapping::kReadWrite);
   // Zeros are an empty channel. Constructing one would only touch pages that may never be needed.
-  return link->mapping_ ? link : nullptr;
+  return sender->mapping_ ? sender : nullptr;
 }
 
-int Link::dial(const std::string& path, std::string_view name, uint64_t known_segment_id) {
+int Sender::dial(const std::string& path, std::string_view name, uint64_t known_segment_id) {
   const auto address = shm::socket_address(path);
   if (!address) return ENAMETOOLONG;
   shm::Fd socket(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
@@ -77,32 +77,32 @@ int Link::dial(const std::string& path, std::string_view name, uint64_t known_se
   return 0;
 }
 
-bool Link::poll_socket(short events, timespec limit) const {
+bool Sender::poll_socket(short events, timespec limit) const {
   pollfd watched{socket_.get(), events, 0};
   return ppoll(&watched, 1, &limit, nullptr) > 0;
 }
 
-bool Link::wait_for_packet(Deadline& deadline) const {
+bool Sender::wait_for_packet(Deadline& deadline) const {
   while (!poll_socket(POLLIN, deadline.slice(1h))) {
     if (deadline.passed()) return false;
   }
   return true;
 }
 
-bool Link::wait_for_hang_up(Deadline& deadline) const {
+bool Sender::wait_for_hang_up(Deadline& deadline) const {
   while (!poll_socket(POLLRDHUP, deadline.slice(1h))) {
     if (deadline.passed()) return false;
   }
   return true;
 }
 
-bool Link::hung_up() const { return !socket_ || poll_socket(POLLRDHUP, {}); }
+bool Sender::hung_up() const { return !socket_ || poll_socket(POLLRDHUP, {}); }
 
-bool Link::receive_welcome(shm::Welcome& welcome, shm::PassedFds& fds) {
+bool Sender::receive_welcome(shm::Welcome& welcome, shm::PassedFds& fds) {
   return shm::receive_packet(socket_, welcome, fds) > 0;
 }
 
-void Link::disown() {
+void Sender::disown() {
   memory_ = {};
   socket_ = {};
   mapping_ = {};
@@ -111,8 +111,8 @@ void Link::disown() {
 // ---- Requests ----
 
 template <class Done>
-Link::Wait Link::wait_until(Done done, Deadline& deadline, std::chrono::nanoseconds sleep_slice,
-                            shm::Backoff& spinning) const {
+Sender::Wait Sender::wait_until(Done done, Deadline& deadline, std::chrono::nanoseconds sleep_slice,
+                                shm::Backoff& spinning) const {
   if (spinning.should_try()) {
     const bool in_time = spin_until(done);
     in_time ? spinning.on_success() : spinning.on_failure();
@@ -121,7 +121,7 @@ Link::Wait Link::wait_until(Done done, Deadline& deadline, std::chrono::nanoseco
   // Only the daemon clears this, since a thread in sync() may be sleeping on it too.
   std::atomic<uint32_t>& asleep = channel().client_asleep;
   while (!done()) {
-    // Sequentially consistent: pairs with Connection::deliver(), so that no wake-up is lost.
+    // Sequentially consistent: pairs with Receiver::deliver(), so that no wake-up is lost.
     asleep.store(1);
     if (!done() && channel().closed.load() == 0) {
       shm::futex_wait(asleep, 1, deadline.slice(sleep_slice));
@@ -134,7 +134,7 @@ Link::Wait Link::wait_until(Done done, Deadline& deadline, std::chrono::nanoseco
   return Wait::kDone;
 }
 
-Link::Wait Link::send(Call& call, Deadline& deadline) {
+Sender::Wait Sender::send(Call& call, Deadline& deadline) {
   Record record = call.record;
   record.number = ++number_;
   record.key_size = static_cast<uint32_t>(call.key.size());
@@ -161,8 +161,8 @@ Link::Wait Link::send(Call& call, Deadline& deadline) {
   return pushed;
 }
 
-Link::Wait Link::push(const Record& record, std::array<std::string_view, 3> parts,
-                      Deadline& deadline) {
+Sender::Wait Sender::push(const Record& record, std::array<std::string_view, 3> parts,
+                          Deadline& deadline) {
   char* const start = reinterpret_cast<char*>(staging_.data());
   std::memcpy(start, &record, sizeof record);
   char* end = start + sizeof record;
@@ -183,8 +183,8 @@ Link::Wait Link::push(const Record& record, std::array<std::string_view, 3> part
   return Wait::kDone;
 }
 
-void Link::signal(bool may_wait) const {
-  // Pairs with the fence in Connection::park(): either it sees the record, or we see its flags.
+void Sender::signal(bool may_wait) const {
+  // Pairs with the fence in Receiver::park(): either it sees the record, or we see its flags.
   std::atomic_thread_fence(std::memory_order_seq_cst);
   if (channel().daemon_awake.load(kRelaxed) != 0 ||
       (may_wait && channel().daemon_looks_soon.load(kRelaxed) != 0)) {
@@ -195,28 +195,28 @@ void Link::signal(bool may_wait) const {
   ::send(socket_.get(), &byte, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-// Acquire, at least: pairs with Connection::deliver(), which filled the mailbox first.
-bool Link::answered() const { return channel().mailbox.number.load() == number_; }
+// Acquire, at least: pairs with Receiver::deliver(), which filled the mailbox first.
+bool Sender::answered() const { return channel().mailbox.number.load() == number_; }
 
-Link::Wait Link::await_reply(Deadline& deadline) {
+Sender::Wait Sender::await_reply(Deadline& deadline) {
   return wait_until([this] { return answered(); }, deadline, kReplySleepSlice, spinning_);
 }
 
 // ---- Posts ----
 
-bool Link::settled(uint64_t number) const {
-  // Acquire: pairs with Connection::finish().
+bool Sender::settled(uint64_t number) const {
+  // Acquire: pairs with Receiver::finish().
   return channel().finished.load(std::memory_order_acquire) >= number;
 }
 
-Link::Wait Link::await_settled(uint64_t number, Deadline& deadline) const {
-  // This thread need not be the link's own, so it cannot use that one's record of spinning.
+Sender::Wait Sender::await_settled(uint64_t number, Deadline& deadline) const {
+  // This thread need not be the sender's own, so it cannot use that one's record of spinning.
   static constinit thread_local shm::Backoff spinning;
   signal(/*may_wait=*/false);
   return wait_until([&] { return settled(number); }, deadline, kProgressSleepSlice, spinning);
 }
 
-Status Link::take_post_failure() {
+Status Sender::take_post_failure() {
   // In this order: once the daemon has hung up, the words below are final.
   const uint64_t last = last_post();
   const bool lost = last > last_reported_loss_ && !settled(last) && hung_up() && !settled(last);
@@ -224,7 +224,7 @@ Status Link::take_post_failure() {
   if (!lost) return noted;
   last_reported_loss_ = last;
   const bool under_way = channel().started > channel().finished;
-  return shm::graver(noted, under_way ? Status::kOutcomeUnknown : Status::kUnavailable);
+  return shm::more_severe(noted, under_way ? Status::kOutcomeUnknown : Status::kUnavailable);
 }
 
 }  // namespace larder::client

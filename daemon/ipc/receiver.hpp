@@ -15,7 +15,7 @@ namespace larder::ipc {
 
 enum class Rights { kReadWrite, kReadOnly };
 
-class Connection : public commands::Completion {
+class Receiver : public commands::Completion {
  public:
   struct Parsed {
     shm::Record record;
@@ -26,7 +26,7 @@ class Connection : public commands::Completion {
   // Requests are looked up this many at a time, so that their cache misses overlap.
   static constexpr size_t kWindow = 32;
 
-  // What all the connections of one front share.
+  // What all the receivers of one front share.
   struct Shared {
     commands::Commands& commands;
     uint64_t transfer_bytes = 0;
@@ -34,9 +34,9 @@ class Connection : public commands::Completion {
   };
 
   // The mapping has the size that the client's features call for.
-  Connection(Shared& shared, shm::Mapping mapping, std::string_view name, Rights rights,
-             shm::Features features = shm::kStrings);
-  ~Connection() override;
+  Receiver(Shared& shared, shm::Mapping mapping, std::string_view name, Rights rights,
+           shm::Features features = shm::kStrings);
+  ~Receiver() override;
 
   // Runs a bounded number of requests, and says whether there were any.
   bool serve();
@@ -117,7 +117,7 @@ class Connection : public commands::Completion {
   shm::Channel& channel_;
   const Rights rights_;
   const shm::Features features_;
-  const commands::Accounts::Tab tab_;
+  const commands::Accounts::Reference account_;
   std::vector<commands::Accounts::Usage> counts_collected_;  // by reader slot
   std::vector<shm::Cell> inbox_;
   size_t next_cell_ = 0;

@@ -24,20 +24,20 @@ struct Call {
   std::string_view extra{};
 };
 
-// One thread sends on a link. Others may ask how its posts have fared, through the last group of
-// functions.
-class Link {
+// Only one thread sends through it. Others may ask how its posts have fared, through the last group
+// of functions.
+class Sender {
  public:
   enum class Wait { kDone, kTimedOut, kHungUp };
 
   // Null, with errno set, if there is no memory or descriptor for it.
-  static std::shared_ptr<Link> create(shm::Features features);
+  static std::shared_ptr<Sender> create(shm::Features features);
 
   shm::Channel& channel() const { return *mapping_.as<shm::Channel>(); }
 
   // ---- Opening. None of these waits, except the one that says so. ----
 
-  // Connects and says hello. Returns an errno, or 0. A link is dialled once.
+  // Connects and says hello. Returns an errno, or 0. A sender is dialled once.
   int dial(const std::string& path, std::string_view name, uint64_t known_segment_id);
   bool dialled() const { return static_cast<bool>(socket_); }
   bool wait_for_packet(Deadline& deadline) const;
@@ -68,7 +68,8 @@ class Link {
   bool settled(uint64_t number) const;
   Wait await_settled(uint64_t number, Deadline& deadline) const;
   bool hung_up() const;
-  // The gravest failure since the last call, of posts that were refused or lost with the daemon.
+  // The most severe failure since the last call, of posts that were refused or lost with the
+  // daemon.
   Status take_post_failure();
   // Nothing more will be sent. The daemon applies what is queued, and then hangs up.
   void finish() { shutdown(socket_.get(), SHUT_WR); }
