@@ -166,6 +166,30 @@ Field memory_limit(std::optional<uint64_t> Settings::*member) {
   });
 }
 
+// The longest stays well within systemd's watchdog, which is not fed while a script runs.
+Field script_time(std::chrono::milliseconds Settings::*member) {
+  Field limit = duration(member, std::chrono::milliseconds(1));
+  limit.parse = [=](const Input& in, Settings& settings) -> Result<> {
+    const auto time = parse_duration(in.text, std::chrono::milliseconds(1));
+    if (!time) return time.error();
+    if (*time <= std::chrono::milliseconds::zero() || *time > std::chrono::seconds(20)) {
+      return Error{"is out of range; give 1ms to 20s with its unit, such as 500ms"};
+    }
+    settings.*member = *time;
+    return {};
+  };
+  return limit;
+}
+
+Field script_memory(uint64_t Settings::*member) {
+  const auto parse = [](const Input& in) -> Result<uint64_t> {
+    auto bytes = parse_size(in.text);
+    if (!bytes || (*bytes >= (1 << 20) && *bytes <= (1 << 30))) return bytes;
+    return Error{"is out of range; give 1mb to 1gb with its unit"};
+  };
+  return field("SIZE", member, parse, [](uint64_t bytes) { return std::to_string(bytes); });
+}
+
 // For a setting that Redis's users and tools expect, and that has only one value here.
 Field constant(uint32_t value) {
   return {"NUMBER",
@@ -253,6 +277,14 @@ std::span<const Setting> all_settings() {
        "A file that holds that password instead"},
       {"notify-keyspace-events", kLive, event_classes(&Settings::notify_keyspace_events),
        "Which changes are published, in Redis's letters"},
+      {"script-time-limit", kLive, script_time(&Settings::script_time_limit),
+       "How long a Lua script may run, such as 500ms"},
+      {"script-memory-limit", kLive, script_memory(&Settings::script_memory_limit),
+       "The memory that a Lua script and its writes may take"},
+      {"slowlog-log-slower-than", kLive, whole(&Settings::slowlog_log_slower_than, -1, INT_MAX),
+       "Microseconds that put a command in SLOWLOG; -1 is never"},
+      {"slowlog-max-len", kLive, whole(&Settings::slowlog_max_len, 0, 10'000),
+       "How many commands SLOWLOG keeps"},
       {"proto-max-bulk-len", kFixedAtStart, constant(64 << 20), "The longest value, in bytes"},
   };
   return kTable;

@@ -74,6 +74,11 @@ struct Settings {
   std::string requirepass;       // once loaded, this holds the password from requirepass_file too
   std::string requirepass_file;  // empty: none
   std::string notify_keyspace_events;  // Redis's letters, in its order
+  // Half of the timeout that linked clients have by default, so that they get the error.
+  std::chrono::milliseconds script_time_limit = std::chrono::milliseconds(500);
+  uint64_t script_memory_limit = uint64_t{256} << 20;
+  int slowlog_log_slower_than = 10'000;  // microseconds; negative: nothing is logged
+  int slowlog_max_len = 128;
 
   bool operator==(const Settings&) const = default;
 };

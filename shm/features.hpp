@@ -16,7 +16,10 @@ inline constexpr Features kPolledPosts = 1 << 1;
 inline constexpr Features kReaderSlots = 1 << 2;
 // The daemon keeps the segment's own control page up to date.
 inline constexpr Features kControlInSegment = 1 << 3;
+// The daemon runs Op::kCommand, and has Redis's commands on strings and scripts.
+inline constexpr Features kCommands = 1 << 4;
 
-inline constexpr Features kAllFeatures = kStrings | kPolledPosts | kReaderSlots | kControlInSegment;
+inline constexpr Features kAllFeatures =
+    kStrings | kPolledPosts | kReaderSlots | kControlInSegment | kCommands;
 
 }  // namespace larder::shm

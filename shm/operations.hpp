@@ -69,6 +69,7 @@ constexpr OpTraits traits_of(Op op) {
     case Op::kRelease:   return {kControls, kResend,      kNoKey,    kShort, kStrings};
     case Op::kSurvey:    return {kReads,    kResend,      kNoKey,    kList,  kStrings};
     case Op::kGetMany:   return {kReads,    kResend,      kKeyBatch, kList,  kStrings};
+    case Op::kCommand:   return {kWrites,   kNeverResend, kNoKey,    kList,  kCommands};
   }
   // clang-format on
   // A number from a later client, which the daemon refuses.

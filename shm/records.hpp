@@ -21,6 +21,7 @@ enum class Status : uint32_t {
   kPermissionDenied = 10,
   kIncompatible = 11,
   kComputeFailed = 12,
+  kCommandFailed = 13,
 };
 
 // Each has a row in operations.hpp.
@@ -52,6 +53,9 @@ enum class Op : uint8_t {
   kRelease = 24,  // ends the lease
   kSurvey = 25,   // a scan that lists a KeyFacts before each key
   kGetMany = 26,  // value: a WantedEntry and a key for each read; the reply has FoundEntries
+  // value: a Redis command's words, as a list. The reply is one ReplyNode and its elements. An
+  // error as the whole reply is a failure instead, whose message starts with the error's code.
+  kCommand = 27,
 };
 
 // The first six are the C API's.
@@ -130,5 +134,17 @@ static_assert(sizeof(KeyFacts) == 16);
 
 // A reply that lists strings puts this before each.
 using ListedSize = uint32_t;
+
+inline constexpr size_t kMaxCommandWords = size_t{1} << 20;
+
+// One value in the reply to a kCommand, as RESP2 would give it. A string's bytes follow it, and an
+// array's elements do.
+struct [[gnu::packed]] ReplyNode {
+  enum Kind : uint8_t { kNull = 0, kInteger = 1, kString = 2, kStatus = 3, kError = 4, kArray = 5 };
+
+  Kind kind;
+  int64_t number;  // the integer, or how many bytes or elements follow
+};
+static_assert(sizeof(ReplyNode) == 9);
 
 }  // namespace larder::shm
