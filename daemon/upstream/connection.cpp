@@ -53,9 +53,9 @@ void LinkContext::fail(const Endpoint& where, std::string_view cause) {
 
 void Connection::Free::operator()(redisContext* context) const { redisFree(context); }
 
-Connection::Connection(LinkContext& context, Endpoint endpoint, const std::string& address,
+Connection::Connection(LinkContext& shared, Endpoint endpoint, const std::string& address,
                        OnReply on_message)
-    : context_(context),
+    : shared_(shared),
       endpoint_(std::move(endpoint)),
       on_message_(std::move(on_message)),
       context_(endpoint_.is_unix() ? redisConnectUnixNonBlock(endpoint_.host.c_str())
@@ -65,8 +65,8 @@ Connection::Connection(LinkContext& context, Endpoint endpoint, const std::strin
     fail(context_->errstr);
     return;
   }
-  watch_.emplace(context.loop, context_->fd, EPOLLIN, [this](uint32_t events) {
-    last_progress_us_ = context_.now_us();
+  watch_.emplace(shared.loop, context_->fd, EPOLLIN, [this](uint32_t events) {
+    last_progress_us_ = shared_.now_us();
     if ((events & EPOLLOUT) != 0) write();
     if ((events & ~EPOLLOUT) != 0 && watch_) receive();
   });
@@ -83,7 +83,7 @@ void Connection::send(const Command& command, OnReply on_reply) {
     output_.reserve(output_.size() + word.size() + kRoomForOptions);
     output_.append(word).append("\r\n");
   }
-  if (idle()) last_progress_us_ = context_.now_us();
+  if (idle()) last_progress_us_ = shared_.now_us();
   awaited_.push_back(std::move(on_reply));
   has_news_ = true;
 }
@@ -91,7 +91,7 @@ void Connection::send(const Command& command, OnReply on_reply) {
 void Connection::step(int64_t now_us) {
   if (std::exchange(has_news_, false) && watch_) write();
   const auto patience =
-      std::max<std::chrono::microseconds>(context_.settings.max_stale, kLeastPatience);
+      std::max<std::chrono::microseconds>(shared_.settings.max_stale, kLeastPatience);
   if (!idle() && now_us - last_progress_us_ > patience.count()) fail("it does not answer");
 }
 
@@ -107,9 +107,9 @@ void Connection::write() {
 
 void Connection::receive() {
   if (redisBufferRead(context_.get()) != REDIS_OK) return fail(context_->errstr);
-  context_.engine.begin_batch();
+  shared_.engine.begin_batch();
   // After a failure anywhere on the link, a reply may be from a server that tracks nothing.
-  while (context_.failure.empty()) {
+  while (shared_.failure.empty()) {
     void* raw = nullptr;
     if (redisGetReplyFromReader(context_.get(), &raw) != REDIS_OK) {
       return fail("it does not speak the Redis protocol, or it wants TLS");
@@ -132,7 +132,7 @@ void Connection::receive() {
 
 void Connection::fail(std::string_view cause) {
   watch_.reset();
-  context_.fail(endpoint_, cause);
+  shared_.fail(endpoint_, cause);
 }
 
 }  // namespace larder::upstream

@@ -40,7 +40,7 @@ struct LinkContext {
 class Connection {
  public:
   // A host has been resolved to `address`. Messages of a subscription go to `on_message`.
-  Connection(LinkContext& context, Endpoint endpoint, const std::string& address,
+  Connection(LinkContext& shared, Endpoint endpoint, const std::string& address,
              OnReply on_message = nullptr);
   ~Connection();
 
@@ -61,7 +61,7 @@ class Connection {
   void write();
   void fail(std::string_view cause);
 
-  LinkContext& context_;
+  LinkContext& shared_;
   const Endpoint endpoint_;
   OnReply on_message_;
   std::unique_ptr<redisContext, Free> context_;

@@ -22,21 +22,21 @@ constexpr int64_t kResolverPollUs = 1'000;
 
 Link::Link(EventLoop& loop, commands::Engine& engine, const config::Upstream& settings,
            InvalidationHandler& handler)
-    : context_{loop, engine, settings}, handler_(handler), seeds_{settings.endpoint} {}
+    : shared_{loop, engine, settings}, handler_(handler), seeds_{settings.endpoint} {}
 
 void Link::step(int64_t now_us) {
-  if (!round_ && now_us >= next_round_us_ && context_.failure.empty()) begin_round(now_us);
+  if (!round_ && now_us >= next_round_us_ && shared_.failure.empty()) begin_round(now_us);
   for (auto& [endpoint, node] : nodes_) node.step(now_us);
-  if (!context_.failure.empty()) start_afresh(now_us);
+  if (!shared_.failure.empty()) start_afresh(now_us);
 }
 
 int64_t Link::due_us() const {
-  if (!context_.failure.empty()) return 0;
+  if (!shared_.failure.empty()) return 0;
   // Silence is noticed on the daemon's ticks.
   int64_t due_us = round_ ? INT64_MAX : next_round_us_;
   for (const auto& [endpoint, node] : nodes_) {
     if (node.has_news()) return 0;
-    if (node.resolving()) due_us = std::min(due_us, context_.now_us() + kResolverPollUs);
+    if (node.resolving()) due_us = std::min(due_us, shared_.now_us() + kResolverPollUs);
   }
   return due_us;
 }
@@ -45,7 +45,7 @@ int64_t Link::due_us() const {
 
 Node* Link::node_at(const Endpoint& endpoint) {
   if (nodes_.size() >= kMaxNodes && !nodes_.contains(endpoint)) {
-    context_.fail(endpoint, "the cluster has more than 1000 masters");
+    shared_.fail(endpoint, "the cluster has more than 1000 masters");
     return nullptr;
   }
   const auto on_invalidation = [this](const Value& keys) {
@@ -53,15 +53,14 @@ Node* Link::node_at(const Endpoint& endpoint) {
     for (const Value& key : keys.elements) handler_.on_changed(key.text);
   };
   const size_t lap = attempts_ / seeds_.size();
-  return &nodes_.try_emplace(endpoint, context_, endpoint, lap, on_invalidation).first->second;
+  return &nodes_.try_emplace(endpoint, shared_, endpoint, lap, on_invalidation).first->second;
 }
 
 void Link::start_afresh(int64_t now_us) {
-  const std::string failure = std::exchange(context_.failure, {});
+  const std::string failure = std::exchange(shared_.failure, {});
   // A cluster's seeds each fail in their own words, so after one lap there is no news.
   if (up_ || (failure != last_failure_ && (seeds_.size() == 1 || attempts_ < seeds_.size()))) {
-    log::warning("database {} has no link to its upstream: {}", context_.settings.database,
-                 failure);
+    log::warning("database {} has no link to its upstream: {}", shared_.settings.database, failure);
   }
   last_failure_ = failure;
   attempts_ = std::exchange(up_, false) ? 0 : attempts_ + 1;
@@ -72,7 +71,7 @@ void Link::start_afresh(int64_t now_us) {
   moved_.clear();
   unsettled_.assign(kSlots, false);
   nodes_.clear();
-  context_.engine.begin_batch();
+  shared_.engine.begin_batch();
   while (busy()) finish(pending_.begin(), {Outcome::kLost, failure});
 }
 
@@ -118,8 +117,8 @@ void Link::on_probed(Node& node, const Value& reply) {
   if (auto map = parse_slot_map(reply, node.endpoint())) {
     // So answers a node that has been taken out of its cluster. Another seed may know better.
     if (map->empty() && !is_cluster()) {
-      return context_.fail(node.endpoint(),
-                           "it knows of no slots; assign them, or name a node of the cluster");
+      return shared_.fail(node.endpoint(),
+                          "it knows of no slots; assign them, or name a node of the cluster");
     }
     adopt_map(node, std::move(*map));
   } else {
@@ -128,9 +127,9 @@ void Link::on_probed(Node& node, const Value& reply) {
     const bool no_cluster = !up_ && node.endpoint() == seeds_[0] &&
                             (reply.text.starts_with("ERR") || reply.text.starts_with("NOPERM"));
     if (is_cluster() || (reply.kind != Value::kStatus && !no_cluster)) {
-      return context_.fail(node.endpoint(), reply.kind == Value::kError
-                                                ? "it answered " + describe_error(reply)
-                                                : "its CLUSTER SLOTS makes no sense");
+      return shared_.fail(node.endpoint(), reply.kind == Value::kError
+                                               ? "it answered " + describe_error(reply)
+                                               : "its CLUSTER SLOTS makes no sense");
     }
   }
   if (--round_->awaited == 0) ping_invalidations();
@@ -140,9 +139,9 @@ void Link::ping_invalidations() {
   round_->moved = std::exchange(moved_, {});
   round_->awaited = round_->nodes.size();
   for (Node* node : round_->nodes) {
-    node->ping_invalidations([this, sent_us = context_.now_us()] {
+    node->ping_invalidations([this, sent_us = shared_.now_us()] {
       if (--round_->awaited != 0) return;
-      lag_us_ = context_.now_us() - sent_us;
+      lag_us_ = shared_.now_us() - sent_us;
       end_round();
     });
   }
@@ -159,11 +158,11 @@ void Link::end_round() {
     handler_.on_all_changed();
     up_ = true;
     ++connects_;
-    log::notice("database {} is linked to {}{}", context_.settings.database,
-                context_.settings.endpoint.shown(), is_cluster() ? ", a cluster" : "");
+    log::notice("database {} is linked to {}{}", shared_.settings.database,
+                shared_.settings.endpoint.shown(), is_cluster() ? ", a cluster" : "");
   }
   handler_.on_confirmed(round.began_us, round.moved);
-  const std::chrono::microseconds max_stale = context_.settings.max_stale;
+  const std::chrono::microseconds max_stale = shared_.settings.max_stale;
   next_round_us_ = round.began_us + std::min(max_stale / 4, kMaxRoundInterval).count();
 }
 

@@ -99,7 +99,7 @@ class Link {
   void on_replies(Ticket ticket, Node& node, bool asking);
   void finish(Ticket ticket, Outcome outcome);
 
-  LinkContext context_;
+  LinkContext shared_;
   InvalidationHandler& handler_;
   std::map<Endpoint, Node> nodes_;
   std::vector<Endpoint> seeds_;  // where to begin, in turn: the url, and the cluster as last seen

@@ -29,8 +29,8 @@ Result<std::string> resolve(const std::string& host, size_t attempt, int flags) 
 
 }  // namespace
 
-Node::Node(LinkContext& context, Endpoint endpoint, size_t attempt, OnReply on_invalidation)
-    : context_(context),
+Node::Node(LinkContext& shared, Endpoint endpoint, size_t attempt, OnReply on_invalidation)
+    : shared_(shared),
       endpoint_(std::move(endpoint)),
       on_invalidation_(std::move(on_invalidation)) {
   if (endpoint_.is_unix() || resolve(endpoint_.host, 0, AI_NUMERICHOST)) {
@@ -44,18 +44,17 @@ Node::Node(LinkContext& context, Endpoint endpoint, size_t attempt, OnReply on_i
 }
 
 void Node::connect(const std::string& address) {
-  Connection& commands = commands_.emplace(context_, endpoint_, address);
-  Connection& invalidations =
-      invalidations_.emplace(context_, endpoint_, address, on_invalidation_);
+  Connection& commands = commands_.emplace(shared_, endpoint_, address);
+  Connection& invalidations = invalidations_.emplace(shared_, endpoint_, address, on_invalidation_);
   log_in(commands);
   log_in(invalidations);
-  if (const int database = context_.settings.remote_database; database != 0) {
+  if (const int database = shared_.settings.remote_database; database != 0) {
     require(commands, {"SELECT", std::to_string(database)});
   }
   const auto id = std::make_shared<int64_t>();
   require(invalidations, {"CLIENT", "ID"}, [this, id](const Value& reply) {
     if (reply.kind != Value::kInteger) {
-      context_.fail(endpoint_, "it is not Valkey or Redis, as its CLIENT ID is no number");
+      shared_.fail(endpoint_, "it is not Valkey or Redis, as its CLIENT ID is no number");
     }
     *id = reply.integer;
   });
@@ -71,13 +70,13 @@ void Node::connect(const std::string& address) {
 }
 
 void Node::log_in(Connection& connection) {
-  const config::Upstream& settings = context_.settings;
+  const config::Upstream& settings = shared_.settings;
   if (settings.password.empty()) return;
   const Command auth{"AUTH", settings.user.empty() ? "default" : settings.user, settings.password};
   connection.send(auth, [this](const Value& reply) {
     // Not in the server's words, which may repeat the command.
     if (reply.kind == Value::kError) {
-      context_.fail(endpoint_, "it refused to log the user in; check the user and the password");
+      shared_.fail(endpoint_, "it refused to log the user in; check the user and the password");
     }
   });
 }
@@ -85,7 +84,7 @@ void Node::log_in(Connection& connection) {
 void Node::require(Connection& connection, const Command& command, const OnReply& on_reply) {
   connection.send(command, [this, name = command[0], on_reply](Value reply) {
     if (reply.kind == Value::kError) {
-      context_.fail(endpoint_, fmt::format("it answered {} with {}", name, describe_error(reply)));
+      shared_.fail(endpoint_, fmt::format("it answered {} with {}", name, describe_error(reply)));
     } else if (on_reply) {
       on_reply(std::move(reply));
     }
@@ -104,7 +103,7 @@ void Node::ping_invalidations(const std::function<void()>& on_reply) {
 void Node::step(int64_t now_us) {
   if (resolving() && address_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
     const Result<std::string> address = address_.get();
-    address ? connect(*address) : context_.fail(endpoint_, address.error().message);
+    address ? connect(*address) : shared_.fail(endpoint_, address.error().message);
   }
   if (!commands_) return;
   commands_->step(now_us);

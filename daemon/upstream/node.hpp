@@ -14,7 +14,7 @@ class Node {
  public:
   // `on_invalidation` gets an array of keys, or nil for all. Each attempt takes the next of a
   // host's addresses.
-  Node(LinkContext& context, Endpoint endpoint, size_t attempt, OnReply on_invalidation);
+  Node(LinkContext& shared, Endpoint endpoint, size_t attempt, OnReply on_invalidation);
 
   // Commands wait until tracking is on.
   void send(const Command& command, OnReply on_reply);
@@ -37,7 +37,7 @@ class Node {
   // Fails the link unless the command succeeds.
   void require(Connection& connection, const Command& command, const OnReply& on_reply = nullptr);
 
-  LinkContext& context_;
+  LinkContext& shared_;
   const Endpoint endpoint_;
   OnReply on_invalidation_;
   std::future<Result<std::string>> address_;

@@ -60,7 +60,7 @@ void Link::on_replies(Ticket ticket, Node& node, bool asking) {
   if (ticket->atomic && first_error(replies) == nullptr) {
     replies = std::exchange(replies.back().elements, {});
     if (replies.size() != ticket->commands.size()) {
-      return context_.fail(node.endpoint(), "its reply to EXEC makes no sense");
+      return shared_.fail(node.endpoint(), "its reply to EXEC makes no sense");
     }
   }
   const int slot = ticket->slot;
@@ -73,7 +73,7 @@ void Link::on_replies(Ticket ticket, Node& node, bool asking) {
   const auto redirection = parse_redirection(*error, node.endpoint());
   if (!redirection) {
     // A name that led to the master may lead to its successor by now.
-    if (error->text.starts_with("READONLY")) context_.fail(node.endpoint(), "it is a replica");
+    if (error->text.starts_with("READONLY")) shared_.fail(node.endpoint(), "it is a replica");
     return finish(ticket, {Outcome::kRefused, error->text});
   }
   if (!is_cluster() || ++ticket->redirections > kMaxRedirections) {
