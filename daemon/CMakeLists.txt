@@ -1,6 +1,7 @@
 add_subdirectory(store)
 add_subdirectory(expiry)
 add_subdirectory(eviction)
+add_subdirectory(lua)
 add_subdirectory(commands)
 add_subdirectory(ipc)
 add_subdirectory(resp)

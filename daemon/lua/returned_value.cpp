@@ -1,0 +1,133 @@
+#include "daemon/lua/returned_value.hpp"
+
+#include "daemon/lua/error_table.hpp"
+#include "daemon/lua/number_text.hpp"
+
+namespace larder::lua {
+namespace {
+
+// What Redis gives on x86-64, where C leaves a number out of range undefined.
+int64_t to_reply_integer(double number) {
+  return number >= -0x1p63 && number < 0x1p63 ? static_cast<int64_t>(number) : INT64_MIN;
+}
+
+class ValueWriter {
+ public:
+  ValueWriter(lua_State* vm, bool resp3, reply::Writer& out)
+      : vm_(vm), meter_(Meter::of(vm)), resp3_(resp3), out_(out) {}
+
+  // Pops the value.
+  void write() {
+    const int value = lua_gettop(vm_);
+    switch (lua_type(vm_, value)) {
+      case LUA_TSTRING: write_string(to_text(vm_, value)); break;
+      case LUA_TNUMBER: out_.integer(to_reply_integer(lua_tonumber(vm_, value))); break;
+      case LUA_TBOOLEAN: write_boolean(lua_toboolean(vm_, value)); break;
+      case LUA_TTABLE: write_table(value); break;
+      default: out_.null();
+    }
+    lua_settop(vm_, value - 1);
+  }
+
+ private:
+  void write_string(std::string_view bytes) {
+    meter_.charge_bytes(vm_, bytes.size());
+    out_.bulk(bytes);
+  }
+
+  void write_boolean(bool value) {
+    if (resp3_) return out_.boolean(value);
+    value ? out_.integer(1) : out_.null();
+  }
+
+  // Each level holds a slot of Lua's stack, which has 8000. That ends a table that contains itself.
+  void write_table(int table) {
+    if (!lua_checkstack(vm_, 8)) return out_.error("ERR reached lua stack limit");
+    if (has(table, "err", LUA_TSTRING)) return write_error(table);
+    if (has(table, "ok", LUA_TSTRING)) {
+      return out_.status(push_as_one_line(vm_, before_nul(to_text(vm_, -1))));
+    }
+    if (has(table, "double", LUA_TNUMBER)) {
+      NumberText room;
+      return out_.real(format_number(lua_tonumber(vm_, -1), kAllDigits, room));
+    }
+    if (has(table, "big_number", LUA_TSTRING)) {
+      return out_.big_number(push_as_one_line(vm_, to_text(vm_, -1)));
+    }
+    if (has(table, "verbatim_string", LUA_TTABLE)) {
+      if (has(table + 1, "format", LUA_TSTRING) && has(table + 1, "string", LUA_TSTRING)) {
+        return write_verbatim(to_text(vm_, -1), to_text(vm_, -2));
+      }
+      lua_settop(vm_, table);
+    }
+    if (has(table, "map", LUA_TTABLE)) return write_entries(table + 1, true);
+    if (has(table, "set", LUA_TTABLE)) return write_entries(table + 1, false);
+    write_array(table);
+  }
+
+  // Pushes the field if it has this type.
+  bool has(int table, std::string_view field, int type) {
+    if (push_field(vm_, table, field) == type) return true;
+    lua_pop(vm_, 1);
+    return false;
+  }
+
+  void write_error(int table) {
+    const std::string_view text =
+        push_as_one_line(vm_, without_final_line_ends(before_nul(to_text(vm_, -1))));
+    is_counted_error(vm_, table) ? out_.counted_error(text) : out_.error(text);
+  }
+
+  void write_verbatim(std::string_view text, std::string_view format) {
+    char letters[] = "   ";
+    before_nul(format.substr(0, 3)).copy(letters, 3);
+    meter_.charge_bytes(vm_, text.size());
+    out_.verbatim(text, letters);
+  }
+
+  // An array ends at its first nil.
+  void write_array(int table) {
+    int size = 0;
+    for (;; ++size) {
+      meter_.charge(vm_, 8);
+      lua_rawgeti(vm_, table, size + 1);
+      const bool ended = lua_isnil(vm_, -1);
+      lua_pop(vm_, 1);
+      if (ended) break;
+    }
+    out_.array(static_cast<size_t>(size));
+    for (int i = 1; i <= size && out_.has_room(0); ++i) {
+      meter_.charge(vm_, 8);
+      lua_rawgeti(vm_, table, i);
+      write();
+    }
+  }
+
+  void write_entries(int table, bool with_values) {
+    meter_.charge_instructions(vm_, 2);
+    size_t left = 0;
+    for (lua_pushnil(vm_); lua_next(vm_, table); lua_pop(vm_, 1), ++left) meter_.charge(vm_, 8);
+    with_values ? out_.map(left) : out_.set(left);
+    for (lua_pushnil(vm_); out_.has_room(0) && lua_next(vm_, table); --left) {
+      meter_.charge(vm_, 8);
+      lua_pushvalue(vm_, -2);
+      write();
+      with_values ? write() : lua_pop(vm_, 1);
+    }
+    // A collection may have taken entries out of a weak table since they were counted.
+    for (left *= with_values ? 2 : 1; left > 0 && out_.has_room(0); --left) out_.null();
+  }
+
+  lua_State* vm_;
+  Meter& meter_;
+  bool resp3_;
+  reply::Writer& out_;
+};
+
+}  // namespace
+
+void write_returned_value(lua_State* vm, bool resp3, reply::Writer& out) {
+  ValueWriter(vm, resp3, out).write();
+}
+
+}  // namespace larder::lua
