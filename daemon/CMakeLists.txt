@@ -1,5 +1,6 @@
 add_subdirectory(store)
 add_subdirectory(expiry)
+add_subdirectory(pubsub)
 add_subdirectory(eviction)
 add_subdirectory(lua)
 add_subdirectory(commands)

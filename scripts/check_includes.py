@@ -24,7 +24,7 @@ BUILDS_ON: dict[str, list[str]] = {
     "daemon/expiry": ["daemon/store", "config"],
     "daemon/eviction": ["daemon/store", "config"],
     "daemon/reply": [],
-    "daemon/pubsub": ["daemon/store", "config"],
+    "daemon/pubsub": ["daemon/store", "daemon/reply", "config"],
     "daemon/lua": ["daemon/store", "daemon/reply"],
     "daemon/commands": ["daemon/expiry", "daemon/eviction", "daemon/pubsub", "daemon/lua"],
     "daemon/ipc": ["daemon/commands"],

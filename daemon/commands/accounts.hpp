@@ -1,5 +1,5 @@
-// Hits, misses and writes by client name. A name's counts outlast its connections, since workers
-// come and go.
+// Hits, misses, writes and errors by client name. A name's counts outlast its connections, since
+// workers come and go.
 #pragma once
 
 #include <cstdint>
@@ -19,10 +19,17 @@ class Accounts {
     uint64_t hits = 0;
     uint64_t misses = 0;
     uint64_t writes = 0;
+    uint64_t errors = 0;
+    uint64_t unknown_commands = 0;
+  };
+  struct Refusals {
+    std::string last_error;  // its code
+    std::string last_unknown_command;
   };
   struct Account {
     size_t connections = 0;
     Usage usage;
+    Refusals refusals;
   };
   using Table = std::map<std::string, Account, std::less<>>;
 
@@ -30,7 +37,7 @@ class Accounts {
   class Reference {
    public:
     Reference(Accounts& accounts, std::string_view name)
-        : accounts_(accounts), account_(accounts.open(name)) {
+        : accounts_(accounts), name_(name), account_(accounts.open(name)) {
       ++account_.connections;
     }
     Reference(const Reference&) = delete;
@@ -40,12 +47,15 @@ class Accounts {
       accounts_.current_ = &accounts_.unclaimed_;
     }
 
+    const std::string& name() const { return name_; }
+    Refusals& refusals() const { return account_.refusals; }
     Usage& usage() const { return account_.usage; }
     // The commands from now on are this client's.
     void take_turn() const { accounts_.current_ = &account_.usage; }
 
    private:
     Accounts& accounts_;
+    const std::string name_;
     Account& account_;
   };
 
@@ -53,7 +63,7 @@ class Accounts {
   const Table& by_name() const { return table_; }
   void reset() {
     forget_departed();
-    for (auto& [name, account] : table_) account.usage = {};
+    for (auto& [name, account] : table_) account = {account.connections, {}, {}};
   }
 
  private:

@@ -1,70 +1,191 @@
 #include "daemon/commands/commands.hpp"
 
-#include <fmt/core.h>
-
-#include "base/buffers.hpp"
-#include "base/text.hpp"
+#include "daemon/commands/call.hpp"
 
 namespace larder::commands {
+namespace {
 
-void Commands::execute(const Request& request, Completion& completion) {
-  count_command(shm::changes_keys(request.op));
-  if (Upstream* upstream = upstream_of(request.key.database)) [[unlikely]] {
-    if (forward(*upstream, request, completion)) return;
+// Reading the clock twice would be a fair part of a quick command's cost, so only one call in so
+// many is timed, and stands for the others. None of them holds the loop for much over a
+// millisecond, so SLOWLOG misses nothing unless it is set below that.
+constexpr int64_t kQuickCallsPerTiming = 16;
+constexpr int64_t kLongestQuickCallUs = 2000;
+
+std::string describe_unknown(const Command* container, Words words) {
+  if (container != nullptr) {
+    return fmt::format("ERR unknown subcommand '{}'. Try {} HELP.", excerpt(words[1]),
+                       to_upper(words[0]));
   }
+  constexpr size_t kEnough = 128;
+  std::string shown;
+  for (const std::string_view word : words.subspan(1)) {
+    if (shown.size() >= kEnough) break;
+    shown += fmt::format("'{}' ", excerpt(word, kEnough - shown.size()));
+  }
+  return fmt::format("ERR unknown command '{}', with args beginning with: {}", excerpt(words[0]),
+                     shown);
+}
+
+bool has_too_long_a_key(const Command& command, Words words) {
+  bool too_long = false;
+  command.for_each_key(words, [&](auto key) { too_long |= key.size() > shm::kMaxKeySize; });
+  return too_long;
+}
+
+}  // namespace
+
+Commands::Commands(Engine& engine, const config::Settings& live_settings,
+                   Administration& administration, Durability& durability)
+    : engine_(engine),
+      settings_(live_settings),
+      administration_(administration),
+      durability_(durability) {}
+
+bool Commands::execute(Client& client, const Request& request) {
+  operations_.set_touching(client.counts_accesses);
+  return operations_.run_slice(client.progress(), [&] {
+    if (request.op != Op::kCommand) return run(client, request, client.out());
+    const Command* command =
+        operations_.is_run_again() ? client.last_command : admit(client, request.words);
+    if (command == nullptr) return;
+    const size_t start = client.out().position();
+    run_command(client, *command, request.words, client.out());
+    // It will start again, unless it has a job to go on with.
+    if (operations_.is_unfinished() && !client.progress().job) client.out().rewind(start);
+  });
+}
+
+// ---- Checking ----
+
+const Command* Commands::find_command(Client& client, Words words) {
+  if (const Command* command = table_.find(words)) [[likely]] {
+    return command;
+  }
+  // Before AUTH anyone could fill the list of names, and the log.
+  if (!client.trusted()) return nullptr;
+  const Command* container = table_.find(words.first(1));
+  statistics_.count_unknown(
+      client.account(),
+      container != nullptr ? fmt::format("{}|{}", container->name, excerpt(words[1])) : words[0]);
+  return nullptr;
+}
+
+// In Redis's order. Null if the command has had its reply.
+const Command* Commands::admit(Client& client, Words words) {
+  const Command* command = find_command(client, words);
+  if (command == nullptr) [[unlikely]] {
+    client.reject(nullptr, describe_unknown(table_.find(words.first(1)), words));
+    return nullptr;
+  }
+  client.last_command = command;
+  std::string error =
+      command->takes(words.size()) ? client.objection(*command) : Call::arity_error_of(*command);
+  if (error.empty() && has_too_long_a_key(*command, words)) {
+    error = fmt::format("ERR {}", kKeyTooLong);
+  }
+  if (error.empty()) return client.queue(*command, words) ? nullptr : command;
+  ++statistics_.of_command(command->number).rejected;
+  client.reject(command, error);
+  return nullptr;
+}
+
+void Commands::run_for_script(Client& client, Words words, bool read_only, reply::Writer& out) {
+  const Command* command = find_command(client, words);
+  if (command == nullptr) return out.error("ERR Unknown Redis command called from script");
+  std::string_view error;
+  if (!command->takes(words.size())) {
+    error = "Wrong number of args calling Redis command from script";
+  } else if (command->has(Command::kNotInScripts)) {
+    error = "This Redis command is not allowed from script";
+  } else if (read_only && (command->has(Command::kWrites) || command->has(Command::kPublishes))) {
+    error = "Write commands are not allowed from read-only scripts.";
+  } else if (has_too_long_a_key(*command, words)) {
+    error = kKeyTooLong;
+  } else {
+    return run_command(client, *command, words, out);
+  }
+  ++statistics_.of_command(command->number).rejected;
+  out.error(fmt::format("ERR {}", error));
+}
+
+// ---- Running ----
+
+void Commands::run_command(Client& client, const Command& command, Words words,
+                           reply::Writer& out) {
+  const uint64_t errors_before = statistics_.totals().errors;
+  const int64_t weight = timing_weight(client, command, words);
+  const int64_t began_us = weight != 0 ? engine_.clock().monotonic_us() : 0;
+  Progress& progress = client.progress();
+  if (!progress.job) [[likely]] {
+    run(client,
+        {.op = Op::kCommand, .key = {client.database, {}}, .words = words, .command = &command},
+        out);
+  } else if (!progress.job->step(out)) {
+    operations_.unfinished();
+  }
+
+  int64_t took_us = weight != 0 ? engine_.clock().monotonic_us() - began_us : 0;
+  Statistics::OfCommand& counts = statistics_.of_command(command.number);
+  if (operations_.is_unfinished()) {
+    progress.spent_us += took_us;
+    return;
+  }
+  if (operations_.is_run_again()) took_us += progress.spent_us;
+  ++counts.calls;
+  counts.failed += statistics_.totals().errors > errors_before;
+  if (weight != 0) {
+    counts.microseconds += took_us * (took_us < kLongestQuickCallUs ? weight : 1);
+    log_if_slow(client, command, words, took_us);
+  }
+  if (client.tracks_reads && command.has(Command::kReads)) client.on_read(command, words);
+}
+
+void Commands::run(Client& client, const Request& request, reply::Writer& out) {
+  const Command* command = request.command;
+  const bool writes =
+      command != nullptr ? command->has(Command::kWrites) : shm::changes_keys(request.op);
+  if (!operations_.is_run_again()) statistics_.count_request(writes);
+  if (request.key.bytes.size() > shm::kMaxKeySize) [[unlikely]] {
+    return client.complete(failure(Status::kTooLarge, kKeyTooLong));
+  }
+  if (router_.upstream_of(request.key.database) != nullptr) [[unlikely]] {
+    if (router_.route(client, request, out)) return;
+  }
+  if (writes) {
+    const std::string_view refusal = durability_.refusal(
+        command != nullptr ? command->has(Command::kOnlyRemoves) : shm::only_removes(request.op));
+    if (!refusal.empty()) [[unlikely]] {
+      if (command != nullptr) return out.error(fmt::format("MISCONF {}", refusal));
+      if (request.op == Op::kFulfil) leases().release(request.amount, client);
+      return client.complete(failure(Status::kUnavailable, refusal));
+    }
+  }
+  if (command == nullptr) return run_record(client, request);
+  Call call{*this, client, *command, request.words, out};
+  command->run(call);
+}
+
+void Commands::run_record(Client& client, const Request& request) {
   switch (request.op) {
-    case Op::kGetMany: return get_many(request, completion);
-    case Op::kSave: return save(completion);
-    case Op::kLease: return lease(request, completion);
-    case Op::kFulfil: return fulfil(request, completion);
-    case Op::kRelease: leases_.release(request.amount, completion); return completion.complete({});
-    default:
-      if (const Reply reply = run(request); reply.status != kUnfinished) completion.complete(reply);
-  }
-}
-
-void Commands::release_spare_memory() {
-  for (std::string* buffer : {&data_, &scratch_}) {
-    buffer->clear();
-    release_spare(*buffer);
-  }
-  batch_.clear();
-  release_spare(batch_);
-}
-
-void Commands::save(Completion& completion) {
-  if (durability_.can_save()) return durability_.save(completion.weak_from_this());
-  completion.complete(failure(Status::kInvalidArgument, kCannotSave));
-}
-
-Reply Commands::run(const Request& request) {
-  if (request.key.bytes.size() > shm::kMaxKeySize) return failure(Status::kTooLarge, kKeyTooLong);
-  if (shm::changes_keys(request.op)) {
-    const std::string_view refusal = durability_.refusal(shm::only_removes(request.op));
-    if (!refusal.empty()) return failure(Status::kUnavailable, refusal);
-  }
-  switch (request.op) {
-    case Op::kPing: return {};
-    case Op::kGet:
-    case Op::kPeek: return get(request);
-    case Op::kSet: return set(request);
-    case Op::kSetMany: return set_many(request);
-    case Op::kDelete: return remove(request);
-    case Op::kGetDelete:
-    case Op::kGetExpire: return get_and_change(request);
-    case Op::kIncrement: return increment(request);
-    case Op::kExpire:
-    case Op::kPersist: return expire(request);
-    case Op::kClear: keyspace_.clear(request.key.database); return {};
-    case Op::kClearAll: keyspace_.clear_all(); return {};
-    case Op::kScan:
-    case Op::kSurvey: return scan(request);
-    case Op::kSize:
-      return {.integer = static_cast<int64_t>(keyspace_.dict(request.key.database).size())};
-    case Op::kInfo: return {.data = data_ = administration_.info(request.key.bytes)};
+    case Op::kPing: return client.complete({});
+    case Op::kGetMany: return router_.get_many(request, client);
+    case Op::kInfo:
+      return client.complete({.data = text_ = administration_.info(request.key.bytes)});
     case Op::kConfigGet:
-    case Op::kConfigSet: return configuration(request);
-    default: return failure(Status::kIncompatible, kUnknownRequest);
+    case Op::kConfigSet: return client.complete(configuration(request));
+    case Op::kSave:
+      if (durability_.can_save()) return durability_.save(client.weak_from_this());
+      return client.complete(failure(Status::kInvalidArgument, kCannotSave));
+    case Op::kLease: {
+      const Entry entry = operations_.find(request.key);
+      return operations_.lease(request, entry ? std::optional(entry.deadline()) : std::nullopt,
+                               client);
+    }
+    case Op::kFulfil: return operations_.fulfil(request, client);
+    case Op::kRelease: leases().release(request.amount, client); return client.complete({});
+    default:
+      const Reply reply = operations_.run(request);
+      if (reply.status != kUnfinished) client.complete(reply);
   }
 }
 
@@ -75,125 +196,77 @@ Reply Commands::configuration(const Request& request) {
   if (request.op == Op::kConfigSet) {
     const Result<> changed = administration_.change_settings(
         {{std::string(request.key.bytes), std::string(request.value)}});
-    return changed ? Reply{} : failure(Status::kInvalidArgument, data_ = changed.error().message);
+    return changed ? Reply{} : failure(Status::kInvalidArgument, text_ = changed.error().message);
   }
   std::string pattern = to_lower(request.key.bytes);
   std::ranges::replace(pattern, '_', '-');
   const Glob glob(pattern);
-  data_.clear();
+  text_.clear();
   for (const auto& [name, value] : administration_.describe_settings()) {
     if (!glob.matches(name)) continue;
-    add_to_list(name);
-    add_to_list(value);
+    add_to_list(text_, name);
+    add_to_list(text_, value);
   }
-  return {.data = data_};
+  return {.data = text_};
 }
 
-void Commands::add_to_list(std::string_view text) {
-  const auto size = static_cast<shm::ListedSize>(text.size());
-  data_.append(reinterpret_cast<const char*>(&size), sizeof size).append(text);
-}
+// ---- Transactions ----
 
-void Commands::append_value(std::string& out, const shm::ItemView& item, size_t offset,
-                            size_t size) {
-  item.for_each_stretch(item.key_size() + offset, size,
-                        [&](std::string_view bytes) { out += bytes; });
-}
-
-std::optional<std::string_view> Commands::copy_value(const store::Key& key,
-                                                     const shm::ItemView& item, size_t offset,
-                                                     size_t size) {
-  return build_value(key, std::min(size, item.value_size() - offset),
-                     [&](std::string& out, size_t end) {
-                       if (out.size() < end)
-                         append_value(out, item, offset + out.size(), end - out.size());
-                     });
-}
-
-std::optional<bool> Commands::meets_if_equal(const Request& request, store::Slot slot) {
-  if ((request.flags & shm::kIfEqual) == 0) return true;
-  const shm::ItemView item = keyspace_.view(slot);
-  if (may_stop_ && item.value_size() > kLongBytes && item.value_size() == request.extra.size()) {
-    return progress_->compare(request.key, item, request.extra);
+Commands::Abort Commands::transact(const std::function<Abort(Transaction&)>& body) {
+  if (Transaction* outer = operations_.transaction()) {
+    const Transaction::Savepoint savepoint = outer->save();
+    Abort abort = body(*outer);
+    if (abort) outer->roll_back(savepoint);
+    return abort;
   }
-  return item.has_value(request.extra);
-}
-
-store::Slot Commands::find_for_read(const store::Key& key) {
-  const store::Slot slot = keyspace_.find(key);
-  if (is_run_again()) return slot;
-  ++(slot ? statistics_.hits : statistics_.misses);
-  ++(slot ? accounts_.current().hits : accounts_.current().misses);
-  return slot;
-}
-
-std::optional<int64_t> Commands::deadline_of(int64_t time, uint8_t flags) const {
-  if (time == shm::kNoDeadline || (flags & shm::kDeadline) != 0) return time;
-  if (time <= 0 || time >= shm::kNoDeadline - keyspace_.now()) return std::nullopt;
-  return keyspace_.now() + time;
-}
-
-store::Change Commands::put(const store::Key& key, std::string_view value, int64_t deadline,
-                            store::Cause cause) const {
-  // A value that is dead on arrival still displaces the old one.
-  if (deadline < keyspace_.now()) {
-    return {.kind = store::Change::kRemove, .cause = store::Cause::kDelete, .key = key};
+  Transaction transaction(engine_.keyspace(), notifier_);
+  operations_.begin(transaction);
+  Abort abort = body(transaction);
+  if (!abort && transaction.memory() > Transaction::kMaxMemory) {
+    abort = "ERR the transaction's writes take over 512 MiB, so none was applied; split it up";
   }
-  return {.cause = cause, .key = key, .value = value, .deadline = deadline};
+  time_for_reads.reset();
+  const Reply committed = operations_.end_transaction(/*commits=*/!abort);
+  if (committed.status == Status::kOk) return abort;
+  return Call::error_of(committed) +
+         (transaction.is_partly_applied()
+              ? " The transaction was applied only as far as one of its flushes or swaps."
+              : "");
 }
 
-std::optional<Reply> Commands::hold_back(std::span<const store::Change> batch) {
-  const JournalProgress& journal = durability_.journal_progress();
-  uint64_t bytes = 0;
-  for (const store::Change& change : batch) {
-    if (change.kind == store::Change::kPut) bytes += change.key.bytes.size() + change.value.size();
+// ---- Timing ----
+
+// How many calls this one's time stands for. Zero if it is not timed.
+int64_t Commands::timing_weight(const Client& client, const Command& command, Words words) {
+  const int threshold_us = settings_.slowlog_log_slower_than;
+  if (!command.has(Command::kQuick) || (threshold_us >= 0 && threshold_us < kLongestQuickCallUs) ||
+      client.progress().under_way() || words.back().size() > kLongBytes) {
+    return 1;
   }
-  if (progress_ == nullptr || bytes == 0 ||
-      journal.bytes - journalled_before_ + bytes <= journal.allowance) {
-    return std::nullopt;
-  }
-  if (may_stop_) {
-    if (progress_->throttle().makes_long_write_wait(journal)) return unfinished();
-  } else if (journal.overloaded) {
-    return failure(Status::kUnavailable,
-                   "the journal is far behind, and a transaction cannot wait for it; split it up");
-  }
-  return std::nullopt;
+  const bool is_due = statistics_.of_command(command.number).calls % kQuickCallsPerTiming ==
+                      kQuickCallsPerTiming - 1;
+  return is_due ? kQuickCallsPerTiming : 0;
 }
 
-Reply Commands::commit(std::span<store::Change> batch, const store::Key* source) {
-  for (const store::Change& change : batch) {
-    if (change.key.bytes.size() > shm::kMaxKeySize || change.value.size() > shm::kMaxValueSize) {
-      return failure(Status::kTooLarge, "a key may have 64 KiB and a value 64 MiB; split it up");
+void Commands::log_if_slow(Client& client, const Command& command, Words words,
+                           int64_t microseconds) {
+  const int threshold_us = settings_.slowlog_log_slower_than;
+  if (threshold_us < 0 || microseconds < threshold_us) return;
+  std::vector<std::string_view> redacted;
+  if (command.has(Command::kHasSecrets)) {
+    redacted.assign(words.size(), "(redacted)");
+    std::copy_n(words.begin(), command.name.find('|') == std::string_view::npos ? 1 : 2,
+                redacted.begin());
+    // The names of settings are no secret, and neither is the value of any but the password.
+    for (size_t i = 2; command.name == "config|set" && i + 1 < words.size(); i += 2) {
+      redacted[i] = words[i];
+      if (!to_lower(excerpt(words[i])).starts_with("requirepass")) redacted[i + 1] = words[i + 1];
     }
+    words = redacted;
   }
-  if (durability_.journal_progress().congestion != 0) [[unlikely]] {
-    if (const std::optional<Reply> reply = hold_back(batch)) return *reply;
-  }
-  store::Reservation* reservation = nullptr;
-  SharedString owner;
-  if (may_stop_ && !batch.empty()) {
-    reservation = &progress_->reservation();
-    reservation->spare(source != nullptr ? *source : batch.front().key);
-    if (batch.back().value.size() > kLongBytes && (owner = owner_of(batch.back().value))) {
-      batch.back().value_owner = &owner;
-    }
-  }
-  const auto refusal = keyspace_.commit(batch, reservation);
-  if (!refusal) return {};
-  if (*refusal == store::Refusal::kNotYet) return unfinished();
-  const std::string limit = human_size(keyspace_.maxmemory());
-  if (*refusal == store::Refusal::kTooLarge) {
-    data_ = fmt::format("the write is larger than maxmemory ({}); raise maxmemory", limit);
-  } else if (*refusal == store::Refusal::kOverMaxmemory) {
-    data_ = fmt::format(
-        "maxmemory ({}) is reached and maxmemory-policy can evict too little; delete keys, raise "
-        "maxmemory, or choose a policy such as allkeys-lru",
-        limit);
-  } else {
-    data_ = "the segment's file system is full; free space on it, or enlarge it";
-  }
-  return failure(Status::kOutOfMemory, data_);
+  slow_log_.add(
+      {engine_.keyspace().now() / 1000, microseconds, client.address(), std::string(client.name())},
+      words, settings_.slowlog_max_len);
 }
 
 }  // namespace larder::commands

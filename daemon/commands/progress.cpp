@@ -69,6 +69,8 @@ void Progress::reset() {
   reservation_.reset();
   throttle_.end_request();
   input_.reset();
+  job.reset();
+  spent_us = 0;
 }
 
 }  // namespace larder::commands

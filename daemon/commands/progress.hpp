@@ -11,6 +11,7 @@
 #include "base/buffers.hpp"
 #include "base/long_bytes.hpp"
 #include "daemon/commands/engine.hpp"
+#include "daemon/commands/job.hpp"
 #include "daemon/commands/throttle.hpp"
 
 namespace larder::commands {
@@ -28,10 +29,16 @@ class Progress final : private store::Listener {
   // The string that the next request's bytes lie in, so that a long value need not be copied.
   void set_input(SharedString input) { input_ = std::move(input); }
   size_t memory() const {
-    return (input_ ? bytes_held(*input_) : 0) + (value_ ? bytes_held(*value_) : 0);
+    return (input_ ? bytes_held(*input_) : 0) + (value_ ? bytes_held(*value_) : 0) +
+           (job ? job->memory() : 0);
   }
+  bool is_replying() const { return job && job->is_replying(); }
 
-  // ---- For Commands ----
+  // ---- For the commands ----
+
+  // If set, each turn steps this instead of running the request again.
+  std::unique_ptr<Job> job;
+  int64_t spent_us = 0;  // in the earlier turns
 
   // Before each run. False if the turn has gone on making room.
   bool resume();

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string_view>
 
+#include "daemon/reply/writer.hpp"
 #include "daemon/store/change.hpp"
 #include "shm/operations.hpp"
 
@@ -11,6 +12,23 @@ namespace larder::commands {
 
 using shm::Op;
 using shm::Status;
+
+struct Command;
+
+inline constexpr std::string_view kCannotSave =
+    "persistence is none; set it to snapshot or journal, and restart larderd";
+inline constexpr std::string_view kKeyTooLong = "the key is longer than 64 KiB; use a hash of it";
+inline constexpr std::string_view kPatternTooLong =
+    "the pattern is longer than 1024 bytes; shorten it";
+inline constexpr std::string_view kInvalidTime =
+    "a TTL must be above zero and end within 64 bits; use LARDER_NO_TTL for none";
+inline constexpr std::string_view kUnknownRequest =
+    "this daemon does not know the request; upgrade larderd";
+inline constexpr std::string_view kMalformedBatch = "the batch is malformed";
+inline constexpr std::string_view kStaysWithUpstream =
+    "keys cannot pass into or out of a database that has an upstream; use GET and SET";
+inline constexpr std::string_view kNoUpstreamTransactions =
+    "a database with an upstream takes no MULTI or WATCH, and no scripts; send plain commands";
 
 // The fields mean what shm/records.hpp says for each Op. None of them has been checked.
 struct Request {
@@ -21,6 +39,8 @@ struct Request {
   std::string_view extra{};
   int64_t time = shm::kNoDeadline;
   int64_t amount = 0;
+  Words words{};                     // for Op::kCommand; never empty
+  const Command* command = nullptr;  // what they name, once the entrance has found it
 };
 
 // The request has changed nothing, and must be run again; see progress.hpp. No client is told this.
@@ -35,6 +55,25 @@ struct Reply {
 
 inline Reply failure(Status status, std::string_view message) {
   return {.status = status, .data = message};
+}
+
+inline bool is_answer(const Reply& reply) {
+  return reply.status == Status::kOk || reply.status == Status::kMiss;
+}
+
+inline void add_to_list(std::string& list, std::string_view text) {
+  const auto size = static_cast<shm::ListedSize>(text.size());
+  list.append(reinterpret_cast<const char*>(&size), sizeof size).append(text);
+}
+
+// Nothing at the end of the list, or if the rest is malformed.
+inline std::optional<std::string_view> take_from_list(std::string_view& list) {
+  shm::ListedSize size = 0;
+  list.copy(reinterpret_cast<char*>(&size), sizeof size);
+  if (list.size() < sizeof size + size) return std::nullopt;
+  const std::string_view text = list.substr(sizeof size, size);
+  list.remove_prefix(sizeof size + size);
+  return text;
 }
 
 // Calls visit(key, value, time) for each write of a kSetMany. False if it is malformed.
@@ -54,7 +93,7 @@ bool for_each_write(std::string_view batch, Visit visit) {
 }
 
 // Where a reply goes: at once, or later. Whoever defers one holds it weakly, since the client may
-// leave, and the connection starts no other request meanwhile.
+// leave, and starts no other request meanwhile.
 class Completion : public std::enable_shared_from_this<Completion> {
  public:
   virtual ~Completion() = default;

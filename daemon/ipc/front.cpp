@@ -25,19 +25,17 @@ constexpr int kSignalsAtOnce = 16;
 
 }  // namespace
 
-class Front::Client final : public Receiver {
+class Front::LinkedClient final : public Receiver {
  public:
-  Client(Front& front, shm::Mapping mapping, Fd client_socket, const shm::Hello& hello,
-         Rights rights)
+  LinkedClient(Front& front, shm::Mapping mapping, Fd client_socket, const shm::Hello& hello,
+               Rights rights)
       : Receiver(front.shared_, std::move(mapping), hello.name.view(), rights, hello.features),
         socket(std::move(client_socket)),
-        name(hello.name.view()),
         front_(front),
         counted_(front.client_count_) {}
 
   Fd socket;
   std::optional<EventLoop::Watch> watch;
-  std::string name;
   size_t index = 0;  // in clients_
   bool busy = false;
   int unread_signals = 0;
@@ -124,7 +122,7 @@ void Front::welcome(Fd socket, Rights rights, const shm::Hello& hello, const Fd&
                   "the daemon cannot pass descriptors: " + describe_errno(errno));
   }
   auto client =
-      std::make_shared<Client>(*this, std::move(mapping), std::move(socket), hello, rights);
+      std::make_shared<LinkedClient>(*this, std::move(mapping), std::move(socket), hello, rights);
   client->watch.emplace(loop_, client->socket.get(), EPOLLIN | EPOLLRDHUP | EPOLLET,
                         [this, &self = *client](uint32_t events) { on_signal(self, events); });
   if (!client->watch->active()) return;
@@ -162,7 +160,7 @@ Result<> Front::check_channel(const shm::Hello& hello, const Fd& memory) const {
 
 // ---- Serving ----
 
-void Front::on_signal(Client& client, uint32_t events) {
+void Front::on_signal(LinkedClient& client, uint32_t events) {
   if ((events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0) {
     client.watch.reset();
     client.hang_up();
@@ -174,7 +172,7 @@ void Front::on_signal(Client& client, uint32_t events) {
   wake(client);
 }
 
-void Front::wake(Client& client) {
+void Front::wake(LinkedClient& client) {
   client.unpark();
   client.polled_for_posts = false;
   if (std::exchange(client.busy, true)) return;
@@ -183,7 +181,7 @@ void Front::wake(Client& client) {
   busy_.push_back(&client);
 }
 
-bool Front::serve(Client& client, int64_t now_us) {
+bool Front::serve(LinkedClient& client, int64_t now_us) {
   const bool served = client.serve();
   has_budget_waiters_ |= client.waits_for_budget();
   if (served) {
@@ -205,7 +203,7 @@ bool Front::serve(int64_t now_us) {
   std::optional<store::Budget> for_closing;
   // By index: serving one client can wake another.
   for (size_t i = 0; i < busy_.size();) {
-    Client& client = *busy_[i];
+    LinkedClient& client = *busy_[i];
     served |= serve(client, now_us);
     const bool ended = client.ended();
     bool leaves = false;
@@ -237,7 +235,7 @@ bool Front::serve(int64_t now_us) {
 
 int64_t Front::park_all(int64_t now_us) {
   int64_t due_us = INT64_MAX;
-  std::erase_if(busy_, [&](Client* client) {
+  std::erase_if(busy_, [&](LinkedClient* client) {
     const bool polled = client->polled_for_posts ||
                         (client->may_post_unsignalled() && client->polling.should_try());
     if (client->ended() || !client->park(/*looks_soon=*/polled)) {
@@ -251,12 +249,12 @@ int64_t Front::park_all(int64_t now_us) {
   return due_us;
 }
 
-void Front::close(Client& client) {
+void Front::close(LinkedClient& client) {
   shared_.commands.leases().release_all(client);
   client.collect_counts(statistics_.local_reads);
   if (client.garbled() != nullptr) {
     ++statistics_.dropped;
-    log::warning("dropped the client {}: {}", quote(client.name), client.garbled());
+    log::warning("dropped the client {}: {}", quote(client.name()), client.garbled());
   }
   if (client.waits_for_journal()) std::erase(holding_, &client);
   const size_t index = client.index;
@@ -266,7 +264,7 @@ void Front::close(Client& client) {
 }
 
 void Front::release_replies() {
-  std::erase_if(holding_, [&](Client* client) {
+  std::erase_if(holding_, [&](LinkedClient* client) {
     client->release_replies();
     if (client->ended()) wake(*client);
     return !client->waits_for_journal();
@@ -280,7 +278,7 @@ void Front::shut_down() {
     wake(*client);
   }
   // Closing a client can free the budget that another's post is waiting for.
-  const auto has_ended = [](const Client* client) { return client->ended(); };
+  const auto has_ended = [](const LinkedClient* client) { return client->ended(); };
   while (serve(0) || std::ranges::any_of(busy_, has_ended)) {
   }
 }

@@ -56,7 +56,7 @@ class Front {
   void reset_statistics();
 
  private:
-  class Client;
+  class LinkedClient;
   struct NewSocket {
     Fd socket;
     int64_t since_us = 0;
@@ -68,10 +68,10 @@ class Front {
   void welcome(Fd socket, Rights rights, const shm::Hello& hello, const Fd& memory, bool fds_lost);
   void refuse(const Fd& socket, shm::Status status, std::string_view reason);
   Result<> check_channel(const shm::Hello& hello, const Fd& memory) const;
-  void on_signal(Client& client, uint32_t events);
-  void wake(Client& client);
-  bool serve(Client& client, int64_t now_us);
-  void close(Client& client);
+  void on_signal(LinkedClient& client, uint32_t events);
+  void wake(LinkedClient& client);
+  bool serve(LinkedClient& client, int64_t now_us);
+  void close(LinkedClient& client);
 
   EventLoop& loop_;
   Receiver::Shared shared_;
@@ -79,9 +79,9 @@ class Front {
   commands::ClientCount& client_count_;
   Statistics statistics_;
   std::unordered_map<int, NewSocket> awaiting_hello_;
-  std::vector<std::shared_ptr<Client>> clients_;
-  std::vector<Client*> busy_;
-  std::vector<Client*> holding_;
+  std::vector<std::shared_ptr<LinkedClient>> clients_;
+  std::vector<LinkedClient*> busy_;
+  std::vector<LinkedClient*> holding_;
   bool has_budget_waiters_ = false;
   TouchCollector touches_;
 };

@@ -1,5 +1,7 @@
 #include "daemon/ipc/receiver.hpp"
 
+#include <fmt/core.h>
+
 #include <cstring>
 
 #include "daemon/ipc/drain.hpp"
@@ -34,17 +36,30 @@ bool is_quick(const Record& record) {
          record.payload_size() <= kShortPayload;
 }
 
+// For INFO errorstats, in the words that a Redis client would get. Empty if it is no error.
+std::string_view error_code_of(Status status) {
+  switch (status) {
+    case Status::kOk:
+    case Status::kMiss:
+    case Status::kConditionFailed:
+    case Status::kBufferTooSmall: return {};
+    case Status::kOutOfMemory: return "OOM ";
+    case Status::kPermissionDenied: return "NOPERM ";
+    default: return "ERR ";
+  }
+}
+
 }  // namespace
 
 Receiver::Receiver(Shared& shared, shm::Mapping mapping, std::string_view name, Rights rights,
                    shm::Features features)
-    : shared_(shared),
+    : Client(shared.commands, encoder_, name),
+      shared_(shared),
       mapping_(std::move(mapping)),
       channel_(*mapping_.as<shm::Channel>()),
       rights_(rights),
-      features_(features),
-      account_(shared.commands.accounts(), name),
-      progress_(shared.commands.engine()) {
+      features_(features) {
+  encoder_.on_error = [this](std::string_view error) { count_error(error); };
   channel_.daemon_features.store(shm::kAllFeatures, kRelaxed);
 }
 
@@ -65,13 +80,13 @@ void Receiver::fill_inbox() {
 bool Receiver::serve() {
   if (!has_unread() && !hung_up_) fill_inbox();
   if (!has_unread() || awaited_ || garbled_ != nullptr) return false;
-  if (shared_.commands.is_throttled(progress_)) [[unlikely]] {
+  if (is_throttled()) [[unlikely]] {
     if (!waits_for_journal()) on_holding();
     throttled_ = true;
     return false;
   }
   const bool served = run_requests();
-  if (progress_.under_way()) return true;
+  if (progress().under_way()) return true;
   // It may be waiting for room in the queue, or for its posts to be applied.
   if (served && !awaited_ && !holds_replies()) wake_client();
   return served;
@@ -80,7 +95,7 @@ bool Receiver::serve() {
 bool Receiver::run_requests() {
   commands::Engine& engine = shared_.commands.engine();
   engine.begin_batch();
-  account_.take_turn();
+  account().take_turn();
 
   std::optional<store::Budget> budget;
   bool served = false;
@@ -103,8 +118,7 @@ bool Receiver::run_requests() {
       if (!dispatch(window[i])) return served;
       next_cell_ += window[i].cells;
       served = true;
-      if (awaited_ || garbled_ != nullptr || (timed && budget->spent()) ||
-          shared_.commands.is_throttled(progress_)) {
+      if (awaited_ || garbled_ != nullptr || (timed && budget->spent()) || is_throttled()) {
         return true;
       }
     }
@@ -143,7 +157,7 @@ void Receiver::bind_payload(Parsed& parsed, std::string_view payload) const {
 
 // False if the record has to come again: it waits for the transfer budget, or is unfinished.
 bool Receiver::dispatch(Parsed& parsed) {
-  if (progress_.under_way()) return execute(parsed);
+  if (progress().under_way()) return execute(parsed);
   const Record& record = parsed.record;
   // A scribbled index can bring old records round again, and they must not be applied twice.
   if (record.number <= last_number_) {
@@ -180,7 +194,7 @@ bool Receiver::dispatch(Parsed& parsed) {
   if ((record.flags & shm::kStreamed) != 0) {
     auto payload = std::make_shared<const std::string>(std::move(transfer_->payload));
     streamed_payload_ = *payload;
-    progress_.set_input(std::move(payload));
+    progress().set_input(std::move(payload));
   }
   return execute(parsed);
 }
@@ -207,13 +221,13 @@ bool Receiver::execute(Parsed& parsed) {
   transfer_.reset();
   awaited_ = {record.number, last_was_post_};
   executing_ = true;
-  commands::Commands& commands = shared_.commands;
-  const bool finished =
-      commands.run_slice(progress_, [&] { commands.execute(parsed.request, *this); });
+  const bool finished = record.op == Op::kCommand ? execute_command(parsed.request)
+                                                  : shared_.commands.execute(*this, parsed.request);
   executing_ = false;
   if (!finished) {
     awaited_.reset();
-    transfer_.emplace(shared_.transfer_bytes, record.number, progress_.memory());
+    transfer_.emplace(shared_.transfer_bytes, record.number,
+                      progress().memory() + encoder_.position());
     return false;
   }
   // A reply that comes later cannot wait for the budget, so it takes its share now.
@@ -223,6 +237,50 @@ bool Receiver::execute(Parsed& parsed) {
   }
   return true;
 }
+
+// ---- Redis commands ----
+
+bool Receiver::execute_command(commands::Request& request) {
+  std::vector<std::string_view>& words = shared_.words;
+  words.clear();
+  std::string_view rest = request.value;
+  while (words.size() < shm::kMaxCommandWords) {
+    const std::optional<std::string_view> word = commands::take_from_list(rest);
+    if (!word) break;
+    words.push_back(*word);
+  }
+  if (words.empty() || !rest.empty()) {
+    complete(commands::failure(Status::kInvalidArgument,
+                               "the command is malformed, or has over 1,048,576 words"));
+    return true;
+  }
+  request.words = words;
+  database = request.key.database;
+  const bool finished = shared_.commands.execute(*this, request);
+  if (finished && awaited_ && !awaits_reply()) complete_command();
+  words.clear();
+  release_spare(words);
+  return finished;
+}
+
+std::string Receiver::objection(const commands::Command& command) const {
+  if (!command.has(commands::Command::kNeedsSession)) return {};
+  return fmt::format("ERR '{}' is for Redis clients alone; send it to the daemon's port",
+                     command.name);
+}
+
+void Receiver::on_late_reply(const reply::Value& reply) {
+  reply.write_to(encoder_);
+  complete_command();
+}
+
+void Receiver::complete_command() {
+  SharedString owner;
+  const Reply reply = encoder_.finish(owner);
+  answer(reply, std::move(owner));
+}
+
+// ---- Long payloads, and replies ----
 
 void Receiver::take_piece(const Parsed& parsed) {
   const Record& record = parsed.record;
@@ -246,12 +304,18 @@ void Receiver::take_piece(const Parsed& parsed) {
 }
 
 void Receiver::complete(const Reply& reply) {
+  if (const std::string_view code = error_code_of(reply.status); !code.empty()) count_error(code);
+  answer(reply, reply.data.size() > kMailboxRoom ? shared_.commands.owner_of(reply.data) : nullptr);
+}
+
+// `owner` holds the reply's data, or is null.
+void Receiver::answer(const Reply& reply, SharedString owner) {
   const Awaited request = *std::exchange(awaited_, std::nullopt);
   if (!executing_) transfer_.reset();
   if (!request.posted) {
     if (reply.data.size() > kMailboxRoom) {
       transfer_.emplace(shared_.transfer_bytes, request.number, reply.data.size());
-      transfer_->reply = {shared_.commands.owner_of(reply.data), reply.data};
+      transfer_->reply = {std::move(owner), reply.data};
       if (!transfer_->reply.owner) transfer_->reply = copy_to_share(reply.data);
     }
     fill_mailbox(reply, 0);
@@ -295,7 +359,7 @@ void Receiver::release_replies() {
     }
   }
   held_.erase(held_.begin(), held);
-  if (throttled_ && !shared_.commands.is_throttled(progress_)) {
+  if (throttled_ && !is_throttled()) {
     throttled_ = false;
     resume();
   }
@@ -389,7 +453,7 @@ void Receiver::collect_counts(commands::Accounts::Usage& total) {
     const shm::ReadReports reports = shm::reports_in(channel_, slot);
     const uint64_t hits = since(*reports.hits, counts_collected_[slot].hits);
     const uint64_t misses = since(*reports.misses, counts_collected_[slot].misses);
-    for (commands::Accounts::Usage* usage : {&account_.usage(), &total}) {
+    for (commands::Accounts::Usage* usage : {&account().usage(), &total}) {
       usage->hits += hits;
       usage->misses += misses;
     }

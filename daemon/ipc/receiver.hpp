@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "daemon/commands/commands.hpp"
+#include "daemon/ipc/reply_encoder.hpp"
 #include "daemon/ipc/transfer.hpp"
 #include "shm/mapping.hpp"
 #include "shm/reader_slots.hpp"
@@ -15,7 +16,7 @@ namespace larder::ipc {
 
 enum class Rights { kReadWrite, kReadOnly };
 
-class Receiver : public commands::Completion {
+class Receiver : public commands::Client {
  public:
   struct Parsed {
     shm::Record record;
@@ -31,6 +32,7 @@ class Receiver : public commands::Completion {
     commands::Commands& commands;
     uint64_t transfer_bytes = 0;
     std::array<Parsed, kWindow> window{};
+    std::vector<std::string_view> words{};  // of the kCommand in hand
   };
 
   // The mapping has the size that the client's features call for.
@@ -95,6 +97,9 @@ class Receiver : public commands::Completion {
     bool has_posts = false;
   };
 
+  std::string objection(const commands::Command& command) const override;
+  void on_late_reply(const reply::Value& reply) override;
+
   bool has_unread() const { return next_cell_ < inbox_.size(); }
   void fill_inbox();
   bool run_requests();
@@ -103,6 +108,9 @@ class Receiver : public commands::Completion {
   bool dispatch(Parsed& parsed);
   std::optional<commands::Reply> refusal_of(const shm::Record& record) const;
   bool execute(Parsed& parsed);
+  bool execute_command(commands::Request& request);
+  void complete_command();
+  void answer(const commands::Reply& reply, SharedString owner);
   void take_piece(const Parsed& parsed);
   void send_more(const shm::Record& record);
   void hold(uint64_t ticket, Awaited request);
@@ -117,7 +125,7 @@ class Receiver : public commands::Completion {
   shm::Channel& channel_;
   const Rights rights_;
   const shm::Features features_;
-  const commands::Accounts::Reference account_;
+  ReplyEncoder encoder_;
   std::vector<commands::Accounts::Usage> counts_collected_;  // by reader slot
   std::vector<shm::Cell> inbox_;
   size_t next_cell_ = 0;
@@ -125,7 +133,6 @@ class Receiver : public commands::Completion {
   std::vector<Held> held_;
   uint64_t in_mailbox_ = 0;  // the request whose reply is there
   std::optional<Transfer> transfer_;
-  commands::Progress progress_;
   std::string_view streamed_payload_;  // of the request in hand, whose progress keeps it
   uint64_t last_number_ = 0;
   uint64_t last_upload_ = 0;

@@ -51,8 +51,6 @@ class Writer {
   virtual void set(size_t size) { array(size); }
   virtual void map(size_t pairs) { array(2 * pairs); }
 
-  // Takes back all of the reply so far.
-  virtual void cancel_reply() = 0;
   // Whether the reply can grow by this much. Once it cannot, the writer drops what follows, and the
   // reply ends as an error.
   virtual bool has_room(size_t size) = 0;
@@ -66,6 +64,14 @@ class Writer {
   }
 
   std::function<void(std::string_view text)> on_error;
+};
+
+// A writer that keeps the reply until it is sent, and so can take the end of it back.
+class Buffer : public Writer {
+ public:
+  virtual size_t position() const = 0;
+  // `position` is within the reply under way.
+  virtual void rewind(size_t position) = 0;
 };
 
 }  // namespace larder::reply

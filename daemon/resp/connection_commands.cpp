@@ -1,6 +1,5 @@
 // What a client says about itself and its connection.
-#include "daemon/resp/call.hpp"
-#include "daemon/resp/limits.hpp"
+#include "daemon/resp/families.hpp"
 
 namespace larder::resp {
 namespace {
@@ -18,9 +17,9 @@ bool same_secret(std::string_view given, std::string_view secret) {
 }
 
 bool authenticate(Call& call, std::string_view user, std::string_view password) {
-  const std::string& secret = call.hub.settings.requirepass;
+  const std::string& secret = call.commands.settings().requirepass;
   if (user == "default" && (secret.empty() || same_secret(password, secret))) {
-    return call.session.authenticated = true;
+    return session_of(call).authenticated = true;
   }
   call.out.error("WRONGPASS invalid username-password pair or user is disabled.");
   return false;
@@ -43,13 +42,13 @@ bool set_label(Call& call, std::string& label, std::string_view text, std::strin
 bool rename_client(Call& call, std::string_view text) {
   std::string name;
   if (!set_label(call, name, text, "Client names")) return false;
-  call.session.set_name(name);
+  session_of(call).set_name(name);
   return true;
 }
 
 void auth(Call& call) {
   if (call.size() > 3) return call.syntax_error();
-  if (call.size() == 2 && call.hub.settings.requirepass.empty()) {
+  if (call.size() == 2 && call.commands.settings().requirepass.empty()) {
     return call.error(
         "AUTH <password> called without any password configured for the default user. Are you sure "
         "your configuration is correct?");
@@ -58,20 +57,20 @@ void auth(Call& call) {
 }
 
 void introduce(Call& call) {
-  Output& out = call.out;
+  Output& out = session_of(call).output();
   out.map(7);
   for (const auto text : {"server", "redis", "version", commands::kRedisVersion, "proto"}) {
     out.bulk(text);
   }
   out.integer(out.resp3 ? 3 : 2);
   out.bulk("id");
-  call.count(call.session.id);
+  call.out.count(session_of(call).id);
   for (const auto* text : {"mode", "standalone", "role", "master", "modules"}) out.bulk(text);
   out.array(0);
 }
 
 void hello(Call& call) {
-  std::optional<int64_t> version = call.out.resp3 ? 3 : 2;
+  std::optional<int64_t> version = session_of(call).output().resp3 ? 3 : 2;
   if (call.size() > 1)
     version = call.integer(1, "Protocol version is not an integer or out of range");
   if (!version) return;
@@ -86,45 +85,36 @@ void hello(Call& call) {
       return call.error(fmt::format("Syntax error in HELLO option '{}'", excerpt(call[i])));
     }
   }
-  if (!call.session.trusted()) {
+  if (!session_of(call).trusted()) {
     return call.out.error(
         "NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO "
         "AUTH <user> <pass> option can be used to authenticate the client and select the RESP "
         "protocol version at the same time");
   }
-  call.out.resp3 = *version == 3;
+  session_of(call).output().resp3 = *version == 3;
   introduce(call);
 }
 
-void ping(Call& call) {
-  if (call.size() > 2) return call.arity_error();
-  const std::string_view message = call.size() == 2 ? call[1] : "";
-  if (call.session.only_listens())
-    return call.out.bulks(std::array<std::string_view, 2>{"pong", message});
-  call.size() == 2 ? call.out.bulk(message) : call.out.status("PONG");
-}
-
-void select(Call& call) {
-  if (const auto database = call.database(1)) {
-    call.session.database = *database;
-    call.out.ok();
-  }
+// The connection waits for the snapshot.
+void save(Call& call) {
+  call.commands.durability().can_save() ? session_of(call).save()
+                                        : call.error(commands::kCannotSave);
 }
 
 void reset(Call& call) {
-  call.session.reset();
+  session_of(call).reset();
   call.out.status("RESET");
 }
 
 void quit(Call& call) {
   call.out.ok();
-  call.session.close_after_reply();
+  session_of(call).close_after_reply();
 }
 
 // ---- CLIENT ----
 
 void get_name(Call& call) {
-  call.session.name().empty() ? call.out.null() : call.out.bulk(call.session.name());
+  session_of(call).name().empty() ? call.out.null() : call.out.bulk(session_of(call).name());
 }
 
 void set_name(Call& call) {
@@ -132,8 +122,8 @@ void set_name(Call& call) {
 }
 
 void set_info(Call& call) {
-  std::string* label = call.is(2, "lib-name")  ? &call.session.library_name
-                       : call.is(2, "lib-ver") ? &call.session.library_version
+  std::string* label = call.is(2, "lib-name")  ? &session_of(call).library_name
+                       : call.is(2, "lib-ver") ? &session_of(call).library_version
                                                : nullptr;
   if (label == nullptr)
     return call.error(fmt::format("Unrecognized option '{}'", excerpt(call[2])));
@@ -141,19 +131,31 @@ void set_info(Call& call) {
 }
 
 // In slices, since each line takes two system calls. A client that leaves meanwhile is left out.
-void list_in_slices(Call& call, std::vector<uint64_t> ids) {
-  call.session.continue_with([&session = call.session, ids = std::move(ids), next = size_t{0},
-                              lines = std::string()](Output& out) mutable {
+class ClientList final : public commands::Job {
+ public:
+  ClientList(const Hub& hub, std::vector<uint64_t> ids) : hub_(hub), ids_(std::move(ids)) {}
+
+  bool step(reply::Writer& out) override {
     constexpr size_t kLinesAtOnce = 64;
-    for (const size_t end = std::min(next + kLinesAtOnce, ids.size()); next < end; ++next) {
-      const auto found = session.hub().sessions.find(ids[next]);
-      if (found != session.hub().sessions.end()) lines += found->second->describe();
+    for (const size_t end = std::min(next_ + kLinesAtOnce, ids_.size()); next_ < end; ++next_) {
+      const auto found = hub_.sessions.find(ids_[next_]);
+      if (found != hub_.sessions.end()) lines_ += found->second->describe();
     }
-    const bool done = next == ids.size() || lines.size() > kMaxReplySize;
-    session.job_bytes = done ? 0 : lines.capacity();
-    if (done) out.verbatim(lines);
+    const bool done = next_ == ids_.size() || lines_.size() > reply::kMaxSize;
+    if (done) out.text(lines_);
     return done;
-  });
+  }
+  size_t memory() const override { return lines_.capacity(); }
+
+ private:
+  const Hub& hub_;
+  const std::vector<uint64_t> ids_;
+  size_t next_ = 0;
+  std::string lines_;
+};
+
+void list_in_slices(Call& call, std::vector<uint64_t> ids) {
+  call.continue_with(std::make_unique<ClientList>(session_of(call).hub(), std::move(ids)));
 }
 
 void list(Call& call) {
@@ -172,7 +174,7 @@ void list(Call& call) {
                                       [&](const char* type) { return call.is(3, type); })) {
     return call.error(fmt::format("Unknown client type '{}'", excerpt(call[3])));
   }
-  for (const auto& [id, session] : call.hub.sessions) {
+  for (const auto& [id, session] : session_of(call).hub().sessions) {
     if (!by_type || call.is(3, session->subscription_count() != 0 ? "pubsub" : "normal")) {
       ids.push_back(id);
     }
@@ -183,26 +185,24 @@ void list(Call& call) {
 void reply_mode(Call& call) {
   using enum Session::Replies;
   if (!call.is(2, "on") && !call.is(2, "off") && !call.is(2, "skip")) return call.syntax_error();
-  call.session.set_replies(call.is(2, "on") ? kOn : call.is(2, "off") ? kOff : kSkipNext);
+  session_of(call).set_replies(call.is(2, "on") ? kOn : call.is(2, "off") ? kOff : kSkipNext);
   call.out.ok();
 }
 
 using enum Command::Flag;
-constexpr uint8_t kAlways = kBeforeAuth | kWhileSubscribed | kNeverQueued;
+constexpr uint16_t kAlways = kBeforeAuth | kWhileSubscribed | kNeverQueued;
 
 constexpr Command kConnectionCommands[] = {
-    {"auth", -2, auth, kBeforeAuth},
-    {"hello", -1, hello, kBeforeAuth},
-    {"ping", -1, ping, kWhileSubscribed},
-    {"echo", 2, [](Call& call) { call.out.bulk(call[1]); }},
-    {"select", 2, select},
+    {"auth", -2, auth, kBeforeAuth | kHasSecrets},
+    {"hello", -1, hello, kBeforeAuth | kHasSecrets},
+    {"save", 1, save, kNotInMulti},
     {"reset", 1, reset, kAlways},
     {"quit", -1, quit, kAlways},
     {"client", -2, nullptr},
     {"client|getname", 2, get_name},
     {"client|help", 2, list_subcommands},
-    {"client|id", 2, [](Call& call) { call.count(call.session.id); }},
-    {"client|info", 2, [](Call& call) { call.out.verbatim(call.session.describe()); }},
+    {"client|id", 2, [](Call& call) { call.out.count(session_of(call).id); }},
+    {"client|info", 2, [](Call& call) { call.out.text(session_of(call).describe()); }},
     {"client|list", -2, list},
     {"client|reply", 3, reply_mode, kNotInMulti},
     {"client|setinfo", 4, set_info},

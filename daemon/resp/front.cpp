@@ -33,9 +33,9 @@ std::string address_of(int fd, int (*get)(int, sockaddr*, socklen_t*)) {
 
 }  // namespace
 
-class Front::Client final : public Session {
+class Front::SocketSession final : public Session {
  public:
-  Client(Front& front, Fd client_socket)
+  SocketSession(Front& front, Fd client_socket)
       : Session(front.hub_),
         socket(std::move(client_socket)),
         front_(front),
@@ -57,18 +57,17 @@ class Front::Client final : public Session {
       drop("clients hold too much memory");
     }
   }
+  std::string address() const override { return address_of(socket.get(), getpeername); }
   std::string describe_socket() const override {
-    return fmt::format("addr={} laddr={} fd={}", address_of(socket.get(), getpeername),
-                       address_of(socket.get(), getsockname), socket.get());
+    return fmt::format("laddr={} fd={}", address_of(socket.get(), getsockname), socket.get());
   }
 
   Front& front_;
   commands::CountedClient counted_;
 };
 
-Front::Front(EventLoop& loop, commands::Commands& commands, const config::Settings& settings,
-             commands::ClientCount& client_count)
-    : loop_(loop), hub_(commands, settings), client_count_(client_count), buffer_(kReadSize) {}
+Front::Front(EventLoop& loop, commands::Commands& commands, commands::ClientCount& client_count)
+    : loop_(loop), hub_(commands), client_count_(client_count), buffer_(kReadSize) {}
 
 Front::~Front() = default;
 
@@ -80,7 +79,7 @@ void Front::admit(Fd socket) {
     ++statistics_.rejected;
     return;
   }
-  auto client = std::make_shared<Client>(*this, std::move(socket));
+  auto client = std::make_shared<SocketSession>(*this, std::move(socket));
   client->watch.emplace(loop_, fd, EPOLLIN, [this, &self = *client](uint32_t events) {
     if (self.wants_input() || self.closing()) {
       receive(self);
@@ -98,7 +97,7 @@ void Front::admit(Fd socket) {
 
 // ---- Turns ----
 
-void Front::receive(Client& client) {
+void Front::receive(SocketSession& client) {
   const ssize_t size = recv(client.socket.get(), buffer_.data(), buffer_.size(), 0);
   if (size > 0) {
     statistics_.bytes_in += size;
@@ -108,7 +107,7 @@ void Front::receive(Client& client) {
   }
 }
 
-void Front::send(Client& client) {
+void Front::send(SocketSession& client) {
   const std::string_view bytes = client.sendable();
   if (bytes.empty()) return;
   const ssize_t size =
@@ -125,7 +124,7 @@ void Front::send(Client& client) {
   }
 }
 
-void Front::take_turn(Client& client) {
+void Front::take_turn(SocketSession& client) {
   served_ = true;
   client.work();
   if (client.dropped() != nullptr) return close(client);
@@ -148,7 +147,7 @@ void Front::take_turn(Client& client) {
   if (memory_ > kMaxClientMemory) keep_within_memory();
 }
 
-void Front::schedule(Client& client) {
+void Front::schedule(SocketSession& client) {
   if (!std::exchange(client.scheduled, true)) ready_.push_back(client.id);
 }
 
@@ -165,14 +164,14 @@ bool Front::serve() {
 }
 
 void Front::release_replies() {
-  std::erase_if(holding_, [&](Client* client) {
+  std::erase_if(holding_, [&](SocketSession* client) {
     client->release_replies();
     schedule(*client);
     return !client->waits_for_journal();
   });
 }
 
-void Front::close(Client& client) {
+void Front::close(SocketSession& client) {
   if (client.dropped() != nullptr) {
     ++statistics_.dropped;
     log::warning("dropped the Redis client {} {}: {}", client.id, quote(client.name()),
@@ -191,7 +190,7 @@ void Front::shut_down() {
 
 // ---- Limits ----
 
-void Front::account(Client& client) {
+void Front::account(SocketSession& client) {
   const size_t memory = client.memory();
   memory_ += memory - std::exchange(client.accounted, memory);
 }
@@ -202,9 +201,9 @@ void Front::keep_within_memory() {
     account(*client);
   }
   while (memory_ > kMaxClientMemory) {
-    Client& largest = *std::ranges::max_element(clients_, {}, [](const auto& each) {
-                         return each.second->accounted;
-                       })->second;
+    SocketSession& largest = *std::ranges::max_element(clients_, {}, [](const auto& each) {
+                                return each.second->accounted;
+                              })->second;
     largest.drop("clients hold over 1 GiB of buffers, and it holds the most");
     close(largest);
   }

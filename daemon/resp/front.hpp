@@ -22,8 +22,7 @@ class Front {
     uint64_t bytes_out = 0;
   };
 
-  Front(EventLoop& loop, commands::Commands& commands, const config::Settings& settings,
-        commands::ClientCount& client_count);
+  Front(EventLoop& loop, commands::Commands& commands, commands::ClientCount& client_count);
   ~Front();
 
   // Takes a socket that has just connected.
@@ -40,30 +39,29 @@ class Front {
   // Sends what can be sent without waiting, and closes every connection.
   void shut_down();
 
-  const Hub& hub() const { return hub_; }
   size_t clients() const { return clients_.size(); }
   size_t memory() const { return memory_; }
   const Statistics& statistics() const { return statistics_; }
   void reset_statistics() { statistics_ = {}; }
 
  private:
-  class Client;
+  class SocketSession;
 
-  void receive(Client& client);
-  void send(Client& client);
-  void take_turn(Client& client);
-  void schedule(Client& client);
-  void account(Client& client);
+  void receive(SocketSession& client);
+  void send(SocketSession& client);
+  void take_turn(SocketSession& client);
+  void schedule(SocketSession& client);
+  void account(SocketSession& client);
   void keep_within_memory();
-  void close(Client& client);
+  void close(SocketSession& client);
 
   EventLoop& loop_;
   Hub hub_;
   commands::ClientCount& client_count_;
-  std::unordered_map<uint64_t, std::shared_ptr<Client>> clients_;  // by id
+  std::unordered_map<uint64_t, std::shared_ptr<SocketSession>> clients_;  // by id
   std::vector<uint64_t> ready_;
   std::vector<uint64_t> serving_;
-  std::unordered_set<Client*> holding_;
+  std::unordered_set<SocketSession*> holding_;
   std::vector<char> buffer_;
   size_t memory_ = 0;
   bool served_ = false;

@@ -16,24 +16,17 @@ inline constexpr size_t kMaxStrangerArguments = 10;
 inline constexpr size_t kMaxStrangerArgumentSize = size_t{16} << 10;
 inline constexpr size_t kMaxStrangerUnsent = size_t{64} << 10;
 
-inline constexpr size_t kMaxReplySize = size_t{256} << 20;
 // With this much unsent, a client's commands wait for it to read, and a subscriber is dropped.
 inline constexpr size_t kMaxUnsent = size_t{32} << 20;
 inline constexpr int64_t kMaxStallUs = 60'000'000;
 
 // No other client is served during an EXEC. Past the first of these its reads fail, and past the
-// second its writes too.
+// second all of it does.
 inline constexpr int64_t kMaxTransactionReadUs = 500'000;
 inline constexpr int64_t kMaxTransactionUs = 5'000'000;
-inline constexpr const char* kReadsCutShort =
-    "ERR the transaction has run for half a second; read outside MULTI, or split it";
 
-// Watched keys and subscriptions, for one client.
-inline constexpr size_t kMaxRegistrations = size_t{1} << 18;
-// Every message is matched against every pattern, so this is for all clients together.
-inline constexpr size_t kMaxPatternBytes = size_t{128} << 10;
-// In one CONFIG GET, which compiles them all in one turn.
-inline constexpr size_t kMaxSettingPatterns = 256;
+// For one client.
+inline constexpr size_t kMaxWatchedKeys = size_t{1} << 18;
 
 // For all clients together. Past it, the one that holds most is dropped.
 inline constexpr size_t kMaxClientMemory = size_t{1} << 30;

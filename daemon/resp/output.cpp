@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "base/buffers.hpp"
-#include "daemon/resp/limits.hpp"
 
 namespace larder::resp {
 
@@ -23,12 +22,11 @@ void Output::bulk(std::string_view bytes) {
   tail_ += "\r\n";
 }
 
-void Output::verbatim(std::string_view text) {
+void Output::verbatim(std::string_view text, std::string_view format) {
   if (!resp3) return bulk(text);
-  constexpr std::string_view kFormat = "txt:";
   if (!has_room(text.size())) return;
-  number('=', kFormat.size() + text.size());
-  tail_.append(kFormat).append(text).append("\r\n");
+  number('=', format.size() + 1 + text.size());
+  tail_.append(format).append(":").append(text).append("\r\n");
 }
 
 void Output::splice(Output& other) {
@@ -43,13 +41,21 @@ void Output::splice(Output& other) {
 void Output::end_reply() {
   if (!overflowed_) return;
   cancel_reply();
-  error("ERR the command ran, but its reply is larger than 256 MiB; ask for less at a time");
+  error(reply::kTooLarge);
+}
+
+void Output::rewind(size_t to) {
+  const size_t start = reply_start_;
+  const bool has_lost_part = overflowed_ && to != start;
+  truncate(to);
+  reply_start_ = start;
+  overflowed_ = has_lost_part;
 }
 
 bool Output::has_room(size_t size) {
   constexpr size_t kBlockSize = 1 << 20;
   if (tail_.size() > kBlockSize) close_tail();
-  overflowed_ |= reply_size() + size > kMaxReplySize;
+  overflowed_ |= reply_size() + size > reply::kMaxSize;
   return !overflowed_;
 }
 
@@ -69,10 +75,10 @@ void Output::add_block(SharedBytes block) {
   blocks_.push_back(std::move(block));
 }
 
-std::string_view Output::next_unsent(size_t position) const {
+std::string_view Output::next_unsent(size_t limit) const {
   const std::string_view next =
       blocks_.empty() ? std::string_view(tail_).substr(sent_ - tail_start_) : blocks_.front().bytes;
-  return next.substr(0, position - sent_);
+  return next.substr(0, limit - sent_);
 }
 
 void Output::mark_sent(size_t size) {
@@ -89,11 +95,11 @@ void Output::mark_sent(size_t size) {
   }
 }
 
-void Output::truncate(size_t position) {
-  tail_.resize(std::max(position, tail_start_) - tail_start_);
-  while (tail_start_ > position) {
+void Output::truncate(size_t from) {
+  tail_.resize(std::max(from, tail_start_) - tail_start_);
+  while (tail_start_ > from) {
     SharedBytes& last = blocks_.back();
-    const size_t cut = std::min(last.bytes.size(), tail_start_ - position);
+    const size_t cut = std::min(last.bytes.size(), tail_start_ - from);
     last.bytes.remove_suffix(cut);
     tail_start_ -= cut;
     if (!last.bytes.empty()) break;
@@ -102,7 +108,7 @@ void Output::truncate(size_t position) {
   }
   // So that the tail is never all sent bytes, which would make an empty block.
   if (blocks_.empty()) mark_sent(0);
-  reply_start_ = position;
+  reply_start_ = from;
   overflowed_ = false;
 }
 

@@ -9,57 +9,53 @@
 #include <string_view>
 
 #include "base/long_bytes.hpp"
+#include "daemon/reply/writer.hpp"
 
 namespace larder::resp {
 
-class Output {
+class Output final : public reply::Buffer {
  public:
   bool resp3 = false;
   // If set, gives the string that a long value lies in, or null, so that it need not be copied.
   std::function<SharedString(std::string_view)> owner_of;
 
-  void ok() { tail_ += "+OK\r\n"; }
-  void status(std::string_view text) { line('+', text); }
-  // `text` starts with its code: "ERR ...".
-  void error(std::string_view text) { line('-', text); }
-  void integer(int64_t value) { number(':', value); }
-  void bulk(std::string_view bytes);
-  // Plain text, which redis-cli prints as it is.
-  void verbatim(std::string_view text);
-  void null() { tail_ += resp3 ? "_\r\n" : "$-1\r\n"; }
-  void null_array() { tail_ += resp3 ? "_\r\n" : "*-1\r\n"; }
-
-  // The elements follow each of these.
-  void array(size_t size) { number('*', size); }
-  void set(size_t size) { number(resp3 ? '~' : '*', size); }
-  void push(size_t size) { number(resp3 ? '>' : '*', size); }
-  void map(size_t pairs) { resp3 ? number('%', pairs) : array(2 * pairs); }
-
-  template <class Strings>
-  void bulks(const Strings& strings) {
-    array(strings.size());
-    for (const auto& each : strings) bulk(each);
+  void ok() override { tail_ += "+OK\r\n"; }
+  void status(std::string_view text) override { line('+', text); }
+  void counted_error(std::string_view text) override { line('-', text); }
+  void integer(int64_t value) override { number(':', value); }
+  void bulk(std::string_view bytes) override;
+  void null() override { tail_ += resp3 ? "_\r\n" : "$-1\r\n"; }
+  void null_array() override { tail_ += resp3 ? "_\r\n" : "*-1\r\n"; }
+  void boolean(bool value) override {
+    resp3 ? line('#', value ? "t" : "f") : Buffer::boolean(value);
   }
+  void real(std::string_view digits) override { resp3 ? line(',', digits) : bulk(digits); }
+  void big_number(std::string_view digits) override { resp3 ? line('(', digits) : bulk(digits); }
+  void verbatim(std::string_view text, std::string_view format) override;
+
+  void array(size_t size) override { number('*', size); }
+  void set(size_t size) override { number(resp3 ? '~' : '*', size); }
+  void map(size_t pairs) override { resp3 ? number('%', pairs) : array(2 * pairs); }
+  void push(size_t size) { number(resp3 ? '>' : '*', size); }
 
   // Takes all that `other` holds.
   void splice(Output& other);
 
-  // A reply that outgrows kMaxReplySize stops growing, and its end turns it into an error.
-  void begin_reply() { reply_start_ = end(); }
+  // A reply that outgrows reply::kMaxSize stops growing, and its end turns it into an error.
+  void begin_reply() { reply_start_ = position(); }
   void end_reply();
   void cancel_reply() { truncate(reply_start_); }
-  size_t reply_size() const { return end() - reply_start_; }
-  // False, and the reply has overflowed, unless it can grow by this much.
-  bool has_room(size_t size);
-  bool overflowed() const { return overflowed_; }
+  size_t reply_size() const { return position() - reply_start_; }
+  bool has_room(size_t size) override;
+  size_t position() const override { return tail_start_ + tail_.size(); }
+  void rewind(size_t to) override;
 
-  size_t end() const { return tail_start_ + tail_.size(); }
-  size_t unsent() const { return end() - sent_; }
-  // The first stretch of what is unsent before `position`, and how much of it has now been sent.
-  std::string_view next_unsent(size_t position) const;
+  size_t unsent() const { return position() - sent_; }
+  // The first stretch of what is unsent before `limit`, and how much of it has now been sent.
+  std::string_view next_unsent(size_t limit) const;
   void mark_sent(size_t size);
-  // Takes back what is unsent from `position` on.
-  void truncate(size_t position);
+  // Takes back what is unsent from this position on.
+  void truncate(size_t from);
 
   size_t memory() const;
   void release_spare_memory();

@@ -1,6 +1,8 @@
 #include "daemon/resp/session.hpp"
 
-#include "daemon/resp/call.hpp"
+#include <fmt/core.h>
+
+#include "daemon/resp/hub.hpp"
 #include "daemon/resp/limits.hpp"
 
 namespace larder::resp {
@@ -11,9 +13,12 @@ constexpr int64_t kTurnUs = 200;
 constexpr int kQuickCommandsBetweenChecks = 16;
 constexpr size_t kQuickReplySize = 16 << 10;
 
+// The account of the clients that have given no name.
+constexpr std::string_view kUnnamed = "(redis)";
+
 }  // namespace
 
-bool Transaction::queue(const Command& command, Words request) {
+bool CommandQueue::add(const Command& command, Words request) {
   if (doomed) return true;
   words += request.size();
   for (const std::string_view word : request) bytes += word.size();
@@ -26,23 +31,22 @@ bool Transaction::queue(const Command& command, Words request) {
 }
 
 Session::Session(Hub& hub)
-    : id(++hub.last_id),
-      authenticated(hub.settings.requirepass.empty()),
+    : Client(hub.commands, output_, kUnnamed),
+      id(++hub.last_id),
+      authenticated(hub.commands.settings().requirepass.empty()),
       hub_(hub),
-      commands_(hub.commands),
-      progress_(hub.commands.engine()),
       created_ms_(hub.commands.engine().clock().unix_ms()),
       last_active_ms_(created_ms_) {
   hub.sessions[id] = this;
   output_.owner_of = messages_.owner_of = [&commands = hub.commands](std::string_view bytes) {
     return commands.owner_of(bytes);
   };
-  set_name({});
+  output_.on_error = [this](std::string_view error) { count_error(error); };
 }
 
 Session::~Session() {
   hub_.watches.unwatch(watcher);
-  hub_.channels.unsubscribe_all(*this);
+  hub_.commands.channels().unsubscribe_all(*this);
   hub_.sessions.erase(id);
 }
 
@@ -64,17 +68,17 @@ void Session::work() {
   if (!can_work()) return;
   commands::Engine& engine = hub_.commands.engine();
   engine.begin_batch();
-  account_->take_turn();
+  account().take_turn();
   last_active_ms_ = engine.keyspace().now();
   const store::Budget budget(engine.clock(), kTurnUs);
-  const size_t start = output_.end();
+  const size_t start = output_.position();
   working_ = true;
   for (int count = 1; can_work(); ++count) {
     run_next();
     // Reading the clock would be a fair part of a quick command's cost.
     const bool was_quick = last_command != nullptr && last_command->has(Command::kQuick) &&
                            output_.reply_size() < kQuickReplySize;
-    if (job_ || progress_.under_way()) break;
+    if (progress().under_way()) break;
     if ((!was_quick || count % kQuickCommandsBetweenChecks == 0) && budget.spent()) break;
   }
   working_ = false;
@@ -83,11 +87,7 @@ void Session::work() {
 
 void Session::run_next() {
   output_.begin_reply();
-  if (job_) {
-    if (job_(output_)) job_ = nullptr;
-    return finish_reply();
-  }
-  if (progress_.under_way()) return run_request();
+  if (progress().under_way()) return run_request();
   switch (parser_.next(trusted())) {
     case Parser::Outcome::kIncomplete: starved_ = true; break;
     case Parser::Outcome::kMalformed:
@@ -97,56 +97,107 @@ void Session::run_next() {
     case Parser::Outcome::kRequest:
       muted_ = replies_ != Replies::kOn;
       if (replies_ == Replies::kSkipNext) replies_ = Replies::kOn;
-      if (parser_.request_is_long()) progress_.set_input(parser_.give_up_request());
+      if (parser_.request_is_long()) progress().set_input(parser_.give_up_request());
       run_request();
   }
 }
 
 void Session::run_request() {
-  const Words words = parser_.request();
-  const bool finished = hub_.commands.run_slice(progress_, [&] {
-    progress_.under_way() ? execute(*this, *last_command, words) : dispatch(*this, words);
-  });
-  if (!finished) output_.cancel_reply();
+  hub_.commands.execute(*this, {.op = shm::Op::kCommand, .words = parser_.request()});
   finish_reply();
 }
 
 void Session::finish_reply() {
   muted_ ? output_.cancel_reply() : output_.end_reply();
-  if (messages_.unsent() == 0) return;
+  if (messages_.unsent() == 0 || progress().is_replying()) return;
   output_.begin_reply();
   output_.splice(messages_);
 }
 
-void Session::continue_with(Job job) {
-  if (!transaction.for_reads) {
-    job_ = std::move(job);
-    return;
+// ---- Checks, in Redis's order ----
+
+std::string Session::objection(const Command& command) const {
+  if (!trusted() && !command.has(Command::kBeforeAuth)) return "NOAUTH Authentication required.";
+  if (multi.open && command.has(Command::kNotInMulti)) {
+    return "ERR Command not allowed inside a transaction";
   }
-  while (!job(output_)) {
-    if (!transaction.for_reads->spent()) continue;
-    job_bytes = 0;
-    return output_.error(kReadsCutShort);
+  if (only_listens() && !command.has(Command::kWhileSubscribed)) {
+    return fmt::format(
+        "ERR Can't execute '{}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are "
+        "allowed in this context",
+        command.name);
   }
+  if (multi.on_upstream && (command.keys.step != 0 || command.keys.counted_by != 0)) {
+    return fmt::format("ERR {}", commands::kNoUpstreamTransactions);
+  }
+  return {};
 }
 
-void Session::complete(const commands::Reply& reply) {
-  const ReplyWriter write_reply = std::exchange(awaited_, nullptr);
-  if (working_) return write_reply(output_, reply);
+void Session::reject(const Command* command, std::string_view error) {
+  const std::string_view name = parser_.request()[0];
+  // A web page can make a browser send a request, whose body would be taken for commands.
+  if (equals_lower(name, "post") || equals_lower(name, "host:")) return drop("it spoke HTTP");
+  if (command != nullptr && command->name == "exec") {
+    end_multi();
+    if (error.starts_with("ERR ")) error.remove_prefix(4);
+    return output_.error(fmt::format("EXECABORT Transaction discarded because of: {}", error));
+  }
+  multi.doomed |= multi.open;
+  output_.error(error);
+}
+
+bool Session::queue(const Command& command, Words words) {
+  if (!multi.open || command.has(Command::kNeverQueued)) return false;
+  // So that a transaction that would reach an upstream is refused whole.
+  if (command.name == "select") {
+    const int64_t number = parse_integer(words[1]).value_or(-1);
+    if (number >= 0 && number < shm::kDatabases) {
+      multi.on_upstream = hub_.commands.router().upstream_of(static_cast<int>(number)) != nullptr;
+    }
+  }
+  if (multi.add(command, words)) {
+    output_.status("QUEUED");
+  } else {
+    reject(&command, "ERR the transaction is past 1,048,576 words or 160 MiB; split it");
+  }
+  return true;
+}
+
+// ---- What comes later ----
+
+void Session::on_late_reply(const reply::Value& reply) {
+  if (working_) return reply.write_to(output_);
   output_.begin_reply();
-  write_reply(output_, reply);
+  reply.write_to(output_);
   finish_reply();
   wake();
 }
 
-void Session::deliver(std::initializer_list<std::string_view> message) {
+void Session::save() {
+  saved_ = defer_reply();
+  hub_.commands.durability().save(weak_from_this());
+}
+
+void Session::complete(const commands::Reply& saved) {
+  using reply::Value;
+  saved_(saved.status == shm::Status::kOk
+             ? Value{Value::kStatus, 0, "OK"}
+             : Value{Value::kError, 0, fmt::format("ERR {}", saved.data)});
+}
+
+Output& Session::begin_message() {
+  messages_.resp3 = output_.resp3;
+  Output& out = is_replying() ? messages_ : output_;
+  out.begin_reply();
+  return out;
+}
+
+void Session::deliver(Words message) {
   if (closing_) return;
   if (unsent() + messages_.unsent() >= kMaxUnsent) {
     return drop("it fell 32 MiB behind with its subscriptions");
   }
-  messages_.resp3 = output_.resp3;
-  Output& out = working_ ? messages_ : output_;
-  out.begin_reply();
+  Output& out = begin_message();
   out.push(message.size());
   for (const std::string_view word : message) out.bulk(word);
   if (!working_) wake();
@@ -157,7 +208,7 @@ void Session::deliver(std::initializer_list<std::string_view> message) {
 bool Session::is_backed_up() const { return unsent() >= kMaxUnsent; }
 
 std::string_view Session::sendable() const {
-  return output_.next_unsent(holds_.empty() ? output_.end() : holds_.front().offset);
+  return output_.next_unsent(holds_.empty() ? output_.position() : holds_.front().offset);
 }
 
 void Session::hold_from(size_t offset) {
@@ -183,11 +234,13 @@ void Session::release_replies() {
 
 // ---- State ----
 
-bool Session::trusted() const { return authenticated || hub_.settings.requirepass.empty(); }
+bool Session::trusted() const {
+  return authenticated || hub_.commands.settings().requirepass.empty();
+}
 
 void Session::set_name(std::string_view name) {
   name_ = name;
-  account_.emplace(hub_.commands.accounts(), name.empty() ? "(redis)" : name).take_turn();
+  set_account(name.empty() ? kUnnamed : name);
 }
 
 void Session::set_replies(Replies replies) {
@@ -195,18 +248,18 @@ void Session::set_replies(Replies replies) {
   muted_ = replies != Replies::kOn;
 }
 
-void Session::end_transaction() {
-  transaction = {};
+void Session::end_multi() {
+  multi = {};
   hub_.watches.unwatch(watcher);
 }
 
 void Session::reset() {
-  end_transaction();
-  hub_.channels.unsubscribe_all(*this);
+  end_multi();
+  hub_.commands.channels().unsubscribe_all(*this);
   set_replies(Replies::kOn);
   output_.resp3 = false;
   database = 0;
-  authenticated = hub_.settings.requirepass.empty();
+  authenticated = hub_.commands.settings().requirepass.empty();
   set_name({});
 }
 
@@ -217,13 +270,12 @@ void Session::drop(const char* reason) {
 }
 
 size_t Session::memory() const {
-  return parser_.memory() + output_.memory() + messages_.memory() + progress_.memory() +
-         transaction.bytes + transaction.words * 2 * sizeof(std::string) + watcher.bytes +
-         subscription_bytes() + job_bytes;
+  return parser_.memory() + output_.memory() + messages_.memory() + progress().memory() +
+         multi.bytes + multi.words * 2 * sizeof(std::string) + watcher.bytes + subscription_bytes();
 }
 
 void Session::release_spare_memory() {
-  if (!progress_.under_way()) parser_.release_spare_memory();
+  if (!progress().under_way()) parser_.release_spare_memory();
   output_.release_spare_memory();
   messages_.release_spare_memory();
 }
@@ -231,16 +283,17 @@ void Session::release_spare_memory() {
 std::string Session::describe() const {
   const int64_t now = hub_.commands.engine().keyspace().now();
   std::string flags = subscription_count() != 0 ? "P" : "";
-  if (transaction.open) flags += 'x';
+  if (multi.open) flags += 'x';
   return fmt::format(
-      "id={} {} name={} age={} idle={} flags={} db={} sub={} psub={} ssub={} multi={} qbuf={} "
+      "id={} addr={} {} name={} age={} idle={} flags={} db={} sub={} psub={} ssub={} multi={} "
+      "qbuf={} "
       "omem={} tot-mem={} cmd={} user=default resp={} lib-name={} lib-ver={}\n",
-      id, describe_socket(), name_, (now - created_ms_) / 1000, (now - last_active_ms_) / 1000,
-      flags.empty() ? "N" : flags, database, subscriptions(kChannel).size(),
-      subscriptions(kPattern).size(), subscriptions(kShard).size(),
-      transaction.open ? std::ssize(transaction.commands) : -1, parser_.pending(), unsent(),
-      memory(), last_command != nullptr ? last_command->name : "NULL", output_.resp3 ? 3 : 2,
-      library_name, library_version);
+      id, address(), describe_socket(), name_, (now - created_ms_) / 1000,
+      (now - last_active_ms_) / 1000, flags.empty() ? "N" : flags, database,
+      subscriptions(pubsub::kChannel).size(), subscriptions(pubsub::kPattern).size(),
+      subscriptions(pubsub::kShard).size(), multi.open ? std::ssize(multi.commands) : -1,
+      parser_.pending(), unsent(), memory(), last_command != nullptr ? last_command->name : "NULL",
+      output_.resp3 ? 3 : 2, library_name, library_version);
 }
 
 }  // namespace larder::resp

@@ -1,70 +1,78 @@
-// MULTI, EXEC and WATCH. No other command runs between those of a transaction.
-#include "daemon/resp/call.hpp"
+// MULTI, EXEC and WATCH.
+#include "daemon/resp/families.hpp"
 #include "daemon/resp/limits.hpp"
 
 namespace larder::resp {
 namespace {
 
+using Abort = commands::Commands::Abort;
+
 void multi(Call& call) {
-  if (std::exchange(call.session.transaction.open, true)) {
-    return call.error("MULTI calls can not be nested");
-  }
-  call.session.transaction.on_upstream =
-      call.commands.upstream_of(call.session.database) != nullptr;
+  CommandQueue& queue = session_of(call).multi;
+  if (std::exchange(queue.open, true)) return call.error("MULTI calls can not be nested");
+  queue.on_upstream = call.commands.router().upstream_of(call.client.database) != nullptr;
   call.out.ok();
 }
 
-void run_queued(Call& call) {
-  call.commands.finish_at_once();
-  Transaction& transaction = call.session.transaction;
+Abort run_queued(Call& call, const commands::Transaction& transaction) {
+  const CommandQueue& queue = session_of(call).multi;
   const store::Clock& clock = call.commands.engine().clock();
-  const store::Budget& for_reads = transaction.for_reads.emplace(clock, kMaxTransactionReadUs);
-  const store::Budget for_writes(clock, kMaxTransactionUs);
-  call.out.array(transaction.commands.size());
+  const store::Budget for_reads(clock, kMaxTransactionReadUs);
+  const store::Budget for_all(clock, kMaxTransactionUs);
+  call.commands.time_for_reads = for_reads;
+  call.out.array(queue.commands.size());
   std::vector<std::string_view> words;
-  for (const auto& [command, queued_words] : transaction.commands) {
+  for (const auto& [command, queued_words] : queue.commands) {
+    if (transaction.memory() > commands::Transaction::kMaxMemory) break;  // it will be refused
     if (command->has(Command::kReads) && for_reads.spent()) {
-      call.out.error(kReadsCutShort);
-    } else if (for_writes.spent()) {
-      call.error("the transaction has run for five seconds, so this was not run; split it");
+      call.out.error(commands::kReadsCutShort);
+    } else if (for_all.spent()) {
+      return "ERR it has run for five seconds, so none of its writes was applied; split it";
     } else {
       words.assign(queued_words.begin(), queued_words.end());
-      execute(call.session, *command, words);
+      call.commands.run_command(call.client, *command, words, call.out);
     }
   }
+  return std::nullopt;
 }
 
 void exec(Call& call) {
-  Session& session = call.session;
-  if (!session.transaction.open) return call.error("EXEC without MULTI");
-  if (session.transaction.doomed) {
+  Session& session = session_of(call);
+  if (!session.multi.open) return call.error("EXEC without MULTI");
+  const size_t start = session.output().position();
+  const int database = session.database;
+  if (session.multi.doomed) {
     call.out.error("EXECABORT Transaction discarded because of previous errors.");
-  } else if (call.hub.watches.tripped(session.watcher)) {
+  } else if (session.hub().watches.tripped(session.watcher)) {
     call.out.null_array();
-  } else {
-    run_queued(call);
+  } else if (const Abort abort = call.commands.transact(
+                 [&](auto& transaction) { return run_queued(call, transaction); })) {
+    session.output().rewind(start);
+    session.database = database;
+    return session.reject(&call.command, *abort);
   }
-  session.end_transaction();
+  session.end_multi();
 }
 
 void discard(Call& call) {
-  if (!call.session.transaction.open) return call.error("DISCARD without MULTI");
-  call.session.end_transaction();
+  if (!session_of(call).multi.open) return call.error("DISCARD without MULTI");
+  session_of(call).end_multi();
   call.out.ok();
 }
 
 void watch(Call& call) {
-  if (call.session.transaction.open) return call.error("WATCH inside MULTI is not allowed");
-  if (call.session.watcher.keys.size() + call.size() - 1 > kMaxRegistrations) {
+  Session& session = session_of(call);
+  if (session.multi.open) return call.error("WATCH inside MULTI is not allowed");
+  if (session.watcher.keys.size() + call.size() - 1 > kMaxWatchedKeys) {
     return call.error("a client may watch 262,144 keys; UNWATCH first");
   }
   for (size_t i = 1; i < call.size(); ++i)
-    call.hub.watches.watch(call.session.watcher, call.key(i));
+    session.hub().watches.watch(session.watcher, call.key(i));
   call.out.ok();
 }
 
 void unwatch(Call& call) {
-  call.hub.watches.unwatch(call.session.watcher);
+  session_of(call).hub().watches.unwatch(session_of(call).watcher);
   call.out.ok();
 }
 
@@ -74,7 +82,7 @@ constexpr Command kTransactionCommands[] = {
     {"multi", 1, multi, kNeverQueued},
     {"exec", 1, exec, kNeverQueued},
     {"discard", 1, discard, kNeverQueued},
-    {"watch", -2, watch, kNeverQueued, kAllKeys},
+    {"watch", -2, watch, kNeverQueued, commands::kAllKeys, commands::Route::kRefuseTransaction},
     {"unwatch", 1, unwatch},
 };
 

@@ -19,10 +19,10 @@ uint64_t resident_bytes() {
 }
 
 // For a value in a "name=value,..." list, which INFO's parsers split without regard to quotes.
-std::string escape_listed(std::string_view bytes) {
+std::string escape_listed(std::string_view bytes, std::string_view special = ",=\\") {
   std::string text;
   for (const char byte : bytes) {
-    if (byte >= ' ' && byte <= '~' && byte != ',' && byte != '=' && byte != '\\') {
+    if (byte >= ' ' && byte <= '~' && special.find(byte) == std::string_view::npos) {
       text += byte;
     } else {
       text += fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
@@ -30,6 +30,9 @@ std::string escape_listed(std::string_view bytes) {
   }
   return text;
 }
+
+// For a client's word within a field's name, which ends at the first colon.
+std::string escape_in_name(std::string_view bytes) { return escape_listed(bytes, ",=\\: "); }
 
 uint64_t expiry_backlog(store::Keyspace& keyspace) {
   uint64_t keys = 0;
@@ -83,6 +86,8 @@ std::string Server::info(std::string_view sections) {
       Section{"Replication", &Server::describe_replication},
       Section{"Upstream", &Server::describe_upstreams},
       Section{"CPU", &Server::describe_cpu},
+      Section{"Commandstats", &Server::describe_commands, false},
+      Section{"Errorstats", &Server::describe_errors},
       Section{"Clientstats", &Server::describe_client_names, false},
       Section{"Cluster", &Server::describe_cluster},
       Section{"Keyspace", &Server::describe_keyspace},
@@ -106,7 +111,7 @@ void Server::reset_statistics() {
   engine().keyspace().reset_statistics();
   engine().cycle().reset_statistics();
   linked_->reset_statistics();
-  commands_->reset_statistics();
+  commands_->statistics().reset();
   redis_->reset_statistics();
   for (upstream::NearCache& cache : near_caches_) cache.reset_statistics();
 }
@@ -141,12 +146,42 @@ void Server::describe_clients(InfoText& text) {
 void Server::describe_client_names(InfoText& text) {
   linked_->statistics();  // collects the reads that clients made by themselves
   size_t index = 0;
-  for (const auto& [name, account] : commands_->accounts().by_name()) {
-    const auto& [hits, misses, writes] = account.usage;
-    if (account.connections + hits + misses + writes == 0) continue;
+  for (const auto& [name, account] : commands_->statistics().accounts().by_name()) {
+    const auto& [hits, misses, writes, errors, unknown] = account.usage;
+    if (account.connections + hits + misses + writes + errors == 0) continue;
     text.add(fmt::format("client_{}", index++),
-             fmt::format("name={},connections={},hits={},misses={},writes={}", escape_listed(name),
-                         account.connections, hits, misses, writes));
+             fmt::format("name={},connections={},hits={},misses={},writes={},errors={},"
+                         "unknown_commands={},last_error={},last_unknown_command={}",
+                         escape_listed(name), account.connections, hits, misses, writes, errors,
+                         unknown, escape_listed(account.refusals.last_error),
+                         escape_listed(account.refusals.last_unknown_command)));
+  }
+}
+
+void Server::describe_commands(InfoText& text) {
+  const auto add = [&](std::string_view name, const commands::Statistics::OfCommand& counts,
+                       std::string_view more) {
+    const auto& [calls, microseconds, rejected, failed] = counts;
+    if (calls + rejected == 0) return;
+    const double mean =
+        static_cast<double>(microseconds) / static_cast<double>(std::max<uint64_t>(calls, 1));
+    text.add(
+        "cmdstat_" + escape_in_name(name),
+        fmt::format("calls={},usec={},usec_per_call={:.2f},rejected_calls={},failed_calls={}{}",
+                    calls, microseconds, mean, rejected, failed, more));
+  };
+  commands::Statistics& statistics = commands_->statistics();
+  for (const commands::Command& command : commands_->table().rows()) {
+    add(command.name, statistics.of_command(command.number), "");
+  }
+  for (const auto& [name, count] : statistics.unknown_commands()) {
+    add(name, {.rejected = count}, ",unknown=1");
+  }
+}
+
+void Server::describe_errors(InfoText& text) {
+  for (const auto& [code, count] : commands_->statistics().errors()) {
+    text.add("errorstat_" + escape_in_name(code), fmt::format("count={}", count));
   }
 }
 
@@ -176,6 +211,8 @@ void Server::describe_memory(InfoText& text) {
                            static_cast<double>(std::max<uint64_t>(keyspace.used_memory(), 1))));
   text.add("mem_clients_normal", redis_->memory());
   text.add("mem_not_counted_for_evict", redis_->memory());
+  text.add("number_of_cached_scripts", commands_->script_statistics().scripts);
+  text.add_size("used_memory_lua", commands_->script_statistics().memory);
   text.add("moved_chunks", keyspace.statistics().moved_chunks);
 }
 
@@ -205,7 +242,7 @@ void Server::describe_persistence(InfoText& text) {
 
 void Server::describe_stats(InfoText& text) {
   const ipc::Front::Statistics linked = linked_->statistics();
-  const commands::Commands::Statistics& served = commands_->statistics();
+  const commands::Statistics::Totals& served = commands_->statistics().totals();
   const expiry::Cycle::Statistics& cycle = engine().cycle().statistics();
   const resp::Front::Statistics& redis = redis_->statistics();
   text.add("total_connections_received", linked.accepted + redis.accepted);
@@ -213,6 +250,8 @@ void Server::describe_stats(InfoText& text) {
   text.add("dropped_connections", linked.dropped + redis.dropped);
   text.add("total_commands_processed", served.processed);
   text.add("total_write_commands", served.writes);
+  text.add("total_error_replies", served.errors);
+  text.add("total_unknown_commands", served.unknown_commands);
   text.add("instantaneous_ops_per_sec", command_rate_.per_second());
   text.add("total_net_input_bytes", redis.bytes_in);
   text.add("total_net_output_bytes", redis.bytes_out);
@@ -226,10 +265,11 @@ void Server::describe_stats(InfoText& text) {
   text.add("expired_time_cap_reached_count", cycle.out_of_time);
   text.add("expire_cycle_cpu_milliseconds", cycle.busy_us / 1000);
   text.add("evicted_keys", engine().keyspace().statistics().evicted);
+  text.add("evicted_scripts", commands_->script_statistics().evicted);
   text.add("leased_keys", commands_->leases().size());
   text.add("statistics_resets", statistics_resets_);
-  text.add("pubsub_channels", redis_->hub().channels.audiences(resp::kChannel).size());
-  text.add("pubsub_patterns", redis_->hub().channels.audiences(resp::kPattern).size());
+  text.add("pubsub_channels", commands_->channels().audiences(pubsub::kChannel).size());
+  text.add("pubsub_patterns", commands_->channels().audiences(pubsub::kPattern).size());
 }
 
 void Server::describe_replication(InfoText& text) {

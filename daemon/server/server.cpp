@@ -65,7 +65,7 @@ Result<> Server::start() {
   if (Result<> listening = listen_for_redis_clients(); !listening) return listening;
 
   if (Result<> opened = open_cache(); !opened) return opened;
-  commands_.emplace(engine(), *this, *persistence_);
+  commands_.emplace(engine(), settings_, *this, *persistence_);
   link_upstreams();
 
   shm::Header& header = segment().header();
@@ -79,7 +79,7 @@ Result<> Server::start() {
   linked_.emplace(*loop_, *commands_,
                   ipc::Offer{welcome, control_->read_only_fd(), segment().read_only_fd()},
                   client_count_);
-  redis_.emplace(*loop_, *commands_, settings_, client_count_);
+  redis_.emplace(*loop_, *commands_, client_count_);
   for (const auto& [listening, admit] : sockets_) listening->start(*loop_, admit);
   apply_settings();
 

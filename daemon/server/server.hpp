@@ -94,6 +94,8 @@ class Server final : public commands::Administration {
   void describe_replication(InfoText& text);
   void describe_upstreams(InfoText& text);
   void describe_cpu(InfoText& text);
+  void describe_commands(InfoText& text);
+  void describe_errors(InfoText& text);
   void describe_cluster(InfoText& text);
   void describe_keyspace(InfoText& text);
 

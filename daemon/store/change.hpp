@@ -35,6 +35,7 @@ enum class Cause : uint8_t {
   kEvicted,
   kFlush,
   kSwap,
+  kTransaction,  // the sum of what a transaction's commands did to the key
   kLoad,
   kFetched,  // these two: a copy from an upstream comes, or goes
   kInvalidated,
@@ -44,9 +45,9 @@ struct Change {
   enum Kind : uint8_t {
     kPut,
     kRemove,
-    kDeadline,  // these three are only reported
-    kClear,     // of key.database
-    kSwap,      // of key.database and other_database
+    kDeadline,
+    kClear,  // of key.database; it and the next are only reported
+    kSwap,   // of key.database and other_database
   };
 
   Kind kind = kPut;
@@ -60,7 +61,8 @@ struct Change {
   int other_database = 0;
   bool existed = false;  // set by the commit
 
-  bool had_effect() const { return kind == kPut || existed; }
+  // A key that a transaction has set and then deleted counts as changed.
+  bool had_effect() const { return kind == kPut || existed || cause == Cause::kTransaction; }
 };
 
 // Hears each batch once it is committed. Moving an item is no change. It must not write.

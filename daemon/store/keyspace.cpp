@@ -1,6 +1,8 @@
 // The commit path. room.cpp finds the memory for it, and recovery.cpp finishes it after a crash.
 #include "daemon/store/keyspace.hpp"
 
+#include <bit>
+
 #include "base/invariant.hpp"
 
 namespace larder::store {
@@ -48,10 +50,9 @@ Slot Keyspace::find(const Key& key) {
                                                          Reservation* reservation) {
   if (const auto refusal = reserve(batch, reservation)) return refusal;
 
-  steps_.clear();
   if (batch.size() == 1) [[likely]] {
-    const Slot slot = stage(batch[0], reservation);
-    apply(batch[0], slot, steps_[0].item);
+    const Slot slot = find(batch[0].key);
+    apply(batch[0], slot, stage(batch[0], slot, reservation));
   } else if (!batch.empty()) {
     apply_together(batch, reservation);
   }
@@ -66,36 +67,42 @@ Slot Keyspace::find(const Key& key) {
 
 // One step is one store. Several are written down first, and from then on cannot fail.
 void Keyspace::apply_together(std::span<Change> batch, Reservation* reservation) {
-  for (Change& change : batch) stage(change, &change == &batch.back() ? reservation : nullptr);
-  const std::span<const Step> steps = steps_;
-  const Ref record = build_item(
-      heap_,
-      {.key = {}, .value = {reinterpret_cast<const char*>(steps.data()), steps.size_bytes()}});
+  staged_.clear();
+  steps_.clear();
+  for (Change& change : batch) {
+    const Ref item = staged_.emplace_back(
+        stage(change, find(change.key), &change == &batch.back() ? reservation : nullptr));
+    if (item == 0) continue;
+    const auto table = static_cast<uint8_t>(table_of(change.key.database));
+    steps_.push_back({item, table, change.kind == Change::kRemove});
+    if (change.kind != Change::kDeadline) continue;
+    steps_.back().table |= Step::kSetsDeadline;
+    steps_.push_back(std::bit_cast<Step>(change.deadline));
+  }
   LARDER_INVARIANT(peek(segment_.pending_batch) == 0);
-  publish(segment_.pending_batch, record);
+  if (const std::span<const Step> steps = steps_; steps.size() > 1) {
+    retired_.push_back(build_item(
+        heap_,
+        {.key = {}, .value = {reinterpret_cast<const char*>(steps.data()), steps.size_bytes()}}));
+    publish(segment_.pending_batch, retired_.back());
+  }
   for (size_t i = 0; i < batch.size(); ++i) {
     const Key& key = batch[i].key;
-    apply(batch[i], dict(key.database).find(key.bytes, key.hash), steps[i].item);
+    apply(batch[i], dict(key.database).find(key.bytes, key.hash), staged_[i]);
   }
   publish(segment_.pending_batch, 0);
-  retired_.push_back(record);
 }
 
-Slot Keyspace::stage(Change& change, Reservation* reservation) {
-  const Slot slot = find(change.key);
-  const bool is_removal = change.kind == Change::kRemove;
-  Ref item = slot ? slot.item() : 0;
-  if (!is_removal) {
-    const ItemParts parts{change.key.bytes, change.value, change.key.hash, change.deadline};
-    item = reservation != nullptr && reservation->draft_.size != 0
-               ? build_chain(heap_, parts, reservation->take_draft())
-               : build_item(heap_, parts);
-    change.access = slot && !change.access ? policy_->on_overwrite(view(slot).access())
-                                           : policy_->on_insert(change.key, change.access);
-    store::set_access(heap_, item, *change.access);
-  }
-  steps_.push_back({item, static_cast<uint8_t>(table_of(change.key.database)), is_removal});
-  return slot;
+Ref Keyspace::stage(Change& change, Slot slot, Reservation* reservation) {
+  if (change.kind != Change::kPut) return slot ? slot.item() : 0;
+  const ItemParts parts{change.key.bytes, change.value, change.key.hash, change.deadline};
+  const Ref item = reservation != nullptr && reservation->draft_.size != 0
+                       ? build_chain(heap_, parts, reservation->take_draft())
+                       : build_item(heap_, parts);
+  change.access = slot && !change.access ? policy_->on_overwrite(view(slot).access())
+                                         : policy_->on_insert(change.key, change.access);
+  store::set_access(heap_, item, *change.access);
+  return item;
 }
 
 void Keyspace::apply(Change& change, Slot slot, Ref item) {
@@ -104,6 +111,8 @@ void Keyspace::apply(Change& change, Slot slot, Ref item) {
   if (change.kind == Change::kRemove) {
     if (slot) retired_.push_back(target.remove(slot));
     may_have_work_ |= target.wants_merge();
+  } else if (change.kind == Change::kDeadline) {
+    if (slot) target.set_deadline(slot, change.deadline);
   } else if (slot) {
     retired_.push_back(target.replace(slot, item));
   } else {

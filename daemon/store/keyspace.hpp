@@ -81,7 +81,7 @@ class Keyspace {
   // ---- Writing ----
 
   // Makes room, builds the items, and then applies the batch in order. After a crash all of it is
-  // there or none. It holds puts and removals, and no key is both put and removed.
+  // there or none. It holds puts, removals and new deadlines, and each key has only one kind.
   //
   // Given a reservation, it works for about a millisecond at most before it starts on the batch,
   // and may say kNotYet. Then advance() the reservation, and try again with the same keys. If a
@@ -141,7 +141,11 @@ class Keyspace {
 
   // One step of a batch, as a successor would redo it.
   struct Step {
-    Ref item;  // the new one, or the one to remove
+    // In `table`: the item only gets a new deadline, which takes the place of the next step. The
+    // first release refuses such a table, and so never finishes half of the batch.
+    static constexpr uint8_t kSetsDeadline = 0x80;
+
+    Ref item;  // the new one, or the one that is there
     uint8_t table;
     uint8_t is_removal;
     uint16_t unused = 0;
@@ -178,8 +182,8 @@ class Keyspace {
   }
 
   // keyspace.cpp
-  // Builds a change's item, adds its step, and says where its key is.
-  Slot stage(Change& change, Reservation* reservation);
+  // Builds a put's item. For any other change it gives the item in `slot`, or 0.
+  Ref stage(Change& change, Slot slot, Reservation* reservation);
   void apply(Change& change, Slot slot, Ref item);
   [[gnu::noinline]] void apply_together(std::span<Change> batch, Reservation* reservation);
   void clear_tables(uint32_t tables);
@@ -192,6 +196,7 @@ class Keyspace {
   [[gnu::noinline]] std::optional<Refusal> make_room(std::span<const Change> batch, Demand& demand,
                                                      Reservation* reservation);
   Search search_for_room(const Need& need, int64_t ceiling, Slice& slice);
+  MemoryState memory_state(int64_t ceiling) const;
   Search compact(uint64_t pages, bool may_evict, Slice& slice);
   int64_t insert_charge() const;
   uint64_t evictable_bytes() const;
@@ -205,8 +210,9 @@ class Keyspace {
 
   // recovery.cpp
   Result<> recover();
-  Result<> claim_pending_batch(Census& census);
-  Result<> redo_pending_batch();
+  struct PendingStep;
+  Result<std::vector<PendingStep>> claim_pending_batch(Census& census);
+  Result<> redo_pending_batch(std::vector<PendingStep> steps);
 
   shm::Header& segment_;
   Heap heap_;
@@ -225,6 +231,7 @@ class Keyspace {
   Statistics statistics_;
 
   // Kept between commits so that they allocate nothing.
+  std::vector<Ref> staged_;
   std::vector<Step> steps_;
   std::vector<Ref> retired_;
   std::string key_scratch_;

@@ -1,7 +1,7 @@
 // Taking over a segment, and auditing one. The dicts are the truth; the rest is rebuilt from them.
 // Every start takes this path, so it is as well worn as any other.
 #include <algorithm>
-#include <cstring>
+#include <bit>
 
 #include "daemon/store/census.hpp"
 #include "daemon/store/keyspace.hpp"
@@ -9,6 +9,12 @@
 namespace larder::store {
 
 using shm::kDatabases;
+
+struct Keyspace::PendingStep {
+  Step step;
+  std::optional<int64_t> deadline;
+  std::string key;
+};
 
 Result<std::unique_ptr<Keyspace>> Keyspace::open(shm::Header& segment, Backing& backing) {
   std::unique_ptr<Keyspace> keyspace(new Keyspace(segment, backing));
@@ -32,7 +38,8 @@ Result<> Keyspace::recover() {
   for (Dict& each : dicts_) {
     if (const auto damage = each.recover(census, recovered[each.table()])) return Error{*damage};
   }
-  if (Result<> claimed = claim_pending_batch(census); !claimed) return claimed;
+  Result<std::vector<PendingStep>> pending = claim_pending_batch(census);
+  if (!pending) return pending.error();
 
   // From here on, what the dicts do not reach is reused.
   bump_generation(segment_);
@@ -45,50 +52,54 @@ Result<> Keyspace::recover() {
     }
     each.finish_recovery(recovered[each.table()]);
   }
-  return redo_pending_batch();
+  return redo_pending_batch(std::move(*pending));
 }
 
-Result<> Keyspace::claim_pending_batch(Census& census) {
+Result<std::vector<Keyspace::PendingStep>> Keyspace::claim_pending_batch(Census& census) {
+  std::vector<PendingStep> pending;
   const Ref record = peek(segment_.pending_batch);
-  if (record == 0) return {};
+  if (record == 0) return pending;
   const Error damaged{"its unfinished batch is damaged"};
   if (!claim_item(heap_, census, record)) return damaged;
   const ItemView view = view_item(heap_, record);
   steps_.resize(view.value_size() / sizeof(Step));
   view.copy(0, steps_.size() * sizeof(Step), reinterpret_cast<char*>(steps_.data()));
-  std::erase_if(steps_, [](const Step& step) { return step.item == 0; });
-  for (const Step& step : steps_) {
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    Step step = steps_[i];
+    if (step.item == 0) continue;  // the first release lists the removal of an absent key
+    std::optional<int64_t> deadline;
+    if ((step.table & Step::kSetsDeadline) != 0) {
+      if (++i == steps_.size() || !census.claimed(step.item)) return damaged;
+      step.table ^= Step::kSetsDeadline;
+      deadline = std::bit_cast<int64_t>(steps_[i]);
+    }
     if (step.table >= kDatabases || dicts_[step.table].bucket_count() == 0) return damaged;
     if (!census.claimed(step.item) && !claim_item(heap_, census, step.item)) return damaged;
+    pending.push_back({step, deadline, std::string(view_item(heap_, step.item).key(key_scratch_))});
   }
-  return {};
+  return pending;
 }
 
-Result<> Keyspace::redo_pending_batch() {
+Result<> Keyspace::redo_pending_batch(std::vector<PendingStep> steps) {
   const Ref record = peek(segment_.pending_batch);
   if (record == 0) return {};
 
   // Only a key's last step counts: redoing an earlier one would show readers an older value again.
-  struct Named {
-    Step step;
-    std::string key;
-  };
-  std::vector<Named> last_steps;
-  for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
-    last_steps.push_back({*step, std::string(view_item(heap_, step->item).key(key_scratch_))});
-  }
-  const auto name = [](const Named& each) { return std::tie(each.step.table, each.key); };
-  std::ranges::stable_sort(last_steps, {}, name);
+  std::ranges::reverse(steps);
+  const auto name = [](const PendingStep& each) { return std::tie(each.step.table, each.key); };
+  std::ranges::stable_sort(steps, {}, name);
 
-  for (size_t i = 0; i < last_steps.size(); ++i) {
-    const auto& [step, bytes] = last_steps[i];
-    const bool superseded = i > 0 && name(last_steps[i - 1]) == name(last_steps[i]);
-    if (superseded || step.is_removal) retired_.push_back(step.item);
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const auto& [step, deadline, bytes] = steps[i];
+    const bool superseded = i > 0 && name(steps[i - 1]) == name(steps[i]);
+    if (!deadline && (superseded || step.is_removal)) retired_.push_back(step.item);
     if (superseded) continue;
     Dict& target = dicts_[step.table];
     const uint64_t hash = shm::hash_key(bytes, segment_.hash_seed);
     const Slot slot = target.find(bytes, hash);
-    if (step.is_removal) {
+    if (deadline) {
+      if (slot) target.set_deadline(slot, *deadline);
+    } else if (step.is_removal) {
       if (slot) retired_.push_back(target.remove(slot));
     } else if (!slot) {
       if (!heap_.provide(1)) return Error{"it has no room for its unfinished batch"};

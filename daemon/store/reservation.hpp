@@ -12,17 +12,11 @@
 #include "daemon/store/change.hpp"
 #include "daemon/store/clock.hpp"
 #include "daemon/store/items.hpp"
+#include "daemon/store/room_plan.hpp"
 
 namespace larder::store {
 
 class Keyspace;
-
-// What a batch asks of the heap.
-struct Need {
-  int64_t growth = 0;            // of used_memory()
-  int64_t evictable_credit = 0;  // how much more it would grow if its old items were evicted first
-  uint64_t pages = 0;            // free, while the old items still stand
-};
 
 class Reservation {
  public:

@@ -1,10 +1,5 @@
-// Finding memory for a write, before it starts.
-//
-// A write must pass two tests. What is used afterwards must be within maxmemory, which
-// eviction sees to. And there must be free pages for its new items while the old ones still stand,
-// which growth or compaction sees to.
+// Finding memory for a write, before it starts, as room_plan.hpp decides.
 #include <algorithm>
-#include <limits>
 
 #include "daemon/store/keyspace.hpp"
 
@@ -88,8 +83,15 @@ int64_t Keyspace::insert_charge() const {
 Keyspace::Demand Keyspace::measure(std::span<const Change> batch) const {
   Demand demand;
   uint64_t puts = 0;
+  uint64_t steps = 0;
   for (const Change& change : batch) {
-    if (change.kind != Change::kPut) continue;
+    if (change.kind != Change::kPut) {
+      const Key& key = change.key;
+      if (batch.size() > 1 && dict(key.database).find(key.bytes, key.hash)) {
+        steps += change.kind == Change::kDeadline ? 2 : 1;
+      }
+      continue;
+    }
     const int table = table_of(change.key.database);
     demand.item_bytes += item_charge(change.key.bytes.size() + change.value.size());
     if ((demand.tables >> table & 1) == 0) demand.puts[table] = 0;
@@ -102,10 +104,13 @@ Keyspace::Demand Keyspace::measure(std::span<const Change> batch) const {
     const int table = std::countr_zero(tables);
     demand.bytes += dicts_[table].pages_to_grow(demand.puts[table]) * kPageSize;
   }
-  const uint64_t record = batch.size() > 1 ? item_charge(batch.size() * sizeof(Step)) : 0;
+  steps += puts;
+  const uint64_t record = steps > 1 ? item_charge(steps * sizeof(Step)) : 0;
   if (demand.bytes + record != 0) {
-    // Each class may need a new page. An item touches two; the record and overflow buckets, three.
-    const uint64_t classes = std::min<uint64_t>(2 * puts + 3, kClasses);
+    // Each class may need a new page. An item touches two, a record one or two, and the overflow
+    // buckets one. So the pages that any put has left free are enough for a short list of removals.
+    const uint64_t for_record = record > shm::kMaxChunkSize ? 2 : 1;
+    const uint64_t classes = puts == 0 ? for_record : std::min<uint64_t>(2 * puts + 3, kClasses);
     demand.pages = (demand.bytes + record) / kPageSize + classes;
   }
   return demand;
@@ -118,7 +123,7 @@ Need Keyspace::need_of(std::span<const Change> batch, const Demand& demand) {
   std::vector<Ref>& replaced = retired_;
   for (const Change& change : batch) {
     const Slot slot = dict(change.key.database).find(change.key.bytes, change.key.hash);
-    if (!slot) continue;
+    if (!slot || change.kind == Change::kDeadline) continue;
     replaced.push_back(slot.item());
     if (change.kind != Change::kPut || is_expired(view(slot))) continue;
     need.growth -= insert_charge();
@@ -200,44 +205,41 @@ Keyspace::Search Keyspace::search_for_room(const Need& need, int64_t ceiling, Sl
   while (heap_.free_pages() < need.pages && heap_.provide(heap_.free_pages() + 1)) {
     if (heap_.free_pages() < need.pages && slice.can_end()) return Search::kOutOfTime;
   }
-  // The heap's use below which compaction is sure to free enough pages.
-  int64_t compactable = std::numeric_limits<int64_t>::max();
-  if (heap_.free_pages() < need.pages) {
-    compactable = (as_signed(heap_.pages() - 1 - heap_.held_pages()) -
-                   as_signed(heap_.classes_in_use()) - as_signed(need.pages)) *
-                  as_signed(kPageSize);
-  }
-  const int64_t used = as_signed(used_memory());
-  const int64_t evictable = as_signed(evictable_bytes());
-  const bool may_fit = need.growth <= 0 || used - evictable + need.growth + need.evictable_credit <=
-                                               as_signed(maxmemory_);
-  const int64_t affordable = (may_fit ? ceiling : as_signed(maxmemory_)) - need.growth;
-  const auto over = [&] {
-    return as_signed(used_memory()) > affordable || as_signed(heap_.used()) > compactable;
-  };
-  if (!over()) return compact(need.pages, /*may_evict=*/false, slice);
-
-  while (over() && collect_garbage()) {
+  const MemoryState memory = memory_state(ceiling);
+  const RoomPlan plan = RoomPlan::make(need, memory);
+  const auto has_freed_some = [&] { return as_signed(used_memory()) != memory.used; };
+  while (plan.is_short(as_signed(used_memory()), as_signed(heap_.used())) && collect_garbage()) {
     if (slice.ends_after_unit()) return Search::kOutOfTime;
   }
-  if (as_signed(used_memory()) != used) return Search::kFreedSome;
+  if (has_freed_some()) return Search::kFreedSome;
 
-  if (!may_fit) return Search::kOverMaxmemory;
-  const bool at_size_limit = segment_size() >= segment_size_for(maxmemory_);
-  if (!evicts_for_full_tmpfs_ && !at_size_limit && used <= affordable) {
-    return compact(need.pages, /*may_evict=*/false, slice);
+  switch (plan.remedy) {
+    case RoomPlan::Remedy::kCompact: return compact(need.pages, /*may_evict=*/false, slice);
+    case RoomPlan::Remedy::kRefuseOverMaxmemory: return Search::kOverMaxmemory;
+    case RoomPlan::Remedy::kRefuseSegmentFull: return Search::kSegmentFull;
+    case RoomPlan::Remedy::kEvict: break;
   }
-  if (used - as_signed(reserved_bytes_) - evictable > compactable) {
-    return at_size_limit ? Search::kOverMaxmemory : Search::kSegmentFull;
-  }
-  while (as_signed(used_memory()) > affordable) {
+  while (as_signed(used_memory()) > plan.most_used) {
     if (!policy_->evict_one()) return Search::kOverMaxmemory;
     if (slice.ends_after_unit()) return Search::kOutOfTime;
   }
-  if (as_signed(used_memory()) != used) return Search::kFreedSome;
+  if (has_freed_some()) return Search::kFreedSome;
   const Search compacted = compact(need.pages, /*may_evict=*/true, slice);
-  return compacted == Search::kFound && as_signed(used_memory()) != used ? Search::kFreedSome
-                                                                         : compacted;
+  return compacted == Search::kFound && has_freed_some() ? Search::kFreedSome : compacted;
+}
+
+MemoryState Keyspace::memory_state(int64_t ceiling) const {
+  return {.maxmemory = as_signed(maxmemory_),
+          .ceiling = ceiling,
+          .used = as_signed(used_memory()),
+          .heap_used = as_signed(heap_.used()),
+          .reserved = as_signed(reserved_bytes_),
+          .evictable = as_signed(evictable_bytes()),
+          .free_pages = heap_.free_pages(),
+          .fillable_pages =
+              as_signed(heap_.pages() - 1 - heap_.held_pages()) - as_signed(heap_.classes_in_use()),
+          .at_size_limit = segment_size() >= segment_size_for(maxmemory_),
+          .evicts_for_full_tmpfs = evicts_for_full_tmpfs_};
 }
 
 // Page by page, since a reservation can hold on to whole pages but not to gaps.

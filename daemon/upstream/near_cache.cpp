@@ -60,11 +60,11 @@ NearCache::NearCache(EventLoop& loop, commands::Commands& commands, config::Upst
                             std::min(keyspace_.fresh_until(settings_.database),
                                      now_us() / 1000 + settings_.max_stale.count()));
   keyspace_.add_listener(*this);
-  commands_.set_upstream(settings_.database, this);
+  commands_.router().set_upstream(settings_.database, this);
 }
 
 NearCache::~NearCache() {
-  commands_.set_upstream(settings_.database, nullptr);
+  commands_.router().set_upstream(settings_.database, nullptr);
   keyspace_.remove_listener(*this);
 }
 

@@ -1,17 +1,17 @@
+# The store again, with its crash points. The simulation links it too.
+larder_sources_of(store_sources store)
+add_library(store_with_crash_points STATIC ${store_sources})
+target_compile_definitions(store_with_crash_points PUBLIC LARDER_CRASH_POINTS)
+target_compile_options(store_with_crash_points PRIVATE -O1)
+target_link_libraries(store_with_crash_points PUBLIC larder_shm)
+
 # Thousands of recoveries are slow under the sanitizers, which see recovery in tests/persistence.
 if(LARDER_SANITIZE)
   return()
 endif()
 
-# The store again, with its crash points.
-larder_sources_of(store_sources store)
-add_library(crash_subject STATIC ${store_sources})
-target_compile_definitions(crash_subject PUBLIC LARDER_CRASH_POINTS)
-target_compile_options(crash_subject PRIVATE -O1)
-target_link_libraries(crash_subject PUBLIC larder_shm)
-
 add_library(crash_support STATIC writer.cpp)
 target_compile_options(crash_support PRIVATE -O1)
-target_link_libraries(crash_support PUBLIC crash_subject)
+target_link_libraries(crash_support PUBLIC store_with_crash_points)
 
 larder_test(crash SOURCES crash_test.cpp LINK crash_support)

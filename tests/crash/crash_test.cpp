@@ -64,6 +64,10 @@ class Crash : public testing::Test {
     return {.kind = Change::kRemove, .key = writer.key(name)};
   }
 
+  Change new_deadline(std::string_view name, int64_t deadline) const {
+    return {.kind = Change::kDeadline, .key = writer.key(name), .deadline = deadline};
+  }
+
   Ref overflow(uint32_t home) const { return writer.dict().bucket(home).overflow; }
   uint32_t buckets() const { return writer.dict().bucket_count(); }
   std::vector<Ref> items(const Names& keys) const {
@@ -127,6 +131,38 @@ TEST_F(Crash, BatchOfPutsAndRemovals) {
                    put(keys[1], "2"), removal(keys[0]), removal(keys[2])});
   });
   EXPECT_GT(writer.tally().redone, 0);
+}
+
+TEST_F(Crash, BatchWithNewDeadlines) {
+  const Names keys = fill(names(Bucket::kSlots + 2, 7, 0), 4, 100);
+  writer.put("chained", text(9000));
+  kill_change([&] {
+    // Read as a step, the second deadline would be one with no item.
+    writer.commit({new_deadline(keys.back(), kNoDeadline), removal(keys[0]), put("new", "1"),
+                   new_deadline("absent", 7), new_deadline("chained", int64_t{1} << 40),
+                   removal(keys[1]), new_deadline(keys[2], 50)});
+  });
+  EXPECT_GT(writer.tally().redone, 0);
+  kill_change([&] { writer.commit({new_deadline("new", 900), new_deadline("chained", 900)}); });
+}
+
+TEST_F(Crash, BatchWhoseKeyIsEvictedBeforeItsNewDeadline) {
+  const Names keys = fill(names(10), 3000);
+  writer.evicts = true;
+  writer.keyspace().set_maxmemory(writer.keyspace().used_memory());
+  const std::string value = text(2000);
+  kill_change([&] {
+    writer.commit({new_deadline(keys[0], 100), put("key", value), new_deadline(keys[9], 100)});
+  });
+  EXPECT_FALSE(writer.find(keys[0]));
+}
+
+TEST_F(Crash, BatchOfRemovalsWithNoMoreMemoryToBeHad) {
+  const Names keys = fill(names(3));
+  writer.memory.full = true;
+  kill_change([&] { writer.commit({removal(keys[0]), removal("absent"), removal(keys[1])}); });
+  EXPECT_GT(writer.tally().redone, 0);
+  kill_change([&] { writer.commit({removal("absent"), removal(keys[2])}); });
 }
 
 TEST_F(Crash, BatchThatTakesAnOverflowBucket) {

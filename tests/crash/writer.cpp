@@ -159,7 +159,7 @@ void Writer::on_commit(std::span<const Change> batch) {
     } else if (change.kind == Change::kRemove) {
       contents_.erase(name);
     } else if (change.kind == Change::kDeadline) {
-      contents_.at(name).deadline = change.deadline;
+      if (change.existed) contents_.at(name).deadline = change.deadline;
     } else if (change.kind == Change::kClear) {
       std::erase_if(contents_, [&](const auto& each) { return each.first.first == name.first; });
     } else {

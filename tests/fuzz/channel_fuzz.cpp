@@ -9,7 +9,7 @@ namespace {
 using disk::bytes_of;
 using shm::Op;
 
-class Client final : public ipc::Receiver {
+class LinkedClient final : public ipc::Receiver {
  public:
   using Receiver::Receiver;
 
@@ -61,6 +61,12 @@ std::vector<std::string> seeds() {
   const std::string write = std::string(bytes_of(shm::BatchEntry{3, 2, 1000})) + "key42";
   keep(with_one_key().add({.op = Op::kSetMany, .flags = shm::kPost}, {}, write + write));
 
+  std::string words;
+  for (const char* word : {"eval", "return {redis.call('incr', KEYS[1]), {}}", "1", "key"}) {
+    commands::add_to_list(words, word);
+  }
+  keep(with_one_key().add({.op = Op::kCommand}, {}, words));
+
   const std::string half(2500, 'v');
   keep(Script()
            .add({.op = Op::kPiece, .amount = 5001}, {}, "k" + half)
@@ -77,7 +83,7 @@ void run(std::string_view input) {
     shm::Mapping mapping = zeroed_memory(sizeof(shm::Channel));
     auto* channel = new (mapping.as<void>()) shm::Channel;
     const auto client =
-        std::make_shared<Client>(shared, std::move(mapping), "fuzz", ipc::Rights::kReadWrite);
+        std::make_shared<LinkedClient>(shared, std::move(mapping), "fuzz", ipc::Rights::kReadWrite);
     while (!input.empty() && channel->requests.push(take<shm::Cell>(input))) {
     }
     client->hang_up();

@@ -25,11 +25,16 @@ shm::Mapping zeroed_memory(size_t size) {
 }
 
 Cache::Cache(unsigned policy)
-    : memory_(zeroed_memory(kCapacity)), engine_(format(), *this, 1), commands_(engine_, *this) {
-  config::Settings settings;
-  settings.maxmemory = config::kMinMaxmemory;
-  settings.maxmemory_policy = static_cast<config::Policy>(policy % kPolicies);
-  engine_.configure(settings);
+    : memory_(zeroed_memory(kCapacity)),
+      engine_(format(), *this, 1),
+      commands_(engine_, settings_, *this) {
+  settings_.maxmemory = config::kMinMaxmemory;
+  settings_.maxmemory_policy = static_cast<config::Policy>(policy % kPolicies);
+  // The clock moves only when it is read, so this is a count of a script's steps.
+  settings_.script_time_limit = std::chrono::milliseconds(5);
+  settings_.script_memory_limit = 1 << 20;
+  engine_.configure(settings_);
+  log::set_level(log::Level::kError);
 }
 
 std::unique_ptr<store::Keyspace> Cache::format() {

@@ -38,6 +38,7 @@ class Cache final : private store::Backing, private store::Clock, private comman
   // Any number chooses some policy.
   explicit Cache(unsigned policy);
 
+  config::Settings& settings() { return settings_; }
   commands::Engine& engine() { return engine_; }
   commands::Commands& commands() { return commands_; }
 
@@ -59,6 +60,7 @@ class Cache final : private store::Backing, private store::Clock, private comman
   }
 
   mutable int64_t elapsed_us_ = 0;
+  config::Settings settings_;
   shm::Mapping memory_;
   commands::Engine engine_;
   commands::Commands commands_;

@@ -67,7 +67,8 @@ void require_whole_replies(std::string_view bytes) {
       case '*':
       case '~':
       case '>': elements_owed += std::max<int64_t>(size, 0); break;
-      default: require(std::string_view("+-:_").find(line[0]) != line.npos, "a reply has no type");
+      default:
+        require(std::string_view("+-:_#,(").find(line[0]) != line.npos, "a reply has no type");
     }
     require(end < bytes.size() && bytes.substr(end, 2) == "\r\n", "a reply does not end in CRLF");
     bytes.remove_prefix(end + 2);
@@ -92,13 +93,13 @@ class Peer final : public resp::Session {
 
  private:
   void wake() override {}
-  std::string describe_socket() const override { return "addr=fuzz:0"; }
+  std::string describe_socket() const override { return "fd=0"; }
 };
 
 std::string as_arrays(std::string_view inline_commands) {
   resp::Output out;
   for (const auto& words : parse({inline_commands}, true).requests) out.bulks(words);
-  return std::string(out.next_unsent(out.end()));
+  return std::string(out.next_unsent(out.position()));
 }
 
 constexpr std::array kScripts = {
@@ -116,6 +117,12 @@ constexpr std::array kScripts = {
     "client reply skip\nclient id\nclient setinfo lib-name x\nclient list\nclient help\nquit\n",
     "select 1\nswapdb 0 1\ndbsize\nflushdb async\nflushall\nsave\nbgsave\nlastsave\ninfo all\n",
     "config get h*\nconfig set hz 5\ncommand info get\ncommand getkeys mset a 1\nfunction flush\n",
+    "multi\nset c 1 px 9\nflushdb\nswapdb 0 1\npersist a\ndel a b\nscan 0\nrandomkey\nexec\n",
+    "eval \"redis.call('incr', KEYS[1]) return {redis.pcall('mget', 'a'), 1.5, true}\" 1 a\n",
+    "multi\neval \"redis.call('del', 'a', 'b') while true do end\" 0\nincr a\nexec\n",
+    "script load 'return cjson.decode(cjson.encode(ARGV))'\nscript exists x\nscript flush\n",
+    "eval \"return string.gsub(ARGV[1], '(%w+)', '%1%1'):format(bit.tohex(7))\" 0 'a b'\n",
+    "slowlog get 2\nslowlog reset\nevalsha_ro 0 0\ninfo commandstats\n",
     "echo \"\\x41\\r\\n\" \r\n\r\nset 'it\\'s' \"\"\r\n",
 };
 
@@ -140,11 +147,11 @@ void run(std::string_view input) {
   require(parse(pieces, trusted) == parse({input}, trusted), "cutting has changed the requests");
 
   Cache cache(scene.policy);
-  config::Settings settings;
+  config::Settings& settings = cache.settings();
   settings.requirepass = trusted ? "" : "secret";
   settings.notify_keyspace_events = "AKEn";
   {
-    resp::Hub hub(cache.commands(), settings);
+    resp::Hub hub(cache.commands());
     const auto bystander = std::make_shared<Peer>(hub);
     bystander->converse("auth secret\nhello 3\nwatch a\npsubscribe *\n");
     const auto client = std::make_shared<Peer>(hub);

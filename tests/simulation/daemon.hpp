@@ -4,18 +4,16 @@
 #include <deque>
 #include <list>
 
-#include "daemon/commands/commands.hpp"
 #include "daemon/persist/persistence.hpp"
-#include "tests/simulation/model.hpp"
+#include "tests/simulation/workload.hpp"
 
 namespace larder::simulation {
 
 struct Daemon final : commands::Administration {
-  struct Client {
-    explicit Client(commands::Engine& engine) : progress(engine) {}
+  struct Client final : unit::PlainClient {
+    using PlainClient::PlainClient;
 
-    commands::Progress progress;
-    std::function<commands::Reply()> request;  // that has yet to finish
+    std::optional<Write> write;  // that has yet to finish
   };
   // A reply that waits for the journal.
   struct Held {

@@ -33,6 +33,7 @@ void Run::on_killed() {
   if (daemon_ && !daemon_->due.empty() && (daemon_->has_met_a_fault || disk_size_ != INT64_MAX)) {
     must_not_be_stale_ = false;
   }
+  transaction_.clear();
   daemon_.reset();
 }
 
@@ -167,9 +168,8 @@ void Run::on_started() {
     model_.promise_state(model_.now(), Promise::kUnlessStale);
     model_.close_gap();
   }
-  daemon_->commands.emplace(*daemon_->cache.engine, *daemon_, *daemon_->persistence);
-  for (int clients = 0; clients < 3; ++clients)
-    daemon_->clients.emplace_back(*daemon_->cache.engine);
+  daemon_->commands.emplace(*daemon_->cache.engine, settings_, *daemon_, *daemon_->persistence);
+  for (int clients = 0; clients < 3; ++clients) daemon_->clients.emplace_back(*daemon_->commands);
   daemon_->serves = true;
   check_kept_files();
 }

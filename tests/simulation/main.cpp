@@ -11,10 +11,11 @@ namespace {
 
 // A run of many seeds that never came to one of these would prove nothing about it.
 constexpr uint64_t kManySeeds = 300;
-constexpr std::array<std::string_view, 14> kMustHappen = {
+constexpr std::array<std::string_view, 15> kMustHappen = {
     "a client is slowed",
     "a flush makes the cache fit its disk",
     "a kill between a write and its record",
+    "a kill in the middle of a transaction",
     "a kill while it starts or stops",
     "a load",
     "a load of stale files",

@@ -143,6 +143,13 @@ void Model::check_key(int index, const Entry& found, Time since, const Load& loa
   }
 }
 
+void Model::check_live(const State& found, int64_t now_ms) const {
+  for (int index = 0; index <= kOrder; ++index) {
+    require(look_alike(found[index], state()[index], now_ms),
+            "{} is not as the transaction's commands leave it", describe(index));
+  }
+}
+
 void Model::check_warm(const State& found, const Load& load) const {
   const bool evicts = may_have_evicted(now(), load);
   for (int index = 0; index <= kOrder; ++index) check_key(index, found[index], now(), load, evicts);

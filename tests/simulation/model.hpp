@@ -63,6 +63,8 @@ class Model {
   void close_gap() { last_gap_ = 0; }
   void forget_files();
 
+  // For the daemon that is serving, after a transaction.
+  void check_live(const State& found, int64_t now_ms) const;
   // For a segment that was taken over, or copied.
   void check_warm(const State& found, const Load& load) const;
   void check_cold(const State& found, const Load& load) const;

@@ -1,8 +1,6 @@
 // The daemon while it serves.
 #include "tests/simulation/run.hpp"
 
-#include "tests/simulation/workload.hpp"
-
 namespace larder::simulation {
 namespace {
 
@@ -15,6 +13,8 @@ constexpr uint64_t kKiB = 1 << 10;
 // Two snapshots of the largest cache, the least journal, and a long write from each client.
 constexpr uint64_t kAmpleDisk = 1100 * kKiB;
 
+Run* current_run = nullptr;
+
 }  // namespace
 
 Run::Run(uint64_t seed, bool verbose, Counts& counts)
@@ -22,6 +22,7 @@ Run::Run(uint64_t seed, bool verbose, Counts& counts)
       counts_(counts),
       random_(seed),
       environment_{disk_, tmpfs_, clock_, [] { return Result<>(); }, [](std::string_view) {}} {
+  current_run = this;
   environment_.limits = {.frame = 16 * kKiB,
                          .compaction = 64 * kKiB,
                          .sync = 32 * kKiB,
@@ -59,7 +60,10 @@ Run::Run(uint64_t seed, bool verbose, Counts& counts)
   };
 }
 
-Run::~Run() { daemon_.reset(); }
+Run::~Run() {
+  current_run = nullptr;
+  daemon_.reset();
+}
 
 void Run::note(std::string_view event) {
   ++counts_[event];
@@ -120,8 +124,8 @@ void Run::write() {
   scheduler_.run_on_loop([&] {
     auto client = daemon_->clients.begin();
     std::advance(client, random_.below(daemon_->clients.size()));
-    if (daemon_->commands->is_throttled(client->progress)) return note("a client is slowed");
-    if (!client->request) client->request = random_request(random_, *daemon_->commands);
+    if (client->is_throttled()) return note("a client is slowed");
+    if (!client->write) client->write.emplace(random_);
     run_request(*client);
   });
   if (!random_.one_in(4)) turn_loop();
@@ -131,10 +135,12 @@ void Run::run_request(Daemon::Client& client) {
   clock_.now_us += 200;
   daemon_->cache.engine->begin_batch();
   const Model::Time before = model_.now();
-  commands::Reply reply;
-  if (!daemon_->commands->run_slice(client.progress, [&] { reply = client.request(); })) return;
-  client.request = nullptr;
-  if (reply.status == shm::Status::kUnavailable) return note("a write is refused");
+  transaction_ = client.write->changes(daemon_->keyspace());
+  const Write::Outcome outcome = client.write->run(*daemon_->commands, client);
+  transaction_.clear();
+  if (outcome == Write::Outcome::kUnfinished) return;
+  client.write.reset();
+  if (outcome == Write::Outcome::kRefused) return note("a write is refused");
   if (model_.now() == before) return;
   if (syncs_always()) {
     daemon_->held.push_back({daemon_->persistence->ticket(), before, model_.now()});
@@ -148,17 +154,37 @@ void Run::run_request(Daemon::Client& client) {
 // It hears each change before persistence does, so a kill here leaves a change that only the
 // segment has.
 void Run::on_commit(std::span<const store::Change> batch) {
-  model_.record(daemon_->keyspace(), batch);
-  if (!keeps_journal()) must_not_be_stale_ = false;
-  if (keeps_journal() && !syncs_always()) daemon_->due.push_back({clock_.now_us, model_.now()});
-  if (keeps_journal() && daemon_->persistence->journal().state() != Journal::State::kComplete) {
-    model_.allow_gap();
+  const store::Cause cause = batch.front().cause;
+  if (transaction_.empty() || cause == store::Cause::kExpired || cause == store::Cause::kEvicted) {
+    record(batch);
+  } else {
+    note("a transaction is committed");
+    record(transaction_);
+    model_.check_live(read_state(daemon_->keyspace().segment()), daemon_->keyspace().now());
   }
   const bool is_first_since_save =
       daemon_->keyspace().statistics().changes == daemon_->persistence->saves().changes_at_save + 1;
   if (random_.one_in(is_first_since_save && clients_write_ ? 10 : kills_)) {
     note("a kill between a write and its record");
     throw Killed();
+  }
+}
+
+// Once its batch is written down, a transaction must be whole for a successor that has the segment.
+void Run::on_store_in_segment() {
+  if (transaction_.empty() || daemon_->keyspace().segment().pending_batch == 0) return;
+  if (!random_.one_in(150)) return;
+  note("a kill in the middle of a transaction");
+  record(transaction_);
+  throw Killed();
+}
+
+void Run::record(std::span<const store::Change> batch) {
+  model_.record(daemon_->keyspace(), batch);
+  if (!keeps_journal()) must_not_be_stale_ = false;
+  if (keeps_journal() && !syncs_always()) daemon_->due.push_back({clock_.now_us, model_.now()});
+  if (keeps_journal() && daemon_->persistence->journal().state() != Journal::State::kComplete) {
+    model_.allow_gap();
   }
 }
 
@@ -269,8 +295,8 @@ void Run::check_that_it_heals() {
             daemon_->persistence->saves().error);
     if (disk_size_ >= kAmpleDisk || tries != 3) continue;
     note("a flush makes the cache fit its disk");
-    Daemon::Client client(*daemon_->cache.engine);
-    client.request = [&] { return daemon_->commands->run({.op = shm::Op::kClearAll}); };
+    Daemon::Client client(*daemon_->commands);
+    client.write = Write::flush_all();
     scheduler_.run_on_loop([&] { run_request(client); });
   }
 
@@ -287,3 +313,7 @@ void Run::check_that_it_heals() {
 }
 
 }  // namespace larder::simulation
+
+void larder::store::crash_point() {
+  if (simulation::current_run != nullptr) simulation::current_run->on_store_in_segment();
+}

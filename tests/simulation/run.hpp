@@ -21,6 +21,8 @@ class Run final : private store::Listener {
 
   // Throws a Violation if a promise is broken.
   void play();
+  // Before and after each store that a successor could see.
+  void on_store_in_segment();
 
  private:
   using Promise = Model::Promise;
@@ -40,6 +42,7 @@ class Run final : private store::Listener {
   void write();
   void run_request(Daemon::Client& client);
   void on_commit(std::span<const store::Change> batch) override;
+  void record(std::span<const store::Change> batch);
   void release_replies();
   void turn_loop();
   void watch_saves();
@@ -79,6 +82,7 @@ class Run final : private store::Listener {
   persist::Environment environment_;
   Model model_;
   std::unique_ptr<Daemon> daemon_;
+  std::vector<store::Change> transaction_;  // the changes of the one under way
 
   // Faults. Each of the first three is "one in so many", and 0 is never.
   uint64_t kills_ = 0;

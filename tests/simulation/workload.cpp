@@ -18,38 +18,94 @@ std::string_view random_value(Random& random) {
 
 }  // namespace
 
-std::function<commands::Reply()> random_request(Random& random, commands::Commands& commands) {
+Write::Write(Random& random) {
   using shm::Op;
-  const int database = static_cast<int>(random.below(kTables));
+  const auto random_database = [&] { return static_cast<int>(random.below(kTables)); };
   const auto random_key = [&] { return key_name(static_cast<int>(random.below(kKeysInATable))); };
-  const std::string name = random_key();
-  const std::string other = random_key();
-  const std::string_view value = random_value(random);
-  const std::string_view other_value = random_value(random);
-  const auto ttl = static_cast<int64_t>(1 + random.below(random.pick({500, 20'000})));
-  const uint64_t kind = random.below(200);
-
-  return [=, &commands]() -> commands::Reply {
-    const store::Keyspace& keyspace = commands.engine().keyspace();
-    const store::Key key = keyspace.key(database, name);
-    if (kind < 95) return commands.run({.op = Op::kSet, .key = key, .value = value});
-    if (kind < 120) return commands.run({.op = Op::kSet, .key = key, .value = value, .time = ttl});
-    if (kind < 148) return commands.run({.op = Op::kDelete, .key = key});
-    if (kind < 160) return commands.run({.op = Op::kExpire, .key = key, .time = ttl});
-    if (kind < 166) return commands.run({.op = Op::kPersist, .key = key});
-    if (kind < 167) return commands.run({.op = Op::kClear, .key = key});
-
-    // The front for Redis clients makes this check for the rest.
-    const std::string_view refusal = commands.durability().refusal(/*only_removes=*/false);
-    if (!refusal.empty()) return commands::failure(shm::Status::kUnavailable, refusal);
-    if (kind < 172) return commands.swap(0, 1);
-    if (kind < 180) return commands.splice(key, std::nullopt, value.substr(0, 100));
-    if (kind < 186 && name != other) {
-      return commands.transfer(key, keyspace.key(database, other), store::Cause::kRename, true);
-    }
-    const std::array<std::string_view, 4> pairs = {name, value, other, other_value};
-    return commands.set_pairs(database, pairs, /*if_all_absent=*/false);
+  const auto random_ttl = [&] {
+    return static_cast<int64_t>(1 + random.below(random.pick({500, 20'000})));
   };
+  const auto text = [&] { return std::string(random_value(random)); };
+  record_.key.database = random_database();
+  key_ = random_key();
+  const uint64_t kind = random.below(230);
+  if (kind < 120) {
+    record_.op = Op::kSet;
+    record_.value = random_value(random);
+    if (kind >= 95) record_.time = random_ttl();
+  } else if (kind < 167) {
+    record_.op = kind < 148   ? Op::kDelete
+                 : kind < 160 ? Op::kExpire
+                 : kind < 166 ? Op::kPersist
+                              : Op::kClear;
+    record_.time = random_ttl();
+  } else if (kind < 172) {
+    command_ = {"swapdb", "0", "1"};
+  } else if (kind < 180) {
+    command_ = {"append", key_, text().substr(0, 100)};
+  } else if (kind < 186) {
+    command_ = {"rename", key_, random_key()};
+  } else if (kind < 200) {
+    command_ = {"mset", key_, text(), random_key(), text()};
+  } else {
+    using enum store::Change::Kind;
+    for (uint64_t left = 2 + random.below(4); left != 0; --left) {
+      const auto step = random.pick({kPut, kPut, kRemove, kDeadline});
+      steps_.push_back({step, random_database(), random.one_in(3) ? key_ : random_key(),
+                        step == kPut ? random_value(random).substr(0, 8000) : "", random_ttl()});
+    }
+  }
+}
+
+Write Write::flush_all() {
+  Write write;
+  write.record_.op = shm::Op::kClearAll;
+  return write;
+}
+
+Write::Outcome Write::run(commands::Commands& commands, unit::PlainClient& client) const {
+  if (!steps_.empty()) return run_transaction(commands, client);
+  if (!command_.empty()) {
+    client.database = record_.key.database;
+    if (!client.execute(command_)) return Outcome::kUnfinished;
+    return client.reply_text().starts_with("-MISCONF") ? Outcome::kRefused : Outcome::kDone;
+  }
+  commands::Request record = record_;
+  record.key = commands.engine().keyspace().key(record.key.database, key_);
+  if (!commands.execute(client, record)) return Outcome::kUnfinished;
+  return client.status == shm::Status::kUnavailable ? Outcome::kRefused : Outcome::kDone;
+}
+
+Write::Outcome Write::run_transaction(commands::Commands& commands,
+                                      unit::PlainClient& client) const {
+  const auto run_steps = [&](commands::Transaction&) -> commands::Commands::Abort {
+    for (const auto& [kind, database, key, value, ttl] : steps_) {
+      using unit::PlainClient;
+      const std::string time = std::to_string(ttl);
+      client.database = database;
+      client.execute_nested(kind == store::Change::kPut
+                                ? PlainClient::Command{"psetex", key, time, std::string(value)}
+                            : kind == store::Change::kRemove
+                                ? PlainClient::Command{"del", key}
+                                : PlainClient::Command{"pexpire", key, time});
+      if (client.reply_text().starts_with('-')) return client.reply_text();
+    }
+    return std::nullopt;
+  };
+  commands::Commands::Abort abort;
+  commands.operations().run_slice(client.progress(), [&] { abort = commands.transact(run_steps); });
+  return abort ? Outcome::kRefused : Outcome::kDone;
+}
+
+std::vector<store::Change> Write::changes(const store::Keyspace& keyspace) const {
+  std::vector<store::Change> all;
+  for (const auto& [kind, database, key, value, ttl] : steps_) {
+    all.push_back({.kind = kind,
+                   .key = keyspace.key(database, key),
+                   .value = value,
+                   .deadline = keyspace.now() + ttl});
+  }
+  return all;
 }
 
 }  // namespace larder::simulation

@@ -40,7 +40,7 @@ void Rig::reopen() {
   engine_.emplace(std::move(*opened), clock, seed_ + clock.elapsed_us);
   configure();
   commands::Administration& administration = *this;
-  commands_.emplace(*engine_, administration);
+  commands_.emplace(*engine_, settings, administration);
   for (store::Listener* listener : listeners_) keyspace().add_listener(*listener);
 }
 
@@ -61,7 +61,7 @@ void Rig::finish_background_work() {
 
 Reply Rig::run(const commands::Request& request) {
   engine_->begin_batch();
-  return commands_->run(request);
+  return commands_->operations().run(request);
 }
 
 Status Rig::set(std::string_view name, std::string_view value, int64_t ttl, int database) {

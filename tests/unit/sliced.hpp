@@ -7,7 +7,7 @@
 
 namespace larder::unit {
 
-using commands::Commands;
+using commands::Operations;
 
 inline constexpr size_t kLong = 3 * kLongBytes + 12'345;
 inline constexpr int kMostTurns = 100'000;
@@ -25,7 +25,7 @@ inline std::string pattern(size_t size, uint64_t seed) {
 // One client's request, as a front runs it.
 class Sliced {
  public:
-  using Command = std::function<Reply(Commands&)>;
+  using Command = std::function<Reply(Operations&)>;
 
   Sliced(Rig& rig, Command command)
       : rig_(rig), progress_(rig.engine()), command_(std::move(command)) {}
@@ -35,8 +35,8 @@ class Sliced {
     if (finished_) return true;
     rig_.engine().begin_batch();
     ++turns;
-    finished_ = rig_.commands().run_slice(progress_, [&] {
-      const Reply reply = command_(rig_.commands());
+    finished_ = rig_.commands().operations().run_slice(progress_, [&] {
+      const Reply reply = command_(rig_.commands().operations());
       status = reply.status;
       data = reply.data;
     });

@@ -50,15 +50,16 @@ class Editors final : private store::Listener {
     client.target = "long" + std::to_string((first + 1 + random_.below(2)) % 3);
     client.bytes = pattern(1 + random_.below(client.kind == kSet ? kLong : kLong / 2), first);
     client.offset = random_.below(kLong / 2);
-    client.request.emplace(rig_, [&](Commands& commands) {
+    client.request.emplace(rig_, [&](Operations& operations) {
       const store::Key key = rig_.key(client.key);
       switch (client.kind) {
-        case kSet: return commands.run({.op = Op::kSet, .key = key, .value = client.bytes});
-        case kSetRange: return commands.splice(key, client.offset, client.bytes);
-        case kCopy: return commands.transfer(key, rig_.key(client.target), Cause::kCopy, true);
-        case kRename: return commands.transfer(key, rig_.key(client.target), Cause::kRename, true);
-        case kGet: return commands.run({.op = Op::kGet, .key = key, .amount = 2 * kLong});
-        default: return commands.run({.op = Op::kGetDelete, .key = key, .amount = 2 * kLong});
+        case kSet: return operations.run({.op = Op::kSet, .key = key, .value = client.bytes});
+        case kSetRange: return operations.splice(key, client.offset, client.bytes);
+        case kCopy: return operations.transfer(key, rig_.key(client.target), Cause::kCopy, true);
+        case kRename:
+          return operations.transfer(key, rig_.key(client.target), Cause::kRename, true);
+        case kGet: return operations.run({.op = Op::kGet, .key = key, .amount = 2 * kLong});
+        default: return operations.run({.op = Op::kGetDelete, .key = key, .amount = 2 * kLong});
       }
     });
   }

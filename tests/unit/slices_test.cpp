@@ -11,14 +11,14 @@ using enum config::Policy;
 using store::Cause;
 
 Sliced::Command set(Rig& rig, const char* name, const std::string& value) {
-  return [&rig, name, &value](Commands& commands) {
-    return commands.run({.op = Op::kSet, .key = rig.key(name), .value = value});
+  return [&rig, name, &value](Operations& operations) {
+    return operations.run({.op = Op::kSet, .key = rig.key(name), .value = value});
   };
 }
 
 Sliced::Command append(Rig& rig, const char* name, const char* tail) {
-  return [&rig, name, tail](Commands& commands) {
-    return commands.splice(rig.key(name), std::nullopt, tail);
+  return [&rig, name, tail](Operations& operations) {
+    return operations.splice(rig.key(name), std::nullopt, tail);
   };
 }
 
@@ -58,8 +58,8 @@ TEST_P(FullCache, AnAppendDoesNotEvictWhatItAppendsTo) {
   rig_.advance_ms(1000);
   for (int i = 0; i < 3 * 42'000; ++i) rig_.get("small" + std::to_string(i % 42'000));
   const std::string tail = pattern(kLong, 2);
-  Sliced write(rig_, [&](Commands& commands) {
-    return commands.splice(rig_.key("long"), std::nullopt, tail);
+  Sliced write(rig_, [&](Operations& operations) {
+    return operations.splice(rig_.key("long"), std::nullopt, tail);
   });
   ASSERT_EQ(write.finish(), Status::kOk);
   EXPECT_TRUE(holds(rig_, "long", value_ + tail));
@@ -70,8 +70,8 @@ TEST_P(FullCache, TheOnlyKeyOfADatabaseGrowsInSlicesThoughItIsTheBestVictim) {
   ASSERT_EQ(rig_.set("long", "short", 1000, 1), Status::kOk);
   rig_.advance_ms(100);
   for (int i = 0; i < 42'000; ++i) rig_.get("small" + std::to_string(i));
-  Sliced write(rig_, [&](Commands& commands) {
-    return commands.splice(rig_.key("long", 1), std::nullopt, value_);
+  Sliced write(rig_, [&](Operations& operations) {
+    return operations.splice(rig_.key("long", 1), std::nullopt, value_);
   });
   ASSERT_EQ(write.finish(), Status::kOk);
   EXPECT_GT(write.turns, kLong / 550 / 200);
@@ -93,8 +93,8 @@ TEST_P(FullCache, LongWritesOfOneKeyEvictForTwoValuesAtMost) {
 TEST_P(FullCache, WritesThatDoNotFitTogetherAllFinish) {
   const std::string half = pattern(11 * kMiB, 2);
   const auto set_with_ttl = [&](const char* name) {
-    return [&, name](Commands& commands) {
-      return commands.run({.op = Op::kSet, .key = rig_.key(name), .value = half, .time = 1000});
+    return [&, name](Operations& operations) {
+      return operations.run({.op = Op::kSet, .key = rig_.key(name), .value = half, .time = 1000});
     };
   };
   Sliced first(rig_, set_with_ttl("first"));
@@ -259,8 +259,8 @@ TEST(Slices, EditsOfAValueAtTheThresholdLoseNothing) {
     rig.set("long", value);
     const auto set_range = [&](uint64_t offset) {
       value[offset] = '!';
-      return [&rig, offset](Commands& commands) {
-        return commands.splice(rig.key("long"), offset, "!");
+      return [&rig, offset](Operations& operations) {
+        return operations.splice(rig.key("long"), offset, "!");
       };
     };
     Sliced first(rig, set_range(0));
@@ -282,12 +282,12 @@ TEST(Slices, ALongConditionHoldsAtTheLastTurnOrTheWriteFails) {
     for (int turn = 1;; ++turn) {
       Rig rig;
       rig.set("long", old);
-      Sliced write(rig, [&, op = op](Commands& commands) {
-        return commands.run({.op = op,
-                             .flags = shm::kIfEqual,
-                             .key = rig.key("long"),
-                             .value = fresh,
-                             .extra = old});
+      Sliced write(rig, [&, op = op](Operations& operations) {
+        return operations.run({.op = op,
+                               .flags = shm::kIfEqual,
+                               .key = rig.key("long"),
+                               .value = fresh,
+                               .extra = old});
       });
       write.finish([&] { write.turns == turn ? void(rig.set("long", other)) : void(); });
       if (write.turns <= turn) {
@@ -306,13 +306,13 @@ TEST(Slices, AReadOfAKeyThatChangesEveryTurnEndsWithOneWholeValue) {
   Rig rig;
   const std::array values = {pattern(kLong, 1), pattern(kLong, 2)};
   rig.set("long", values[0]);
-  Sliced read(rig, [&](Commands& commands) {
-    return commands.run({.op = Op::kGet, .key = rig.key("long"), .amount = kLong});
+  Sliced read(rig, [&](Operations& operations) {
+    return operations.run({.op = Op::kGet, .key = rig.key("long"), .amount = kLong});
   });
   ASSERT_EQ(read.finish([&] { rig.set("long", values[read.turns % 2]); }), Status::kOk);
   EXPECT_EQ(read.turns, store::Reservation::kMaxRestarts + 1);
   EXPECT_TRUE(read.data == values[(read.turns - 1) % 2]);
-  EXPECT_EQ(rig.commands().statistics().hits, 1);
+  EXPECT_EQ(rig.commands().statistics().totals().hits, 1);
 }
 
 TEST(Slices, AWriteAfterAFlushFreesOnlyWhatItNeeds) {
@@ -333,7 +333,7 @@ TEST(Slices, RandomKeyNeverGivesAnExpiredKey) {
   rig.clock.us_per_reading = 10;
   int turns = 1;
   std::optional<Reply> reply;
-  while (!(reply = rig.commands().random_key(0))) ASSERT_LT(++turns, kMostTurns);
+  while (!(reply = rig.commands().operations().random_key(0))) ASSERT_LT(++turns, kMostTurns);
   EXPECT_EQ(reply->data, "alive0");
   EXPECT_GT(turns, 1);
 }

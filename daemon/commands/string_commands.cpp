@@ -1,15 +1,13 @@
 // Reading and writing values.
-#include "daemon/resp/call.hpp"
+#include "daemon/commands/call.hpp"
 
-namespace larder::resp {
+namespace larder::commands {
 namespace {
-
-using commands::Request;
 
 constexpr int64_t kAnySize = shm::kMaxValueSize;
 
 Reply read(Call& call, size_t index = 1) {
-  return call.commands.run({.op = Op::kGet, .key = call.key(index), .amount = kAnySize});
+  return call.operations.run({.op = Op::kGet, .key = call.key(index), .amount = kAnySize});
 }
 
 // For SET and its kin, whose times must be above zero.
@@ -82,7 +80,7 @@ void get_and_set(Call& call, const Request& request) {
   // The write may reuse the memory that the old value is in, unless that can be shared.
   std::string kept;
   if (!call.commands.owner_of(old.data)) old.data = kept = old.data;
-  if (!call.failed(call.commands.run(request))) call.value(old);
+  if (!call.failed(call.operations.run(request))) call.value(old);
 }
 
 void set(Call& call) {
@@ -92,12 +90,12 @@ void set(Call& call) {
   if (!deadline) return;
   Request request = set_request(call, 2, options.flags(), *deadline);
   request.extra = options.expected;
-  options.get ? get_and_set(call, request) : call.ok(call.commands.run(request));
+  options.get ? get_and_set(call, request) : call.ok(call.operations.run(request));
 }
 
 void set_with_ttl(Call& call, TimeUnit unit) {
   if (const auto deadline = deadline_at(call, 2, unit)) {
-    call.ok(call.commands.run(set_request(call, 3, shm::kDeadline, *deadline)));
+    call.ok(call.operations.run(set_request(call, 3, shm::kDeadline, *deadline)));
   }
 }
 
@@ -105,29 +103,32 @@ void get_and_expire(Call& call) {
   Options options;
   if (!options.parse(call, 2, /*for_set=*/false)) return call.syntax_error();
   // Redis looks for the key before it looks at the time.
-  if (options.lifetime.empty() || !call.keyspace().find(call.key())) return call.value(read(call));
+  if (options.lifetime.empty() || !call.operations.find(call.key())) return call.value(read(call));
   if (const auto deadline = options.deadline(call)) {
-    call.value(call.commands.run({.op = Op::kGetExpire,
-                                  .flags = shm::kDeadline,
-                                  .key = call.key(),
-                                  .time = *deadline,
-                                  .amount = kAnySize}));
+    call.value(call.operations.run({.op = Op::kGetExpire,
+                                    .flags = shm::kDeadline,
+                                    .key = call.key(),
+                                    .time = *deadline,
+                                    .amount = kAnySize}));
   }
 }
 
 void get_and_delete(Call& call) {
-  call.value(call.commands.run({.op = Op::kGetDelete, .key = call.key(), .amount = kAnySize}));
+  call.value(call.operations.run({.op = Op::kGetDelete, .key = call.key(), .amount = kAnySize}));
 }
 
 void get_many(Call& call) {
-  call.commands.finish_at_once();
+  call.operations.finish_at_once();
   call.out.array(call.size() - 1);
-  bool measured = false;
-  for (size_t i = 1; i < call.size() && !call.out.overflowed(); ++i) {
-    call.value(read(call, i));
+  size_t bytes = 0;
+  for (size_t i = 1; i < call.size() && call.out.has_room(0); ++i) {
+    const Reply reply = read(call, i);
+    call.value(reply);
     // The usual MGET is short, and is spared the second look at its keys.
-    if (call.out.reply_size() > kLongBytes && !std::exchange(measured, true)) {
-      call.out.has_room(call.size_of_local_values(i + 1));
+    const bool was_short = std::exchange(bytes, bytes + reply.data.size()) <= kLongBytes;
+    if (was_short && bytes > kLongBytes) {
+      call.out.has_room(call.commands.router().size_of_local_values(call.client.database,
+                                                                    call.words.subspan(i + 1)));
     }
   }
 }
@@ -135,12 +136,12 @@ void get_many(Call& call) {
 void set_many(Call& call, bool if_all_absent) {
   if (call.size() % 2 == 0) return call.arity_error();
   const Reply reply =
-      call.commands.set_pairs(call.session.database, call.words.subspan(1), if_all_absent);
+      call.operations.set_pairs(call.client.database, call.words.subspan(1), if_all_absent);
   if_all_absent ? call.whether(reply) : call.ok(reply);
 }
 
 void increment(Call& call, int64_t by) {
-  call.number(call.commands.run({.op = Op::kIncrement, .key = call.key(), .amount = by}));
+  call.number(call.operations.run({.op = Op::kIncrement, .key = call.key(), .amount = by}));
 }
 
 void increment_by(Call& call) {
@@ -156,7 +157,7 @@ void get_range(Call& call) {
   const auto first = call.integer(2);
   const auto last = first ? call.integer(3) : std::nullopt;
   if (!last) return;
-  const Reply range = call.commands.get_range(call.key(), *first, *last);
+  const Reply range = call.operations.get_range(call.key(), *first, *last);
   if (!call.failed(range)) call.out.bulk(range.data);
 }
 
@@ -164,11 +165,11 @@ void set_range(Call& call) {
   const auto offset = call.integer(2);
   if (!offset) return;
   if (*offset < 0) return call.error("offset is out of range");
-  call.number(call.commands.splice(call.key(), *offset, call[3]));
+  call.number(call.operations.splice(call.key(), *offset, call[3]));
 }
 
 void delete_if_equal(Call& call) {
-  call.whether(call.commands.run(
+  call.whether(call.operations.run(
       {.op = Op::kDelete, .flags = shm::kIfEqual, .key = call.key(), .extra = call[2]}));
 }
 
@@ -177,13 +178,13 @@ constexpr Command::Keys kPairs{1, -1, 2};
 
 // clang-format off
 constexpr Command kStringCommands[] = {
-    {"get", 2, [](Call& c) { c.value(read(c)); }, kReads | kQuick, kOneKey},
-    {"mget", -2, get_many, kReads, kAllKeys},
-    {"strlen", 2, [](Call& c) { c.number(c.commands.get_range(c.key(), 1, 0)); }, kReads, kOneKey},
+    {"get", 2, [](Call& c) { c.value(read(c)); }, kReads | kQuick, kOneKey, Route::kFetchValues},
+    {"mget", -2, get_many, kReads, kAllKeys, Route::kFetchValues},
+    {"strlen", 2, [](Call& c) { c.number(c.operations.get_range(c.key(), 1, 0)); }, kReads, kOneKey},
     {"getrange", 4, get_range, kReads, kOneKey},
     {"substr", 4, get_range, kReads, kOneKey},
     {"set", -3, set, kWrites | kQuick, kOneKey},
-    {"setnx", 3, [](Call& c) { c.whether(c.commands.run(set_request(c, 2, shm::kIfAbsent))); },
+    {"setnx", 3, [](Call& c) { c.whether(c.operations.run(set_request(c, 2, shm::kIfAbsent))); },
      kWrites, kOneKey},
     {"setex", 4, [](Call& c) { set_with_ttl(c, kSeconds); }, kWrites, kOneKey},
     {"psetex", 4, [](Call& c) { set_with_ttl(c, kMilliseconds); }, kWrites, kOneKey},
@@ -192,13 +193,13 @@ constexpr Command kStringCommands[] = {
     {"getex", -2, get_and_expire, kWrites, kOneKey},
     {"mset", -3, [](Call& c) { set_many(c, /*if_all_absent=*/false); }, kWrites, kPairs},
     {"msetnx", -3, [](Call& c) { set_many(c, /*if_all_absent=*/true); }, kWrites, kPairs},
-    {"incr", 2, [](Call& c) { increment(c, 1); }, kWrites, kOneKey},
+    {"incr", 2, [](Call& c) { increment(c, 1); }, kWrites | kQuick, kOneKey},
     {"decr", 2, [](Call& c) { increment(c, -1); }, kWrites, kOneKey},
-    {"incrby", 3, increment_by, kWrites, kOneKey},
+    {"incrby", 3, increment_by, kWrites | kQuick, kOneKey},
     {"decrby", 3, decrement_by, kWrites, kOneKey},
-    {"incrbyfloat", 3, [](Call& c) { c.value(c.commands.increment_float(c.key(), c[2])); },
+    {"incrbyfloat", 3, [](Call& c) { c.value(c.operations.increment_float(c.key(), c[2])); },
      kWrites, kOneKey},
-    {"append", 3, [](Call& c) { c.number(c.commands.splice(c.key(), std::nullopt, c[2])); },
+    {"append", 3, [](Call& c) { c.number(c.operations.splice(c.key(), std::nullopt, c[2])); },
      kWrites, kOneKey},
     {"setrange", 4, set_range, kWrites, kOneKey},
     {"delifeq", 3, delete_if_equal, kWrites | kOnlyRemoves, kOneKey},
@@ -209,4 +210,4 @@ constexpr Command kStringCommands[] = {
 
 Family string_commands() { return kStringCommands; }
 
-}  // namespace larder::resp
+}  // namespace larder::commands

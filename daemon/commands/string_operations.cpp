@@ -1,25 +1,24 @@
-// The commands that read or write a value.
+// The operations that read or write a value.
 #include <fmt/format.h>
 
 #include <cstring>
 #include <unordered_map>
 
 #include "base/text.hpp"
-#include "daemon/commands/commands.hpp"
+#include "daemon/commands/operations.hpp"
 
 namespace larder::commands {
 namespace {
 
 using store::Cause;
 using store::Change;
-using store::Slot;
 
 constexpr size_t kMaxIntegerSize = 20;
 
-std::optional<Reply> too_small(const Request& request, const shm::ItemView& item) {
-  const auto size = static_cast<int64_t>(item.value_size());
+std::optional<Reply> too_small(const Request& request, const Entry& entry) {
+  const auto size = static_cast<int64_t>(entry.size());
   if (size <= request.amount) return std::nullopt;
-  return Reply{.status = Status::kBufferTooSmall, .integer = size, .deadline = item.deadline()};
+  return Reply{.status = Status::kBufferTooSmall, .integer = size, .deadline = entry.deadline()};
 }
 
 // A commit may not both put and remove a key, so only each key's last change is kept.
@@ -35,36 +34,35 @@ void keep_last_changes(std::vector<Change>& batch) {
 
 }  // namespace
 
-Reply Commands::get(const Request& request) {
-  const Slot slot = find_for_read(request.key);
-  if (!slot) return {.status = Status::kMiss};
-  const shm::ItemView item = keyspace_.view(slot);
-  if (request.op == Op::kPeek) return {.deadline = item.deadline()};
-  if (const auto refusal = too_small(request, item)) return *refusal;
-  touch(slot);
-  const auto value = item.chained() ? copy_value(request.key, item) : item.value(data_);
-  return value ? Reply{.deadline = item.deadline(), .data = *value} : unfinished();
+Reply Operations::get(const Request& request) {
+  const Entry entry = find_for_read(request.key);
+  if (!entry) return {.status = Status::kMiss};
+  if (request.op == Op::kPeek) return {.deadline = entry.deadline()};
+  if (const auto refusal = too_small(request, entry)) return *refusal;
+  touch(entry);
+  const auto value = entry.is_in_pieces() ? copy_value(request.key, entry) : entry.value(data_);
+  return value ? Reply{.deadline = entry.deadline(), .data = *value} : unfinished();
 }
 
-Reply Commands::set(const Request& request) {
+Reply Operations::set(const Request& request) {
   auto deadline = deadline_of(request.time, request.flags);
   if (!deadline) return invalid_time();
   Cause cause = Cause::kSet;
   if ((request.flags & (shm::kIfAbsent | shm::kIfPresent | shm::kIfEqual | shm::kKeepTtl)) != 0) {
-    const Slot slot = keyspace_.find(request.key);
+    const Entry entry = find(request.key);
     const std::optional<bool> allowed =
-        !slot ? (request.flags & (shm::kIfPresent | shm::kIfEqual)) == 0
+        !entry ? (request.flags & (shm::kIfPresent | shm::kIfEqual)) == 0
         : (request.flags & shm::kIfAbsent) != 0 ? false
-                                                : meets_if_equal(request, slot);
+                                                : meets_if_equal(request, entry);
     if (!allowed.has_value()) return unfinished();
     if (!*allowed) {
-      if (slot) keyspace_.touch(slot);
+      if (entry) touch(entry);
       // It was meant for the cached value, and one may be on its way.
-      if (!slot) leases_.cancel(request.key);
+      if (!entry) leases_.cancel(request.key);
       return {.status = Status::kConditionFailed};
     }
-    if (slot && (request.flags & shm::kKeepTtl) != 0) {
-      deadline = keyspace_.view(slot).deadline();
+    if (entry && (request.flags & shm::kKeepTtl) != 0) {
+      deadline = entry.deadline();
       cause = Cause::kSetValue;
     }
   }
@@ -72,7 +70,7 @@ Reply Commands::set(const Request& request) {
   return commit({&change, 1});
 }
 
-Reply Commands::set_many(const Request& request) {
+Reply Operations::set_many(const Request& request) {
   batch_.clear();
   bool has_removal = false;
   bool times_hold = true;
@@ -89,39 +87,36 @@ Reply Commands::set_many(const Request& request) {
   return commit(batch_);
 }
 
-Reply Commands::set_pairs(int database, std::span<const std::string_view> pairs,
-                          bool if_all_absent) {
+Reply Operations::set_pairs(int database, Words pairs, bool if_all_absent) {
   batch_.clear();
   for (; !pairs.empty(); pairs = pairs.subspan(2)) {
     const store::Key key = keyspace_.key(database, pairs[0]);
-    if (if_all_absent && keyspace_.find(key)) return {.status = Status::kConditionFailed};
+    if (if_all_absent && find(key)) return {.status = Status::kConditionFailed};
     batch_.push_back(put(key, pairs[1], shm::kNoDeadline, Cause::kSet));
   }
   return commit(batch_);
 }
 
-Reply Commands::get_and_change(const Request& request) {
+Reply Operations::get_and_change(const Request& request) {
   const auto deadline = request.op == Op::kGetDelete ? std::optional<int64_t>(0)
                                                      : deadline_of(request.time, request.flags);
   if (!deadline) return invalid_time();
-  const Slot slot = find_for_read(request.key);
-  if (!slot) return miss_with_deadline(request.key, *deadline);
-  if (const auto refusal = too_small(request, keyspace_.view(slot))) return *refusal;
-  const auto value = copy_value(request.key, keyspace_.view(slot));
+  const Entry entry = find_for_read(request.key);
+  if (!entry) return miss_with_deadline(request.key, *deadline);
+  if (const auto refusal = too_small(request, entry)) return *refusal;
+  const auto value = copy_value(request.key, entry);
   if (!value) return unfinished();
-  apply_deadline(request.key, slot, *deadline);
+  apply_deadline(request.key, entry, *deadline);
   return {.data = *value};
 }
 
-Reply Commands::increment(const Request& request) {
+Reply Operations::increment(const Request& request) {
   auto deadline = deadline_of(request.time, request.flags);
   if (!deadline) return invalid_time();
   std::optional<int64_t> count = 0;
-  if (const Slot slot = keyspace_.find(request.key)) {
-    const shm::ItemView item = keyspace_.view(slot);
-    count =
-        item.value_size() <= kMaxIntegerSize ? parse_integer(item.value(scratch_)) : std::nullopt;
-    deadline = item.deadline();
+  if (const Entry entry = find(request.key)) {
+    count = entry.size() <= kMaxIntegerSize ? parse_integer(entry.value(scratch_)) : std::nullopt;
+    deadline = entry.deadline();
   } else if ((request.flags & shm::kIfPresent) != 0) {
     leases_.cancel(request.key);  // a count that is on its way would lack this amount
     return {.status = Status::kMiss};
@@ -138,12 +133,8 @@ Reply Commands::increment(const Request& request) {
   return committed.status != Status::kOk ? committed : Reply{.integer = sum, .deadline = *deadline};
 }
 
-void Commands::lease(const Request& request, Completion& client) {
-  const Slot slot = keyspace_.find(request.key);
-  lease(request, slot ? std::optional(keyspace_.view(slot).deadline()) : std::nullopt, client);
-}
-
-void Commands::lease(const Request& request, std::optional<int64_t> deadline, Completion& client) {
+void Operations::lease(const Request& request, std::optional<int64_t> deadline,
+                       Completion& client) {
   shm::LeaseTerms terms{};
   if (request.value.size() < sizeof terms) {
     return client.complete(failure(Status::kInvalidArgument, "the lease has no terms"));
@@ -154,7 +145,7 @@ void Commands::lease(const Request& request, std::optional<int64_t> deadline, Co
   leases_.acquire(request.key, request.amount, terms, client);
 }
 
-void Commands::fulfil(Request request, Completion& client) {
+void Operations::fulfil(Request request, Completion& client) {
   request.op = Op::kSet;
   const Reply reply = leases_.stands(request.key, request.amount, client)
                           ? run(request)

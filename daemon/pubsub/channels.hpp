@@ -2,16 +2,22 @@
 #pragma once
 
 #include <array>
-#include <initializer_list>
 #include <optional>
 #include <set>
 #include <string>
 #include <unordered_set>
+#include <vector>
 
 #include "base/glob.hpp"
 #include "base/string_map.hpp"
+#include "daemon/reply/writer.hpp"
 
-namespace larder::resp {
+namespace larder::pubsub {
+
+// For one subscriber.
+inline constexpr size_t kMaxSubscriptions = size_t{1} << 18;
+// Every message is matched against every pattern, so this is for all subscribers together.
+inline constexpr size_t kMaxPatternBytes = size_t{128} << 10;
 
 // SUBSCRIBE, PSUBSCRIBE and SSUBSCRIBE each have their own names.
 enum Topic : uint8_t { kChannel, kPattern, kShard, kTopics };
@@ -20,7 +26,7 @@ class Subscriber {
  public:
   virtual ~Subscriber() = default;
   // It must not subscribe or unsubscribe.
-  virtual void deliver(std::initializer_list<std::string_view> message) = 0;
+  virtual void deliver(Words message) = 0;
 
   const std::set<std::string, std::less<>>& subscriptions(Topic topic) const {
     return names_[topic];
@@ -37,6 +43,28 @@ class Subscriber {
   size_t bytes_ = 0;
 };
 
+// Messages whose subscribers have been chosen, and that wait for a transaction to be committed.
+// That is within one turn of the loop, so no subscriber can leave meanwhile.
+class HeldMessages {
+ public:
+  void add(const std::unordered_set<Subscriber*>& subscribers, Words message);
+  // Delivers those of the first `count` that it has not yet.
+  void deliver_until(size_t count);
+  void truncate(size_t count) { held_.resize(count); }
+  size_t size() const { return held_.size(); }
+  size_t memory() const { return held_.empty() ? 0 : held_.back().memory_so_far; }
+
+ private:
+  struct Held {
+    std::vector<Subscriber*> subscribers;
+    std::vector<std::string> words;
+    size_t memory_so_far = 0;
+  };
+
+  std::vector<Held> held_;
+  size_t delivered_ = 0;
+};
+
 class Channels {
  public:
   struct Audience {
@@ -49,8 +77,10 @@ class Channels {
   void unsubscribe(Subscriber& subscriber, Topic topic, std::string_view name);
   void unsubscribe_all(Subscriber& subscriber);
 
-  // To kChannel, which patterns hear too, or to kShard. Returns the number of deliveries.
-  size_t publish(Topic topic, std::string_view channel, std::string_view message);
+  // To kChannel, which patterns hear too, or to kShard. Returns the number of deliveries, which
+  // wait in `held` if that is given.
+  size_t publish(Topic topic, std::string_view channel, std::string_view message,
+                 HeldMessages* held = nullptr);
 
   const StringMap<Audience>& audiences(Topic topic) const { return audiences_[topic]; }
 
@@ -59,4 +89,4 @@ class Channels {
   size_t pattern_bytes_ = 0;
 };
 
-}  // namespace larder::resp
+}  // namespace larder::pubsub

@@ -5,32 +5,45 @@
 
 #include "config/redis_conf.hpp"
 #include "config/setting_table.hpp"
-#include "daemon/resp/call.hpp"
-#include "daemon/resp/limits.hpp"
+#include "daemon/commands/call.hpp"
 
-namespace larder::resp {
+namespace larder::commands {
 namespace {
 
-// A mode is taken and makes no difference: keys vanish at once, and are freed in the background.
-bool check_flush_mode(const Call& call, size_t index) {
-  return call.size() == index ||
-         (call.size() == index + 1 && (call.is(index, "sync") || call.is(index, "async")));
+// In one CONFIG GET, which compiles them all in one turn.
+constexpr size_t kMaxSettingPatterns = 256;
+
+void ping(Call& call) {
+  if (call.size() > 2) return call.arity_error();
+  const std::string_view message = call.size() == 2 ? call[1] : "";
+  if (call.client.only_listens()) {
+    return call.out.bulks(std::array<std::string_view, 2>{"pong", message});
+  }
+  call.size() == 2 ? call.out.bulk(message) : call.out.status("PONG");
 }
 
+void select(Call& call) {
+  if (const auto database = call.database(1)) {
+    call.client.database = *database;
+    call.out.ok();
+  }
+}
+
+// A mode is taken and makes no difference: keys vanish at once, and are freed in the background.
 template <Op kOp>
 void flush(Call& call) {
-  if (!check_flush_mode(call, 1)) return call.syntax_error();
-  call.ok(call.commands.run({.op = kOp, .key = {call.session.database, {}}}));
+  if (!call.ends_with_flush_mode(1)) return call.syntax_error();
+  call.ok(call.operations.run({.op = kOp, .key = {call.client.database, {}}}));
 }
 
 // There are no functions, but test suites flush them.
 void flush_functions(Call& call) {
-  check_flush_mode(call, 2) ? call.out.ok()
-                            : call.error("FUNCTION FLUSH only supports SYNC|ASYNC option");
+  call.ends_with_flush_mode(2) ? call.out.ok()
+                               : call.error("FUNCTION FLUSH only supports SYNC|ASYNC option");
 }
 
 void size(Call& call) {
-  call.number(call.commands.run({.op = Op::kSize, .key = {call.session.database, {}}}));
+  call.number(call.operations.run({.op = Op::kSize, .key = {call.client.database, {}}}));
 }
 
 void swap(Call& call) {
@@ -40,7 +53,7 @@ void swap(Call& call) {
   }
   const auto first = call.database(1);
   const auto second = first ? call.database(2) : std::nullopt;
-  if (second) call.ok(call.commands.swap(*first, *second));
+  if (second) call.ok(call.operations.swap(*first, *second));
 }
 
 void time(Call& call) {
@@ -52,7 +65,7 @@ void time(Call& call) {
 void info(Call& call) {
   std::string sections;
   for (const std::string_view word : call.words.subspan(1)) sections.append(excerpt(word)) += ' ';
-  call.out.verbatim(call.commands.administration().info(sections));
+  call.out.text(call.commands.administration().info(sections));
 }
 
 // redis-cli asks, and goes on after exactly this answer.
@@ -60,17 +73,10 @@ void no_cluster(Call& call) { call.error("This instance has cluster support disa
 
 // ---- Saving ----
 
-void save(Call& call) {
-  call.session.await([](Output& out, const Reply& reply) {
-    reply.status == Status::kOk ? out.ok() : out.error(fmt::format("ERR {}", reply.data));
-  });
-  call.commands.save(call.session);
-}
-
 void save_in_background(Call& call) {
   if (call.size() > 2 || (call.size() == 2 && !call.is(1, "schedule"))) return call.syntax_error();
-  commands::Durability& durability = call.commands.durability();
-  if (!durability.can_save()) return call.error(commands::kCannotSave);
+  Durability& durability = call.commands.durability();
+  if (!durability.can_save()) return call.error(kCannotSave);
   if (durability.saving()) return call.error("Background save already in progress");
   durability.save({});
   call.out.status("Background saving started");
@@ -79,7 +85,7 @@ void save_in_background(Call& call) {
 // As in Redis, the start stands in until there is a snapshot.
 void last_save(Call& call) {
   const int64_t saved_ms = call.commands.durability().last_save_ms();
-  call.out.integer((saved_ms != 0 ? saved_ms : call.hub.started_ms) / 1000);
+  call.out.integer((saved_ms != 0 ? saved_ms : call.commands.started_ms()) / 1000);
 }
 
 // ---- CONFIG ----
@@ -90,7 +96,7 @@ void config_get(Call& call) {
   }
   config::Assignments all = call.commands.administration().describe_settings();
   // Redis's names for persistence, which its tools ask for.
-  const config::Settings& settings = call.hub.settings;
+  const config::Settings& settings = call.commands.settings();
   const auto interval = std::chrono::ceil<std::chrono::seconds>(settings.save_interval).count();
   const bool saves = settings.persistence != config::Persistence::kNone && interval != 0;
   all.emplace_back("save", saves ? fmt::format("{} 1", interval) : "");
@@ -99,7 +105,7 @@ void config_get(Call& call) {
 
   std::map<size_t, std::string_view> chosen;
   for (const std::string_view pattern : call.words.subspan(2)) {
-    if (pattern.size() > kMaxPatternSize) return call.error(commands::kPatternTooLong);
+    if (pattern.size() > kMaxPatternSize) return call.error(kPatternTooLong);
     const Glob glob(to_lower(pattern));
     for (size_t i = 0; i < all.size(); ++i) {
       const std::string_view name = all[i].first;
@@ -149,32 +155,70 @@ void reset_statistics(Call& call) {
   call.out.ok();
 }
 
+// ---- SLOWLOG ----
+
+void slowlog_get(Call& call) {
+  if (call.size() > 3) {
+    return call.error(fmt::format(
+        "unknown subcommand or wrong number of arguments for '{}'. Try SLOWLOG HELP.", call[1]));
+  }
+  constexpr std::string_view kBadCount = "count should be greater than or equal to -1";
+  const auto wanted = call.size() == 3 ? call.integer(2, kBadCount) : 10;
+  if (!wanted) return;
+  if (*wanted < -1) return call.error(kBadCount);
+  const auto& lines = call.commands.slow_log().lines();
+  const size_t count = *wanted == -1 ? lines.size() : std::min<size_t>(*wanted, lines.size());
+  call.out.array(count);
+  for (size_t i = 0; i < count; ++i) {
+    const SlowLog::Line& line = lines[i];
+    call.out.array(6);
+    for (const int64_t each : {line.id, line.unix_seconds, line.microseconds}) {
+      call.out.integer(each);
+    }
+    call.out.bulks(line.words);
+    call.out.bulk(line.address);
+    call.out.bulk(line.client_name);
+  }
+}
+
+void slowlog_reset(Call& call) {
+  call.commands.slow_log().clear();
+  call.out.ok();
+}
+
 using enum Command::Flag;
 
 constexpr Command kServerCommands[] = {
+    {"ping", -1, ping, kWhileSubscribed | kQuick},
+    {"echo", 2, [](Call& call) { call.out.bulk(call[1]); }},
+    {"select", 2, select},
     {"dbsize", 1, size, kReads},
     {"flushdb", -1, flush<Op::kClear>, kWrites | kOnlyRemoves},
     {"flushall", -1, flush<Op::kClearAll>, kWrites | kOnlyRemoves},
     {"swapdb", 3, swap, kWrites},
     {"time", 1, time},
     {"info", -1, info},
-    {"save", 1, save, kNotInMulti},
-    {"bgsave", -1, save_in_background},
+    {"bgsave", -1, save_in_background, kNotInScripts},
     {"lastsave", 1, last_save},
     {"cluster", -2, no_cluster},
     {"readonly", 1, no_cluster},
     {"config", -2, nullptr},
-    {"config|get", -3, config_get},
+    {"config|get", -3, config_get, kNotInScripts},
     {"config|help", 2, list_subcommands},
-    {"config|resetstat", 2, reset_statistics},
-    {"config|set", -4, config_set},
+    {"config|resetstat", 2, reset_statistics, kNotInScripts},
+    {"config|set", -4, config_set, kNotInScripts | kHasSecrets},
     {"function", -2, nullptr},
-    {"function|flush", -2, flush_functions},
+    {"function|flush", -2, flush_functions, kNotInScripts},
     {"function|help", 2, list_subcommands},
+    {"slowlog", -2, nullptr},
+    {"slowlog|get", -2, slowlog_get},
+    {"slowlog|help", 2, list_subcommands},
+    {"slowlog|len", 2, [](Call& call) { call.out.count(call.commands.slow_log().lines().size()); }},
+    {"slowlog|reset", 2, slowlog_reset},
 };
 
 }  // namespace
 
 Family server_commands() { return kServerCommands; }
 
-}  // namespace larder::resp
+}  // namespace larder::commands

@@ -1,8 +1,8 @@
-#include "daemon/resp/notifier.hpp"
+#include "daemon/pubsub/notifier.hpp"
 
 #include <fmt/core.h>
 
-namespace larder::resp {
+namespace larder::pubsub {
 namespace {
 
 using store::Cause;
@@ -32,6 +32,7 @@ Event event_of(const Change& change) {
     case Cause::kEvicted: return {'e', "evicted"};
     case Cause::kFlush:
     case Cause::kSwap:
+    case Cause::kTransaction:
     case Cause::kLoad:
     case Cause::kFetched:
     case Cause::kInvalidated: break;
@@ -45,7 +46,7 @@ bool is_transfer(Cause cause) {
 
 }  // namespace
 
-void Notifier::on_commit(std::span<const Change> batch) {
+void Notifier::announce(std::span<const Change> batch, HeldMessages* held) {
   if (settings_.notify_keyspace_events.empty()) return;
   if (channels_.audiences(kChannel).empty() && channels_.audiences(kPattern).empty()) return;
   for (const Change& change : batch) {
@@ -54,13 +55,13 @@ void Notifier::on_commit(std::span<const Change> batch) {
     // Redis announces a key that is renamed, moved or copied as new, even over an old one, and
     // before it says where the key came from.
     if (!is_transfer(change.cause)) {
-      if (!change.existed) notify('n', "new", change.key);
+      if (!change.existed) notify('n', "new", change.key, held);
     } else if (&change == &batch.front()) {
-      notify('n', "new", batch.back().key);
+      notify('n', "new", batch.back().key, held);
     }
-    notify(event.event_class, event.name, change.key);
+    notify(event.event_class, event.name, change.key, held);
     if (change.cause == Cause::kSet && change.deadline != shm::kNoDeadline) {
-      notify('g', "expire", change.key);
+      notify('g', "expire", change.key, held);
     }
   }
 }
@@ -71,14 +72,17 @@ bool Notifier::wants(char event_class) const {
          (wanted.starts_with('A') && config::kEventsInA.find(event_class) != std::string::npos);
 }
 
-void Notifier::notify(char event_class, std::string_view event, const store::Key& key) {
+void Notifier::notify(char event_class, std::string_view event, const store::Key& key,
+                      HeldMessages* held) {
   if (!wants(event_class)) return;
   if (wants('K')) {
-    channels_.publish(kChannel, fmt::format("__keyspace@{}__:{}", key.database, key.bytes), event);
+    channels_.publish(kChannel, fmt::format("__keyspace@{}__:{}", key.database, key.bytes), event,
+                      held);
   }
   if (wants('E')) {
-    channels_.publish(kChannel, fmt::format("__keyevent@{}__:{}", key.database, event), key.bytes);
+    channels_.publish(kChannel, fmt::format("__keyevent@{}__:{}", key.database, event), key.bytes,
+                      held);
   }
 }
 
-}  // namespace larder::resp
+}  // namespace larder::pubsub

@@ -1,15 +1,14 @@
-// The commands that work on part of a value, or make a new one from the old. Items never change in
-// place, so each write here builds a whole value.
+// The operations that work on part of a value, or make a new one from the old. Items never change
+// in place, so each write here builds a whole value.
 #include <cmath>
 #include <cstdio>
 
-#include "daemon/commands/commands.hpp"
+#include "daemon/commands/operations.hpp"
 
 namespace larder::commands {
 namespace {
 
 using store::Cause;
-using store::Slot;
 
 constexpr size_t kMaxFloatSize = 5 << 10;
 
@@ -39,26 +38,25 @@ std::string format_float(long double value) {
 
 }  // namespace
 
-Reply Commands::get_range(const store::Key& key, int64_t first, int64_t last) {
-  const Slot slot = find_for_read(key);
-  if (!slot) return {.status = Status::kMiss};
-  touch(slot);
-  const shm::ItemView item = keyspace_.view(slot);
-  const auto size = static_cast<int64_t>(item.value_size());
+Reply Operations::get_range(const store::Key& key, int64_t first, int64_t last) {
+  const Entry entry = find_for_read(key);
+  if (!entry) return {.status = Status::kMiss};
+  touch(entry);
+  const auto size = static_cast<int64_t>(entry.size());
   const auto place = [&](int64_t index) {
     return std::max<int64_t>(index < 0 ? size + index : index, 0);
   };
   const int64_t begin = place(first);
   const int64_t end = std::min(place(last), size - 1) + 1;
   if (begin >= end || (first < 0 && first > last)) return {.integer = size};
-  const auto range = copy_value(key, item, begin, end - begin);
+  const auto range = copy_value(key, entry, begin, end - begin);
   return range ? Reply{.integer = size, .data = *range} : unfinished();
 }
 
-Reply Commands::splice(const store::Key& key, std::optional<uint64_t> offset,
-                       std::string_view bytes) {
-  const Slot slot = keyspace_.find(key);
-  const size_t old_size = slot ? keyspace_.view(slot).value_size() : 0;
+Reply Operations::splice(const store::Key& key, std::optional<uint64_t> offset,
+                         std::string_view bytes) {
+  const Entry entry = find(key);
+  const size_t old_size = entry ? entry.size() : 0;
   if (offset && bytes.empty()) return {.integer = static_cast<int64_t>(old_size)};
   const uint64_t start = offset.value_or(old_size);
   if (start + bytes.size() > shm::kMaxValueSize) {
@@ -72,7 +70,7 @@ Reply Commands::splice(const store::Key& key, std::optional<uint64_t> offset,
     };
     const auto keep_old_before = [&](size_t place) {
       if (const size_t size = missing_before(std::min(place, old_size))) {
-        append_value(out, keyspace_.view(slot), out.size(), size);
+        entry.append_to(out, out.size(), size);
       }
     };
     keep_old_before(start);
@@ -81,15 +79,14 @@ Reply Commands::splice(const store::Key& key, std::optional<uint64_t> offset,
     keep_old_before(old_size);
   });
   if (!value) return unfinished();
-  return rewrite(key, slot, *value, offset ? Cause::kSetRange : Cause::kAppend);
+  return rewrite(key, entry, *value, offset ? Cause::kSetRange : Cause::kAppend);
 }
 
-Reply Commands::increment_float(const store::Key& key, std::string_view amount) {
-  const Slot slot = keyspace_.find(key);
+Reply Operations::increment_float(const store::Key& key, std::string_view amount) {
+  const Entry entry = find(key);
   std::optional<long double> value = 0;
-  if (slot) {
-    const shm::ItemView item = keyspace_.view(slot);
-    value = item.value_size() < kMaxFloatSize ? parse_float(item.value(scratch_)) : std::nullopt;
+  if (entry) {
+    value = entry.size() < kMaxFloatSize ? parse_float(entry.value(scratch_)) : std::nullopt;
   }
   const auto step = parse_float(amount);
   if (!value || !step) return failure(Status::kNotInteger, "value is not a valid float");
@@ -98,12 +95,12 @@ Reply Commands::increment_float(const store::Key& key, std::string_view amount) 
     return failure(Status::kNotInteger, "increment would produce NaN or Infinity");
   }
   data_ = format_float(sum);
-  return rewrite(key, slot, data_, Cause::kIncrementFloat);
+  return rewrite(key, entry, data_, Cause::kIncrementFloat);
 }
 
-Reply Commands::rewrite(const store::Key& key, Slot slot, std::string_view value, Cause cause) {
-  store::Change change =
-      put(key, value, slot ? keyspace_.view(slot).deadline() : shm::kNoDeadline, cause);
+Reply Operations::rewrite(const store::Key& key, const Entry& old, std::string_view value,
+                          Cause cause) {
+  store::Change change = put(key, value, old.deadline(), cause);
   const Reply committed = commit({&change, 1});
   if (committed.status != Status::kOk) return committed;
   return {.integer = std::ssize(value), .data = value};

@@ -1,4 +1,4 @@
-// One command on its way through: its words, where its reply goes, and Redis's common errors.
+// One Redis command on its way through: its words, where its reply goes, and Redis's common errors.
 #pragma once
 
 #include <fmt/core.h>
@@ -6,14 +6,12 @@
 #include <optional>
 
 #include "base/text.hpp"
-#include "daemon/resp/hub.hpp"
-#include "daemon/resp/session.hpp"
+#include "daemon/commands/commands.hpp"
 
-namespace larder::resp {
+namespace larder::commands {
 
-using commands::Op;
-using commands::Reply;
-using commands::Status;
+inline constexpr std::string_view kReadsCutShort =
+    "ERR the transaction has run for half a second; read outside MULTI, or split it";
 
 // As much of a client's word as Redis repeats in an error.
 inline std::string_view excerpt(std::string_view word, size_t most = 128) {
@@ -21,19 +19,24 @@ inline std::string_view excerpt(std::string_view word, size_t most = 128) {
 }
 
 struct Call {
-  Session& session;
+  Commands& commands;
+  Client& client;
   const Command& command;
   Words words;
-  Hub& hub = session.hub();
-  commands::Commands& commands = hub.commands;
-  Output& out = session.output();
+  reply::Writer& out;  // the client's, or its script's
+  Operations& operations = commands.operations();
 
   size_t size() const { return words.size(); }
   std::string_view operator[](size_t index) const { return words[index]; }
   bool is(size_t index, std::string_view lower) const { return equals_lower(words[index], lower); }
 
+  // Whether the words end before `index`, or have only SYNC or ASYNC there.
+  bool ends_with_flush_mode(size_t index) const {
+    return size() == index || (size() == index + 1 && (is(index, "sync") || is(index, "async")));
+  }
+
   store::Keyspace& keyspace() const { return commands.engine().keyspace(); }
-  store::Key key(size_t index = 1) const { return keyspace().key(session.database, words[index]); }
+  store::Key key(size_t index = 1) const { return keyspace().key(client.database, words[index]); }
 
   // Each of these replies with the error if it returns nothing.
   std::optional<int64_t> integer(
@@ -47,21 +50,25 @@ struct Call {
 
   void error(std::string_view message) { out.error(fmt::format("ERR {}", message)); }
   void syntax_error() { error("syntax error"); }
-  void arity_error() { error(arity_message(command)); }
+  void arity_error() { out.error(arity_error_of(command)); }
   void invalid_expire_time() {
     error(fmt::format("invalid expire time in '{}' command", command.name));
   }
-  static std::string arity_message(const Command& command) {
-    return fmt::format("wrong number of arguments for '{}' command", command.name);
+  static std::string arity_error_of(const Command& command) {
+    return fmt::format("ERR wrong number of arguments for '{}' command", command.name);
   }
-
-  // Of the keys from this word on, so that a reply that would be too long is never copied. It stops
-  // counting once it is.
-  size_t size_of_local_values(size_t first) const;
 
   // Whether the command must stop: the reply is a failure, which this passes on, or is unfinished.
   // A miss or an unmet condition is neither.
-  bool failed(const Reply& reply);
+  bool failed(const Reply& reply) {
+    if (is_answer(reply) || reply.status == Status::kConditionFailed) return false;
+    if (reply.status != kUnfinished) out.error(error_of(reply));
+    return true;
+  }
+  static std::string error_of(const Reply& failure);
+
+  // The job gives the reply, now or in later turns. In a transaction it runs on while it has time.
+  void continue_with(std::unique_ptr<Job> job);
 
   // The usual ways to pass on a reply, or its failure.
   void value(const Reply& reply) {
@@ -76,7 +83,6 @@ struct Call {
   void ok(const Reply& reply) {
     if (!failed(reply)) reply.status == Status::kOk ? out.ok() : out.null();
   }
-  void count(size_t things) { out.integer(static_cast<int64_t>(things)); }
 };
 
 // How a command gives a time.
@@ -100,14 +106,4 @@ inline constexpr TimeUnit kMilliseconds{1, false};
 inline constexpr TimeUnit kUnixSeconds{1000, true};
 inline constexpr TimeUnit kUnixMilliseconds{1, true};
 
-// Checks a request, and then runs it or queues it.
-void dispatch(Session& session, Words words);
-// Runs a request that has passed those checks.
-void execute(Session& session, const Command& command, Words words);
-// The same, if it names keys and the session's database has an upstream.
-void execute_upstream(Call& call, commands::Upstream& upstream);
-
-inline constexpr std::string_view kNoUpstreamTransactions =
-    "a database with an upstream takes no MULTI or WATCH; send the commands without them";
-
-}  // namespace larder::resp
+}  // namespace larder::commands

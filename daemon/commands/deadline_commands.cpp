@@ -1,11 +1,11 @@
 // The EXPIRE and TTL families.
-#include "daemon/resp/call.hpp"
+#include "daemon/commands/call.hpp"
 
-namespace larder::resp {
+namespace larder::commands {
 namespace {
 
 void expire(Call& call, TimeUnit unit) {
-  commands::DeadlineCondition wanted;
+  DeadlineCondition wanted;
   for (size_t i = 3; i < call.size(); ++i) {
     bool* option = call.is(i, "nx")   ? &wanted.none
                    : call.is(i, "xx") ? &wanted.some
@@ -26,38 +26,43 @@ void expire(Call& call, TimeUnit unit) {
   if (!amount) return;
   const auto deadline = unit.deadline(*amount, call.keyspace().now());
   if (!deadline) return call.invalid_expire_time();
-  call.whether(call.commands.expire_if(call.key(), *deadline, wanted));
+  call.whether(call.operations.expire_if(call.key(), *deadline, wanted));
 }
 
 void report(Call& call, TimeUnit unit) {
-  const Reply reply = call.commands.run({.op = Op::kPeek, .key = call.key()});
+  const Reply reply = call.operations.run({.op = Op::kPeek, .key = call.key()});
   if (reply.status == Status::kMiss) return call.out.integer(-2);
   if (reply.deadline == shm::kNoDeadline) return call.out.integer(-1);
   const auto time =
       static_cast<uint64_t>(reply.deadline - (unit.absolute ? 0 : call.keyspace().now()));
-  call.count((time + unit.milliseconds / 2) / unit.milliseconds);
+  call.out.count((time + unit.milliseconds / 2) / unit.milliseconds);
 }
 
 void persist(Call& call) {
-  call.whether(call.commands.run({.op = Op::kPersist, .key = call.key()}));
+  call.whether(call.operations.run({.op = Op::kPersist, .key = call.key()}));
 }
 
 using enum Command::Flag;
 
+// clang-format off
 constexpr Command kDeadlineCommands[] = {
-    {"expire", -3, [](Call& call) { expire(call, kSeconds); }, kWrites, kOneKey},
-    {"pexpire", -3, [](Call& call) { expire(call, kMilliseconds); }, kWrites, kOneKey},
-    {"expireat", -3, [](Call& call) { expire(call, kUnixSeconds); }, kWrites, kOneKey},
-    {"pexpireat", -3, [](Call& call) { expire(call, kUnixMilliseconds); }, kWrites, kOneKey},
-    {"persist", 2, persist, kWrites, kOneKey},
-    {"ttl", 2, [](Call& call) { report(call, kSeconds); }, kReads, kOneKey},
-    {"pttl", 2, [](Call& call) { report(call, kMilliseconds); }, kReads, kOneKey},
-    {"expiretime", 2, [](Call& call) { report(call, kUnixSeconds); }, kReads, kOneKey},
-    {"pexpiretime", 2, [](Call& call) { report(call, kUnixMilliseconds); }, kReads, kOneKey},
+    {"expire", -3, [](Call& c) { expire(c, kSeconds); }, kWrites | kQuick, kOneKey},
+    {"pexpire", -3, [](Call& c) { expire(c, kMilliseconds); }, kWrites | kQuick, kOneKey},
+    {"expireat", -3, [](Call& c) { expire(c, kUnixSeconds); }, kWrites | kQuick, kOneKey},
+    {"pexpireat", -3, [](Call& c) { expire(c, kUnixMilliseconds); }, kWrites | kQuick, kOneKey},
+    {"persist", 2, persist, kWrites | kQuick, kOneKey},
+    {"ttl", 2, [](Call& c) { report(c, kSeconds); }, kReads | kQuick, kOneKey},
+    {"pttl", 2, [](Call& c) { report(c, kMilliseconds); }, kReads | kQuick, kOneKey},
+    // A copy's deadline is early by as long as its fetch took.
+    {"expiretime", 2, [](Call& c) { report(c, kUnixSeconds); }, kReads | kQuick, kOneKey,
+     Route::kForward},
+    {"pexpiretime", 2, [](Call& c) { report(c, kUnixMilliseconds); }, kReads | kQuick, kOneKey,
+     Route::kForward},
 };
+// clang-format on
 
 }  // namespace
 
 Family deadline_commands() { return kDeadlineCommands; }
 
-}  // namespace larder::resp
+}  // namespace larder::commands

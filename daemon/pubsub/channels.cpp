@@ -1,9 +1,8 @@
-#include "daemon/resp/channels.hpp"
+#include "daemon/pubsub/channels.hpp"
 
-#include "daemon/resp/limits.hpp"
 #include "shm/segment.hpp"
 
-namespace larder::resp {
+namespace larder::pubsub {
 namespace {
 
 // About what a subscription takes, with its containers.
@@ -18,10 +17,26 @@ size_t weight_of(std::string_view pattern) {
 
 }  // namespace
 
+void HeldMessages::add(const std::unordered_set<Subscriber*>& subscribers, Words message) {
+  size_t total = memory() + sizeof(Held) + subscribers.size() * sizeof(void*);
+  for (const std::string_view word : message) total += sizeof(std::string) + word.size();
+  held_.push_back(
+      {{subscribers.begin(), subscribers.end()}, {message.begin(), message.end()}, total});
+}
+
+void HeldMessages::deliver_until(size_t count) {
+  std::vector<std::string_view> words;
+  for (; delivered_ < count; ++delivered_) {
+    const Held& held = held_[delivered_];
+    words.assign(held.words.begin(), held.words.end());
+    for (Subscriber* subscriber : held.subscribers) subscriber->deliver(words);
+  }
+}
+
 bool Channels::subscribe(Subscriber& subscriber, Topic topic, std::string_view name) {
   if (subscriber.names_[topic].contains(name)) return true;
   if (name.size() > (topic == kPattern ? kMaxPatternSize : shm::kMaxKeySize) ||
-      subscriber.subscription_count() >= kMaxRegistrations) {
+      subscriber.subscription_count() >= kMaxSubscriptions) {
     return false;
   }
   const bool new_pattern = topic == kPattern && !audiences_[topic].contains(name);
@@ -57,11 +72,13 @@ void Channels::unsubscribe_all(Subscriber& subscriber) {
   }
 }
 
-size_t Channels::publish(Topic topic, std::string_view channel, std::string_view message) {
+size_t Channels::publish(Topic topic, std::string_view channel, std::string_view message,
+                         HeldMessages* held) {
   size_t deliveries = 0;
   const auto tell = [&](const Audience& audience, std::initializer_list<std::string_view> words) {
-    for (Subscriber* subscriber : audience.subscribers) subscriber->deliver(words);
     deliveries += audience.subscribers.size();
+    if (held != nullptr) return held->add(audience.subscribers, words);
+    for (Subscriber* subscriber : audience.subscribers) subscriber->deliver(words);
   };
   if (const auto found = audiences_[topic].find(channel); found != audiences_[topic].end()) {
     tell(found->second, {topic == kShard ? "smessage" : "message", channel, message});
@@ -73,4 +90,4 @@ size_t Channels::publish(Topic topic, std::string_view channel, std::string_view
   return deliveries;
 }
 
-}  // namespace larder::resp
+}  // namespace larder::pubsub

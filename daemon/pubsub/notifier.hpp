@@ -1,10 +1,10 @@
 #pragma once
 
 #include "config/settings.hpp"
-#include "daemon/resp/channels.hpp"
+#include "daemon/pubsub/channels.hpp"
 #include "daemon/store/keyspace.hpp"
 
-namespace larder::resp {
+namespace larder::pubsub {
 
 // Publishes the changes that notify-keyspace-events asks for, whichever front made them.
 class Notifier final : private store::Listener {
@@ -15,14 +15,18 @@ class Notifier final : private store::Listener {
   }
   ~Notifier() override { keyspace_.remove_listener(*this); }
 
+  // A transaction announces each command's changes as it makes them, since its commit has only
+  // their sum. Its events wait in `held`.
+  void announce(std::span<const store::Change> batch, HeldMessages* held);
+
  private:
-  void on_commit(std::span<const store::Change> batch) override;
+  void on_commit(std::span<const store::Change> batch) override { announce(batch, nullptr); }
   bool wants(char event_class) const;
-  void notify(char event_class, std::string_view event, const store::Key& key);
+  void notify(char event_class, std::string_view event, const store::Key& key, HeldMessages* held);
 
   store::Keyspace& keyspace_;
   Channels& channels_;
   const config::Settings& settings_;
 };
 
-}  // namespace larder::resp
+}  // namespace larder::pubsub

@@ -1,0 +1,43 @@
+#include "daemon/commands/call.hpp"
+
+#include <climits>
+
+namespace larder::commands {
+
+std::optional<int> Call::small_integer(size_t index, std::string_view otherwise) {
+  const auto value = otherwise.empty() ? integer(index) : integer(index, otherwise);
+  if (!value) return std::nullopt;
+  if (*value >= INT_MIN && *value <= INT_MAX) return static_cast<int>(*value);
+  error(otherwise.empty() ? "value is out of range, value must between -2147483648 and 2147483647"
+                          : otherwise);
+  return std::nullopt;
+}
+
+std::optional<int> Call::database(size_t index) {
+  const auto number = small_integer(index);
+  if (!number || (*number >= 0 && *number < shm::kDatabases)) return number;
+  error("DB index is out of range");
+  return std::nullopt;
+}
+
+std::string Call::error_of(const Reply& failure) {
+  if (failure.status == Status::kOutOfMemory) {
+    return "OOM command not allowed when used memory > 'maxmemory'.";
+  }
+  return fmt::format("ERR {}", failure.data);
+}
+
+void Call::continue_with(std::unique_ptr<Job> job) {
+  if (job->step(out)) return;
+  if (operations.transaction() == nullptr) {
+    client.progress().job = std::move(job);
+    operations.unfinished();
+    return;
+  }
+  while (job->is_replying() || !commands.time_for_reads.value().spent()) {
+    if (job->step(out)) return;
+  }
+  out.error(kReadsCutShort);
+}
+
+}  // namespace larder::commands

@@ -1,0 +1,129 @@
+// Redis's commands. Each family's file has its own rows.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <span>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "base/text.hpp"
+#include "daemon/reply/writer.hpp"
+
+namespace larder::commands {
+
+struct Call;
+
+// What becomes of a request in a database that has an upstream.
+enum class Route : uint8_t {
+  kUsual,  // for a row: one of the next three, by whether it has keys and whether it writes
+  kLocal,
+  kCopyOrForward,  // local if every key has a copy
+  kForward,
+  kForwardWithinDatabase,  // refused with the option DB
+  kFetchValues,            // these two: the keys that have no copy are fetched
+  kFetchPresence,
+  kLease,
+  kRefuseMove,
+  kRefuseTransaction,
+};
+
+struct Command {
+  enum Flag : uint16_t {
+    kReads = 1 << 0,
+    kWrites = 1 << 1,
+    kOnlyRemoves = 1 << 2,
+    kPublishes = 1 << 3,
+    kQuick = 1 << 4,  // its work is in step with the bytes of its request and reply
+    kBeforeAuth = 1 << 5,
+    kWhileSubscribed = 1 << 6,
+    kNeverQueued = 1 << 7,  // it runs at once, even after MULTI
+    kNotInMulti = 1 << 8,
+    kNotInScripts = 1 << 9,
+    kNeedsSession = 1 << 10,  // it is about a Redis client's connection
+    kHasSecrets = 1 << 11,    // its arguments stay out of SLOWLOG
+  };
+
+  // Which words are keys. A negative `last` counts from the end.
+  struct Keys {
+    int first = 0;
+    int last = 0;
+    int step = 0;
+    int counted_by = 0;  // instead: the word that says how many keys follow it
+  };
+
+  std::string_view name;  // "get"; for a subcommand, "client|id"
+  int arity;              // words, the name included; if negative, the least number
+  void (*run)(Call&);
+  uint16_t flags = 0;
+  Keys keys{};
+  Route special_route = Route::kUsual;
+  uint16_t number = 0;  // its place in the table
+
+  bool has(Flag flag) const { return (flags & flag) != 0; }
+  bool takes(size_t words) const {
+    return arity >= 0 ? words == static_cast<size_t>(arity) : words >= static_cast<size_t>(-arity);
+  }
+  Route route() const {
+    if (special_route != Route::kUsual) return special_route;
+    return keys.step == 0 ? Route::kLocal : has(kWrites) ? Route::kForward : Route::kCopyOrForward;
+  }
+
+  // The number of words is one that it takes.
+  template <class Visit>
+  void for_each_key(Words words, Visit visit) const {
+    if (keys.counted_by != 0) [[unlikely]] {
+      const Words rest = words.subspan(keys.counted_by + 1);
+      const auto count = static_cast<size_t>(parse_integer(words[keys.counted_by]).value_or(0));
+      for (const std::string_view key : rest.first(count <= rest.size() ? count : 0)) visit(key);
+    }
+    if (keys.step == 0) return;
+    const size_t last = keys.last < 0 ? words.size() + keys.last : keys.last;
+    for (size_t i = keys.first; i <= last; i += keys.step) visit(words[i]);
+  }
+};
+
+inline constexpr Command::Keys kOneKey{1, 1, 1};
+inline constexpr Command::Keys kTwoKeys{1, 2, 1};
+inline constexpr Command::Keys kAllKeys{1, -1, 1};
+
+using Family = std::span<const Command>;
+
+Family string_commands();
+Family key_commands();
+Family walk_commands();
+Family deadline_commands();
+Family server_commands();
+Family publish_commands();
+Family script_commands();
+
+class CommandTable {
+ public:
+  // A command with its subcommands.
+  struct Listing {
+    const Command* command = nullptr;
+    std::vector<const Command*> subcommands;
+  };
+  using Listings = std::unordered_map<std::string_view, Listing>;
+
+  // With the families above.
+  CommandTable();
+  // For a front's own commands. Each gets `flags` too.
+  void add(Family family, uint16_t flags = 0);
+
+  // The command or subcommand that the words begin with, in any letter case. Null if there is none.
+  const Command* find(Words words) const;
+  const Listing* find_listing(std::string_view name) const;
+  const Listings& listings() const { return listings_; }
+  const std::deque<Command>& rows() const { return rows_; }
+
+ private:
+  std::deque<Command> rows_;
+  Listings listings_;
+};
+
+// Replies with the subcommands of the command that was called.
+void list_subcommands(Call& call);
+
+}  // namespace larder::commands

@@ -1,0 +1,60 @@
+// Where a request goes in a database that has an upstream: to the local copies, or on to that
+// server. Records and Redis commands take the same routes.
+#pragma once
+
+#include <array>
+
+#include "daemon/commands/client.hpp"
+#include "daemon/commands/command_table.hpp"
+#include "daemon/commands/operations.hpp"
+#include "daemon/commands/upstream.hpp"
+
+namespace larder::commands {
+
+class Router {
+ public:
+  enum class Reading { kValue, kPresence, kUncounted };
+
+  Router(store::Keyspace& keyspace, Operations& operations)
+      : keyspace_(keyspace), operations_(operations) {}
+
+  void set_upstream(int database, Upstream* upstream) { upstreams_[database] = upstream; }
+  Upstream* upstream_of(int database) const { return upstreams_[database]; }
+
+  // The request's database has an upstream. False if it is to run on the local copies.
+  bool route(Client& client, const Request& request, reply::Writer& out);
+
+  // The key, unless reading it is a matter for its upstream.
+  Entry find_locally(const store::Key& key);
+  // From the local copy if there is one, and then at once. Only kValue gives the value, and only if
+  // it is no longer than `room`.
+  void read(const store::Key& key, Reading reading, size_t room, Upstream::Done done);
+  // So that a reply that would be too long is never copied. It stops counting once it is.
+  size_t size_of_local_values(int database, Words keys);
+
+  // gathering.cpp. In any database: a client that cannot read the segment sends this too.
+  void get_many(const Request& request, Completion& completion);
+
+ private:
+  void fetch(Client& client, const Request& request, Words keys, Reading reading);
+  void forward(Client& client, const Request& request, Words keys);
+  void forward_lease(const Request& request, Completion& completion);
+  void forward_fulfil(Request request, Completion& completion);
+
+  // gathering.cpp
+  void fetch_for_command(Client& client, const Request& request, Words keys, Reading reading);
+  bool answer_long_first_key(const Request& request, Completion& completion);
+
+  store::Keyspace& keyspace_;
+  Operations& operations_;
+  std::array<Upstream*, shm::kDatabases> upstreams_{};
+};
+
+// Completes the request, if its client is still there by then.
+inline Upstream::Done answer_to(Completion& completion) {
+  return [weak = completion.weak_from_this()](const Reply& reply) {
+    if (const auto client = weak.lock()) client->complete(reply);
+  };
+}
+
+}  // namespace larder::commands

@@ -1,0 +1,212 @@
+#include "daemon/commands/transaction.hpp"
+
+namespace larder::commands {
+namespace {
+
+using store::Change;
+
+// About what a write or a divider takes, with its place in the index and in the batch.
+constexpr size_t kBytesPerWrite = 256;
+
+size_t size_of(const SharedString& value) { return value ? value->size() : 0; }
+
+}  // namespace
+
+Transaction::Transaction(store::Keyspace& keyspace, pubsub::Notifier& notifier)
+    : keyspace_(keyspace), notifier_(notifier) {
+  for (int database = 0; database < shm::kDatabases; ++database) {
+    databases_[database].stored_as = database;
+  }
+}
+
+// ---- Reading ----
+
+const Transaction::Write* Transaction::last_write(const store::Key& key) const {
+  const auto found = last_writes_.find(name_of(key));
+  if (found == last_writes_.end()) return nullptr;
+  const bool is_flushed = found->second < databases_[key.database].flushed_at.value_or(0);
+  return is_flushed ? nullptr : &writes_[found->second];
+}
+
+Entry Transaction::find(const store::Key& key) {
+  const Write* write = last_write(key);
+  if (write != nullptr && write->value) return {*write->value, write->deadline};
+  if (write != nullptr && write->kind == Change::kRemove) return {};
+  const store::Slot slot = stored_as(key.database) ? keyspace_.find(name_of(key)) : store::Slot();
+  if (!slot) return {};
+  const shm::ItemView item = keyspace_.view(slot);
+  return {slot, item, write != nullptr ? write->deadline : item.deadline()};
+}
+
+std::optional<int> Transaction::stored_as(int database) const {
+  const Database& seen = databases_[database];
+  return seen.flushed_at ? std::nullopt : std::optional(seen.stored_as);
+}
+
+uint64_t Transaction::size(int database) const {
+  const std::optional<int> stored = stored_as(database);
+  return (stored ? keyspace_.dict(*stored).size() : 0) + databases_[database].added_keys;
+}
+
+bool Transaction::has_removed(const store::Key& key) const {
+  const Write* write = last_write(key);
+  return write != nullptr && write->kind == Change::kRemove;
+}
+
+void Transaction::for_each_added(
+    int database, const std::function<void(std::string_view, const Entry&)>& visit) const {
+  const Database& seen = databases_[database];
+  for (const auto& [name, index] : last_writes_) {
+    const Write& write = writes_[index];
+    if (name.database != seen.stored_as || index < seen.flushed_at.value_or(0) || !write.value) {
+      continue;
+    }
+    if (seen.flushed_at || !keyspace_.dict(name.database).find(name.bytes, name.hash)) {
+      visit(name.bytes, {*write.value, write.deadline});
+    }
+  }
+}
+
+// ---- Writing ----
+
+void Transaction::write(std::span<Change> batch) {
+  for (Change& change : batch) write(change);
+  notifier_.announce(batch, &messages_);
+}
+
+void Transaction::write(Change& change) {
+  const Entry old = find(change.key);
+  change.existed = static_cast<bool>(old);
+  const bool exists = change.kind != Change::kRemove;
+  databases_[change.key.database].added_keys += int{exists} - int{change.existed};
+
+  Write& write = write_for(change.key);
+  write.had_effect |= change.had_effect();
+  write.deadline = change.deadline;
+  if (change.kind == Change::kDeadline && change.deadline != shm::kNoDeadline) {
+    if (write.kind != Change::kPut) write.kind = Change::kDeadline;
+    return;
+  }
+  SharedString value;
+  if (change.kind == Change::kPut) {
+    value = copy_to_share(change.value).owner;
+    write.access = change.access;
+  } else if (change.kind == Change::kDeadline) {
+    // PERSIST puts the value again. The stored key keeps its TTL until the commit, so making room
+    // for that very commit could evict it under a volatile policy.
+    const auto copy = std::make_shared<std::string>();
+    old.append_to(*copy, 0, old.size());
+    value = copy;
+  }
+  write.kind = exists ? Change::kPut : Change::kRemove;
+  memory_ += size_of(value);
+  // An earlier write that shares the old value still holds it.
+  if (write.value.use_count() == 1) memory_ -= write.value->size();
+  write.value = std::move(value);
+}
+
+Transaction::Write& Transaction::write_for(const store::Key& key) {
+  const store::Key name = name_of(key);
+  const auto found = last_writes_.find(name);
+  if (found != last_writes_.end() && found->second >= first_open_) return writes_[found->second];
+
+  const Write* before = last_write(key);
+  Write& write =
+      writes_.emplace_back(Write{std::string(key.bytes), key.hash, key.database, name.database});
+  memory_ += key.bytes.size() + kBytesPerWrite;
+  if (found == last_writes_.end()) {
+    last_writes_.emplace(store::Key{name.database, write.key, key.hash}, writes_.size() - 1);
+    return write;
+  }
+  write.previous = std::exchange(found->second, writes_.size() - 1);
+  if (before != nullptr) write.value = before->value;
+  // Within one part this write stands for the one before it too.
+  if (dividers_.empty() || write.previous >= dividers_.back().writes) {
+    write.kind = before->kind;
+    write.had_effect = before->had_effect;
+    write.access = before->access;
+  }
+  return write;
+}
+
+void Transaction::divide(std::function<void()> apply) {
+  first_open_ = writes_.size();
+  dividers_.push_back({writes_.size(), messages_.size(), std::move(apply)});
+  memory_ += kBytesPerWrite;
+}
+
+void Transaction::clear(int database) {
+  databases_[database].flushed_at = writes_.size();
+  databases_[database].added_keys = 0;
+  divide([this, database] { keyspace_.clear(database); });
+}
+
+void Transaction::clear_all() {
+  for (Database& each : databases_) each = {each.stored_as, writes_.size()};
+  divide([this] { keyspace_.clear_all(); });
+}
+
+void Transaction::swap(int first, int second) {
+  std::swap(databases_[first], databases_[second]);
+  divide([this, first, second] { keyspace_.swap(first, second); });
+}
+
+Transaction::Savepoint Transaction::save() {
+  first_open_ = writes_.size();
+  return {databases_, writes_.size(), dividers_.size(), messages_.size(), memory_};
+}
+
+void Transaction::roll_back(const Savepoint& savepoint) {
+  for (; writes_.size() > savepoint.writes; writes_.pop_back()) {
+    const Write& write = writes_.back();
+    const auto found = last_writes_.find({write.stored_as, write.key, write.hash});
+    write.previous == kNone ? void(last_writes_.erase(found))
+                            : void(found->second = write.previous);
+  }
+  databases_ = savepoint.databases;
+  dividers_.resize(savepoint.dividers);
+  messages_.truncate(savepoint.messages);
+  memory_ = savepoint.memory;
+  first_open_ = writes_.size();
+}
+
+// ---- Committing ----
+
+std::vector<Change> Transaction::batch_of(size_t begin, size_t end) {
+  for (size_t i = begin; i < end; ++i) {
+    const size_t previous = writes_[i].previous;
+    if (previous != kNone && previous >= begin) writes_[previous].is_superseded = true;
+  }
+  std::vector<Change> batch;
+  batch.reserve(end - begin);
+  for (size_t i = begin; i < end; ++i) {
+    const Write& write = writes_[i];
+    if (write.is_superseded) continue;
+    batch.push_back({.kind = write.kind,
+                     .cause = write.had_effect ? store::Cause::kTransaction : store::Cause::kDelete,
+                     .key = {write.database, write.key, write.hash},
+                     .value = write.kind == Change::kPut ? std::string_view(*write.value) : "",
+                     .deadline = write.deadline,
+                     .access = write.access});
+  }
+  return batch;
+}
+
+Reply Transaction::commit(const std::function<Reply(std::span<Change>)>& commit_batch) {
+  size_t begin = 0;
+  const auto commit_until = [&](size_t end, size_t messages) {
+    std::vector<Change> batch = batch_of(std::exchange(begin, end), end);
+    const Reply reply = batch.empty() ? Reply() : commit_batch(batch);
+    if (reply.status == Status::kOk) messages_.deliver_until(messages);
+    return reply;
+  };
+  for (const Divider& divider : dividers_) {
+    const Reply reply = commit_until(divider.writes, divider.messages);
+    if (reply.status != Status::kOk) return reply;
+    divider.apply();
+    is_partly_applied_ = true;
+  }
+  return commit_until(writes_.size(), messages_.size());
+}
+
+}  // namespace larder::commands

@@ -1,0 +1,129 @@
+// The writes of an EXEC, a script or a DEL of several keys, kept in private memory until it ends.
+//
+// Its commands read through it, and so see their own writes. At the end the sum of those writes is
+// one batch, which survives a kill whole or not at all. Until then nothing has changed, so giving
+// up costs nothing.
+//
+// A flush or a swap cannot be in a batch. It divides the transaction into parts, and these are
+// committed in order. A flush thus frees its memory before the writes that follow it need any.
+#pragma once
+
+#include <array>
+#include <deque>
+#include <functional>
+#include <unordered_map>
+
+#include "daemon/commands/entry.hpp"
+#include "daemon/commands/request.hpp"
+#include "daemon/pubsub/notifier.hpp"
+
+namespace larder::commands {
+
+class Transaction {
+ public:
+  // Of its keys, values and messages. Its batch must fit in one frame of the journal.
+  static constexpr size_t kMaxMemory = size_t{512} << 20;
+
+  // How a database looks from inside the transaction.
+  struct Database {
+    int stored_as = 0;  // in the keyspace, where nothing has been swapped yet
+    std::optional<size_t>
+        flushed_at{};  // the writes before this one are gone, like the stored keys
+    int64_t added_keys = 0;
+  };
+  struct Savepoint {
+    std::array<Database, shm::kDatabases> databases;
+    size_t writes;
+    size_t dividers;
+    size_t messages;
+    size_t memory;
+  };
+
+  Transaction(store::Keyspace& keyspace, pubsub::Notifier& notifier);
+
+  // ---- Reading ----
+
+  Entry find(const store::Key& key);
+  uint64_t size(int database) const;
+  // The database of the keyspace whose keys this one has, apart from the writes. None if flushed.
+  std::optional<int> stored_as(int database) const;
+  bool has_removed(const store::Key& key) const;
+  // Calls visit(key, entry) for each key that is there now, and is not among those stored keys.
+  void for_each_added(int database,
+                      const std::function<void(std::string_view, const Entry&)>& visit) const;
+
+  // ---- Writing ----
+
+  // Sets `existed` in each change, as a commit would.
+  void write(std::span<store::Change> batch);
+  void clear(int database);
+  void clear_all();
+  void swap(int first, int second);
+  // Keyspace events and PUBLISH wait here, so that nobody hears of what does not happen.
+  pubsub::HeldMessages& messages() { return messages_; }
+  size_t memory() const { return memory_ + messages_.memory(); }
+
+  // For a script inside an EXEC, which may be stopped while the other commands go on.
+  Savepoint save();
+  void roll_back(const Savepoint& savepoint);
+
+  // Applies it all, giving each batch to `commit_batch`. The first failure ends it.
+  Reply commit(const std::function<Reply(std::span<store::Change>)>& commit_batch);
+  // After a failure: whether there was a flush or a swap before it.
+  bool is_partly_applied() const { return is_partly_applied_; }
+
+ private:
+  static constexpr size_t kNone = SIZE_MAX;
+
+  // What has been done to one key.
+  struct Write {
+    std::string key;
+    uint64_t hash = 0;
+    int database = 0;
+    int stored_as = 0;
+    size_t previous = kNone;  // the key's write in an earlier part, or before a savepoint
+    store::Change::Kind kind = store::Change::kRemove;
+    bool had_effect = false;
+    bool is_superseded = false;
+    SharedString value{};  // null if the key is absent, or has the stored value
+    int64_t deadline = shm::kNoDeadline;
+    std::optional<shm::Access> access{};
+  };
+  // A flush or a swap, and how much came before it.
+  struct Divider {
+    size_t writes;
+    size_t messages;
+    std::function<void()> apply;
+  };
+  struct NameHash {
+    size_t operator()(const store::Key& name) const { return name.hash + name.database; }
+  };
+  struct SameName {
+    bool operator()(const store::Key& one, const store::Key& other) const {
+      return one.database == other.database && one.bytes == other.bytes;
+    }
+  };
+
+  // The key under the number that its database has in the keyspace.
+  store::Key name_of(const store::Key& key) const {
+    return {databases_[key.database].stored_as, key.bytes, key.hash};
+  }
+  const Write* last_write(const store::Key& key) const;
+  Write& write_for(const store::Key& key);
+  void write(store::Change& change);
+  void divide(std::function<void()> apply);
+  std::vector<store::Change> batch_of(size_t begin, size_t end);
+
+  store::Keyspace& keyspace_;
+  pubsub::Notifier& notifier_;
+  std::array<Database, shm::kDatabases> databases_;
+  std::deque<Write> writes_;
+  std::unordered_map<store::Key, size_t, NameHash, SameName> last_writes_;  // by name_of()
+  size_t first_open_ = 0;  // the writes before this one stay as they are
+  std::vector<Divider> dividers_;
+  pubsub::HeldMessages messages_;
+  size_t memory_ = 0;
+  bool is_partly_applied_ = false;
+};
+
+}  // namespace larder::commands

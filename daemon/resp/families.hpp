@@ -1,0 +1,22 @@
+// The commands that only a Redis client has, since they are about its connection.
+#pragma once
+
+#include "daemon/commands/call.hpp"
+#include "daemon/resp/hub.hpp"
+#include "daemon/resp/session.hpp"
+
+namespace larder::resp {
+
+using commands::Call;
+using commands::excerpt;
+using commands::Family;
+using commands::list_subcommands;
+
+Family connection_commands();
+Family transaction_commands();
+Family subscribe_commands();
+
+// These commands have kNeedsSession, which every other kind of client objects to.
+inline Session& session_of(const Call& call) { return static_cast<Session&>(call.client); }
+
+}  // namespace larder::resp

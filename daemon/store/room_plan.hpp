@@ -1,0 +1,51 @@
+// What to do about a write that may not fit, decided from numbers alone. room.cpp carries it out.
+//
+// A write must pass two tests. What is used afterwards must be within maxmemory, which eviction
+// sees to. And there must be free pages for its new items while the old ones still stand, which
+// growth or compaction sees to.
+#pragma once
+
+#include <cstdint>
+
+namespace larder::store {
+
+// What a batch asks of the heap.
+struct Need {
+  int64_t growth = 0;            // of used_memory()
+  int64_t evictable_credit = 0;  // how much more it would grow if its old items were evicted first
+  uint64_t pages = 0;            // free, while the old items still stand
+};
+
+// The memory as it is, once the segment has grown as far as it can.
+struct MemoryState {
+  int64_t maxmemory = 0;
+  // The most that may be used after the write. It is above maxmemory if that has just been lowered.
+  int64_t ceiling = 0;
+  int64_t used = 0;       // as it counts toward maxmemory
+  int64_t heap_used = 0;  // the part of that in the segment
+  int64_t reserved = 0;   // the part that is kept for other writes
+  int64_t evictable = 0;  // the part that the policy may take
+  uint64_t free_pages = 0;
+  int64_t fillable_pages = 0;  // that compaction is sure to leave either full or free
+  bool at_size_limit = false;  // otherwise it is the tmpfs that keeps the segment from growing
+  bool evicts_for_full_tmpfs = true;
+};
+
+struct RoomPlan {
+  enum class Remedy { kCompact, kEvict, kRefuseOverMaxmemory, kRefuseSegmentFull };
+
+  static RoomPlan make(const Need& need, const MemoryState& memory);
+
+  // While this holds, expired and flushed keys are freed first, and the plan is then made afresh.
+  bool is_short(int64_t used, int64_t heap_used) const {
+    return used > most_used || heap_used > most_heap_used;
+  }
+
+  int64_t most_used = 0;       // before the write, for it to stay within the limit
+  int64_t most_heap_used = 0;  // for compaction to be sure of freeing enough pages
+  // When there are no such keys. It is kEvict only if eviction is sure to be enough, so that a
+  // refused write evicts nothing.
+  Remedy remedy = Remedy::kCompact;
+};
+
+}  // namespace larder::store
