@@ -39,7 +39,6 @@ class TextWriter final : public reply::Writer {
   void array(size_t size) override { add("*", std::to_string(size), size); }
   void set(size_t size) override { add("~", std::to_string(size), size); }
   void map(size_t pairs) override { add("%", std::to_string(pairs), 2 * pairs); }
-  void cancel_reply() override { written.clear(); }
   bool has_room(size_t size) override { return written.size() + size <= room; }
 
   std::string written;
