@@ -222,9 +222,7 @@ Commands::Abort Commands::transact(const std::function<Abort(Transaction&)>& bod
   Transaction transaction(engine_.keyspace(), notifier_);
   operations_.begin(transaction);
   Abort abort = body(transaction);
-  if (!abort && transaction.memory() > Transaction::kMaxMemory) {
-    abort = "ERR the transaction's writes take over 512 MiB, so none was applied; split it up";
-  }
+  if (!abort && transaction.is_too_large()) abort = Transaction::kTooLarge;
   time_for_reads.reset();
   const Reply committed = operations_.end_transaction(/*commits=*/!abort);
   if (committed.status == Status::kOk) return abort;

@@ -7,6 +7,10 @@ using store::Change;
 
 // About what a write or a divider takes, with its place in the index and in the batch.
 constexpr size_t kBytesPerWrite = 256;
+// The journal takes a transaction while it is 256 MiB behind, and fails at twice that. These two
+// limits keep one transaction's records within the difference.
+constexpr size_t kMaxBytes = size_t{200} << 20;
+constexpr size_t kMaxMemory = size_t{512} << 20;
 
 size_t size_of(const SharedString& value) { return value ? value->size() : 0; }
 
@@ -99,9 +103,9 @@ void Transaction::write(Change& change) {
     value = copy;
   }
   write.kind = exists ? Change::kPut : Change::kRemove;
-  memory_ += size_of(value);
+  bytes_ += size_of(value);
   // An earlier write that shares the old value still holds it.
-  if (write.value.use_count() == 1) memory_ -= write.value->size();
+  if (write.value.use_count() == 1) bytes_ -= write.value->size();
   write.value = std::move(value);
 }
 
@@ -113,7 +117,7 @@ Transaction::Write& Transaction::write_for(const store::Key& key) {
   const Write* before = last_write(key);
   Write& write =
       writes_.emplace_back(Write{std::string(key.bytes), key.hash, key.database, name.database});
-  memory_ += key.bytes.size() + kBytesPerWrite;
+  bytes_ += key.bytes.size();
   if (found == last_writes_.end()) {
     last_writes_.emplace(store::Key{name.database, write.key, key.hash}, writes_.size() - 1);
     return write;
@@ -132,7 +136,6 @@ Transaction::Write& Transaction::write_for(const store::Key& key) {
 void Transaction::divide(std::function<void()> apply) {
   first_open_ = writes_.size();
   dividers_.push_back({writes_.size(), messages_.size(), std::move(apply)});
-  memory_ += kBytesPerWrite;
 }
 
 void Transaction::clear(int database) {
@@ -151,9 +154,15 @@ void Transaction::swap(int first, int second) {
   divide([this, first, second] { keyspace_.swap(first, second); });
 }
 
+size_t Transaction::memory() const {
+  return bytes_ + (writes_.size() + dividers_.size()) * kBytesPerWrite + messages_.memory();
+}
+
+bool Transaction::is_too_large() const { return bytes_ > kMaxBytes || memory() > kMaxMemory; }
+
 Transaction::Savepoint Transaction::save() {
   first_open_ = writes_.size();
-  return {databases_, writes_.size(), dividers_.size(), messages_.size(), memory_};
+  return {databases_, writes_.size(), dividers_.size(), messages_.size(), bytes_};
 }
 
 void Transaction::roll_back(const Savepoint& savepoint) {
@@ -166,7 +175,7 @@ void Transaction::roll_back(const Savepoint& savepoint) {
   databases_ = savepoint.databases;
   dividers_.resize(savepoint.dividers);
   messages_.truncate(savepoint.messages);
-  memory_ = savepoint.memory;
+  bytes_ = savepoint.bytes;
   first_open_ = writes_.size();
 }
 

@@ -21,8 +21,9 @@ namespace larder::commands {
 
 class Transaction {
  public:
-  // Of its keys, values and messages. Its batch must fit in one frame of the journal.
-  static constexpr size_t kMaxMemory = size_t{512} << 20;
+  static constexpr std::string_view kTooLarge =
+      "ERR the transaction's keys and values are over 200 MiB, or take over 512 MiB with its "
+      "messages, so none of it was applied; split it up";
 
   // How a database looks from inside the transaction.
   struct Database {
@@ -36,7 +37,7 @@ class Transaction {
     size_t writes;
     size_t dividers;
     size_t messages;
-    size_t memory;
+    size_t bytes;
   };
 
   Transaction(store::Keyspace& keyspace, pubsub::Notifier& notifier);
@@ -61,7 +62,8 @@ class Transaction {
   void swap(int first, int second);
   // Keyspace events and PUBLISH wait here, so that nobody hears of what does not happen.
   pubsub::HeldMessages& messages() { return messages_; }
-  size_t memory() const { return memory_ + messages_.memory(); }
+  size_t memory() const;
+  bool is_too_large() const;
 
   // For a script inside an EXEC, which may be stopped while the other commands go on.
   Savepoint save();
@@ -122,7 +124,7 @@ class Transaction {
   size_t first_open_ = 0;  // the writes before this one stay as they are
   std::vector<Divider> dividers_;
   pubsub::HeldMessages messages_;
-  size_t memory_ = 0;
+  size_t bytes_ = 0;  // of keys and values
   bool is_partly_applied_ = false;
 };
 

@@ -23,7 +23,7 @@ Abort run_queued(Call& call, const commands::Transaction& transaction) {
   call.out.array(queue.commands.size());
   std::vector<std::string_view> words;
   for (const auto& [command, queued_words] : queue.commands) {
-    if (transaction.memory() > commands::Transaction::kMaxMemory) break;  // it will be refused
+    if (transaction.is_too_large()) break;  // it will be refused
     if (command->has(Command::kReads) && for_reads.spent()) {
       call.out.error(commands::kReadsCutShort);
     } else if (for_all.spent()) {

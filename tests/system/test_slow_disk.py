@@ -135,15 +135,18 @@ def test_a_linked_client_that_was_slowed_goes_on(slow):
 
 
 def test_a_transaction_that_outruns_the_disk_fails_alone(slow):
-    slow.start(*EVERYSEC)
-    with Client(slow.redis) as redis:
-        assert redis("set", "long", bytes(4 << 20)) == OK
-        assert redis("multi") == OK
-        assert all(redis("append", "long", "x") == QUEUED for _ in range(160))
-        slow.stall()
-        replies = redis("exec")
-    applied = sum(isinstance(reply, int) for reply in replies)
-    assert 0 < applied < 160 and is_error(replies[-1], "split it")
+    slow.start(*EVERYSEC, "--maxmemory", "64mb")
+    slow.stall()
+    replies = []
+    for round_number in range(14):
+        # From a new client each time, since one that has congested the journal is kept waiting.
+        with Client(slow.redis) as redis:
+            assert redis("multi") == OK
+            assert redis("set", "round", round_number) == QUEUED
+            assert redis("setrange", "long", 20 << 20, "x") == QUEUED
+            replies.append(redis("exec"))
+    assert is_error(replies[-1], "split it") and replies[-2] == [OK, (20 << 20) + 1]
+    assert slow.ok("get", "round").strip() == b"12"
     slow.recover()
     slow.ok("set", "polite", "v")
     assert slow.info("last_journal_error") == ""
