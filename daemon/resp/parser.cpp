@@ -99,9 +99,8 @@ Parser::Outcome Parser::next_inline() {
 
 Parser::Outcome Parser::next_array(bool trusted) {
   if (words_expected_ == 0) {
-    const auto line = take_line('\r');
-    if (!line) return await_line("too big mbulk count string");
-    const auto count = parse_integer(line->substr(1));
+    std::optional<int64_t> count;
+    if (!take_number(count)) return await_line("too big mbulk count string");
     if (!count || *count > int64_t{kMaxArguments}) return reject("invalid multibulk length");
     if (*count <= 0) return Outcome::kRequest;
     words_expected_ = *count;
@@ -112,10 +111,9 @@ Parser::Outcome Parser::next_array(bool trusted) {
   while (extents_.size() < words_expected_) {
     if (!word_size_) {
       const char marker = input_[position_];
-      const auto line = take_line('\r');
-      if (!line) return await_line("too big bulk count string");
+      std::optional<int64_t> size;
+      if (!take_number(size)) return await_line("too big bulk count string");
       if (marker != '$') return reject(fmt::format("expected '$', got '{}'", marker));
-      const auto size = parse_integer(line->substr(1));
       if (!size || *size < 0 || *size > int64_t{shm::kMaxValueSize}) {
         return reject("invalid bulk length");
       }
@@ -141,6 +139,29 @@ Parser::Outcome Parser::next_array(bool trusted) {
   extents_.clear();
   words_expected_ = 0;
   return Outcome::kRequest;
+}
+
+// Takes a line that has a marker and then a number. False if the line has yet to end.
+[[gnu::always_inline]] inline bool Parser::take_number(std::optional<int64_t>& number) {
+  // Nearly every one has a few digits, and searching and parsing them apart would take a quarter of
+  // a GET's time. The string's terminator stops this loop at the end of the input.
+  const char* const digits = input_.c_str() + position_ + 1;
+  if (position_ < input_.size() && digits[-1] != '\r' && *digits != '0') {
+    const char* next = digits;
+    int64_t value = 0;
+    for (; *next >= '0' && *next <= '9' && next - digits < 8; ++next)
+      value = value * 10 + *next - '0';
+    const size_t after = next + 2 - input_.c_str();
+    if (*next == '\r' && next != digits && after <= input_.size()) {
+      position_ = after;
+      searched_ = 0;
+      number = value;
+      return true;
+    }
+  }
+  const auto line = take_line('\r');
+  if (line && !line->empty()) number = parse_integer(line->substr(1));
+  return line.has_value();
 }
 
 // As in Redis, whatever follows a carriage return passes for its line feed.

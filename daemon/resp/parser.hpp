@@ -46,6 +46,7 @@ class Parser {
   size_t request_size() const { return words_.back().end() - words_.front().begin(); }
   Outcome next_inline();
   Outcome next_array(bool trusted);
+  bool take_number(std::optional<int64_t>& number);
   std::optional<std::string_view> take_line(char terminator);
   Outcome await_line(std::string_view if_too_long);
   Outcome reject(std::string_view problem);
