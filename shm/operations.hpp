@@ -36,7 +36,7 @@ struct OpTraits {
 // The switch is the table, so that an operation without a row does not compile.
 #pragma GCC diagnostic push
 #pragma GCC diagnostic error "-Wswitch"
-constexpr OpTraits traits_of(Op op) {
+[[gnu::always_inline]] constexpr OpTraits traits_of(Op op) {
   using enum OpTraits::Effect;
   using enum OpTraits::Resend;
   using enum OpTraits::Keys;
