@@ -8,7 +8,7 @@ namespace larder::client {
 static_assert(LARDER_MAX_KEY_SIZE == shm::kMaxKeySize &&
               LARDER_MAX_VALUE_SIZE == shm::kMaxValueSize);
 static_assert(LARDER_DATABASES == shm::kDatabases && LARDER_NO_TTL == shm::kNoDeadline);
-static_assert(LARDER_COMPUTE_FAILED == static_cast<int>(Status::kComputeFailed));
+static_assert(LARDER_COMMAND_FAILED == static_cast<int>(Status::kCommandFailed));
 static_assert(LARDER_POST == shm::kPost && LARDER_DEADLINE == shm::kDeadline &&
               LARDER_KEEP_TTL == shm::kKeepTtl && LARDER_IF_ABSENT == shm::kIfAbsent &&
               LARDER_IF_PRESENT == shm::kIfPresent && LARDER_IF_EQUAL == shm::kIfEqual);

@@ -115,6 +115,7 @@ const char* larder_strerror(larder_status status) {
     case LARDER_PERMISSION_DENIED: return "permission denied";
     case LARDER_INCOMPATIBLE: return "the daemon is incompatible";
     case LARDER_COMPUTE_FAILED: return "the computation failed";
+    case LARDER_COMMAND_FAILED: return "the script ended in an error";
   }
   return "unknown status";
 }

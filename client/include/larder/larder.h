@@ -24,6 +24,7 @@ extern "C" {
 
 typedef struct larder_client larder_client;
 typedef struct larder_options larder_options;
+typedef struct larder_reply larder_reply;
 
 typedef enum {
   LARDER_OK = 0,
@@ -39,7 +40,8 @@ typedef enum {
   LARDER_TOO_LARGE = 9,
   LARDER_PERMISSION_DENIED = 10,
   LARDER_INCOMPATIBLE = 11,
-  LARDER_COMPUTE_FAILED = 12 /* the caller's own function said so */
+  LARDER_COMPUTE_FAILED = 12, /* the caller's own function said so */
+  LARDER_COMMAND_FAILED = 13  /* a script ended in an error: see larder_eval() */
 } larder_status;
 
 /* Each write says which of these it takes; any other is LARDER_INVALID_ARGUMENT. */
@@ -212,6 +214,51 @@ typedef struct {
  * waited for two leases computes the value itself. */
 LARDER_API larder_status larder_get_or_compute(larder_client* client,
                                                larder_computation* computation);
+
+/* ---- Lua scripts ---- */
+
+typedef struct {
+  const void* data;
+  size_t len;
+} larder_bytes;
+
+/* Redis's types, as RESP2 gives them. */
+typedef enum {
+  LARDER_REPLY_NULL = 0, /* Lua's nil and false */
+  LARDER_REPLY_INTEGER = 1,
+  LARDER_REPLY_STRING = 2,
+  LARDER_REPLY_STATUS = 3, /* such as the OK of a SET */
+  LARDER_REPLY_ERROR = 4,  /* only inside an array */
+  LARDER_REPLY_ARRAY = 5
+} larder_reply_type;
+
+/* Runs a script as Redis's EVAL does: in the handle's database, after this thread's earlier posts,
+ * and with no other write in between. `keys` become its KEYS, and `args` its ARGV. The script and
+ * each argument may have 64 MiB. A call may have 1,048,573 keys and arguments, and 128 MiB in all,
+ * where each string counts for 4 bytes more than its length.
+ *
+ * If the status is OK, *reply is the caller's to free. Otherwise it is NULL. When the script ends
+ * in an error, larder_last_error() is the first 511 bytes of that, and starts with its code. The
+ * status is OUT_OF_MEMORY for the code OOM, UNAVAILABLE for MISCONF, and else COMMAND_FAILED.
+ * Whichever it is, a script that raised keeps its earlier writes, and one that the daemon stopped
+ * at its time or memory limit keeps none. The read-only socket gives PERMISSION_DENIED. */
+LARDER_API larder_status larder_eval(larder_client* client, const void* script, size_t script_len,
+                                     const larder_bytes* keys, size_t key_count,
+                                     const larder_bytes* args, size_t arg_count,
+                                     larder_reply** reply);
+/* Takes what larder_eval() gave, or NULL, and never an element. Until then the reply, its elements
+ * and their bytes are valid in any thread, even once the handle is closed. */
+LARDER_API void larder_reply_free(larder_reply* reply);
+
+/* These take a reply or an element, and NULL counts as LARDER_REPLY_NULL. Asked for what its type
+ * does not have, a value gives 0 or NULL. */
+LARDER_API larder_reply_type larder_reply_type_of(const larder_reply* reply);
+LARDER_API int64_t larder_reply_integer(const larder_reply* reply);
+/* Of a string, a status or an error. No NUL follows them. */
+LARDER_API const char* larder_reply_bytes(const larder_reply* reply, size_t* len);
+/* An array's elements, which may be arrays in turn, thousands deep. One past the end is NULL. */
+LARDER_API size_t larder_reply_count(const larder_reply* reply);
+LARDER_API const larder_reply* larder_reply_element(const larder_reply* reply, size_t index);
 
 /* ---- Questions for the daemon ---- */
 

@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <exception>
 #include <initializer_list>
+#include <larder/script.hpp>
 #include <optional>
 #include <span>
 #include <string>
@@ -359,6 +360,15 @@ class Client : public Writer {
     if (state.thrown) std::rethrow_exception(state.thrown);
     if (!status) return status;
     return {std::move(status), std::move(state.value).value_or("")};
+  }
+
+  // Runs a Lua script, with these as its KEYS and ARGV. If it ends in an error, message() is that.
+  Answer<Reply> eval(std::string_view script, const ScriptInputs& keys = {},
+                     const ScriptInputs& args = {}) const {
+    larder_reply* reply = nullptr;
+    Status status = larder_eval(handle_, script.data(), script.size(), keys.data(), keys.size(),
+                                args.data(), args.size(), &reply);
+    return {std::move(status), Reply(reply)};
   }
 
   // ---- Questions for the daemon ----

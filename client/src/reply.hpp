@@ -1,0 +1,40 @@
+// A command's reply, as a tree that is built and freed without recursion.
+#pragma once
+
+#include <larder/larder.h>
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+// One value. It owns nothing, so an element is as good as a whole reply to every accessor.
+struct larder_reply {
+  larder_reply_type type = LARDER_REPLY_NULL;
+  uint32_t size = 0;  // how many bytes or elements
+  union {
+    int64_t integer = 0;
+    const char* bytes;
+    const larder_reply* elements;
+  };
+};
+
+namespace larder::client {
+
+// The outermost value, with the memory that it and all the others point into.
+class WholeReply : public larder_reply {
+ public:
+  // Null unless `data` is exactly one shm::ReplyNode with all that belongs to it.
+  static std::unique_ptr<WholeReply> decode(std::string data);
+
+  WholeReply(const WholeReply&) = delete;
+  WholeReply& operator=(const WholeReply&) = delete;
+
+ private:
+  WholeReply(std::string data, size_t values);
+
+  std::string data_;
+  std::vector<larder_reply> inner_;  // each array's elements lie side by side
+};
+
+}  // namespace larder::client
