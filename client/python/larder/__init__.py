@@ -5,12 +5,12 @@ from .client import Client
 from .codecs import TEXT, Codec
 from .decorator import Cached, cached
 from .errors import (
-    Closed, Error, Incompatible, InvalidArgument, NotInteger, NotStoredWarning, OutcomeUnknown,
-    OutOfMemory, PermissionDenied, TooLarge, Unavailable,
+    Closed, CommandFailed, Error, Incompatible, InvalidArgument, NotInteger, NotStoredWarning,
+    OutcomeUnknown, OutOfMemory, PermissionDenied, TooLarge, Unavailable,
 )
 
 __all__ = [
-    "TEXT", "Cached", "Client", "Closed", "Codec", "Error", "Incompatible", "InvalidArgument",
-    "NotInteger", "NotStoredWarning", "OutOfMemory", "OutcomeUnknown", "PermissionDenied",
-    "TooLarge", "Unavailable", "__version__", "cached",
+    "TEXT", "Cached", "Client", "Closed", "Codec", "CommandFailed", "Error", "Incompatible",
+    "InvalidArgument", "NotInteger", "NotStoredWarning", "OutOfMemory", "OutcomeUnknown",
+    "PermissionDenied", "TooLarge", "Unavailable", "__version__", "cached",
 ]

@@ -18,16 +18,31 @@ D = TypeVar("D")
 K = TypeVar("K", bound=str | bytes)
 Self = TypeVar("Self", bound="Client[Any]")
 Key = str | bytes
+ScriptArgument = str | bytes | bytearray | memoryview | int | float
 Socket = str | os.PathLike[str] | None
 
 _UNSET: Any = object()
 _KEYS_PER_SCAN = 1000
 
 
-def _check_many(keys: Iterable[K]) -> Iterable[K]:
-    if isinstance(keys, (str, bytes)):
-        raise TypeError("expected several keys, not one; put it in a list")
-    return keys
+def _check_many(items: Iterable[D], what: str = "keys") -> Iterable[D]:
+    if isinstance(items, (str, bytes, bytearray, memoryview)):
+        raise TypeError(f"expected several {what}, not one; put it in a list")
+    return items
+
+
+def _script_argument(value: ScriptArgument) -> str | bytes:
+    if isinstance(value, (str, bytes)):
+        return value
+    if isinstance(value, (bytearray, memoryview)):
+        return bytes(value)
+    # A bool is refused because Lua takes every string as true, "0" and "False" included.
+    if isinstance(value, (int, float)) and not isinstance(value, bool):
+        return repr(int(value) if isinstance(value, int) else float(value))
+    raise TypeError(
+        f"a script's argument must be bytes, str, int or float, not {type(value).__name__}; "
+        "the client's codec is not applied, so encode it first"
+    )
 
 
 class Client(Handle, Generic[V]):
@@ -172,6 +187,17 @@ class Client(Handle, Generic[V]):
         terms = compute.terms_of(ttl, stale_for, lease)
         value: V = compute.get_or_compute(self, key, terms, fn, self._codec)
         return value
+
+    def eval(
+        self, script: str | bytes, keys: Iterable[Key] = (), args: Iterable[ScriptArgument] = ()
+    ) -> Any:
+        """Runs a Lua script, and gives None, an int, bytes, or a list of such replies.
+
+        The codec is applied to neither the arguments nor the reply. An error raises CommandFailed,
+        unless it is inside a list, where it is an item of that type.
+        """
+        arguments = tuple(map(_script_argument, _check_many(args, "arguments")))
+        return self._eval(script, tuple(_check_many(keys)), arguments)
 
     def scan(self, pattern: Key = "*") -> Iterator[bytes]:
         """The keys that match a Redis glob. One may come more than once."""

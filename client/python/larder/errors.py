@@ -1,7 +1,5 @@
 """An exception for each failure of the C API."""
 
-from typing import NoReturn
-
 
 class Error(Exception):
     """Any failure of Larder. The message gives the cause and the remedy."""
@@ -28,7 +26,7 @@ class NotInteger(Error, ValueError):
 
 
 class TooLarge(Error, ValueError):
-    """A key is over 64 KiB, a value over 64 MiB, or a batch over its limits."""
+    """A key is over 64 KiB, a value over 64 MiB, or a batch or a script's input over its limits."""
 
 
 class PermissionDenied(Error, PermissionError):
@@ -37,6 +35,15 @@ class PermissionDenied(Error, PermissionError):
 
 class Incompatible(Error):
     """This package and the daemon cannot talk. Upgrade the older one."""
+
+
+class CommandFailed(Error):
+    """A script ended in an error. If it raised, its earlier writes stand."""
+
+    @property
+    def code(self) -> str:
+        """The message's first word, such as ERR."""
+        return str(self).partition(" ")[0]
 
 
 class Closed(Error, ValueError):
@@ -50,12 +57,12 @@ class NotStoredWarning(RuntimeWarning):
 _CLOSED = 15
 _BY_STATUS = {
     3: OutOfMemory, 4: Unavailable, 5: OutcomeUnknown, 7: InvalidArgument, 8: NotInteger,
-    9: TooLarge, 10: PermissionDenied, 11: Incompatible,
+    9: TooLarge, 10: PermissionDenied, 11: Incompatible, 13: CommandFailed,
 }
 
 
-def _raise(status: int, message: bytes) -> NoReturn:
+def _make(status: int, message: bytes) -> Error:
     """Called by the extension."""
     if status == _CLOSED:
-        raise Closed("the client is closed; make a new one")
-    raise _BY_STATUS.get(status, Error)(message.decode(errors="replace"))
+        return Closed("the client is closed; make a new one")
+    return _BY_STATUS.get(status, Error)(message.decode(errors="replace"))

@@ -29,10 +29,20 @@ inline bool is_failure(larder_status status) {
   return status != LARDER_OK && status != LARDER_MISS && status != LARDER_CONDITION_FAILED;
 }
 
+// The exception for a status, not yet raised.
+inline PyObject* make_error(larder_status status, std::string_view message) {
+  PyObject* errors = PyImport_ImportModule("larder.errors");
+  if (errors == nullptr) return nullptr;
+  PyObject* error = PyObject_CallMethod(errors, "_make", "iy#", status, message.data(),
+                                        Py_ssize_t(message.size()));
+  Py_DECREF(errors);
+  return error;
+}
+
 inline PyObject* raise_error(larder_status status) {
-  if (PyObject* errors = PyImport_ImportModule("larder.errors")) {
-    Py_XDECREF(PyObject_CallMethod(errors, "_raise", "iy", status, larder_last_error()));
-    Py_DECREF(errors);
+  if (PyObject* error = make_error(status, larder_last_error())) {
+    PyErr_SetObject(PyExceptionInstance_Class(error), error);
+    Py_DECREF(error);
   }
   return nullptr;
 }

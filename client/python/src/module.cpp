@@ -1,6 +1,7 @@
 // larder._core: the type that larder.Client derives from. _core.pyi lists its methods.
 #include "callbacks.hpp"
 #include "reads.hpp"
+#include "scripts.hpp"
 #include "writes.hpp"
 
 namespace larder_python {
@@ -109,6 +110,7 @@ PyMethodDef methods[] = {
     method("_expire", expire, METH_VARARGS),
     method("_clear", clear, METH_VARARGS),
     method("_compute", compute, METH_VARARGS),
+    method("_eval", eval, METH_VARARGS),
     method("_scan", scan, METH_VARARGS),
     method("_info", ask<larder_info>, METH_VARARGS),
     method("_config_get", ask<larder_config_get>, METH_VARARGS),
