@@ -33,7 +33,7 @@ std::vector<ClientCounts> client_activity(const JsonValue& before, const JsonVal
 std::vector<ClientCounts> clients_in(const JsonValue& info) {
   std::vector<ClientCounts> clients;
   for (const auto& [field, list] : info.items()) {
-    if (!field.starts_with("client_") || !list.is_object()) continue;
+    if (!field.starts_with(kClientField) || !list.is_object()) continue;
     clients.push_back({text_in(list, "name"), count_in(list, "connections"), count_in(list, "hits"),
                        count_in(list, "misses"), count_in(list, "writes")});
   }
@@ -67,7 +67,7 @@ std::string percent(std::optional<double> ratio) {
 }
 
 Activity activity_between(const JsonValue& before, const JsonValue& after, double seconds) {
-  Activity activity{{}, seconds, {}};
+  Activity activity{{}, seconds, {}, {}};
   Sample& sample = activity.sample;
   uint64_t keys = 0;
   for (const auto& [field, list] : after.items()) {
@@ -79,6 +79,7 @@ Activity activity_between(const JsonValue& before, const JsonValue& after, doubl
   sample.clients = count_in(after, "connected_clients");
   if (text_in(before, "run_id") != text_in(after, "run_id") ||
       count_in(before, "statistics_resets") != count_in(after, "statistics_resets")) {
+    activity.refusals = refusals_between(after, after);  // the totals alone
     return activity;
   }
   const auto gain = [&](const char* field) {
@@ -90,6 +91,11 @@ Activity activity_between(const JsonValue& before, const JsonValue& after, doubl
   sample.writes = rate("total_write_commands");
   sample.evictions = rate("evicted_keys");
   sample.expirations = rate("expired_keys");
+  if (after.contains("total_error_replies")) {
+    sample.errors = rate("total_error_replies");
+    sample.unknown_commands = rate("total_unknown_commands");
+  }
+  activity.refusals = refusals_between(before, after);
   activity.by_name = client_activity(before, after);
   return activity;
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "client/cli/json.hpp"
+#include "client/cli/refusals.hpp"
 
 namespace larder::cli {
 
@@ -29,11 +30,13 @@ std::string percent(std::optional<double> ratio);
 // One interval. A figure is empty if it is unknown.
 struct Sample {
   std::optional<double> hit_ratio;
-  // These four are for each second.
+  // These six are for each second.
   std::optional<double> reads;
   std::optional<double> writes;
   std::optional<double> evictions;
   std::optional<double> expirations;
+  std::optional<double> errors;
+  std::optional<double> unknown_commands;
   // These are as the interval ended.
   std::optional<double> memory;
   std::optional<double> keys;
@@ -45,6 +48,7 @@ struct Activity {
   Sample sample;
   double seconds = 0;
   std::vector<ClientCounts> by_name;  // within the interval; most misses first
+  Refusals refusals;
 };
 
 // Between two INFOs. There are no rates if `before` is null, or if the counters started again.

@@ -14,9 +14,9 @@ struct Family {
 
 const std::vector<Family>& families() {
   static const std::vector<Family> all = {
-      {"Reading", read_commands()},  {"Writing", write_commands()},
-      {"Expiry", expiry_commands()}, {"The daemon", server_commands()},
-      {"Files", file_commands()},
+      {"Reading", read_commands()},      {"Writing", write_commands()},
+      {"Expiry", expiry_commands()},     {"Scripts", script_commands()},
+      {"The daemon", server_commands()}, {"Files", file_commands()},
   };
   return all;
 }

@@ -66,6 +66,7 @@ Action parse_top(Arguments& args);
 std::vector<Command> read_commands();
 std::vector<Command> write_commands();
 std::vector<Command> expiry_commands();
+std::vector<Command> script_commands();
 std::vector<Command> server_commands();
 std::vector<Command> file_commands();
 

@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 #include <ctime>
+#include <span>
 
 #include "base/text.hpp"
 #include "client/cli/info.hpp"
@@ -32,6 +33,62 @@ std::string short_time(uint64_t seconds) {
   if (seconds < 7200) return fmt::format("{}m", seconds / 60);
   if (seconds < 172'800) return fmt::format("{}h", seconds / 3600);
   return fmt::format("{}d", seconds / 86'400);
+}
+
+std::string short_total(Tally tally) { return short_count(static_cast<double>(tally.total)); }
+
+// Escaped, and cut to `width` if it is longer.
+std::string short_name(std::string_view name, size_t width) {
+  const std::string text = name.empty() ? "-" : printable(name);
+  return text.size() <= width ? text : text.substr(0, width - 3) + "...";
+}
+
+// As many names as fit on one line, with a count of the others.
+std::string tally_line(std::string_view label, const std::vector<NamedTally>& tallies,
+                       size_t columns) {
+  constexpr size_t kLongestName = 24;
+  const auto others = [](size_t count) {
+    return count == 0 ? "" : fmt::format(" and {} more", count);
+  };
+  std::string line(label);
+  size_t shown = 0;
+  for (const auto& [name, count] : tallies) {
+    const std::string item = fmt::format("{} {} {}", shown == 0 ? "" : ",",
+                                         short_name(name, kLongestName), short_total(count));
+    const size_t width = line.size() + item.size() + others(tallies.size() - shown - 1).size();
+    if (shown != 0 && width > columns) break;
+    line += item;
+    ++shown;
+  }
+  return line + others(tallies.size() - shown);
+}
+
+// These show totals, so that an error is still on the screen when somebody comes to look.
+std::vector<std::string> refusal_lines(const Refusals& refusals, size_t columns, size_t rows) {
+  std::vector<std::string> lines;
+  if (!refusals.errors.empty())
+    lines.push_back(tally_line("Errors so far:", refusals.errors, columns));
+  if (!refusals.unknown_commands.empty())
+    lines.push_back(tally_line("Unknown commands:", refusals.unknown_commands, columns));
+  if (!refusals.clients.empty()) {
+    constexpr std::string_view kRow = "{:>8} {:>8}  {:<12} {:<16} {}";
+    lines.push_back(fmt::format(kRow, "ERRORS", "UNKNOWN", "LAST ERROR", "LAST UNKNOWN", "CLIENT"));
+    // One row is for the blank line above, and one may be needed to count the clients left out.
+    const size_t room = std::max(rows, lines.size() + 2) - lines.size() - 1;
+    const size_t shown = refusals.clients.size() <= room ? refusals.clients.size() : room - 1;
+    for (const RefusedClient& client : std::span(refusals.clients).first(shown)) {
+      lines.push_back(fmt::format(kRow, short_total(client.errors),
+                                  short_total(client.unknown_commands),
+                                  short_name(client.last_error, 12),
+                                  short_name(client.last_unknown_command, 16), quote(client.name)));
+    }
+    if (shown < refusals.clients.size()) {
+      lines.push_back(fmt::format("and {} more; see larder-cli info clientstats",
+                                  refusals.clients.size() - shown));
+    }
+  }
+  if (!lines.empty()) lines.insert(lines.begin(), "");
+  return lines;
 }
 
 }  // namespace
@@ -88,6 +145,21 @@ std::string Dashboard::graph(Figure figure, double full, size_t width) const {
   return text;
 }
 
+std::vector<std::string> Dashboard::activity_lines() const {
+  constexpr std::string_view kRow = "{:>8} {:>8} {:>9} {:>8}  {}";
+  const auto rate = [&](uint64_t count) {
+    return short_count(static_cast<double>(count) / latest_.seconds);
+  };
+  std::vector<std::string> lines = {
+      "", fmt::format(kRow, "HITS/S", "MISSES/S", "HIT RATIO", "WRITES/S", "CLIENT")};
+  for (const ClientCounts& client : latest_.by_name) {
+    lines.push_back(fmt::format(kRow, rate(client.hits), rate(client.misses),
+                                percent(hit_ratio(client.hits, client.misses)), rate(client.writes),
+                                quote(client.name)));
+  }
+  return lines;
+}
+
 std::vector<std::string> Dashboard::lines(size_t columns, size_t rows) const {
   std::vector<std::string> lines;
   const auto add_line = [&](std::string text) {
@@ -105,6 +177,7 @@ std::vector<std::string> Dashboard::lines(size_t columns, size_t rows) const {
   add_figure("Hit ratio", &Sample::hit_ratio, percent, 1);
   add_figure("Reads/s", &Sample::reads, short_count);
   add_figure("Writes/s", &Sample::writes, short_count);
+  add_figure("Errors/s", &Sample::errors, short_count);
   add_figure("Memory", &Sample::memory, short_size,
              static_cast<double>(count_in(info_, "maxmemory")));
   add_figure("Evictions/s", &Sample::evictions, short_count);
@@ -113,17 +186,14 @@ std::vector<std::string> Dashboard::lines(size_t columns, size_t rows) const {
   add_figure("Expirations/s", &Sample::expirations, short_count);
   add_figure("Keys", &Sample::keys, short_count);
 
-  constexpr std::string_view kRow = "{:>8} {:>8} {:>9} {:>8}  {}";
-  const auto rate = [&](uint64_t count) {
-    return short_count(static_cast<double>(count) / latest_.seconds);
-  };
-  add_line("");
-  add_line(fmt::format(kRow, "HITS/S", "MISSES/S", "HIT RATIO", "WRITES/S", "CLIENT"));
-  for (const ClientCounts& client : latest_.by_name) {
-    add_line(fmt::format(kRow, rate(client.hits), rate(client.misses),
-                         percent(hit_ratio(client.hits, client.misses)), rate(client.writes),
-                         quote(client.name)));
-  }
+  // The refusals leave the active clients a third of the remaining rows, if they need as many.
+  const std::vector<std::string> active = activity_lines();
+  const size_t left = rows - std::min(rows, lines.size());
+  const size_t for_active = std::min(active.size(), left / 3);
+  std::vector<std::string> refused = refusal_lines(latest_.refusals, columns, left - for_active);
+  for (size_t row = 0; row < active.size() && row + refused.size() < left; ++row)
+    add_line(active[row]);
+  for (std::string& line : refused) add_line(std::move(line));
   lines.resize(std::min(lines.size(), rows));
   return lines;
 }

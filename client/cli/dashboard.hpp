@@ -24,6 +24,7 @@ class Dashboard {
 
   std::string heading() const;
   std::string settings_change() const;
+  std::vector<std::string> activity_lines() const;
   // Scaled from zero to `full`, or to the highest figure shown if that is more.
   std::string graph(Figure figure, double full, size_t width) const;
 

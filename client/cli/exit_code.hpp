@@ -16,6 +16,7 @@ enum ExitCode {
   kOutcomeUnknown = 5,
   kInputOutput = 6,
   kBadFile = 7,
+  kScriptFailed = 8,  // unlike a refusal, it may have written first
 };
 
 constexpr ExitCode exit_code_of(larder_status status) {
@@ -27,6 +28,7 @@ constexpr ExitCode exit_code_of(larder_status status) {
     case LARDER_PERMISSION_DENIED:
     case LARDER_INCOMPATIBLE: return kUnavailable;
     case LARDER_OUTCOME_UNKNOWN: return kOutcomeUnknown;
+    case LARDER_COMMAND_FAILED: return kScriptFailed;
     default: return kRefused;
   }
 }

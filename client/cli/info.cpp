@@ -16,18 +16,6 @@ std::string_view take_until(std::string_view& text, char separator) {
   return taken;
 }
 
-std::string unescape_listed(std::string_view text) {
-  std::string bytes(take_until(text, '\\'));
-  while (text.size() >= 3) {  // "xNN"
-    unsigned char byte = 0;
-    std::from_chars(&text[1], &text[2] + 1, byte, 16);
-    bytes += static_cast<char>(byte);
-    text.remove_prefix(3);
-    bytes += take_until(text, '\\');
-  }
-  return bytes;
-}
-
 JsonValue parse_scalar(std::string_view text) {
   if (const auto integer = parse_integer(text)) return *integer;
   const char* end = text.data() + text.size();
@@ -42,14 +30,26 @@ JsonValue parse_list(std::string_view text) {
   while (!text.empty()) {
     std::string_view value = take_until(text, ',');
     const std::string name(take_until(value, '='));
-    const bool is_text =
-        name == "name" || name == "old" || name == "new" || name == "url" || name == "last_error";
+    const bool is_text = name == "name" || name == "old" || name == "new" || name == "url" ||
+                         name == "last_error" || name == "last_unknown_command";
     object[name] = is_text ? JsonValue(unescape_listed(value)) : parse_scalar(value);
   }
   return object;
 }
 
 }  // namespace
+
+std::string unescape_listed(std::string_view text) {
+  std::string bytes(take_until(text, '\\'));
+  while (text.size() >= 3) {  // "xNN"
+    unsigned char byte = 0;
+    std::from_chars(&text[1], &text[2] + 1, byte, 16);
+    bytes += static_cast<char>(byte);
+    text.remove_prefix(3);
+    bytes += take_until(text, '\\');
+  }
+  return bytes;
+}
 
 JsonValue parse_info(std::string_view text) {
   JsonValue fields = JsonValue::object();
@@ -58,8 +58,9 @@ JsonValue parse_info(std::string_view text) {
     if (value.ends_with('\r')) value.remove_suffix(1);
     const std::string name(take_until(value, ':'));
     if (name.empty() || name.starts_with('#')) continue;
-    // Only lists are numbered: db0, client_0, changed_setting_0.
-    const bool is_list = name.back() >= '0' && name.back() <= '9';
+    // A list is named after an error or a command, or else numbered: db0, client_0.
+    const bool is_list = name.starts_with(kErrorField) || name.starts_with(kCommandField) ||
+                         (name.back() >= '0' && name.back() <= '9');
     fields[name] = is_list ? parse_list(value) : parse_scalar(value);
   }
   return fields;

@@ -8,8 +8,15 @@
 
 namespace larder::cli {
 
+// How the field of each client, error code and command starts.
+inline constexpr std::string_view kClientField = "client_";
+inline constexpr std::string_view kErrorField = "errorstat_";
+inline constexpr std::string_view kCommandField = "cmdstat_";
+
 // One flat object. Numbers become numbers, and each "a=1,b=2" list an object.
 JsonValue parse_info(std::string_view text);
+// Turns each \xNN into its byte. parse_info() does this for values, and not for the fields' names.
+std::string unescape_listed(std::string_view text);
 
 struct UpstreamState {
   int database;

@@ -81,7 +81,7 @@ Options, which come before the command:
       --timeout MS    The longest wait for each answer; default 1000, and more for Files
   -x                  Read the value, or else the last argument, from standard input
       --raw           Print exact bytes on a terminal too
-      --json          Print JSON, from commands that only read
+      --json          Print JSON, from eval and the commands that only read
   -0, --null          End lines with NUL, for keys and values that hold newlines
       --post          Return once the write is queued, and print nothing
   -h, --help          Print this; "help COMMAND" describes one command
@@ -91,7 +91,7 @@ Options, which come before the command:
 EXPIRY is EX SECONDS, PX MS, EXAT UNIX_SECONDS or PXAT UNIX_MS. Commands take any letter case.
 
 Exit status: 0 done, 1 miss or condition failed, 2 usage, 3 daemon unavailable, 4 refused,
-5 outcome unknown, 6 input or output failed, 7 a fault in a file.)";
+5 outcome unknown, 6 input or output failed, 7 a fault in a file, 8 a script's error.)";
 }
 
 }  // namespace larder::cli

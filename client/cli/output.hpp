@@ -13,6 +13,8 @@ class Output {
  public:
   Output(bool raw, char terminator) : raw_(raw), terminator_(terminator) {}
 
+  bool is_raw() const { return raw_; }
+
   // Text that is not the user's data.
   void line(std::string_view text);
   void number(int64_t value);

@@ -36,7 +36,7 @@ class Sampler {
     const Steady::time_point asked = Steady::now();
     // Keeps the beat, unless a suspension or a slow answer has broken it.
     due_ = (asked - due_ < interval_ / 2 ? due_ : asked) + interval_;
-    const Answer<std::string> text = client_.info("default clientstats");
+    const Answer<std::string> text = client_.info("default clientstats commandstats");
     outcome_ = text;
     const JsonValue before = std::exchange(info_, text ? parse_info(*text) : JsonValue());
     const Steady::time_point now = Steady::now();
@@ -75,7 +75,9 @@ JsonValue sample_json(const Sample& sample) {
           {"used_memory", whole(sample.memory)},
           {"keys", whole(sample.keys)},
           {"expiry_backlog_keys", whole(sample.backlog)},
-          {"clients", whole(sample.clients)}};
+          {"clients", whole(sample.clients)},
+          {"errors_per_sec", rounded(sample.errors, 100)},
+          {"unknown_commands_per_sec", rounded(sample.unknown_commands, 100)}};
 }
 
 Outcome print_samples(const Context& c, Schedule schedule) {
@@ -87,6 +89,10 @@ Outcome print_samples(const Context& c, Schedule schedule) {
     JsonValue fields = sample_json(activity.sample);
     for (const UpstreamState& each : upstreams_in(sampler.info())) {
       if (!each.available) fields["unavailable_databases"].push_back(each.database);
+    }
+    const JsonValue refusals = recent_refusals_json(activity.refusals);
+    for (const auto& [name, list] : refusals.items()) {
+      if (c.options.json || !list.empty()) fields[name] = list;
     }
     if (!sampler.outcome()) fields["error"] = sampler.outcome().message;
     if (c.options.json) {
