@@ -47,6 +47,22 @@ int main(int argc, char** argv) {
   } while (cursor != 0 && failures == 0);
   CHECK(keys == 1);
 
+  const char script[] = "return {redis.call('get', KEYS[1]), #ARGV}";
+  const larder_bytes key = {"k", 1};
+  const larder_bytes nowhere = {NULL, 1};
+  larder_reply* reply = NULL;
+  CHECK(larder_eval(client, script, strlen(script), &key, 1, &key, 1, &reply) == LARDER_OK);
+  CHECK(larder_reply_type_of(reply) == LARDER_REPLY_ARRAY && larder_reply_count(reply) == 2);
+  const char* bytes = larder_reply_bytes(larder_reply_element(reply, 0), &len);
+  CHECK(len == 3 && memcmp(bytes, "a\0b", 3) == 0);
+  CHECK(larder_reply_integer(larder_reply_element(reply, 1)) == 1);
+  CHECK(larder_reply_element(reply, 2) == NULL);
+  larder_reply_free(reply);
+  CHECK(larder_eval(client, "(", 1, NULL, 0, NULL, 0, &reply) == LARDER_COMMAND_FAILED);
+  CHECK(reply == NULL);
+  CHECK(larder_eval(client, "", 0, NULL, 1, NULL, 0, NULL) == LARDER_INVALID_ARGUMENT);
+  CHECK(larder_eval(client, "", 0, NULL, 0, &nowhere, 1, NULL) == LARDER_INVALID_ARGUMENT);
+
   CHECK(larder_del(client, "k", 1) == LARDER_OK);
   CHECK(larder_del(client, "k", 1) == LARDER_MISS);
   larder_close(client);

@@ -129,7 +129,7 @@ TEST(ChannelLayout, Operations) {
       PIN(shm::Op::kScan, 16),      PIN(shm::Op::kSize, 17),      PIN(shm::Op::kInfo, 18),
       PIN(shm::Op::kConfigGet, 19), PIN(shm::Op::kConfigSet, 20), PIN(shm::Op::kSave, 21),
       PIN(shm::Op::kLease, 22),     PIN(shm::Op::kFulfil, 23),    PIN(shm::Op::kRelease, 24),
-      PIN(shm::Op::kSurvey, 25),    PIN(shm::Op::kGetMany, 26),
+      PIN(shm::Op::kSurvey, 25),    PIN(shm::Op::kGetMany, 26),   PIN(shm::Op::kCommand, 27),
   });
 }
 
@@ -148,6 +148,7 @@ TEST(ChannelLayout, Statuses) {
       PIN(shm::Status::kPermissionDenied, 10),
       PIN(shm::Status::kIncompatible, 11),
       PIN(shm::Status::kComputeFailed, 12),
+      PIN(shm::Status::kCommandFailed, 13),
   });
 }
 

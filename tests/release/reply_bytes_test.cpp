@@ -1,6 +1,7 @@
 // The bytes that today's daemon gives to a client that behaves as the released library does.
 #include <fcntl.h>
 
+#include "tests/integration/raw_client.hpp"
 #include "tests/release/wire.hpp"
 
 namespace larder::test {
@@ -122,6 +123,25 @@ TEST_F(ReplyBytes, List) {
                 "0000000000000000 0000000000000000 'hz'"),
             bytes_from("0100000000000000 00000000 0c000000 0000000000000000 ffffffffffffff7f"
                        "02000000 'hz' 02000000 '10'"));
+}
+
+// The released library has no such request, but every later one relies on these bytes.
+TEST_F(ReplyBytes, Command) {
+  EXPECT_NE(RawClient(daemon_).welcome.features & 0x10, 0U);
+  EXPECT_EQ(ask("0100000000000000 28 1b 00 03 00000000 51000000 00000000"
+                "0000000000000000 0000000000000000 04000000 'eval'"
+                "34000000 'return {false, -2, KEYS[1], {ok=ARGV[1]}, {err=\"E\"}}'"
+                "01000000 '1' 01000000 'k' 03000000 'YES'")
+                .substr(8),
+            bytes_from("00000000 3b000000 0000000000000000 ffffffffffffff7f 05 0500000000000000"
+                       "00 0000000000000000 01 feffffffffffffff 02 0100000000000000 'k'"
+                       "03 0300000000000000 'YES' 04 0100000000000000 'E'"));
+  const std::string failure =
+      ask("0200000000000000 28 1b 00 03 00000000 27000000 00000000"
+          "0000000000000000 0000000000000000 04000000 'eval'"
+          "16000000 'return {err=\"NO luck\"}' 01000000 '0'");
+  EXPECT_EQ(failure.substr(8, 8), bytes_from("0d000000 07000000"));
+  EXPECT_EQ(failure.substr(32), "NO luck");
 }
 
 TEST_F(ReplyBytes, LongReplyComesInParts) {

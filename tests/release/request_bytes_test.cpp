@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <future>
+#include <larder/script.hpp>
 
 #include "tests/release/wire.hpp"
 
@@ -22,7 +23,8 @@ class FakeDaemon {
 
   std::string path() const { return scratch_ / "larder.sock"; }
 
-  void greet() {
+  // The released daemon names no features, and its welcome ends before them.
+  void greet(uint64_t features) {
     await_input(listener_);
     socket_ = shm::Fd(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
     await_input(socket_);
@@ -38,7 +40,14 @@ class FakeDaemon {
     released::Welcome welcome{};
     bytes_from("'LARDER01' 00000000 ffff0000 0100000000000000 0200000000000000 0010000000000000")
         .copy(welcome.data(), welcome.size());
-    require(shm::send_packet(socket_, welcome, {control.get(), control.get()}) > 0, "sendmsg");
+    const std::initializer_list<int> files = {control.get(), control.get()};
+    const struct {
+      released::Welcome start;
+      uint64_t features;
+    } later{welcome, features};
+    require((features == 0 ? shm::send_packet(socket_, welcome, files)
+                           : shm::send_packet(socket_, later, files)) > 0,
+            "sendmsg");
   }
 
   // The next record, without the rest of its last cell, which may hold anything.
@@ -82,8 +91,10 @@ class RequestBytes : public testing::Test {
  protected:
   static constexpr std::string_view kDone = "00000000 00000000 0000000000000000 ffffffffffffff7f";
 
+  virtual uint64_t features() const { return 0; }
+
   void SetUp() override {
-    auto greeted = std::async(std::launch::async, [&] { daemon_.greet(); });
+    auto greeted = std::async(std::launch::async, [&] { daemon_.greet(features()); });
     const std::unique_ptr<larder_options, decltype(&larder_options_free)> options(
         larder_options_new(), larder_options_free);
     larder_options_set_database(options.get(), 3);
@@ -189,6 +200,88 @@ TEST_F(RequestBytes, LongValueGoesInPieces) {
                                        "0000000000000000 de7f000000000000 'end'"));
   EXPECT_EQ(daemon_.take(), bytes_from("0100000000000000 28 06 81 03 03000000 db7f0000 00000000"
                                        "ffffffffffffff7f 0000000000000000"));
+}
+
+TEST_F(RequestBytes, ScriptIsNotSent) {
+  EXPECT_EQ(larder_eval(client_.get(), "", 0, nullptr, 0, nullptr, 0, nullptr),
+            LARDER_INCOMPATIBLE);
+  require_ok(del(client_, "key", LARDER_POST));
+  EXPECT_EQ(daemon_.take(), bytes_from("0100000000000000 28 08 01 03 03000000 00000000 00000000"
+                                       "ffffffffffffff7f 0000000000000000 'key'"));
+}
+
+// With a daemon that has the features of strings and of commands. Each value of a reply is listed
+// as its kind, its number, and any bytes.
+class CommandBytes : public RequestBytes {
+ protected:
+  uint64_t features() const override { return 0x11; }
+
+  // Runs a script that the daemon answers with `data`, in as many parts as that takes.
+  larder_status eval_giving(std::string_view data, larder_reply** reply) {
+    constexpr size_t kPart = 65'504;
+    const auto served = std::async(std::launch::async, [&] {
+      for (size_t sent = 0; sent == 0 || sent < data.size(); sent += kPart) {
+        std::string mailbox = bytes_from(kDone).append(data.substr(sent, kPart));
+        store(&mailbox[4], static_cast<uint32_t>(data.size()));
+        daemon_.answer(daemon_.take(), mailbox);
+      }
+    });
+    return larder_eval(client_.get(), "", 0, nullptr, 0, nullptr, 0, reply);
+  }
+};
+
+TEST_F(CommandBytes, Eval) {
+  const auto served = expect(
+      "0100000000000000 28 1b 00 03 00000000 28000000 00000000"
+      "0000000000000000 0000000000000000"
+      "04000000 'eval' 06000000 'source' 01000000 '1' 03000000 'key' 02000000 'ar' 00000000",
+      "00000000 3c000000 0000000000000000 ffffffffffffff7f 05 0500000000000000"
+      "00 0000000000000000 01 feffffffffffffff 02 0100000000000000 's'"
+      "03 0200000000000000 'OK' 04 0300000000000000 'ERR'");
+  const larder_bytes key{"key", 3};
+  const larder_bytes args[] = {{"ar", 2}, {nullptr, 0}};
+  larder_reply* raw = nullptr;
+  ASSERT_EQ(larder_eval(client_.get(), "source", 6, &key, 1, args, 2, &raw), LARDER_OK);
+  const Reply reply(raw);
+  ASSERT_EQ(reply.size(), 5U);
+  for (int kind = 0; kind < 5; ++kind) EXPECT_EQ(reply[kind].type(), kind);
+  EXPECT_EQ(reply[1].integer(), -2);
+  EXPECT_EQ(reply[2].bytes(), "s");
+  EXPECT_EQ(reply[3].bytes(), "OK");
+  EXPECT_EQ(reply[4].bytes(), "ERR");
+}
+
+TEST_F(CommandBytes, ReplyOfAnyDepthIsRead) {
+  constexpr int kDepth = 300'000;
+  const std::string array_of_one = bytes_from("05 0100000000000000");
+  std::string data;
+  for (int i = 0; i < kDepth; ++i) data += array_of_one;
+  larder_reply* raw = nullptr;
+  ASSERT_EQ(eval_giving(data + bytes_from("01 0700000000000000"), &raw), LARDER_OK);
+  const Reply reply(raw);
+  ReplyView level = reply;
+  for (int i = 0; i < kDepth; ++i) level = level[0];
+  EXPECT_EQ(level.integer(), 7);
+}
+
+TEST_F(CommandBytes, ReplyThatDoesNotAddUpIsRefused) {
+  for (const char* listing : {
+           "",
+           "01 07000000000000",
+           "06 0000000000000000",
+           "02 0200000000000000 's'",
+           "02 ffffffffffffffff 's'",
+           "02 0100000001000000 's'",
+           "05 ffffffffffffffff 00 0000000000000000",
+           "05 0100000001000000 00 0000000000000000",
+           "05 0200000000000000 05 0100000000000000 00 0000000000000000",
+           "00 0000000000000000 00 0000000000000000",
+       }) {
+    larder_reply* raw = nullptr;
+    EXPECT_EQ(eval_giving(bytes_from(listing), &raw), LARDER_OUTCOME_UNKNOWN) << listing;
+    EXPECT_TRUE(contains(larder_last_error(), "cannot read its reply")) << listing;
+    EXPECT_EQ(raw, nullptr);
+  }
 }
 
 }  // namespace

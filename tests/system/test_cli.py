@@ -1,5 +1,6 @@
 """larder-cli as a script and a terminal see it: output, exit status and effect."""
 
+import json
 import os
 import pty
 import signal
@@ -10,6 +11,7 @@ import pytest
 from conftest import run, wait_until
 
 DONE, DECLINED, USAGE, UNAVAILABLE, REFUSED, UNKNOWN, INPUT_OUTPUT = range(7)
+SCRIPT_FAILED = 8
 EVERY_BYTE = bytes(range(256))
 YEAR_2100 = 4102444800
 
@@ -186,6 +188,43 @@ def test_info_and_config(cli, expect):
     assert b"maxmemory_policy:allkeys-lfu" in cli("info").stdout.split(b"\n")
 
 
+EVERY_TYPE = "return {7, {'a\\n', {}, {false, '\\255'}}, {ok = 'FINE'}, {err = 'ODD \\27'}}"
+
+
+def test_eval_splits_keys_from_arguments(expect):
+    expect(["EVAL", "return {#KEYS, KEYS, ARGV}", 2, "a", "--json", "c"], b"2\na\n--json\nc\n")
+    store = "return redis.call('set', KEYS[1], ARGV[1])"
+    expect(["-n", 2, "-x", "eval", store, 1, "k"], b"OK\n", stdin=EVERY_BYTE)
+    expect(["-n", 2, "eval", "return redis.call('get', 'k')", 0], EVERY_BYTE)
+    expect(["eval", "return redis.call('get', 'k')", 0], b"", DECLINED)
+    expect(["eval", "return 0", 0], b"0\n")
+
+
+def test_eval_prints_for_a_pipe_a_terminal_or_json(cli, expect):
+    expect(["eval", EVERY_TYPE, 0], b"7\na\n\n\n\xff\nFINE\nODD \x1b\n")
+    assert on_terminal(cli, "eval", EVERY_TYPE, 0).decode().splitlines() == [
+        "1) 7",
+        r'2) 1) "a\n"',
+        "   2) (empty array)",
+        "   3) 1) (nil)",
+        r'      2) "\xff"',
+        "3) FINE",
+        r"4) (error) ODD \x1b",
+    ]
+    assert json.loads(cli("--json", "eval", EVERY_TYPE, 0).stdout) == [
+        7, ["a\n", [], [None, {"value_base64": "/w=="}]], {"status": "FINE"}, {"error": "ODD \x1b"},
+    ]
+    expect(["--json", "eval", "return nil", 0], b"null\n", DECLINED)
+    deep = "local t = 1 for i = 1, 1500 do t = {t} end return t"
+    expect(["--json", "eval", deep, 0], b"[" * 1500 + b"1" + b"]" * 1500 + b"\n")
+
+
+def test_a_script_error_is_escaped_and_has_its_own_status(expect):
+    script = "redis.call('set', 'k', 'v') return redis.error_reply('BAD \\27[2J')"
+    assert expect(["eval", script, 0], b"", SCRIPT_FAILED).stderr == b"larder-cli: BAD \\x1b[2J\n"
+    expect("get k", b"v")
+
+
 def test_post_is_applied_after_the_program_exits(cli, expect):
     expect("--post incrby n 5", b"")
     wait_until(lambda: cli("get", "n").stdout == b"5")
@@ -246,6 +285,10 @@ def test_stopped_daemon_times_out(daemon, expect):
         (f"decrby k {-(2**63)}", "64 bits"),
         ("scan -1", "cursor"),
         ("flushall now", 'unexpected "now"'),
+        ("eval return", "number of keys is missing"),
+        ("eval return -1", "0 or more"),
+        ("eval return 2 k", "number of keys is 2"),
+        ("--post eval return 0", "cannot take --post"),
         ("config reset", "GET or SET"),
     ],
 )

@@ -117,6 +117,35 @@ def test_it_shows_load_at_any_size_and_outlives_the_daemon(terminal, start_daemo
     wait_until(shows_a_read)
 
 
+def test_refusals_stay_on_a_small_screen_beside_the_active_clients(terminal, start_daemon, scratch):
+    front = start_front(start_daemon, scratch)
+    with front.connect() as client:
+        for number in range(20):
+            client("client", "setname", f"app{number}")
+            client(f"unheard-of-{number}")
+        client("client", "setname", "web")
+        for _ in range(3):
+            client("evalsha", "0" * 40, 0)
+            client(b"h\x1b:,x")
+        terminal.start_top(front.daemon.socket)
+        terminal.wait_for(r"^Errors so far: ERR 23, NOSCRIPT 3$")
+        terminal.wait_for(r"^Unknown commands: h\\x1b:,x 3, unheard-of-0 1.* and 1\d more$")
+        terminal.wait_for(r'^ +6 +3  ERR +h\\x1b:,x +"web"$')
+        terminal.wait_for(r"^and 1\d more; see larder-cli info clientstats$")
+
+        def shows_the_latest_first():
+            for number in range(20):
+                client("client", "setname", f"app{number}")
+                client("get", "absent")
+            client("evalsha", "0" * 40, 0)
+            wanted = r'^Errors/s +[1-9].* 0\.0% .*so far: NOSCRIPT.*CLIENT\n[^\n]*"app19"'
+            return re.search(wanted, terminal.screen(), re.DOTALL | re.MULTILINE)
+
+        wait_until(shows_the_latest_first)
+        client("config", "resetstat")
+    wait_until(lambda: "Errors so far" not in terminal.screen())
+
+
 def test_graphs_are_ascii_in_an_ascii_locale(terminal, daemon):
     terminal.start_top(daemon.socket, locale="C")
     terminal.wait_for("^Clients +[0-9]+  [-#=]{3}")
@@ -152,6 +181,43 @@ def test_json_has_a_gap_where_the_counters_start_again(start_daemon, scratch):
         front.daemon.start()
         assert next(each for each in samples if "error" not in each)["reads_per_sec"] is None
         assert next(samples)["reads_per_sec"] == 0
+
+
+def test_json_names_the_refusals_of_each_interval(start_daemon, scratch):
+    front = start_front(start_daemon, scratch)
+    with front.connect() as client:
+        client("client", "setname", "web")
+        client("earlier")
+        with samples_of(front.daemon) as samples:
+            quiet = next(samples)
+            assert (quiet["errors_per_sec"], quiet["errors_by_client"]) == (0, [])
+            client("42")
+            busy = next(each for each in samples if each["errors_per_sec"])
+            assert busy["unknown_commands_per_sec"] == busy["errors_per_sec"]
+            assert busy["errors_by_code"] == [{"name": "ERR", "count": 1}]
+            assert busy["unknown_commands_by_name"] == [{"name": "42", "count": 1}]
+            last = {"last_error": "ERR", "last_unknown_command": "42"}
+            assert busy["errors_by_client"] == [
+                {"name": "web", "errors": 1, "unknown_commands": 1, **last}
+            ]
+            front.daemon.cli("eval", "return redis.error_reply('LIMIT reached')", 0)
+            linked = next(each for each in samples if each["errors_per_sec"])
+            assert linked["errors_by_code"] == [{"name": "LIMIT", "count": 1}]
+            assert [each["name"] for each in linked["errors_by_client"]] == ["larder-cli"]
+            assert linked["unknown_commands_by_name"] == []
+
+
+def test_info_as_json_has_the_lists_that_top_reads(start_daemon, scratch):
+    front = start_front(start_daemon, scratch)
+    with front.connect() as client:
+        client("get", "k")
+        client("a:b,\r\n")
+    fields = json.loads(front.daemon.ok("info", "all", "--json"))
+    assert fields["errorstat_ERR"] == {"count": 1}
+    assert fields["cmdstat_get"]["calls"] == 1
+    assert isinstance(fields["cmdstat_get"]["usec_per_call"], float)
+    unknown = fields[r"cmdstat_a\x3ab\x2c\x0d\x0a"]
+    assert (unknown["rejected_calls"], unknown["unknown"]) == (1, 1)
 
 
 def test_a_pipe_gets_one_line_a_sample(daemon):
