@@ -388,3 +388,9 @@ def test_a_delete_that_is_still_on_its_way_wins_too(near, daemon, server):
         server.resume()
         assert computing.result() == b"computed"
     assert server("get", "k") is None
+
+
+def test_a_script_is_refused_and_reaches_no_key(near):
+    with pytest.raises(larder.CommandFailed, match="upstream"):
+        near.eval("return redis.call('set', KEYS[1], 'v')", ["k"])
+    assert near.get("k") is None
