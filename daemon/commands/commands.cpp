@@ -225,9 +225,10 @@ Commands::Abort Commands::transact(const std::function<Abort(Transaction&)>& bod
   if (!abort && transaction.is_too_large()) abort = Transaction::kTooLarge;
   time_for_reads.reset();
   const Reply committed = operations_.end_transaction(/*commits=*/!abort);
+  applied_transactions_ += transaction.has_taken_effect();
   if (committed.status == Status::kOk) return abort;
   return Call::error_of(committed) +
-         (transaction.is_partly_applied()
+         (transaction.has_taken_effect()
               ? " The transaction was applied only as far as one of its flushes or swaps."
               : "");
 }

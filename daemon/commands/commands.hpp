@@ -41,6 +41,8 @@ class Commands {
   bool execute(Client& client, const Request& request);
   // The string that holds these bytes of the request in hand or of its reply, if it can be shared.
   SharedString owner_of(std::string_view bytes) const { return operations_.owner_of(bytes); }
+  // If this has risen during a command, the command has had an effect, whatever its reply says.
+  uint64_t applied_transactions() const { return applied_transactions_; }
 
   // ---- For commands that run other commands ----
 
@@ -97,6 +99,7 @@ class Commands {
   SlowLog slow_log_;
   std::optional<lua::Interpreter> lua_;
   const int64_t started_ms_ = engine_.clock().unix_ms();
+  uint64_t applied_transactions_ = 0;
   std::string text_;  // what the last reply's data may point into
 };
 

@@ -206,14 +206,16 @@ Reply Transaction::commit(const std::function<Reply(std::span<Change>)>& commit_
   const auto commit_until = [&](size_t end, size_t messages) {
     std::vector<Change> batch = batch_of(std::exchange(begin, end), end);
     const Reply reply = batch.empty() ? Reply() : commit_batch(batch);
-    if (reply.status == Status::kOk) messages_.deliver_until(messages);
+    if (reply.status != Status::kOk) return reply;
+    messages_.deliver_until(messages);
+    has_taken_effect_ |= end + messages != 0;
     return reply;
   };
   for (const Divider& divider : dividers_) {
     const Reply reply = commit_until(divider.writes, divider.messages);
     if (reply.status != Status::kOk) return reply;
     divider.apply();
-    is_partly_applied_ = true;
+    has_taken_effect_ = true;
   }
   return commit_until(writes_.size(), messages_.size());
 }

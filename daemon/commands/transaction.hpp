@@ -71,8 +71,9 @@ class Transaction {
 
   // Applies it all, giving each batch to `commit_batch`. The first failure ends it.
   Reply commit(const std::function<Reply(std::span<store::Change>)>& commit_batch);
-  // After a failure: whether there was a flush or a swap before it.
-  bool is_partly_applied() const { return is_partly_applied_; }
+  // Whether the commit has done anything. If it failed, it has done so only up to a flush or a
+  // swap.
+  bool has_taken_effect() const { return has_taken_effect_; }
 
  private:
   static constexpr size_t kNone = SIZE_MAX;
@@ -125,7 +126,7 @@ class Transaction {
   std::vector<Divider> dividers_;
   pubsub::HeldMessages messages_;
   size_t bytes_ = 0;  // of keys and values
-  bool is_partly_applied_ = false;
+  bool has_taken_effect_ = false;
 };
 
 }  // namespace larder::commands

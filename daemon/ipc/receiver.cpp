@@ -256,8 +256,11 @@ bool Receiver::execute_command(commands::Request& request) {
   }
   request.words = words;
   database = request.key.database;
+  const uint64_t applied_before = shared_.commands.applied_transactions();
   const bool finished = shared_.commands.execute(*this, request);
-  if (finished && awaited_ && !awaits_reply()) complete_command();
+  if (finished && awaited_ && !awaits_reply()) {
+    complete_command(shared_.commands.applied_transactions() != applied_before);
+  }
   words.clear();
   release_spare(words);
   return finished;
@@ -271,12 +274,12 @@ std::string Receiver::objection(const commands::Command& command) const {
 
 void Receiver::on_late_reply(const reply::Value& reply) {
   reply.write_to(encoder_);
-  complete_command();
+  complete_command(/*had_effect=*/false);
 }
 
-void Receiver::complete_command() {
+void Receiver::complete_command(bool had_effect) {
   SharedString owner;
-  const Reply reply = encoder_.finish(owner);
+  const Reply reply = encoder_.finish(owner, had_effect);
   answer(reply, std::move(owner));
 }
 

@@ -109,7 +109,7 @@ class Receiver : public commands::Client {
   std::optional<commands::Reply> refusal_of(const shm::Record& record) const;
   bool execute(Parsed& parsed);
   bool execute_command(commands::Request& request);
-  void complete_command();
+  void complete_command(bool had_effect);
   void answer(const commands::Reply& reply, SharedString owner);
   void take_piece(const Parsed& parsed);
   void send_more(const shm::Record& record);

@@ -24,8 +24,9 @@ class ReplyEncoder final : public reply::Buffer {
     overflowed_ &= position != 0;
   }
 
-  // Ends the reply. Its data lies in `owner`.
-  commands::Reply finish(SharedString& owner) {
+  // Ends the reply. Its data lies in `owner`. Clients retry after kUnavailable and kOutOfMemory, so
+  // a script that has had an effect gets neither, whatever error it ends with.
+  commands::Reply finish(SharedString& owner, bool had_effect) {
     if (overflowed_) {
       rewind(0);
       error(reply::kTooLarge);
@@ -34,6 +35,7 @@ class ReplyEncoder final : public reply::Buffer {
     const std::string_view nodes = *owner;
     if (nodes.front() != Node::kError) return {.data = nodes};
     const std::string_view text = nodes.substr(sizeof(Node));
+    if (had_effect) return commands::failure(shm::Status::kCommandFailed, text);
     return commands::failure(text.starts_with("OOM ")       ? shm::Status::kOutOfMemory
                              : text.starts_with("MISCONF ") ? shm::Status::kUnavailable
                                                             : shm::Status::kCommandFailed,

@@ -138,6 +138,10 @@ TEST_F(ScriptTest, FullCacheIsOutOfMemory) {
       client.eval("return redis.call('set', 'k', ARGV[1])", {}, {std::string(17 << 20, 'v')});
   EXPECT_EQ(refused.code(), LARDER_OUT_OF_MEMORY);
   EXPECT_TRUE(std::string_view(refused.message()).starts_with("OOM ")) << refused.message();
+  // A caller would send it again after UNAVAILABLE, and so count twice.
+  EXPECT_EQ(client.eval("redis.call('incr', 'n') return {err = 'MISCONF x'}").code(),
+            LARDER_COMMAND_FAILED);
+  EXPECT_EQ(client.eval("return {err = 'MISCONF x'}").code(), LARDER_UNAVAILABLE);
 }
 
 TEST_F(ScriptTest, InputsPastTheirLimitsAreNotSent) {

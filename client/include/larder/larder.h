@@ -239,9 +239,10 @@ typedef enum {
  *
  * If the status is OK, *reply is the caller's to free. Otherwise it is NULL. When the script ends
  * in an error, larder_last_error() is the first 511 bytes of that, and starts with its code. The
- * status is OUT_OF_MEMORY for the code OOM, UNAVAILABLE for MISCONF, and else COMMAND_FAILED.
- * Whichever it is, a script that raised keeps its earlier writes, and one that the daemon stopped
- * at its time or memory limit keeps none. The read-only socket gives PERMISSION_DENIED. */
+ * status is COMMAND_FAILED: a script that raised keeps its earlier writes, and one that the daemon
+ * stopped at its time or memory limit keeps none. If it has changed nothing, the code OOM gives
+ * OUT_OF_MEMORY instead, and MISCONF gives UNAVAILABLE. The read-only socket gives
+ * PERMISSION_DENIED. */
 LARDER_API larder_status larder_eval(larder_client* client, const void* script, size_t script_len,
                                      const larder_bytes* keys, size_t key_count,
                                      const larder_bytes* args, size_t arg_count,

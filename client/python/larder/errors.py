@@ -10,10 +10,7 @@ class OutOfMemory(Error):
 
 
 class Unavailable(Error, ConnectionError):
-    """The request was not applied, and never will be. It is safe to retry.
-
-    The exception is a script that ends in a MISCONF error, whose earlier writes stand.
-    """
+    """The request was not applied, and never will be. It is safe to retry."""
 
 
 class OutcomeUnknown(Error):
