@@ -70,13 +70,14 @@ constexpr Directives kDirectives[] = {
      "use script-time-limit, such as 500ms, which stops a script and applies none of its writes"},
     {"lua-* loadmodule enable-module-command",
      "remove it, as Larder loads no modules, and its Lua has only limits to set"},
+    {"tracking-table-*", "remove it, as Larder tracks up to 1,048,576 keys, which cannot be set"},
     {"commandlog-* latency-*", "remove it, or use slowlog-log-slower-than"},
     {"activedefrag active-defrag-* activerehashing lazyfree-* jemalloc-* disable-thp",
      "remove it, as how Larder frees and compacts memory has no settings"},
     {"oom-score-adj* *-cpulist socket-mark-id",
      "remove it, and set that on the process from outside, such as in its systemd unit"},
     {"io-threads* events-per-io-thread prefetch-batch-max-size max-new-* rdma-* mptcp "
-     "bind-source-addr rename-command enable-protected-configs enable-debug-* tracking-table-* "
+     "bind-source-addr rename-command enable-protected-configs enable-debug-* "
      "always-show-logo set-proc-title proc-title-template locale-collate crash-* ignore-warnings "
      "hide-user-data-from-log extended-redis-compatibility import-mode hash-seed",
      "remove it, as Larder has nothing of that meaning"},

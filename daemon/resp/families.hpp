@@ -13,6 +13,9 @@ using commands::Family;
 using commands::list_subcommands;
 
 Family connection_commands();
+Family client_commands();
+Family client_list_commands();
+Family tracking_commands();
 Family transaction_commands();
 Family subscribe_commands();
 

@@ -17,6 +17,8 @@ constexpr size_t kWriteSize = 1 << 20;
 // is first discarded for this long.
 constexpr int64_t kLingerUs = 2'000'000;
 
+constexpr std::string_view kUnixAddress = "unixsocket:0";
+
 // As CLIENT LIST shows one end of a socket. `get` is getpeername or getsockname.
 std::string address_of(int fd, int (*get)(int, sockaddr*, socklen_t*)) {
   sockaddr_storage address{};
@@ -24,7 +26,7 @@ std::string address_of(int fd, int (*get)(int, sockaddr*, socklen_t*)) {
   get(fd, reinterpret_cast<sockaddr*>(&address), &size);
   std::array<char, NI_MAXHOST> host{};
   std::array<char, NI_MAXSERV> port{};
-  if (address.ss_family == AF_UNIX) return "unixsocket:0";
+  if (address.ss_family == AF_UNIX) return std::string(kUnixAddress);
   getnameinfo(reinterpret_cast<sockaddr*>(&address), size, host.data(), host.size(), port.data(),
               port.size(), NI_NUMERICHOST | NI_NUMERICSERV);
   return address.ss_family == AF_INET6 ? fmt::format("[{}]:{}", host.data(), port.data())
@@ -43,6 +45,7 @@ class Front::SocketSession final : public Session {
 
   Fd socket;
   std::optional<EventLoop::Watch> watch;  // gone once the peer can take no more
+  uint32_t events = EPOLLIN;              // that it waits for
   bool scheduled = false;
   bool input_ended = false;
   size_t accounted = 0;
@@ -58,8 +61,10 @@ class Front::SocketSession final : public Session {
     }
   }
   std::string address() const override { return address_of(socket.get(), getpeername); }
-  std::string describe_socket() const override {
-    return fmt::format("laddr={} fd={}", address_of(socket.get(), getsockname), socket.get());
+  SocketState socket_state() const override {
+    const std::string local_address = address_of(socket.get(), getsockname);
+    return {local_address, socket.get(), local_address == kUnixAddress,
+            watch && (events & EPOLLIN) != 0, watch && (events & EPOLLOUT) != 0};
   }
 
   Front& front_;
@@ -138,10 +143,10 @@ void Front::take_turn(SocketSession& client) {
   if (client.watch) {
     const bool reads =
         !client.input_ended && (client.wants_input() || client.can_work() || client.closing());
-    const uint32_t events = (reads ? EPOLLIN : 0U) | (client.sendable().empty() ? 0U : EPOLLOUT);
+    client.events = (reads ? EPOLLIN : 0U) | (client.sendable().empty() ? 0U : EPOLLOUT);
     // A hang-up is reported whether or not it is asked for, and must wait until the client may
     // work.
-    client.watch->set_events(events == 0 && client.is_throttled() ? EPOLLET : events);
+    client.watch->set_events(client.events == 0 && client.is_throttled() ? EPOLLET : client.events);
   }
   account(client);
   if (memory_ > kMaxClientMemory) keep_within_memory();
@@ -195,21 +200,34 @@ void Front::account(SocketSession& client) {
   memory_ += memory - std::exchange(client.accounted, memory);
 }
 
+// The client that holds most, passing over those with CLIENT NO-EVICT. But if those alone are past
+// the limit, one of them has to go in any case, and then it goes first.
+Front::SocketSession& Front::choose_to_drop() const {
+  size_t held_with_no_evict = 0;
+  for (const auto& [id, client] : clients_) {
+    if (client->no_evict) held_with_no_evict += client->accounted;
+  }
+  const bool among_no_evict = held_with_no_evict > kMaxClientMemory;
+  const auto rank = [&](const auto& each) {
+    return std::pair(each.second->no_evict == among_no_evict, each.second->accounted);
+  };
+  return *std::ranges::max_element(clients_, {}, rank)->second;
+}
+
 void Front::keep_within_memory() {
   for (const auto& [id, client] : clients_) {
     client->release_spare_memory();
     account(*client);
   }
   while (memory_ > kMaxClientMemory) {
-    SocketSession& largest = *std::ranges::max_element(clients_, {}, [](const auto& each) {
-                                return each.second->accounted;
-                              })->second;
+    SocketSession& largest = choose_to_drop();
     largest.drop("clients hold over 1 GiB of buffers, and it holds the most");
     close(largest);
   }
 }
 
 void Front::tick(int64_t now_us) {
+  hub_.tracking.release_spare_memory();
   for (const auto& [id, client] : clients_) {
     client->release_spare_memory();
     account(*client);

@@ -41,6 +41,7 @@ class Front {
 
   size_t clients() const { return clients_.size(); }
   size_t memory() const { return memory_; }
+  const Tracking& tracking() const { return hub_.tracking; }
   const Statistics& statistics() const { return statistics_; }
   void reset_statistics() { statistics_ = {}; }
 
@@ -52,6 +53,7 @@ class Front {
   void take_turn(SocketSession& client);
   void schedule(SocketSession& client);
   void account(SocketSession& client);
+  SocketSession& choose_to_drop() const;
   void keep_within_memory();
   void close(SocketSession& client);
 

@@ -6,7 +6,8 @@ namespace larder::resp {
 
 Hub::Hub(commands::Commands& command_layer) : commands(command_layer) {
   for (const Family family :
-       {connection_commands(), transaction_commands(), subscribe_commands()}) {
+       {connection_commands(), tracking_commands(), client_commands(), client_list_commands(),
+        transaction_commands(), subscribe_commands()}) {
     commands.table().add(family, Command::kNeedsSession | Command::kNotInScripts);
   }
 }

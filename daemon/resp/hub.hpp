@@ -3,6 +3,7 @@
 #include <map>
 
 #include "daemon/commands/commands.hpp"
+#include "daemon/resp/tracking.hpp"
 #include "daemon/resp/watches.hpp"
 
 namespace larder::resp {
@@ -16,6 +17,7 @@ struct Hub {
 
   commands::Commands& commands;
   Watches watches{commands.engine().keyspace()};
+  Tracking tracking{commands};
   std::map<uint64_t, Session*> sessions;  // by id
   uint64_t last_id = 0;
 };

@@ -16,7 +16,8 @@ inline constexpr size_t kMaxStrangerArguments = 10;
 inline constexpr size_t kMaxStrangerArgumentSize = size_t{16} << 10;
 inline constexpr size_t kMaxStrangerUnsent = size_t{64} << 10;
 
-// With this much unsent, a client's commands wait for it to read, and a subscriber is dropped.
+// With this much unsent, a client's commands wait for it to read, and a subscriber is dropped. So
+// is a tracking client, if that much of it is invalidations.
 inline constexpr size_t kMaxUnsent = size_t{32} << 20;
 inline constexpr int64_t kMaxStallUs = 60'000'000;
 
@@ -27,6 +28,16 @@ inline constexpr int64_t kMaxTransactionUs = 5'000'000;
 
 // For one client.
 inline constexpr size_t kMaxWatchedKeys = size_t{1} << 18;
+
+// For all tracking clients together. Past either, the key that has been tracked longest is
+// invalidated.
+inline constexpr size_t kMaxTrackedKeys = size_t{1} << 20;
+inline constexpr size_t kMaxTrackedKeyMemory = size_t{256} << 20;
+
+// The first is for one prefix, and the others for those of all clients together.
+inline constexpr size_t kMaxTrackedPrefixSize = 1024;
+inline constexpr size_t kMaxTrackedPrefixes = size_t{1} << 18;
+inline constexpr size_t kMaxTrackedPrefixBytes = size_t{16} << 20;
 
 // For all clients together. Past it, the one that holds most is dropped.
 inline constexpr size_t kMaxClientMemory = size_t{1} << 30;

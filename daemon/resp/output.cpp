@@ -83,6 +83,7 @@ std::string_view Output::next_unsent(size_t limit) const {
 
 void Output::mark_sent(size_t size) {
   sent_ += size;
+  tail_peak_ = std::max(tail_peak_, tail_.size());
   if (!blocks_.empty()) {
     blocks_.front().bytes.remove_prefix(size);
     if (!blocks_.front().bytes.empty()) return;
@@ -112,9 +113,17 @@ void Output::truncate(size_t from) {
   overflowed_ = false;
 }
 
+Output::Usage Output::usage() const {
+  return {tail_.capacity(), std::max(tail_peak_, tail_.size()), std::min(unsent(), tail_.size()),
+          blocks_.size(), block_memory_};
+}
+
 size_t Output::memory() const { return block_memory_ + bytes_held(tail_); }
 
-void Output::release_spare_memory() { release_spare(tail_); }
+void Output::release_spare_memory() {
+  release_spare(tail_);
+  tail_peak_ = 0;
+}
 
 void Output::line(char marker, std::string_view text) {
   if (!has_room(text.size())) return;

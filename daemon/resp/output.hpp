@@ -15,6 +15,15 @@ namespace larder::resp {
 
 class Output final : public reply::Buffer {
  public:
+  // For CLIENT LIST. The tail is the buffer that replies are written to, after the full blocks.
+  struct Usage {
+    size_t tail_capacity;
+    size_t tail_peak;  // since spare memory was last released
+    size_t unsent_in_tail;
+    size_t blocks;
+    size_t block_memory;
+  };
+
   bool resp3 = false;
   // If set, gives the string that a long value lies in, or null, so that it need not be copied.
   std::function<SharedString(std::string_view)> owner_of;
@@ -57,6 +66,7 @@ class Output final : public reply::Buffer {
   // Takes back what is unsent from this position on.
   void truncate(size_t from);
 
+  Usage usage() const;
   size_t memory() const;
   void release_spare_memory();
 
@@ -74,6 +84,7 @@ class Output final : public reply::Buffer {
   size_t block_memory_ = 0;
   std::string tail_;  // follows the blocks
   size_t tail_start_ = 0;
+  size_t tail_peak_ = 0;
   size_t sent_ = 0;
   size_t reply_start_ = 0;
   bool overflowed_ = false;

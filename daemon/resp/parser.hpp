@@ -34,6 +34,8 @@ class Parser {
 
   // The bytes that no whole request has yet accounted for.
   size_t pending() const { return input_.size() - start_; }
+  // How much more input fits before its buffer must grow.
+  size_t room() const { return input_.capacity() - input_.size(); }
   size_t memory() const;
   void release_spare_memory();
 

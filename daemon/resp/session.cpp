@@ -46,6 +46,7 @@ Session::Session(Hub& hub)
 
 Session::~Session() {
   hub_.watches.unwatch(watcher);
+  hub_.tracking.stop(*this);
   hub_.commands.channels().unsubscribe_all(*this);
   hub_.sessions.erase(id);
 }
@@ -103,8 +104,14 @@ void Session::run_next() {
 }
 
 void Session::run_request() {
-  hub_.commands.execute(*this, {.op = shm::Op::kCommand, .words = parser_.request()});
+  const bool finished =
+      hub_.commands.execute(*this, {.op = shm::Op::kCommand, .words = parser_.request()});
+  if (tracks_reads && finished) Tracking::on_request_finished(*this);
   finish_reply();
+}
+
+void Session::on_read(const Command& command, Words words) {
+  hub_.tracking.on_read(*this, command, words);
 }
 
 void Session::finish_reply() {
@@ -134,6 +141,7 @@ std::string Session::objection(const Command& command) const {
 }
 
 void Session::reject(const Command* command, std::string_view error) {
+  last_command = command;
   const std::string_view name = parser_.request()[0];
   // A web page can make a browser send a request, whose body would be taken for commands.
   if (equals_lower(name, "post") || equals_lower(name, "host:")) return drop("it spoke HTTP");
@@ -170,6 +178,7 @@ void Session::on_late_reply(const reply::Value& reply) {
   output_.begin_reply();
   reply.write_to(output_);
   finish_reply();
+  if (tracks_reads) Tracking::on_late_reply_written(*this);
   wake();
 }
 
@@ -200,6 +209,21 @@ void Session::deliver(Words message) {
   Output& out = begin_message();
   out.push(message.size());
   for (const std::string_view word : message) out.bulk(word);
+  if (!working_) wake();
+}
+
+void Session::invalidate(std::optional<std::string_view> key) {
+  if (closing_) return;
+  // Replies do not count, so that a client is not dropped for having asked for a long value.
+  unsent_invalidations_ = std::min(unsent_invalidations_, unsent() + messages_.unsent());
+  if (unsent_invalidations_ >= kMaxUnsent) {
+    return drop("it fell 32 MiB behind with its invalidations");
+  }
+  Output& out = begin_message();
+  out.push(2);
+  out.bulk("invalidate");
+  key ? out.bulks(std::array{*key}) : out.null();
+  unsent_invalidations_ += out.reply_size();
   if (!working_) wake();
 }
 
@@ -256,6 +280,9 @@ void Session::end_multi() {
 void Session::reset() {
   end_multi();
   hub_.commands.channels().unsubscribe_all(*this);
+  hub_.tracking.stop(*this);
+  no_evict = false;
+  counts_accesses = true;
   set_replies(Replies::kOn);
   output_.resp3 = false;
   database = 0;
@@ -271,7 +298,7 @@ void Session::drop(const char* reason) {
 
 size_t Session::memory() const {
   return parser_.memory() + output_.memory() + messages_.memory() + progress().memory() +
-         multi.bytes + multi.words * 2 * sizeof(std::string) + watcher.bytes + subscription_bytes();
+         multi.memory() + watcher.bytes + tracker.memory() + subscription_bytes();
 }
 
 void Session::release_spare_memory() {
@@ -280,20 +307,8 @@ void Session::release_spare_memory() {
   messages_.release_spare_memory();
 }
 
-std::string Session::describe() const {
-  const int64_t now = hub_.commands.engine().keyspace().now();
-  std::string flags = subscription_count() != 0 ? "P" : "";
-  if (multi.open) flags += 'x';
-  return fmt::format(
-      "id={} addr={} {} name={} age={} idle={} flags={} db={} sub={} psub={} ssub={} multi={} "
-      "qbuf={} "
-      "omem={} tot-mem={} cmd={} user=default resp={} lib-name={} lib-ver={}\n",
-      id, address(), describe_socket(), name_, (now - created_ms_) / 1000,
-      (now - last_active_ms_) / 1000, flags.empty() ? "N" : flags, database,
-      subscriptions(pubsub::kChannel).size(), subscriptions(pubsub::kPattern).size(),
-      subscriptions(pubsub::kShard).size(), multi.open ? std::ssize(multi.commands) : -1,
-      parser_.pending(), unsent(), memory(), last_command != nullptr ? last_command->name : "NULL",
-      output_.resp3 ? 3 : 2, library_name, library_version);
+int64_t Session::age_in_seconds() const {
+  return (hub_.commands.engine().keyspace().now() - created_ms_) / 1000;
 }
 
 }  // namespace larder::resp

@@ -8,6 +8,7 @@
 #include "daemon/commands/commands.hpp"
 #include "daemon/resp/output.hpp"
 #include "daemon/resp/parser.hpp"
+#include "daemon/resp/tracking.hpp"
 #include "daemon/resp/watches.hpp"
 
 namespace larder::resp {
@@ -25,6 +26,7 @@ struct CommandQueue {
 
   // False if it would pass a limit.
   bool add(const Command& command, Words request);
+  size_t memory() const { return bytes + words * 2 * sizeof(std::string); }
 
   bool open = false;
   bool doomed = false;       // a command was refused, so none will run
@@ -32,6 +34,15 @@ struct CommandQueue {
   std::vector<Queued> commands;
   size_t words = 0;
   size_t bytes = 0;
+};
+
+// What the front knows of a client's socket.
+struct SocketState {
+  std::string local_address{};
+  int fd = -1;
+  bool is_unix = false;
+  bool awaits_input = false;
+  bool awaits_room = false;
 };
 
 class Session : public commands::Client, public pubsub::Subscriber {
@@ -79,6 +90,13 @@ class Session : public commands::Client, public pubsub::Subscriber {
 
   Hub& hub() const { return hub_; }
   Output& output() { return output_; }
+  const Output& output() const { return output_; }
+  const Parser& parser() const { return parser_; }
+  virtual SocketState socket_state() const = 0;
+  // Whether the command that is running is this client's.
+  bool is_working() const { return working_; }
+  int64_t age_in_seconds() const;
+  int64_t last_active_ms() const { return last_active_ms_; }
   // A subscription is confirmed even under CLIENT REPLY OFF, since its client waits for that.
   Output& output_for_confirmation() { return muted_ ? begin_message() : output_; }
   bool trusted() const override;
@@ -89,6 +107,8 @@ class Session : public commands::Client, public pubsub::Subscriber {
   void save();
   void complete(const commands::Reply& saved) override;
   void deliver(Words message) override;
+  // Tells it to drop a key from its cache, or with none, every key.
+  void invalidate(std::optional<std::string_view> key);
 
   std::string_view name() const override { return name_; }
   void set_name(std::string_view name);
@@ -97,8 +117,6 @@ class Session : public commands::Client, public pubsub::Subscriber {
   void reset();
   void close_after_reply() { closing_ = true; }
   void drop(const char* reason);
-  // Its line in CLIENT LIST.
-  std::string describe() const;
 
   const uint64_t id;
   bool authenticated;
@@ -106,12 +124,12 @@ class Session : public commands::Client, public pubsub::Subscriber {
   std::string library_version;
   CommandQueue multi;
   Watcher watcher;
+  Tracker tracker;
+  bool no_evict = false;
 
  protected:
   // Outside work(), something has given it more to do or to send.
   virtual void wake() = 0;
-  // "laddr=... fd=..."
-  virtual std::string describe_socket() const = 0;
 
  private:
   // The output from `offset` on waits for the journal.
@@ -122,6 +140,7 @@ class Session : public commands::Client, public pubsub::Subscriber {
 
   std::string objection(const Command& command) const override;
   bool queue(const Command& command, Words words) override;
+  void on_read(const Command& command, Words words) override;
   void on_late_reply(const reply::Value& reply) override;
 
   // Whether a message would land in the middle of a reply.
@@ -136,7 +155,8 @@ class Session : public commands::Client, public pubsub::Subscriber {
   std::string name_;
   Parser parser_;
   Output output_;
-  Output messages_;  // those that came while a reply was being written
+  Output messages_;                  // those that came while a reply was being written
+  size_t unsent_invalidations_ = 0;  // in bytes, at most
   std::deque<Hold> holds_;
   LateReply saved_;  // for the SAVE under way
   Replies replies_ = Replies::kOn;

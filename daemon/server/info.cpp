@@ -140,6 +140,7 @@ void Server::describe_clients(InfoText& text) {
   text.add("connected_clients", client_count_.connected);
   text.add("linked_clients", linked_->clients());
   text.add("blocked_clients", 0);  // no command blocks
+  text.add("tracking_clients", redis_->tracking().clients());
   text.add("maxclients", settings_.maxclients);
 }
 
@@ -270,6 +271,8 @@ void Server::describe_stats(InfoText& text) {
   text.add("statistics_resets", statistics_resets_);
   text.add("pubsub_channels", commands_->channels().audiences(pubsub::kChannel).size());
   text.add("pubsub_patterns", commands_->channels().audiences(pubsub::kPattern).size());
+  text.add("tracking_total_keys", redis_->tracking().keys());
+  text.add("tracking_total_prefixes", redis_->tracking().prefixes());
 }
 
 void Server::describe_replication(InfoText& text) {

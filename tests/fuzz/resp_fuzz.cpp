@@ -93,7 +93,7 @@ class Peer final : public resp::Session {
 
  private:
   void wake() override {}
-  std::string describe_socket() const override { return "fd=0"; }
+  resp::SocketState socket_state() const override { return {}; }
 };
 
 std::string as_arrays(std::string_view inline_commands) {
@@ -115,6 +115,9 @@ constexpr std::array kScripts = {
     "hello 3 setname n\nsubscribe c\npsubscribe *\npublish c m\ndel a\npubsub numsub c\n",
     "ssubscribe c\nping\nsunsubscribe\nspublish c m\npubsub channels *\npunsubscribe\n",
     "client reply skip\nclient id\nclient setinfo lib-name x\nclient list\nclient help\nquit\n",
+    "hello 3\nclient tracking on optin noloop\nclient caching yes\nmget a b\ndel a\nflushdb\n",
+    "hello 3\nclient tracking on bcast prefix a prefix bc\nincr a\nclient trackinginfo\nhello 2\n",
+    "client no-evict on\nclient no-touch on\nclient getredir\nclient kill id 2 skipme no\n",
     "select 1\nswapdb 0 1\ndbsize\nflushdb async\nflushall\nsave\nbgsave\nlastsave\ninfo all\n",
     "config get h*\nconfig set hz 5\ncommand info get\ncommand getkeys mset a 1\nfunction flush\n",
     "multi\nset c 1 px 9\nflushdb\nswapdb 0 1\npersist a\ndel a b\nscan 0\nrandomkey\nexec\n",
@@ -153,7 +156,7 @@ void run(std::string_view input) {
   {
     resp::Hub hub(cache.commands());
     const auto bystander = std::make_shared<Peer>(hub);
-    bystander->converse("auth secret\nhello 3\nwatch a\npsubscribe *\n");
+    bystander->converse("auth secret\nhello 3\nclient tracking on\nget b\nwatch a\npsubscribe *\n");
     const auto client = std::make_shared<Peer>(hub);
     for (const std::string_view piece : pieces) client->converse(piece);
     bystander->converse("multi\nget a\nexec\n");
