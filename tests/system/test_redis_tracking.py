@@ -85,9 +85,10 @@ CONVERSATIONS = {
     "bad options": "client tracking; client tracking x; client tracking on x;"
     "client tracking on prefix; client tracking on prefix a; client tracking on bcast optin;"
     "client tracking on optin optout; client tracking on redirect x; client trackinginfo",
-    "changing mode": "client tracking on optin; client tracking on optout; client tracking on bcast;"
-    "client tracking on noloop; client trackinginfo; client getredir; client caching yes;"
-    "client tracking off; client tracking on bcast; client trackinginfo; client tracking on",
+    "changing mode": "client tracking on optin; client tracking on optout;"
+    "client tracking on bcast; client tracking on noloop; client trackinginfo; client getredir;"
+    "client caching yes; client tracking off; client tracking on bcast; client trackinginfo;"
+    "client tracking on",
     "overlaps": "client tracking on bcast prefix a prefix ab; client tracking on bcast prefix ab "
     "prefix a; client tracking on bcast prefix bb prefix a; client tracking on bcast prefix b;"
     "client tracking on bcast prefix bbb; client tracking on bcast prefix c; client trackinginfo;"
@@ -268,6 +269,8 @@ def test_a_read_of_several_turns_leaves_no_stale_value(front, track, writer):
         for reply in all_before_ping(client):
             kept = None if is_push(reply) else reply[:1]
         assert kept in (None, letter)
+        writer("setrange", "k", 0, "-")
+        assert all_before_ping(client) == ([invalidation(b"k")] if kept else [])
 
 
 def test_invalidations_arrive_while_replies_are_off(front, track, writer):
@@ -330,6 +333,13 @@ def test_a_full_table_invalidates_its_oldest_keys(front, track, writer, count, s
         invalidation(b"%0*d" % (size, number)) for number in range(count - kept)
     ]
     assert stat(writer, "tracking_total_keys") == kept
+
+    # These evictions happen while the reply is half written.
+    one, two = "x" * size, "y" * size
+    assert pipeline(greedy, f"multi; get {one}; get {two}; exec")[3:] == [
+        [NULL, NULL],
+        *(invalidation(b"%0*d" % (size, count - kept + number)) for number in range(2)),
+    ]
 
 
 @pytest.mark.parametrize(("count", "size"), [(1 << 18, 8), (1 << 14, KIB)])
