@@ -5,3 +5,5 @@ larder_library(lua
           recorded_reply.cpp redis_library.cpp returned_value.cpp sandbox.cpp script_cache.cpp
           script_log.cpp sha1.cpp shebang.cpp string_library.cpp table_library.cpp
   LINK larder_base PkgConfig::LUA)
+# A short script spends much of its time in calls to Lua's shared library, and this shortens each.
+target_compile_options(larder_lua PRIVATE -fno-plt)

@@ -62,6 +62,15 @@ int run_script(lua_State* vm) {
   return 0;
 }
 
+// The innermost call of a function that is written in Lua.
+bool find_script_line(lua_State* vm, lua_Debug& place) {
+  for (int level = 1; lua_getstack(vm, level, &place); ++level) {
+    lua_getinfo(vm, "Sl", &place);
+    if (std::string_view(place.what) != "C") return true;
+  }
+  return false;
+}
+
 // Turns what a script has raised into the text of Redis's reply, while the line is still known.
 int describe_error(lua_State* vm) {
   Run& run = Run::of(vm);
@@ -78,10 +87,7 @@ int describe_error(lua_State* vm) {
     text.add(before_nul(to_text(vm, -1)));
   }
   lua_Debug place;
-  const auto look_at = [&](int level) {
-    return lua_getstack(vm, level, &place) && lua_getinfo(vm, "Sl", &place);
-  };
-  if (look_at(1) && (std::string_view(place.what) != "C" || look_at(2))) {
+  if (find_script_line(vm, place)) {
     text.add(lua_pushfstring(vm, " script: %s, on %s:%d.", run.script->sha.c_str(), place.source,
                              place.currentline));
   }

@@ -1,5 +1,7 @@
 #include "daemon/lua/returned_value.hpp"
 
+#include <optional>
+
 #include "daemon/lua/error_table.hpp"
 #include "daemon/lua/number_text.hpp"
 
@@ -43,6 +45,7 @@ class ValueWriter {
   // Each level holds a slot of Lua's stack, which has 8000. That ends a table that contains itself.
   void write_table(int table) {
     if (!lua_checkstack(vm_, 8)) return out_.error("ERR reached lua stack limit");
+    if (const auto size = plain_array_size(table)) return write_array(table, *size);
     if (has(table, "err", LUA_TSTRING)) return write_error(table);
     if (has(table, "ok", LUA_TSTRING)) {
       return out_.status(push_as_one_line(vm_, before_nul(to_text(vm_, -1))));
@@ -62,7 +65,21 @@ class ValueWriter {
     }
     if (has(table, "map", LUA_TTABLE)) return write_entries(table + 1, true);
     if (has(table, "set", LUA_TTABLE)) return write_entries(table + 1, false);
-    write_array(table);
+    write_array(table, size_to_first_nil(table));
+  }
+
+  // Most tables have only the keys 1 to n. Seeing that is faster than looking for each field.
+  std::optional<int> plain_array_size(int table) {
+    meter_.charge_instructions(vm_, 1);
+    int size = 0;
+    for (lua_pushnil(vm_); lua_next(vm_, table); lua_pop(vm_, 1)) {
+      meter_.charge(vm_, 8);
+      if (lua_type(vm_, -2) != LUA_TNUMBER || lua_tonumber(vm_, -2) != ++size) {
+        lua_pop(vm_, 2);
+        return std::nullopt;
+      }
+    }
+    return size;
   }
 
   // Pushes the field if it has this type.
@@ -85,16 +102,17 @@ class ValueWriter {
     out_.verbatim(text, letters);
   }
 
-  // An array ends at its first nil.
-  void write_array(int table) {
-    int size = 0;
-    for (;; ++size) {
+  int size_to_first_nil(int table) {
+    for (int size = 0;; ++size) {
       meter_.charge(vm_, 8);
       lua_rawgeti(vm_, table, size + 1);
       const bool ended = lua_isnil(vm_, -1);
       lua_pop(vm_, 1);
-      if (ended) break;
+      if (ended) return size;
     }
+  }
+
+  void write_array(int table, int size) {
     out_.array(static_cast<size_t>(size));
     for (int i = 1; i <= size && out_.has_room(0); ++i) {
       meter_.charge(vm_, 8);
