@@ -36,6 +36,9 @@ class ScriptHost final : public lua::Host {
 };
 
 void run_script(Call& call, const lua::Script& script, size_t keys, bool read_only) {
+  if (read_only && script.declares_writes) {
+    return call.error("Can not execute a script with write flag using *_ro command.");
+  }
   Commands& commands = call.commands;
   const lua::Limits limits = limits_for(call);
   const size_t start = call.client.out().position();

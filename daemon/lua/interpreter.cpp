@@ -187,7 +187,7 @@ Result<const Script*> Interpreter::State::add(std::string_view source, Origin or
     luaL_unref(vm, LUA_REGISTRYINDEX, compilation.function);
     return Error{"ERR the compiled script is larger than 64 MiB; pass data as arguments instead"};
   }
-  return cache.add({{sha1_of(source), shebang->no_writes},
+  return cache.add({{sha1_of(source), shebang->no_writes, shebang->size > 0 && !shebang->no_writes},
                     std::string(source),
                     origin,
                     compilation.function,

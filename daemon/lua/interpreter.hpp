@@ -28,8 +28,9 @@ class Host {
 };
 
 struct Script {
-  std::string sha;         // 40 digits, in lower case
-  bool no_writes = false;  // its first line is "#!lua flags=no-writes"
+  std::string sha;               // 40 digits, in lower case
+  bool no_writes = false;        // its first line is "#!lua flags=no-writes"
+  bool declares_writes = false;  // its first line is "#!lua" without that flag
 };
 
 class Interpreter {

@@ -20,7 +20,8 @@ void wrap_in_table(lua_State* vm, const char* field) {
 }  // namespace
 
 void RecordedReply::start(size_t max_size, bool resp3) {
-  cancel_reply();
+  parts_.clear();
+  texts_.clear();
   max_size_ = max_size;
   resp3_ = resp3;
   overflowed_ = false;
@@ -53,11 +54,6 @@ void RecordedReply::set(size_t size) {
 void RecordedReply::map(size_t pairs) {
   if (!resp3_) return array(2 * pairs);
   add(Kind::kMap, static_cast<int64_t>(pairs));
-}
-
-void RecordedReply::cancel_reply() {
-  parts_.clear();
-  texts_.clear();
 }
 
 bool RecordedReply::has_room(size_t size) {

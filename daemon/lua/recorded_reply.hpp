@@ -33,7 +33,6 @@ class RecordedReply final : public reply::Writer {
   void array(size_t size) override { add(Kind::kArray, static_cast<int64_t>(size)); }
   void set(size_t size) override;
   void map(size_t pairs) override;
-  void cancel_reply();
   bool has_room(size_t size) override;
 
  private:

@@ -34,16 +34,6 @@ TEST_F(Conversion, Resp3TypesPassThroughOnlyAfterSetresp) {
   EXPECT_EQ(run("return redis.call('x')"), "*7 *2 $k :1 *1 $m $1.5 :0 $12 $words _");
 }
 
-TEST_F(Conversion, ACancelledReplyIsForgotten) {
-  host.answer = [](Words, reply::Writer& out) {
-    out.array(2);
-    out.bulk("first");
-    out.cancel_reply();
-    out.bulk("second");
-  };
-  EXPECT_EQ(run("return redis.call('x')"), "$second");
-}
-
 TEST_F(Conversion, AnErrorOfTheHostIsNotCountedAgain) {
   host.answer = [](Words, reply::Writer& out) { out.error("OOM no room"); };
   expect_in_reply("-OOM no room script: ", "redis.call('x')");
