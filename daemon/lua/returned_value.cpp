@@ -46,26 +46,31 @@ class ValueWriter {
   void write_table(int table) {
     if (!lua_checkstack(vm_, 8)) return out_.error("ERR reached lua stack limit");
     if (const auto size = plain_array_size(table)) return write_array(table, *size);
-    if (has(table, "err", LUA_TSTRING)) return write_error(table);
-    if (has(table, "ok", LUA_TSTRING)) {
-      return out_.status(push_as_one_line(vm_, before_nul(to_text(vm_, -1))));
-    }
-    if (has(table, "double", LUA_TNUMBER)) {
-      NumberText room;
-      return out_.real(format_number(lua_tonumber(vm_, -1), kAllDigits, room));
-    }
-    if (has(table, "big_number", LUA_TSTRING)) {
-      return out_.big_number(push_as_one_line(vm_, to_text(vm_, -1)));
-    }
-    if (has(table, "verbatim_string", LUA_TTABLE)) {
-      if (has(table + 1, "format", LUA_TSTRING) && has(table + 1, "string", LUA_TSTRING)) {
-        return write_verbatim(to_text(vm_, -1), to_text(vm_, -2));
-      }
-      lua_settop(vm_, table);
-    }
+    if (write_if_single_value(table)) return;
     if (has(table, "map", LUA_TTABLE)) return write_entries(table + 1, true);
     if (has(table, "set", LUA_TTABLE)) return write_entries(table + 1, false);
     write_array(table, size_to_first_nil(table));
+  }
+
+  // Inlined, its buffers would take C stack at each of the thousands of levels.
+  [[gnu::noinline]] bool write_if_single_value(int table) {
+    if (has(table, "err", LUA_TSTRING)) {
+      write_error(table);
+    } else if (has(table, "ok", LUA_TSTRING)) {
+      out_.status(push_as_one_line(vm_, before_nul(to_text(vm_, -1))));
+    } else if (has(table, "double", LUA_TNUMBER)) {
+      NumberText room;
+      out_.real(format_number(lua_tonumber(vm_, -1), kAllDigits, room));
+    } else if (has(table, "big_number", LUA_TSTRING)) {
+      out_.big_number(push_as_one_line(vm_, to_text(vm_, -1)));
+    } else if (has(table, "verbatim_string", LUA_TTABLE) && has(table + 1, "format", LUA_TSTRING) &&
+               has(table + 1, "string", LUA_TSTRING)) {
+      write_verbatim(to_text(vm_, -1), to_text(vm_, -2));
+    } else {
+      lua_settop(vm_, table);
+      return false;
+    }
+    return true;
   }
 
   // Most tables have only the keys 1 to n. Seeing that is faster than looking for each field.

@@ -138,8 +138,7 @@ TEST_F(MemoryLimit, WhatAScriptKeepsCounts) {
            "local t = {} for i = 1, 4 do t[i] = ('x'):rep(7e5 + i) end",
            "pcall(string.rep, 'x', 2^40) return 1",
            "xpcall(function() return ('xx'):rep(2^63) end, function() end) return 1",
-           "local s = ('x'):rep(1e5) return #(('%s'):rep(30)):format(s, s, s, s, s, s, s, s, s, s,"
-           "s, s, s, s, s, s, s, s, s, s, s, s, s, s, s, s, s, s, s, s)",
+           "local s = ('x'):rep(6e5) return #string.format('%s%s%s%s%s', s, s, s, s, s)",
            "return #(('x'):rep(2000):gsub('.', ('y'):rep(2000)))",
            "local t = {('x'):rep(1000)} for i = 1, 12 do t = {t, t} end cjson.encode(t)",
            "cjson.decode('[' .. ('[],'):rep(1e5) .. '1]')",
