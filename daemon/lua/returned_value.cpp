@@ -21,17 +21,33 @@ class ValueWriter {
   // Pops the value.
   void write() {
     const int value = lua_gettop(vm_);
-    switch (lua_type(vm_, value)) {
-      case LUA_TSTRING: write_string(to_text(vm_, value)); break;
-      case LUA_TNUMBER: out_.integer(to_reply_integer(lua_tonumber(vm_, value))); break;
-      case LUA_TBOOLEAN: write_boolean(lua_toboolean(vm_, value)); break;
-      case LUA_TTABLE: write_table(value); break;
-      default: out_.null();
+    const Elements elements = start_value(value);
+    if (elements.kind == Elements::kArray) write_array(value, elements.count);
+    if (elements.kind == Elements::kMap || elements.kind == Elements::kSet) {
+      write_entries(value + 1, elements.count, elements.kind == Elements::kMap);
     }
     lua_settop(vm_, value - 1);
   }
 
  private:
+  // What is left to write of a value.
+  struct Elements {
+    enum { kNone, kArray, kMap, kSet } kind = kNone;
+    int count = 0;
+  };
+
+  // Writes all but the elements. Inlined, it would take C stack at each of thousands of levels.
+  [[gnu::noinline]] Elements start_value(int value) {
+    switch (lua_type(vm_, value)) {
+      case LUA_TSTRING: write_string(to_text(vm_, value)); break;
+      case LUA_TNUMBER: out_.integer(to_reply_integer(lua_tonumber(vm_, value))); break;
+      case LUA_TBOOLEAN: write_boolean(lua_toboolean(vm_, value)); break;
+      case LUA_TTABLE: return start_table(value);
+      default: out_.null();
+    }
+    return {};
+  }
+
   void write_string(std::string_view bytes) {
     meter_.charge_bytes(vm_, bytes.size());
     out_.bulk(bytes);
@@ -43,17 +59,19 @@ class ValueWriter {
   }
 
   // Each level holds a slot of Lua's stack, which has 8000. That ends a table that contains itself.
-  void write_table(int table) {
-    if (!lua_checkstack(vm_, 8)) return out_.error("ERR reached lua stack limit");
-    if (const auto size = plain_array_size(table)) return write_array(table, *size);
-    if (write_if_single_value(table)) return;
-    if (has(table, "map", LUA_TTABLE)) return write_entries(table + 1, true);
-    if (has(table, "set", LUA_TTABLE)) return write_entries(table + 1, false);
-    write_array(table, size_to_first_nil(table));
+  Elements start_table(int table) {
+    if (!lua_checkstack(vm_, 8)) {
+      out_.error("ERR reached lua stack limit");
+      return {};
+    }
+    if (const auto size = plain_array_size(table)) return start_array(*size);
+    if (write_if_single_value(table)) return {};
+    if (has(table, "map", LUA_TTABLE)) return start_entries(table + 1, true);
+    if (has(table, "set", LUA_TTABLE)) return start_entries(table + 1, false);
+    return start_array(size_to_first_nil(table));
   }
 
-  // Inlined, its buffers would take C stack at each of the thousands of levels.
-  [[gnu::noinline]] bool write_if_single_value(int table) {
+  bool write_if_single_value(int table) {
     if (has(table, "err", LUA_TSTRING)) {
       write_error(table);
     } else if (has(table, "ok", LUA_TSTRING)) {
@@ -117,8 +135,12 @@ class ValueWriter {
     }
   }
 
-  void write_array(int table, int size) {
+  Elements start_array(int size) {
     out_.array(static_cast<size_t>(size));
+    return {Elements::kArray, size};
+  }
+
+  void write_array(int table, int size) {
     for (int i = 1; i <= size && out_.has_room(0); ++i) {
       meter_.charge(vm_, 8);
       lua_rawgeti(vm_, table, i);
@@ -126,11 +148,15 @@ class ValueWriter {
     }
   }
 
-  void write_entries(int table, bool with_values) {
+  Elements start_entries(int table, bool with_values) {
     meter_.charge_instructions(vm_, 2);
-    size_t left = 0;
-    for (lua_pushnil(vm_); lua_next(vm_, table); lua_pop(vm_, 1), ++left) meter_.charge(vm_, 8);
-    with_values ? out_.map(left) : out_.set(left);
+    size_t count = 0;
+    for (lua_pushnil(vm_); lua_next(vm_, table); lua_pop(vm_, 1), ++count) meter_.charge(vm_, 8);
+    with_values ? out_.map(count) : out_.set(count);
+    return {with_values ? Elements::kMap : Elements::kSet, static_cast<int>(count)};
+  }
+
+  void write_entries(int table, int left, bool with_values) {
     for (lua_pushnil(vm_); out_.has_room(0) && lua_next(vm_, table); --left) {
       meter_.charge(vm_, 8);
       lua_pushvalue(vm_, -2);

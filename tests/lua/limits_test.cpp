@@ -117,6 +117,13 @@ TEST_F(TimeLimit, JsonAndTheReplyCount) {
   expect_stopped_after("local s = '{' .. ('\"a\":1,'):rep(50000) .. '\"a\":1}'", "cjson.decode(s)");
 }
 
+// Lua ends the process if it is refused the stack for a coroutine's arguments.
+TEST_F(TimeLimit, ItCanPassWhileACoroutineIsResumed) {
+  const std::string source = "coroutine.wrap(function() end)(unpack({}, 1, 5000)) return 1";
+  for (limits.time_us = 0; run(source) != ":1"; ++limits.time_us) ASSERT_LT(limits.time_us, 100);
+  EXPECT_GT(limits.time_us, 0);
+}
+
 TEST_F(TimeLimit, RepeatingAnEmptyStringTakesNoTime) {
   EXPECT_EQ(run("return #string.rep('', 2^53)"), ":0");
 }
@@ -187,7 +194,6 @@ TEST_F(MemoryLimit, ACommandLargerThanTheLimitIsNotRun) {
   EXPECT_EQ(host.calls, 0);
 }
 
-// Lua ends the process if an allocation fails at some points of starting a coroutine.
 TEST_F(MemoryLimit, ItCanBeReachedAnywhere) {
   const std::string work = R"(
     local t = {} for i = 1, 1500 do t[i] = i end
