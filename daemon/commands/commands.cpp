@@ -1,5 +1,7 @@
 #include "daemon/commands/commands.hpp"
 
+#include <malloc.h>
+
 #include "daemon/commands/call.hpp"
 
 namespace larder::commands {
@@ -53,6 +55,13 @@ bool Commands::execute(Client& client, const Request& request) {
     // It will start again, unless it has a job to go on with.
     if (operations_.is_unfinished() && !client.progress().job) client.out().rewind(start);
   });
+}
+
+void Commands::release_spare_memory() {
+  operations_.release_spare_memory();
+  // A transaction's writes are many small blocks, and malloc keeps those once they are freed.
+  constexpr size_t kWorthReturning = 16 << 20;
+  if (std::exchange(transaction_peak_, 0) > kWorthReturning) malloc_trim(0);
 }
 
 // ---- Checking ----
@@ -225,6 +234,7 @@ Commands::Abort Commands::transact(const std::function<Abort(Transaction&)>& bod
   if (!abort && transaction.is_too_large()) abort = Transaction::kTooLarge;
   time_for_reads.reset();
   const Reply committed = operations_.end_transaction(/*commits=*/!abort);
+  transaction_peak_ = std::max(transaction_peak_, transaction.memory());
   applied_transactions_ += transaction.has_taken_effect();
   if (committed.status == Status::kOk) return abort;
   return Call::error_of(committed) +

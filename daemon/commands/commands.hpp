@@ -41,6 +41,8 @@ class Commands {
   bool execute(Client& client, const Request& request);
   // The string that holds these bytes of the request in hand or of its reply, if it can be shared.
   SharedString owner_of(std::string_view bytes) const { return operations_.owner_of(bytes); }
+  // On every tick: gives back what one huge value or transaction has taken.
+  void release_spare_memory();
   // If this has risen during a command, the command has had an effect, whatever its reply says.
   uint64_t applied_transactions() const { return applied_transactions_; }
 
@@ -100,7 +102,8 @@ class Commands {
   std::optional<lua::Interpreter> lua_;
   const int64_t started_ms_ = engine_.clock().unix_ms();
   uint64_t applied_transactions_ = 0;
-  std::string text_;  // what the last reply's data may point into
+  size_t transaction_peak_ = 0;  // of memory, since the last tick
+  std::string text_;             // what the last reply's data may point into
 };
 
 }  // namespace larder::commands

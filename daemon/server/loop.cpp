@@ -59,7 +59,7 @@ void Server::tick(int64_t now_us) {
   linked_->tick(now_us);
   redis_->tick(now_us);
   for (const FrontSocket& each : sockets_) each.socket->resume();
-  commands_->operations().release_spare_memory();
+  commands_->release_spare_memory();
   command_rate_.sample(commands_->statistics().totals().processed, now_us);
   persistence_->tick(now_us);
   restoring_ = persistence_->has_restore();
