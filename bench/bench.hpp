@@ -21,7 +21,8 @@ struct Options {
   size_t rounds = 9;
   size_t watch_ms = 1000;  // for a round that goes by the clock
   std::string redis = "redis-server";
-  std::string valkey;  // empty: left out
+  std::string valkey;    // empty: left out
+  std::string baseline;  // a larderd of another build; empty: left out
   std::vector<std::string> traces;
 
   std::chrono::milliseconds watch() const { return std::chrono::milliseconds(watch_ms); }

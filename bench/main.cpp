@@ -24,6 +24,7 @@ constexpr auto kLongOptions = std::to_array<option>({
     {"trace", required_argument, nullptr, 't'},
     {"redis", required_argument, nullptr, 'R'},
     {"valkey", required_argument, nullptr, 'V'},
+    {"baseline", required_argument, nullptr, 'B'},
     {"help", no_argument, nullptr, 'h'},
     {},
 });
@@ -53,6 +54,7 @@ constexpr auto kRows = std::to_array<Row>({
     {"paced-post", "a post every millisecond: the call, and the time until a read sees it",
      rows::paced_post},
     {"resp", "redis-benchmark's GET and SET, from 50 clients over a Unix socket", rows::resp},
+    {"resp-script", "the same clients run a rate limiter's script with EVALSHA", rows::resp_script},
     {"due", "one key in a hundred expires unread: the share gone a round later", rows::due},
     {"stalls", "acknowledged writes during background work", rows::stalls},
     {"holds", "a small write every 200 us, while another client makes one heavy request",
@@ -81,13 +83,14 @@ void print_help() {
   const Options usual;
   fmt::print(R"(usage: larder-bench [OPTION]... [ROW]...
 
-  --keys N       keys in each store ({})
-  --reads N      requests in a round ({}); a slow store gets fewer
-  --rounds N     ({}); rows that take seconds stop at 3
-  --watch-ms N   the length of a round that goes by the clock ({})
-  --trace FILE   for misses, one key a line; may be repeated
-  --redis PATH   ({})
-  --valkey PATH  (valkey-server, if it is on PATH)
+  --keys N         keys in each store ({})
+  --reads N        requests in a round ({}); a slow store gets fewer
+  --rounds N       ({}); rows that take seconds stop at 3
+  --watch-ms N     the length of a round that goes by the clock ({})
+  --trace FILE     for misses, one key a line; may be repeated
+  --redis PATH     ({})
+  --valkey PATH    (valkey-server, if it is on PATH)
+  --baseline PATH  for resp and resp-script, another larderd to compare this build's with
 
 Rows (all, unless some are named):
 )",
@@ -139,6 +142,7 @@ int run(int argc, char** argv) {
       case 't': options.traces.emplace_back(optarg); break;
       case 'R': options.redis = optarg; break;
       case 'V': options.valkey = optarg; break;
+      case 'B': options.baseline = optarg; break;
       case 'h': print_help(); return 0;
       default: return kUsage;
     }

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <list>
 #include <stdexcept>
 
 #include "bench/rows.hpp"
@@ -9,31 +10,121 @@ namespace {
 
 // Each server starts empty, and has room for these without evicting.
 constexpr size_t kMostRespKeys = 100'000;
+constexpr std::array<size_t, 2> kDepths = {1, 32};
+
+// The servers that take turns: this build's larderd, the baseline if there is one, and the rival.
+class Contenders {
+ public:
+  explicit Contenders(const Options& options) : rival_(options.servers().back(), {}) {
+    start_larder("Larder", test::Daemon::built_program());
+    if (!options.baseline.empty()) start_larder("baseline", options.baseline);
+    names_.push_back(rival_.name());
+    sockets_.push_back(rival_.socket());
+  }
+
+  const std::vector<std::string>& names() const { return names_; }
+  const std::vector<std::string>& sockets() const { return sockets_; }
+
+  RedisConnection connect(size_t index) const {
+    RedisConnection connection(names_.at(index));
+    if (!connection.connect_to(sockets_.at(index))) {
+      throw std::runtime_error(names_.at(index) + " refused a connection");
+    }
+    return connection;
+  }
+
+ private:
+  void start_larder(const std::string& name, const std::string& program) {
+    names_.push_back(name);
+    sockets_.push_back(folder_ / name);
+    daemons_.emplace_back(test::Flags{"--persistence", "none", "--unixsocket", sockets_.back()},
+                          program);
+  }
+
+  test::Scratch folder_ = test::Scratch::on_disk();
+  std::list<test::Daemon> daemons_;
+  RedisStore rival_;
+  std::vector<std::string> names_;
+  std::vector<std::string> sockets_;
+};
 
 struct Traffic {
-  std::string command;
+  // "-t" and the name of one of redis-benchmark's own tests, or the words of a command.
+  std::vector<std::string> command;
   size_t depth;  // of each client's pipeline
   size_t requests;
   size_t keys;
 };
 
+// The clients send whole pipelines, so a multiple of the depth is exactly what the server gets.
+size_t requests_in_a_round(const Options& options, size_t depth) {
+  return (options.reads / (depth == 1 ? 20 : 2) / depth + 1) * depth;
+}
+
 // The inverse of the rate that redis-benchmark reports. It fails on any error reply.
 double nanoseconds_a_request(const std::string& socket, const Traffic& traffic) {
   using std::to_string;
+  std::vector<std::string> words = {"redis-benchmark", "--csv", "-s", socket};
+  words.insert(words.end(), {"-P", to_string(traffic.depth), "-n", to_string(traffic.requests)});
+  words.insert(words.end(), {"-r", to_string(traffic.keys), "-d", to_string(sizeof(Value))});
+  words.insert(words.end(), traffic.command.begin(), traffic.command.end());
   const test::Scratch folder = test::Scratch::on_disk();
-  test::Process program =
-      test::Process::spawn({"redis-benchmark", "-s", socket, "-t", traffic.command, "-P",
-                            to_string(traffic.depth), "-n", to_string(traffic.requests), "-r",
-                            to_string(traffic.keys), "-d", to_string(sizeof(Value)), "--csv"},
-                           folder / "report");
+  test::Process program = test::Process::spawn(words, folder / "report");
   const std::optional<int> status = program.wait(std::chrono::minutes(10));
   const std::string report = test::read_file(folder / "report");
-  const std::string label = fmt::format(R"("{}",")", traffic.command);
-  const size_t row = report.find(label);
-  if (status != 0 || row == std::string::npos) {
+  // The last row is the result, and its second field is the rate.
+  constexpr std::string_view kSeparator = R"(",")";
+  const size_t separator = report.find(kSeparator, report.rfind("\n\""));
+  if (status != 0 || separator == std::string::npos) {
     throw std::runtime_error("redis-benchmark, of the package redis-tools, failed:\n" + report);
   }
-  return 1e9 / std::stod(report.substr(row + label.size()));
+  return 1e9 / std::stod(report.substr(separator + kSeparator.size()));
+}
+
+// A fixed-window rate limiter. Its arguments are a request's cost and the window in milliseconds.
+constexpr std::string_view kLimiter = R"(
+local count = redis.call('INCRBY', KEYS[1], ARGV[1])
+if count == tonumber(ARGV[1]) then
+  redis.call('PEXPIRE', KEYS[1], ARGV[2])
+end
+return {count, redis.call('PTTL', KEYS[1])}
+)";
+constexpr std::string_view kWindowMs = "3600000";  // no counter expires during a turn
+constexpr size_t kRequestsForEachCounter = 10;
+
+// Loads the script, checks its replies for a new counter and an old one, and returns its hash.
+std::string load_limiter(RedisConnection connection) {
+  std::string hash = connection.call("SCRIPT", "LOAD", kLimiter)->str;
+  for (const int count : {1, 2}) {
+    const auto reply = connection.call("EVALSHA", hash, "1", "trial", "1", kWindowMs);
+    if (reply->elements != 2 || reply->element[0]->integer != count ||
+        reply->element[1]->integer <= 0) {
+      throw std::runtime_error("the rate limiter's script gave a wrong reply");
+    }
+  }
+  return hash;
+}
+
+// Removes the counters that a turn left, and returns their sum. Each must have a deadline.
+size_t take_counters(RedisConnection connection, size_t keys) {
+  constexpr size_t kBatch = 1000;
+  size_t sum = 0;
+  for (size_t first = 0; first < keys; first += kBatch) {
+    const size_t end = std::min(first + kBatch, keys);
+    for (size_t number = first; number < end; ++number) {
+      // This is how redis-benchmark fills in __rand_int__.
+      const std::string key = fmt::format("limit:{:012}", number);
+      connection.send("PTTL", key);
+      connection.send("GETDEL", key);
+    }
+    for (size_t number = first; number < end; ++number) {
+      if (connection.receive()->integer == -1)
+        throw std::runtime_error("a counter has no deadline");
+      const auto counter = connection.receive();
+      if (counter->type == REDIS_REPLY_STRING) sum += std::stoull(counter->str);
+    }
+  }
+  return sum;
 }
 
 }  // namespace
@@ -41,24 +132,48 @@ double nanoseconds_a_request(const std::string& socket, const Traffic& traffic) 
 void rows::resp(Bench& bench) {
   const Options& options = bench.options();
   const size_t keys = std::min(options.keys, kMostRespKeys);
-  const test::Scratch folder = test::Scratch::on_disk();
-  const test::Daemon daemon({"--persistence", "none", "--unixsocket", folder / "socket"});
-  const RedisStore rival(options.servers().back(), {});
-  const std::array sockets = {folder / "socket", rival.socket()};
-  const std::vector<std::string> names = {"Larder", rival.name()};
+  const Contenders servers(options);
 
   // Keys are drawn at random, so ten draws for each leave about one in 22,000 unset.
-  for (const std::string& socket : sockets) {
-    nanoseconds_a_request(socket, {"SET", 32, 10 * keys, keys});
+  for (const std::string& socket : servers.sockets()) {
+    nanoseconds_a_request(socket, {{"-t", "SET"}, 32, 10 * keys, keys});
   }
-  for (const size_t depth : {1, 32}) {
-    const size_t requests = options.reads / (depth == 1 ? 20 : 2) + 1;
+  for (const size_t depth : kDepths) {
     for (const char* command : {"GET", "SET"}) {
+      const Traffic traffic = {{"-t", command}, depth, requests_in_a_round(options, depth), keys};
       fmt::print("  {} -P {}, on {} keys\n", command, depth, keys);
-      take_turns("ns each", names, options.rounds, [&](size_t index) {
-        return nanoseconds_a_request(sockets.at(index), {command, depth, requests, keys});
+      take_turns("ns each", servers.names(), options.rounds, [&](size_t index) {
+        return nanoseconds_a_request(servers.sockets().at(index), traffic);
       });
     }
+  }
+}
+
+void rows::resp_script(Bench& bench) {
+  const Options& options = bench.options();
+  const Contenders servers(options);
+  std::string hash;
+  for (size_t index = 0; index < servers.names().size(); ++index) {
+    hash = load_limiter(servers.connect(index));
+  }
+  const std::vector<std::string> command = {
+      "EVALSHA", hash, "1", "limit:__rand_int__", "1", std::string(kWindowMs)};
+
+  for (const size_t depth : kDepths) {
+    const size_t requests = requests_in_a_round(options, depth);
+    const size_t keys = std::min(requests / kRequestsForEachCounter + 1, kMostRespKeys);
+    fmt::print("  EVALSHA -P {}, on {} keys\n", depth, keys);
+    take_turns("ns each", servers.names(), options.rounds, [&](size_t index) {
+      const double nanoseconds =
+          nanoseconds_a_request(servers.sockets().at(index), {command, depth, requests, keys});
+      // redis-benchmark only looks for errors, so the counters have to show that the work was done.
+      const size_t counted = take_counters(servers.connect(index), keys);
+      if (counted != requests) {
+        throw std::runtime_error(fmt::format("{} counted {} of {} requests",
+                                             servers.names().at(index), counted, requests));
+      }
+      return nanoseconds;
+    });
   }
 }
 

@@ -45,6 +45,7 @@ void stalls(Bench& bench);
 
 // resp.cpp
 void resp(Bench& bench);
+void resp_script(Bench& bench);
 
 // misses.cpp
 void misses(Bench& bench);
