@@ -19,16 +19,7 @@ size_t count_keys(Call& call, Action action) {
 }
 
 void remove_keys(Call& call) {
-  const auto remove = [&](const store::Key& key) {
-    return call.operations.run({.op = Op::kDelete, .key = key});
-  };
-  if (call.size() == 2) return call.whether(remove(call.key()));
-  size_t count = 0;
-  const Commands::Abort abort = call.commands.transact([&](Transaction&) {
-    count = count_keys(call, remove);
-    return std::nullopt;
-  });
-  abort ? call.out.error(*abort) : call.out.count(count);
+  call.number(call.operations.remove_keys(call.client.database, call.words.subspan(1)));
 }
 
 void exists(Call& call) {

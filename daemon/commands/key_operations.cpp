@@ -37,6 +37,19 @@ Reply Operations::remove(const Request& request) {
                                                            : Reply{.status = Status::kMiss};
 }
 
+Reply Operations::remove_keys(int database, Words keys) {
+  batch_.clear();
+  batch_.reserve(keys.size());
+  for (const std::string_view key : keys) {
+    batch_.push_back({.kind = store::Change::kRemove,
+                      .cause = Cause::kDelete,
+                      .key = keyspace_.key(database, key)});
+  }
+  const Reply committed = commit(batch_);
+  if (committed.status != Status::kOk) return committed;
+  return {.integer = std::ranges::count(batch_, true, &store::Change::existed)};
+}
+
 Reply Operations::expire(const Request& request) {
   const bool persists = request.op == Op::kPersist;
   const auto deadline = persists ? shm::kNoDeadline : deadline_of(request.time, request.flags);
@@ -127,25 +140,26 @@ uint64_t Operations::size(int database) const {
 
 std::optional<Reply> Operations::random_key(int database) {
   if (size(database) == 0) return Reply{.status = Status::kMiss};
+  uint64_t added = 0;
   if (transaction_ != nullptr) {
     // The keys that only the transaction has get their share of the draws.
     const uint64_t drawn = random_.below(size(database));
-    uint64_t count = 0;
     transaction_->for_each_added(database, [&](std::string_view key, const Entry&) {
-      if (count++ == drawn) data_ = key;
+      if (added++ == drawn) data_ = key;
     });
-    if (drawn < count) return Reply{.data = data_};
+    if (drawn < added) return Reply{.data = data_};
   }
   const int stored = stored_as(database).value();
   eviction::Sampler sampler(keyspace_, random_, /*volatile_only=*/false);
-  const store::Budget budget(engine_.clock(), kMaxWalkUs);
+  // A transaction has no turn to give up, and each step goes through all its writes first.
+  const store::Budget budget(engine_.clock(), kMaxWalkUs * (transaction_ != nullptr ? 400 : 1));
   do {
     const Slot slot = sampler.any(stored);
     if (!slot) break;
     const shm::ItemView item = keyspace_.view(slot);
     if (keyspace_.is_expired(item)) {
       keyspace_.expire_bucket(stored, slot.home);
-      if (size(database) == 0) return Reply{.status = Status::kMiss};
+      if (size(database) == added) break;
     } else if (const std::string_view key = item.key(data_); !is_removed(database, key)) {
       return Reply{.data = key};
     }

@@ -96,6 +96,8 @@ class Operations {
 
   // Keys and values in turn: all or none.
   Reply set_pairs(int database, Words pairs, bool if_all_absent);
+  // All or none. The integer is how many there were.
+  Reply remove_keys(int database, Words keys);
   // Negative places count from the end. The integer is the whole value's size.
   Reply get_range(const store::Key& key, int64_t first, int64_t last);
   // Writes over a value from `offset`, or else from its end. The integer is the new size.

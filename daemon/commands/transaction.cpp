@@ -12,8 +12,6 @@ constexpr size_t kBytesPerWrite = 256;
 constexpr size_t kMaxBytes = size_t{200} << 20;
 constexpr size_t kMaxMemory = size_t{512} << 20;
 
-size_t size_of(const SharedString& value) { return value ? value->size() : 0; }
-
 }  // namespace
 
 Transaction::Transaction(store::Keyspace& keyspace, pubsub::Notifier& notifier)
@@ -79,31 +77,21 @@ void Transaction::write(std::span<Change> batch) {
 }
 
 void Transaction::write(Change& change) {
-  const Entry old = find(change.key);
-  change.existed = static_cast<bool>(old);
+  change.existed = static_cast<bool>(find(change.key));
   const bool exists = change.kind != Change::kRemove;
   databases_[change.key.database].added_keys += int{exists} - int{change.existed};
 
   Write& write = write_for(change.key);
   write.had_effect |= change.had_effect();
   write.deadline = change.deadline;
-  if (change.kind == Change::kDeadline && change.deadline != shm::kNoDeadline) {
+  if (change.kind == Change::kDeadline) {
     if (write.kind != Change::kPut) write.kind = Change::kDeadline;
     return;
   }
-  SharedString value;
-  if (change.kind == Change::kPut) {
-    value = copy_to_share(change.value).owner;
-    write.access = change.access;
-  } else if (change.kind == Change::kDeadline) {
-    // PERSIST puts the value again. The stored key keeps its TTL until the commit, so making room
-    // for that very commit could evict it under a volatile policy.
-    const auto copy = std::make_shared<std::string>();
-    old.append_to(*copy, 0, old.size());
-    value = copy;
-  }
-  write.kind = exists ? Change::kPut : Change::kRemove;
-  bytes_ += size_of(value);
+  write.kind = change.kind;
+  write.access = change.access;
+  SharedString value = exists ? copy_to_share(change.value).owner : nullptr;
+  bytes_ += change.value.size();
   // An earlier write that shares the old value still holds it.
   if (write.value.use_count() == 1) bytes_ -= write.value->size();
   write.value = std::move(value);
@@ -158,7 +146,9 @@ size_t Transaction::memory() const {
   return bytes_ + (writes_.size() + dividers_.size()) * kBytesPerWrite + messages_.memory();
 }
 
-bool Transaction::is_too_large() const { return bytes_ > kMaxBytes || memory() > kMaxMemory; }
+bool Transaction::is_too_large() const {
+  return bytes_ > kMaxBytes || memory() > kMaxMemory || messages_.is_full();
+}
 
 Transaction::Savepoint Transaction::save() {
   first_open_ = writes_.size();

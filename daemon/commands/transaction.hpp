@@ -1,4 +1,4 @@
-// The writes of an EXEC, a script or a DEL of several keys, kept in private memory until it ends.
+// The writes of an EXEC or a script, kept in private memory until it ends.
 //
 // Its commands read through it, and so see their own writes. At the end the sum of those writes is
 // one batch, which survives a kill whole or not at all. Until then nothing has changed, so giving
@@ -22,8 +22,8 @@ namespace larder::commands {
 class Transaction {
  public:
   static constexpr std::string_view kTooLarge =
-      "ERR the transaction's keys and values are over 200 MiB, or take over 512 MiB with its "
-      "messages, so none of it was applied; split it up";
+      "ERR the transaction has passed 200 MiB of keys and values, 256 MiB of messages or 512 MiB "
+      "in all, so none of it was applied; split it up";
 
   // How a database looks from inside the transaction.
   struct Database {

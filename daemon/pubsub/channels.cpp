@@ -17,18 +17,22 @@ size_t weight_of(std::string_view pattern) {
 
 }  // namespace
 
-void HeldMessages::add(const std::unordered_set<Subscriber*>& subscribers, Words message) {
+void HeldMessages::add(const std::unordered_set<Subscriber*>& subscribers, Words head,
+                       const SharedString& payload) {
+  if (is_full()) return;
   size_t total = memory() + sizeof(Held) + subscribers.size() * sizeof(void*);
-  for (const std::string_view word : message) total += sizeof(std::string) + word.size();
+  for (const std::string_view word : head) total += sizeof(std::string) + word.size();
+  if (held_.empty() || held_.back().payload != payload) total += payload->size();
   held_.push_back(
-      {{subscribers.begin(), subscribers.end()}, {message.begin(), message.end()}, total});
+      {{subscribers.begin(), subscribers.end()}, {head.begin(), head.end()}, payload, total});
 }
 
 void HeldMessages::deliver_until(size_t count) {
   std::vector<std::string_view> words;
   for (; delivered_ < count; ++delivered_) {
     const Held& held = held_[delivered_];
-    words.assign(held.words.begin(), held.words.end());
+    words.assign(held.head.begin(), held.head.end());
+    words.emplace_back(*held.payload);
     for (Subscriber* subscriber : held.subscribers) subscriber->deliver(words);
   }
 }
@@ -75,9 +79,13 @@ void Channels::unsubscribe_all(Subscriber& subscriber) {
 size_t Channels::publish(Topic topic, std::string_view channel, std::string_view message,
                          HeldMessages* held) {
   size_t deliveries = 0;
+  SharedString payload;
   const auto tell = [&](const Audience& audience, std::initializer_list<std::string_view> words) {
     deliveries += audience.subscribers.size();
-    if (held != nullptr) return held->add(audience.subscribers, words);
+    if (held != nullptr) {
+      if (!payload) payload = std::make_shared<const std::string>(message);
+      return held->add(audience.subscribers, Words(words).first(words.size() - 1), payload);
+    }
     for (Subscriber* subscriber : audience.subscribers) subscriber->deliver(words);
   };
   if (const auto found = audiences_[topic].find(channel); found != audiences_[topic].end()) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <deque>
 #include <optional>
 #include <set>
 #include <string>
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include "base/glob.hpp"
+#include "base/long_bytes.hpp"
 #include "base/string_map.hpp"
 #include "daemon/reply/writer.hpp"
 
@@ -47,7 +49,11 @@ class Subscriber {
 // That is within one turn of the loop, so no subscriber can leave meanwhile.
 class HeldMessages {
  public:
-  void add(const std::unordered_set<Subscriber*>& subscribers, Words message);
+  // The message is `head` and then `payload`, which all its audiences share.
+  void add(const std::unordered_set<Subscriber*>& subscribers, Words head,
+           const SharedString& payload);
+  // Then it has dropped some, and the transaction must not be committed.
+  bool is_full() const { return memory() > kMaxMemory; }
   // Delivers those of the first `count` that it has not yet.
   void deliver_until(size_t count);
   void truncate(size_t count) { held_.resize(count); }
@@ -55,13 +61,16 @@ class HeldMessages {
   size_t memory() const { return held_.empty() ? 0 : held_.back().memory_so_far; }
 
  private:
+  static constexpr size_t kMaxMemory = size_t{256} << 20;
+
   struct Held {
     std::vector<Subscriber*> subscribers;
-    std::vector<std::string> words;
+    std::vector<std::string> head;
+    SharedString payload;
     size_t memory_so_far = 0;
   };
 
-  std::vector<Held> held_;
+  std::deque<Held> held_;
   size_t delivered_ = 0;
 };
 

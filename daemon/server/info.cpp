@@ -266,6 +266,7 @@ void Server::describe_stats(InfoText& text) {
   text.add("expired_time_cap_reached_count", cycle.out_of_time);
   text.add("expire_cycle_cpu_milliseconds", cycle.busy_us / 1000);
   text.add("evicted_keys", engine().keyspace().statistics().evicted);
+  text.add("nonatomic_deletes", engine().keyspace().statistics().unrecorded_batches);
   text.add("evicted_scripts", commands_->script_statistics().evicted);
   text.add("leased_keys", commands_->leases().size());
   text.add("statistics_resets", statistics_resets_);

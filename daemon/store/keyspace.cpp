@@ -1,6 +1,7 @@
 // The commit path. room.cpp finds the memory for it, and recovery.cpp finishes it after a crash.
 #include "daemon/store/keyspace.hpp"
 
+#include <algorithm>
 #include <bit>
 
 #include "base/invariant.hpp"
@@ -48,13 +49,17 @@ Slot Keyspace::find(const Key& key) {
 // Flattened, but for the rare paths: calls were a fifth of a small write's time.
 [[gnu::flatten]] std::optional<Refusal> Keyspace::commit(std::span<Change> batch,
                                                          Reservation* reservation) {
-  if (const auto refusal = reserve(batch, reservation)) return refusal;
+  const std::optional<Refusal> refusal = reserve(batch, reservation);
+  if (refusal) [[unlikely]] {
+    if (std::ranges::count(batch, Change::kPut, &Change::kind) != 0) return refusal;
+    ++statistics_.unrecorded_batches;
+  }
 
   if (batch.size() == 1) [[likely]] {
     const Slot slot = find(batch[0].key);
     apply(batch[0], slot, stage(batch[0], slot, reservation));
   } else if (!batch.empty()) {
-    apply_together(batch, reservation);
+    apply_together(batch, reservation, /*has_room_for_record=*/!refusal);
   }
 
   // Only now, since a redo reads the keys of the items that the batch names.
@@ -66,7 +71,8 @@ Slot Keyspace::find(const Key& key) {
 }
 
 // One step is one store. Several are written down first, and from then on cannot fail.
-void Keyspace::apply_together(std::span<Change> batch, Reservation* reservation) {
+void Keyspace::apply_together(std::span<Change> batch, Reservation* reservation,
+                              bool has_room_for_record) {
   staged_.clear();
   steps_.clear();
   for (Change& change : batch) {
@@ -80,7 +86,7 @@ void Keyspace::apply_together(std::span<Change> batch, Reservation* reservation)
     steps_.push_back(std::bit_cast<Step>(change.deadline));
   }
   LARDER_INVARIANT(peek(segment_.pending_batch) == 0);
-  if (const std::span<const Step> steps = steps_; steps.size() > 1) {
+  if (const std::span<const Step> steps = steps_; steps.size() > 1 && has_room_for_record) {
     retired_.push_back(build_item(
         heap_,
         {.key = {}, .value = {reinterpret_cast<const char*>(steps.data()), steps.size_bytes()}}));

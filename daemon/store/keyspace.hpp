@@ -36,6 +36,7 @@ class Keyspace {
     uint64_t expired = 0;
     uint64_t evicted = 0;
     uint64_t changes = 0;
+    uint64_t unrecorded_batches = 0;  // see commit()
     uint64_t moved_chunks = 0;
     uint64_t peak_memory = 0;
   };
@@ -83,11 +84,14 @@ class Keyspace {
   // Makes room, builds the items, and then applies the batch in order. After a crash all of it is
   // there or none. It holds puts, removals and new deadlines, and each key has only one kind.
   //
+  // A batch that puts nothing evicts nothing and is never refused, since deleting is how a full
+  // cache gets room. If there is none even to write its steps down, a kill can leave it half done.
+  //
   // Given a reservation, it works for about a millisecond at most before it starts on the batch,
   // and may say kNotYet. Then advance() the reservation, and try again with the same keys. If a
   // long value has changed meanwhile, restart() the reservation first.
   std::optional<Refusal> commit(std::span<Change> batch, Reservation* reservation = nullptr);
-  // For the policy: whether the write in hand reads this key, which should then go last.
+  // For the policy: whether the write in hand reads or renews this key, which should then go last.
   bool is_spared(int database, uint64_t hash) const;
   // Whether to pass over the victim that the policy has chosen, for that reason.
   bool spares(int database, Slot victim);
@@ -155,7 +159,7 @@ class Keyspace {
   // One turn's search for room. Without a reservation to keep what it gains, it has no end.
   class Slice {
    public:
-    Slice(Keyspace& keyspace, Reservation* reservation);
+    Slice(Keyspace& keyspace, Reservation* reservation, std::span<const Change> batch = {});
     ~Slice() { keyspace_.slice_ = nullptr; }
 
     bool can_end() const { return reservation_ != nullptr; }
@@ -168,6 +172,9 @@ class Keyspace {
    private:
     Keyspace& keyspace_;
     Reservation* reservation_;
+    // The keys that the batch gives new deadlines, by database and hash. The policy still sees
+    // their old ones, and would otherwise take the very lock or session that is being renewed.
+    std::vector<std::pair<int, uint64_t>> renewed_;
     std::optional<Budget> budget_;
     int units_ = 0;
     int spared_in_a_row_ = 0;
@@ -185,7 +192,8 @@ class Keyspace {
   // Builds a put's item. For any other change it gives the item in `slot`, or 0.
   Ref stage(Change& change, Slot slot, Reservation* reservation);
   void apply(Change& change, Slot slot, Ref item);
-  [[gnu::noinline]] void apply_together(std::span<Change> batch, Reservation* reservation);
+  [[gnu::noinline]] void apply_together(std::span<Change> batch, Reservation* reservation,
+                                        bool has_room_for_record);
   void clear_tables(uint32_t tables);
   void emit(std::span<const Change> batch);
 

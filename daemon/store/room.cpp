@@ -17,6 +17,7 @@ constexpr int64_t kSliceUs = 1000;
 constexpr int kUnitsBetweenClockReadings = 8;
 // If the policy offers the spared key this often in a row, there is little else left to evict.
 constexpr int kMostSparedInARow = 32;
+constexpr int kMostRenewedInARow = 10'000;
 
 int64_t as_signed(uint64_t bytes) { return static_cast<int64_t>(bytes); }
 
@@ -30,12 +31,22 @@ struct Keyspace::Demand {
   std::array<uint32_t, shm::kDatabases> puts;  // of those tables only
 };
 
-Keyspace::Slice::Slice(Keyspace& keyspace, Reservation* reservation)
+Keyspace::Slice::Slice(Keyspace& keyspace, Reservation* reservation, std::span<const Change> batch)
     : keyspace_(keyspace), reservation_(reservation) {
   keyspace.slice_ = this;
+  for (const Change& change : batch) {
+    if (change.kind == Change::kDeadline)
+      renewed_.emplace_back(change.key.database, change.key.hash);
+  }
+  std::ranges::sort(renewed_);
 }
 
 bool Keyspace::Slice::ends_after_unit() {
+  if (!can_end()) {
+    // They are too many to find any other victim among.
+    if (spared_in_a_row_ >= kMostRenewedInARow) renewed_.clear();
+    return false;
+  }
   if (spared_in_a_row_ < kMostSparedInARow) {
     return ++units_ % kUnitsBetweenClockReadings == 0 && ends_after_step();
   }
@@ -51,12 +62,13 @@ bool Keyspace::Slice::ends_after_step() {
 }
 
 bool Keyspace::Slice::is_spared(int database, uint64_t hash) const {
-  return can_end() && database == reservation_->spared_.database &&
-         hash == reservation_->spared_.hash;
+  if (!can_end()) return std::ranges::binary_search(renewed_, std::pair(database, hash));
+  return database == reservation_->spared_.database && hash == reservation_->spared_.hash;
 }
 
 bool Keyspace::Slice::spares(int database, Slot victim) {
-  const bool spared = can_end() && is_spared(database, keyspace_.hash_of(keyspace_.view(victim)));
+  const bool spared = (can_end() || !renewed_.empty()) &&
+                      is_spared(database, keyspace_.hash_of(keyspace_.view(victim)));
   spared_in_a_row_ = spared ? spared_in_a_row_ + 1 : 0;
   return spared;
 }
@@ -117,13 +129,20 @@ Keyspace::Demand Keyspace::measure(std::span<const Change> batch) const {
 }
 
 Need Keyspace::need_of(std::span<const Change> batch, const Demand& demand) {
-  Need need{.growth = as_signed(demand.bytes), .pages = demand.pages};
+  Need need{
+      .growth = as_signed(demand.bytes), .may_evict = demand.tables != 0, .pages = demand.pages};
   // Looking for what the batch replaces is not worth it if there is room anyway.
   if (used_memory() + demand.bytes <= maxmemory_ && heap_.free_pages() >= demand.pages) return need;
   std::vector<Ref>& replaced = retired_;
   for (const Change& change : batch) {
     const Slot slot = dict(change.key.database).find(change.key.bytes, change.key.hash);
-    if (!slot || change.kind == Change::kDeadline) continue;
+    if (!slot) continue;
+    if (change.kind == Change::kDeadline) {
+      if (policy_->may_evict(view(slot).deadline()) && !policy_->may_evict(change.deadline)) {
+        need.persisted += as_signed(item_charge(view(slot)));
+      }
+      continue;
+    }
     replaced.push_back(slot.item());
     if (change.kind != Change::kPut || is_expired(view(slot))) continue;
     need.growth -= insert_charge();
@@ -172,7 +191,7 @@ std::optional<Refusal> Keyspace::make_room(std::span<const Change> batch, Demand
   if (may_wait && demand.item_bytes > kLongBytes && !reservation->join_queue())
     return Refusal::kNotYet;
 
-  Slice slice(*this, may_wait ? reservation : nullptr);
+  Slice slice(*this, may_wait ? reservation : nullptr, batch);
   Need need;
   Search outcome = Search::kFreedSome;
   // Eviction may take a key that the batch overwrites, and its credit with it. Hence the loop.

@@ -53,6 +53,11 @@ TEST_F(Plan, EvictsForPagesWhileTheOldValueStillStands) {
   EXPECT_EQ(make({.growth = 0, .pages = 61}).remedy, kRefuseOverMaxmemory);
 }
 
+TEST_F(Plan, DoesNotCountOnKeysThatItMayNotEvict) {
+  EXPECT_EQ(make({.growth = 50 * kPage, .persisted = 1}).remedy, kRefuseOverMaxmemory);
+  EXPECT_EQ(make({.growth = -kPage, .may_evict = false, .pages = 11}).remedy, kRefuseOverMaxmemory);
+}
+
 TEST_F(Plan, BlamesTheTmpfsIfTheSegmentMayGrow) {
   memory.at_size_limit = false;
   EXPECT_EQ(make({.growth = 0, .pages = 61}).remedy, kRefuseSegmentFull);

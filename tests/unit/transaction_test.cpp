@@ -1,4 +1,6 @@
 // Transactions, against the same commands run one by one.
+#include <fmt/core.h>
+
 #include "base/text.hpp"
 #include "tests/unit/plain_client.hpp"
 #include "tests/unit/rig.hpp"
@@ -205,16 +207,75 @@ TEST(Transaction, DeletesAndSetsDeadlinesOnAFullTmpfs) {
   }
 }
 
-TEST(Transaction, AKeyThatItPersistsIsNotEvictedForItsOtherWrites) {
-  Subject subject(config::Policy::kVolatileTtl, 2 * kMiB);
-  subject.rig.set("a", "kept", 1000);
-  subject.rig.fill("other", 100, 15'000, 1'000'000);
-  EXPECT_FALSE(subject.transact([&] {
+TEST(Transaction, ThatOnlyDeletesEvictsNothingAndIsNeverRefused) {
+  for (const auto policy : {config::Policy::kNoEviction, config::Policy::kAllKeysLru}) {
+    Subject subject(policy);
+    subject.rig.settings.notify_keyspace_events = "";
+    subject.rig.fill("", 40'000, 1);
+    subject.rig.memory.room = subject.rig.keyspace().segment_size();
+    for (int i = 0; subject.rig.keyspace().statistics().evicted == 0; ++i) {
+      if (subject.rig.set("other" + std::to_string(i), std::string(1000, 'v')) != Status::kOk)
+        break;
+    }
+    const store::Keyspace::Statistics before = subject.rig.keyspace().statistics();
+    const int present = subject.rig.count_present("", 40'000);
+    RedisCommand remove = {"del"};
+    for (int i = 0; i < 40'000; ++i) remove.push_back(std::to_string(i));
+    EXPECT_EQ(subject.say(remove), std::to_string(present));
+    EXPECT_EQ(subject.rig.keyspace().statistics().evicted, before.evicted);
+    EXPECT_EQ(subject.rig.keyspace().statistics().unrecorded_batches, 1);
+    EXPECT_TRUE(subject.rig.audit());
+  }
+}
+
+TEST_F(FullOfKeys, PersistNeedsNoRoom) {
+  subject.say({"expire", "key0", "5"});
+  EXPECT_FALSE(subject.transact([&] { subject.say({"persist", "key0"}); }));
+  EXPECT_EQ(subject.rig.read("key0"), Entry{value});
+}
+
+TEST(Transaction, AKeyThatItRenewsIsNotEvictedForItsOtherWrites) {
+  using enum config::Policy;
+  for (const auto policy : {kVolatileTtl, kVolatileRandom, kAllKeysS3Fifo}) {
+    Subject subject(policy, 2 * kMiB);
+    subject.rig.fill("renewed", 6, 1, 1000);
+    subject.rig.fill("other", 100, 15'000, 1'000'000);
+    EXPECT_FALSE(subject.transact([&] {
+      subject.say({"persist", "renewed0"});
+      for (int i = 1; i < 6; ++i) subject.say({"expire", "renewed" + std::to_string(i), "86400"});
+      subject.say({"set", "long", std::string(1'500'000, 'v')});
+    }));
+    EXPECT_GT(subject.rig.keyspace().statistics().evicted, 50);
+    EXPECT_EQ(subject.rig.count_present("renewed", 6), 6);
+  }
+}
+
+TEST(Transaction, IsRefusedIfOnlyAKeyThatItPersistsCouldMakeRoom) {
+  Subject subject(config::Policy::kVolatileLru, 2 * kMiB);
+  const std::string value(1'200'000, 'v');
+  subject.rig.set("a", value, 1000);
+  EXPECT_TRUE(subject.transact([&] {
     subject.say({"persist", "a"});
-    subject.say({"set", "b", std::string(1'500'000, 'v')});
+    subject.say({"set", "b", value});
   }));
-  EXPECT_GT(subject.rig.keyspace().statistics().evicted, 50);
-  EXPECT_EQ(subject.rig.read("a"), Entry{"kept"});
+  EXPECT_TRUE(subject.rig.read("a"));
+}
+
+TEST(Transaction, HoldsAMessageOnceForAllItsPatternsAndOnlySoMany) {
+  Subject subject;
+  for (int i = 1; i < 400; ++i) {
+    subject.rig.commands().channels().subscribe(subject, pubsub::kPattern,
+                                                fmt::format("[c{}]*", i));
+  }
+  const Abort abort = subject.rig.commands().transact([&](commands::Transaction& transaction) {
+    subject.say({"publish", "c", std::string(kMiB, 'm')});
+    EXPECT_LT(transaction.memory(), 2 * kMiB);
+    for (int i = 0; i < 40; ++i) subject.say({"publish", std::string(50'000, 'c'), "m"});
+    EXPECT_LT(transaction.memory(), 257 * kMiB);
+    return std::nullopt;
+  });
+  EXPECT_EQ(abort, commands::Transaction::kTooLarge);
+  EXPECT_TRUE(subject.messages.empty());
 }
 
 }  // namespace
