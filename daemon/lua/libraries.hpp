@@ -17,6 +17,9 @@ void push_math_library(lua_State* vm);
 void push_bit_library(lua_State* vm);
 void push_json_library(lua_State* vm);
 
+// A wrapper for the functions that take any number of numbers, each of which may be a long string.
+int with_timed_conversions(lua_State* vm);
+
 inline void push_opened(lua_State* vm, lua_CFunction open) {
   lua_pushcfunction(vm, open);
   lua_call(vm, 0, 1);

@@ -73,8 +73,21 @@ int bit_tohex(lua_State* vm) {
 
 }  // namespace
 
+// The original cannot be stopped between its conversions. So they are tried here first, under the
+// clock, and it then takes no longer than that did.
+int with_timed_conversions(lua_State* vm) {
+  constexpr size_t kShortString = 64;
+  for (int i = lua_gettop(vm); i > 0; --i) {
+    if (lua_type(vm, i) != LUA_TSTRING || lua_objlen(vm, i) <= kShortString) continue;
+    lua_isnumber(vm, i);
+    Meter::of(vm).charge_bytes(vm, lua_objlen(vm, i));
+  }
+  return call_original(vm);
+}
+
 void push_math_library(lua_State* vm) {
   push_opened(vm, luaopen_math);
+  for (const char* name : {"max", "min"}) wrap_function(vm, name, with_timed_conversions);
   const auto seed = static_cast<uint32_t>(Meter::of(vm).clock().unix_ms());
   new (lua_newuserdata(vm, sizeof(RandomNumbers))) RandomNumbers{RandomNumbers::starting_at(seed)};
   lua_pushvalue(vm, -1);
@@ -86,6 +99,7 @@ void push_math_library(lua_State* vm) {
 
 void push_bit_library(lua_State* vm) {
   push_opened(vm, luaopen_bit);
+  for (const char* name : {"band", "bor", "bxor"}) wrap_function(vm, name, with_timed_conversions);
   lua_getfield(vm, -1, "tohex");
   lua_getfield(vm, -2, "tobit");
   lua_pushcclosure(vm, bit_tohex, 2);

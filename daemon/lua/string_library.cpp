@@ -187,6 +187,7 @@ int string_gsub(lua_State* vm) {
 void push_string_library(lua_State* vm) {
   push_opened(vm, luaopen_string);
   remove_field(vm, "dump");
+  for (const char* name : {"char", "format"}) wrap_function(vm, name, with_timed_conversions);
   set_function(vm, "rep", string_rep);
   set_function(vm, "find", string_find);
   set_function(vm, "match", string_match);

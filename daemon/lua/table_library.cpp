@@ -75,6 +75,11 @@ int table_sort(lua_State* vm) {
   return call_original(vm);
 }
 
+int table_foreach(lua_State* vm) {
+  if (lua_istable(vm, 1)) look_through_view(vm, 1);
+  return call_original(vm);
+}
+
 }  // namespace
 
 void push_table_library(lua_State* vm) {
@@ -82,6 +87,7 @@ void push_table_library(lua_State* vm) {
   set_function(vm, "insert", table_insert);
   set_function(vm, "remove", table_remove);
   set_function(vm, "concat", table_concat);
+  wrap_function(vm, "foreach", table_foreach);
   wrap_function(vm, "sort", table_sort);
 }
 

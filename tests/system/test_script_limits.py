@@ -13,7 +13,7 @@ WRITES = """
 """
 SPIN = "local function spin() while true do end end "
 
-# Each would run for hours.
+# Each would run for minutes or hours.
 SLOW = [
     SPIN + "spin()",
     SPIN + "while true do pcall(spin) end",
@@ -25,6 +25,10 @@ SLOW = [
     "local a = ('\\0'):rep(4e6) local b = a .. 'b' while a < b do end",
     "for i = 1, 100 do table.insert({}, -2^31, 1) end",
     "local t = {} for i = 1, 60 do t = {t, t} end return t",
+    *(
+        f"local t = {{('0'):rep(1e7)}} for i = 2, 7000 do t[i] = t[1] end {call}unpack(t))"
+        for call in ("math.max(", "bit.bor(", "string.char(", "('%d'):rep(7000):format(")
+    ),
     "loadstring('return a' .. (' and a'):rep(2e6))",
 ]
 LARGE = [
