@@ -52,7 +52,7 @@ int base_pcall(lua_State* vm) {
   luaL_checkany(vm, 1);
   const bool succeeded = lua_pcall(vm, lua_gettop(vm) - 1, LUA_MULTRET, 0) == 0;
   if (!succeeded && lua_istable(vm, 1)) {
-    lua_getfield(vm, 1, "err");
+    push_field(vm, 1, "err");
     if (lua_isstring(vm, 2)) lua_replace(vm, 1);
     lua_settop(vm, 1);
   }

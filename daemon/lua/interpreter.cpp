@@ -77,7 +77,7 @@ int describe_error(lua_State* vm) {
   Buffer text(vm);
   run.error_is_counted = lua_istable(vm, 1) && is_counted_error(vm, 1);
   if (lua_istable(vm, 1)) {
-    lua_getfield(vm, 1, "err");
+    push_field(vm, 1, "err");
     text.add(lua_isstring(vm, -1) ? before_nul(to_text(vm, -1)) : "ERR unknown error");
   } else {
     lua_getglobal(vm, "tostring");
