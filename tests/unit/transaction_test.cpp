@@ -39,8 +39,8 @@ class Subject final : public pubsub::Subscriber, private store::Listener {
   }
   // As a local reader finds them.
   std::vector<std::optional<Entry>> contents() {
-    std::vector<std::optional<Entry>> all;
-    for (int i = 0; i < 15; ++i) all.push_back(rig.read(std::string(1, "abcde"[i % 5]), i / 5));
+    std::vector<std::optional<Entry>> all(15);
+    for (int i = 0; i < 15; ++i) all[i] = rig.read(std::string(1, "abcde"[i % 5]), i / 5);
     return all;
   }
 
