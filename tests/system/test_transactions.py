@@ -1,6 +1,7 @@
 """EXEC, a DEL of several keys and a script take effect whole or not at all."""
 
 import mmap
+import signal
 import struct
 import time
 
@@ -152,14 +153,18 @@ def test_a_stopped_script_trips_no_watch_and_tells_no_subscriber(front):
 
 
 def test_a_long_list_of_keys_is_not_broken_by_a_message(front):
-    names = {b"%0500d" % i for i in range(4000)}
+    names = {b"%010000d" % i for i in range(200)}
     with front.connect() as client, front.connect() as publisher:
         assert client("mset", *(word for name in names for word in (name, "v"))) == OK
         client("hello", 3)
         client("subscribe", "c")
+        # Each script uses up a turn, so that a message comes between any two slices of the reply.
+        one_turn = encode("publish", "c", "m") + encode("eval", "for i = 1, 1e5 do end", 0)
+        front.daemon.process.send_signal(signal.SIGSTOP)
         client.send("keys", "*")
-        publisher.write(encode("publish", "c", "m") * 3000)
-        replies = [client.read() for _ in range(3001)]
+        publisher.write(one_turn * 100)
+        front.daemon.process.send_signal(signal.SIGCONT)
+        replies = [client.read() for _ in range(101)]
     [listed] = (reply for reply in replies if isinstance(reply, list))
     assert sorted(listed) == sorted(names)
 
