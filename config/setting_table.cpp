@@ -170,7 +170,7 @@ Field memory_limit(std::optional<uint64_t> Settings::*member) {
 Field script_time(std::chrono::milliseconds Settings::*member) {
   Field limit = duration(member, std::chrono::milliseconds(1));
   limit.parse = [=](const Input& in, Settings& settings) -> Result<> {
-    const auto time = parse_duration(in.text, std::chrono::milliseconds(1));
+    const auto time = parse_duration(in.text, {});
     if (!time) return time.error();
     if (*time <= std::chrono::milliseconds::zero() || *time > std::chrono::seconds(20)) {
       return Error{"is out of range; give 1ms to 20s with its unit, such as 500ms"};
