@@ -77,21 +77,31 @@ void Transaction::write(std::span<Change> batch) {
 }
 
 void Transaction::write(Change& change) {
-  change.existed = static_cast<bool>(find(change.key));
+  const Entry old = find(change.key);
+  change.existed = static_cast<bool>(old);
   const bool exists = change.kind != Change::kRemove;
   databases_[change.key.database].added_keys += int{exists} - int{change.existed};
 
   Write& write = write_for(change.key);
   write.had_effect |= change.had_effect();
   write.deadline = change.deadline;
-  if (change.kind == Change::kDeadline) {
-    if (write.kind != Change::kPut) write.kind = Change::kDeadline;
-    return;
+  SharedString value;
+  if (change.kind == Change::kPut) {
+    value = copy_to_share(change.value).owner;
+    write.access = change.access;
+  } else if (change.kind == Change::kDeadline) {
+    if (write.kind == Change::kPut) return;
+    if (dividers_.empty() || dividers_.back().writes == 0) {
+      write.kind = Change::kDeadline;
+      return;
+    }
+    // An earlier part may evict the key by its old deadline, so this part puts it again.
+    const auto copy = std::make_shared<std::string>();
+    old.append_to(*copy, 0, old.size());
+    value = copy;
   }
-  write.kind = change.kind;
-  write.access = change.access;
-  SharedString value = exists ? copy_to_share(change.value).owner : nullptr;
-  bytes_ += change.value.size();
+  write.kind = exists ? Change::kPut : Change::kRemove;
+  if (exists) bytes_ += value->size();
   // An earlier write that shares the old value still holds it.
   if (write.value.use_count() == 1) bytes_ -= write.value->size();
   write.value = std::move(value);

@@ -166,18 +166,23 @@ class Keyspace {
     // To be asked after each unit of work, such as one eviction; and after each longer step.
     bool ends_after_unit();
     bool ends_after_step();
+    // As Policy::evict_one(), but it gives up if the policy offers only spared keys.
+    bool evict_one();
     bool is_spared(int database, uint64_t hash) const;
     bool spares(int database, Slot victim);
 
    private:
+    using Name = std::pair<int, uint64_t>;
+
     Keyspace& keyspace_;
     Reservation* reservation_;
     // The keys that the batch gives new deadlines, by database and hash. The policy still sees
     // their old ones, and would otherwise take the very lock or session that is being renewed.
-    std::vector<std::pair<int, uint64_t>> renewed_;
+    std::vector<Name> renewed_;
+    std::vector<Name> persisted_;  // those that the policy may not take afterwards
     std::optional<Budget> budget_;
     int units_ = 0;
-    int spared_in_a_row_ = 0;
+    size_t spared_in_a_row_ = 0;
   };
   enum class Search { kFound, kFreedSome, kOutOfTime, kOverMaxmemory, kSegmentFull };
 

@@ -16,8 +16,10 @@ constexpr int64_t kSliceUs = 1000;
 // A small write is done before it has read the clock once.
 constexpr int kUnitsBetweenClockReadings = 8;
 // If the policy offers the spared key this often in a row, there is little else left to evict.
-constexpr int kMostSparedInARow = 32;
-constexpr int kMostRenewedInARow = 10'000;
+constexpr size_t kMostSparedInARow = 32;
+// The same for the keys that a batch gives new deadlines. A queue may offer each several times.
+constexpr size_t kMostRenewedInARow = 10'000;
+constexpr size_t kOffersOfEachRenewed = 10;
 
 int64_t as_signed(uint64_t bytes) { return static_cast<int64_t>(bytes); }
 
@@ -35,18 +37,27 @@ Keyspace::Slice::Slice(Keyspace& keyspace, Reservation* reservation, std::span<c
     : keyspace_(keyspace), reservation_(reservation) {
   keyspace.slice_ = this;
   for (const Change& change : batch) {
-    if (change.kind == Change::kDeadline)
-      renewed_.emplace_back(change.key.database, change.key.hash);
+    if (change.kind != Change::kDeadline) continue;
+    const bool stays_evictable = keyspace.policy_->may_evict(change.deadline);
+    (stays_evictable ? renewed_ : persisted_).emplace_back(change.key.database, change.key.hash);
   }
   std::ranges::sort(renewed_);
+  std::ranges::sort(persisted_);
+}
+
+bool Keyspace::Slice::evict_one() {
+  const size_t spared = renewed_.size() + persisted_.size();
+  if (spared_in_a_row_ > kMostRenewedInARow + kOffersOfEachRenewed * spared) {
+    // There seems to be no other victim. A renewed key may go after all, but no persisted one.
+    if (renewed_.empty()) return false;
+    renewed_.clear();
+    spared_in_a_row_ = 0;
+  }
+  return keyspace_.policy_->evict_one();
 }
 
 bool Keyspace::Slice::ends_after_unit() {
-  if (!can_end()) {
-    // They are too many to find any other victim among.
-    if (spared_in_a_row_ >= kMostRenewedInARow) renewed_.clear();
-    return false;
-  }
+  if (!can_end()) return false;
   if (spared_in_a_row_ < kMostSparedInARow) {
     return ++units_ % kUnitsBetweenClockReadings == 0 && ends_after_step();
   }
@@ -62,12 +73,15 @@ bool Keyspace::Slice::ends_after_step() {
 }
 
 bool Keyspace::Slice::is_spared(int database, uint64_t hash) const {
-  if (!can_end()) return std::ranges::binary_search(renewed_, std::pair(database, hash));
-  return database == reservation_->spared_.database && hash == reservation_->spared_.hash;
+  if (can_end()) {
+    return database == reservation_->spared_.database && hash == reservation_->spared_.hash;
+  }
+  const Name name(database, hash);
+  return std::ranges::binary_search(renewed_, name) || std::ranges::binary_search(persisted_, name);
 }
 
 bool Keyspace::Slice::spares(int database, Slot victim) {
-  const bool spared = (can_end() || !renewed_.empty()) &&
+  const bool spared = (can_end() || !renewed_.empty() || !persisted_.empty()) &&
                       is_spared(database, keyspace_.hash_of(keyspace_.view(victim)));
   spared_in_a_row_ = spared ? spared_in_a_row_ + 1 : 0;
   return spared;
@@ -239,7 +253,7 @@ Keyspace::Search Keyspace::search_for_room(const Need& need, int64_t ceiling, Sl
     case RoomPlan::Remedy::kEvict: break;
   }
   while (as_signed(used_memory()) > plan.most_used) {
-    if (!policy_->evict_one()) return Search::kOverMaxmemory;
+    if (!slice.evict_one()) return Search::kOverMaxmemory;
     if (slice.ends_after_unit()) return Search::kOutOfTime;
   }
   if (has_freed_some()) return Search::kFreedSome;
@@ -266,7 +280,7 @@ Keyspace::Search Keyspace::compact(uint64_t pages, bool may_evict, Slice& slice)
   while (heap_.free_pages() < pages) {
     const bool freed = free_a_page();
     if (!freed && !may_evict) return Search::kSegmentFull;
-    if (!freed && !policy_->evict_one()) return Search::kOverMaxmemory;
+    if (!freed && !slice.evict_one()) return Search::kOverMaxmemory;
     if (heap_.free_pages() < pages && (freed ? slice.ends_after_step() : slice.ends_after_unit()))
       return Search::kOutOfTime;
   }

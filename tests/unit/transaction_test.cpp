@@ -250,6 +250,36 @@ TEST(Transaction, AKeyThatItRenewsIsNotEvictedForItsOtherWrites) {
   }
 }
 
+TEST(Transaction, EvictsAKeyThatItRenewsRatherThanOneThatItPersists) {
+  for (const bool is_divided : {false, true}) {
+    Subject subject(config::Policy::kVolatileTtl, 2 * kMiB);
+    const std::string value(800'000, 'v');
+    subject.rig.set("persisted", value, 1000);
+    subject.rig.set("other", value, 2000);
+    EXPECT_FALSE(subject.transact([&] {
+      subject.say({"set", "new", std::string(400'000, 'v')});
+      if (is_divided) subject.say({"swapdb", "5", "6"});
+      subject.say({"persist", "persisted"});
+      if (!is_divided) subject.say({"expire", "other", "5"});
+    }));
+    EXPECT_TRUE(subject.rig.read("persisted") == Entry{value});
+    EXPECT_FALSE(subject.rig.read("other"));
+  }
+}
+
+TEST(Transaction, SparesTheManyKeysThatItRenewsAtTheHeadOfAQueue) {
+  Subject subject(config::Policy::kAllKeysS3Fifo, 4 * kMiB);
+  subject.rig.settings.notify_keyspace_events = "";
+  subject.rig.fill("renewed", 12'000, 1);
+  subject.rig.fill("other", 5000, 500);
+  EXPECT_FALSE(subject.transact([&] {
+    for (int i = 0; i < 12'000; ++i) subject.say({"expire", "renewed" + std::to_string(i), "60"});
+    subject.say({"set", "long", std::string(kMiB, 'v')});
+  }));
+  EXPECT_GT(subject.rig.keyspace().statistics().evicted, 0);
+  EXPECT_EQ(subject.rig.count_present("renewed", 12'000), 12'000);
+}
+
 TEST(Transaction, IsRefusedIfOnlyAKeyThatItPersistsCouldMakeRoom) {
   Subject subject(config::Policy::kVolatileLru, 2 * kMiB);
   const std::string value(1'200'000, 'v');
