@@ -77,6 +77,8 @@ void Model::record(const store::Keyspace& keyspace, std::span<const store::Chang
     } else if (change.kind != Change::kSwap) {
       const int index = index_of(table, change.key.bytes);
       if (change.kind == Change::kDeadline) {
+        // A transaction's EXPIRE of an absent key writes nothing, and so promises nothing.
+        if (next.state[index].value == 0) continue;
         set(index, {next.state[index].value, change.deadline}, /*only_deadline=*/true);
       } else {
         set(index, change.kind == Change::kPut ? entry_of(change.value, change.deadline) : Entry());
