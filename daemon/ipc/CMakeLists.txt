@@ -1,4 +1,6 @@
-larder_library(ipc SOURCES receiver.cpp front.cpp touch_collector.cpp LINK larder_commands)
+larder_library(ipc
+  SOURCES front.cpp receiver.cpp receiver_commands.cpp receiver_replies.cpp touch_collector.cpp
+  LINK larder_commands)
 # Boost adds a client's index to a pointer before drain() can check the sum, so the sum must wrap
 # rather than be undefined.
 target_compile_options(larder_ipc PRIVATE -fno-strict-overflow -fno-sanitize=pointer-overflow)

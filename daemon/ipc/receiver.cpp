@@ -1,6 +1,5 @@
+// Taking requests out of the channel, and running them.
 #include "daemon/ipc/receiver.hpp"
-
-#include <fmt/core.h>
 
 #include <cstring>
 
@@ -20,7 +19,6 @@ constexpr auto kRelaxed = std::memory_order_relaxed;
 constexpr int kWindowsPerTurn = 8;
 constexpr int64_t kTurnUs = 500;
 constexpr size_t kKeptInboxCells = 64;
-constexpr size_t kMailboxRoom = sizeof(shm::Mailbox::data);
 
 bool may_reply_at_length(const Record& record) {
   const shm::OpTraits::Reply reply = shm::traits_of(record.op).reply;
@@ -34,19 +32,6 @@ bool is_quick(const Record& record) {
   const shm::OpTraits traits = shm::traits_of(record.op);
   return traits.keys == shm::OpTraits::kOneKey && traits.reply == shm::OpTraits::kShort &&
          record.payload_size() <= kShortPayload;
-}
-
-// For INFO errorstats, in the words that a Redis client would get. Empty if it is no error.
-std::string_view error_code_of(Status status) {
-  switch (status) {
-    case Status::kOk:
-    case Status::kMiss:
-    case Status::kConditionFailed:
-    case Status::kBufferTooSmall: return {};
-    case Status::kOutOfMemory: return "OOM ";
-    case Status::kPermissionDenied: return "NOPERM ";
-    default: return "ERR ";
-  }
 }
 
 }  // namespace
@@ -238,53 +223,6 @@ bool Receiver::execute(Parsed& parsed) {
   return true;
 }
 
-// ---- Redis commands ----
-
-bool Receiver::execute_command(commands::Request& request) {
-  std::vector<std::string_view>& words = shared_.words;
-  words.clear();
-  std::string_view rest = request.value;
-  while (words.size() < shm::kMaxCommandWords) {
-    const std::optional<std::string_view> word = commands::take_from_list(rest);
-    if (!word) break;
-    words.push_back(*word);
-  }
-  if (words.empty() || !rest.empty()) {
-    complete(commands::failure(Status::kInvalidArgument,
-                               "the command is malformed, or has over 1,048,576 words"));
-    return true;
-  }
-  request.words = words;
-  database = request.key.database;
-  const uint64_t applied_before = shared_.commands.applied_transactions();
-  const bool finished = shared_.commands.execute(*this, request);
-  if (finished && awaited_ && !awaits_reply()) {
-    complete_command(shared_.commands.applied_transactions() != applied_before);
-  }
-  words.clear();
-  release_spare(words);
-  return finished;
-}
-
-std::string Receiver::objection(const commands::Command& command) const {
-  if (!command.has(commands::Command::kNeedsSession)) return {};
-  return fmt::format("ERR '{}' is for Redis clients alone; send it to the daemon's port",
-                     command.name);
-}
-
-void Receiver::on_late_reply(const reply::Value& reply) {
-  reply.write_to(encoder_);
-  complete_command(/*had_effect=*/false);
-}
-
-void Receiver::complete_command(bool had_effect) {
-  SharedString owner;
-  const Reply reply = encoder_.finish(owner, had_effect);
-  answer(reply, std::move(owner));
-}
-
-// ---- Long payloads, and replies ----
-
 void Receiver::take_piece(const Parsed& parsed) {
   const Record& record = parsed.record;
   const auto total = static_cast<uint64_t>(record.amount);
@@ -304,116 +242,6 @@ void Receiver::take_piece(const Parsed& parsed) {
     return;
   }
   transfer_->payload += parsed.request.value;
-}
-
-void Receiver::complete(const Reply& reply) {
-  if (const std::string_view code = error_code_of(reply.status); !code.empty()) count_error(code);
-  answer(reply, reply.data.size() > kMailboxRoom ? shared_.commands.owner_of(reply.data) : nullptr);
-}
-
-// `owner` holds the reply's data, or is null.
-void Receiver::answer(const Reply& reply, SharedString owner) {
-  const Awaited request = *std::exchange(awaited_, std::nullopt);
-  if (!executing_) transfer_.reset();
-  if (!request.posted) {
-    if (reply.data.size() > kMailboxRoom) {
-      transfer_.emplace(shared_.transfer_bytes, request.number, reply.data.size());
-      transfer_->reply = {std::move(owner), reply.data};
-      if (!transfer_->reply.owner) transfer_->reply = copy_to_share(reply.data);
-    }
-    fill_mailbox(reply, 0);
-    in_mailbox_ = request.number;
-  } else if (reply.status != Status::kOk && reply.status != Status::kMiss) {
-    note_post_failure(reply.status);
-  }
-  if (const uint64_t ticket = shared_.commands.durability().ticket();
-      ticket != 0 || holds_replies()) {
-    hold(ticket, request);
-  } else {
-    finish(request.number);
-    if (!request.posted) deliver(request.number);
-  }
-  if (!executing_) resume();
-}
-
-void Receiver::hold(uint64_t ticket, Awaited request) {
-  if (!waits_for_journal()) on_holding();
-  if (held_.empty() || held_.back().ticket < ticket) held_.push_back({ticket, request.number});
-  held_.back().last = request.number;
-  held_.back().has_posts |= request.posted;
-  if (!request.posted) held_.back().answered = request.number;
-}
-
-void Receiver::release_replies() {
-  using Fate = commands::Durability::Fate;
-  auto held = held_.begin();
-  for (; held != held_.end(); ++held) {
-    const Fate fate = shared_.commands.durability().fate(held->ticket);
-    if (fate == Fate::kPending) break;
-    if (fate == Fate::kLost && held->has_posts) note_post_failure(Status::kOutcomeUnknown);
-    finish(held->last);
-    // Otherwise the client has given up on it, and may be reading a later reply.
-    if (held->answered != 0 && held->answered == in_mailbox_) {
-      if (fate == Fate::kLost) {
-        fill_mailbox(commands::failure(Status::kOutcomeUnknown, commands::Durability::kLostMessage),
-                     0);
-      }
-      deliver(held->answered);
-    }
-  }
-  held_.erase(held_.begin(), held);
-  if (throttled_ && !is_throttled()) {
-    throttled_ = false;
-    resume();
-  }
-}
-
-void Receiver::note_post_failure(Status status) {
-  // The client may take the earlier failure at any moment, so that one is never written back.
-  const Status earlier = channel_.post_failure.load(kRelaxed);
-  if (shm::more_severe(earlier, status) != earlier) channel_.post_failure.store(status, kRelaxed);
-}
-
-// Comes before deliver(). A daemon that died between the two would otherwise leave a request that
-// the client knows to be done as one under way, and posts around it in doubt.
-void Receiver::finish(uint64_t number) {
-  // Release: pairs with Sender::settled(), which then reads post_failure, and the write's effects.
-  channel_.finished.store(number, std::memory_order_release);
-}
-
-void Receiver::send_more(const Record& record) {
-  const auto offset = static_cast<uint64_t>(record.amount);
-  if (transfer_ && offset < transfer_->reply.bytes.size()) {
-    fill_mailbox({.data = transfer_->reply.bytes}, offset);
-    if (transfer_->reply.bytes.size() - offset <= kMailboxRoom) transfer_.reset();
-  } else {
-    fill_mailbox(commands::failure(Status::kOutcomeUnknown,
-                                   "the client stalled while fetching a long reply"),
-                 0);
-  }
-  deliver(record.number);
-}
-
-void Receiver::fill_mailbox(const Reply& reply, size_t offset) {
-  shm::Mailbox& mailbox = channel_.mailbox;
-  reply.data.copy(mailbox.data.data(), kMailboxRoom, offset);
-  mailbox.status = reply.status;
-  mailbox.size = static_cast<uint32_t>(reply.data.size());
-  mailbox.integer = reply.integer;
-  mailbox.deadline = reply.deadline;
-}
-
-void Receiver::deliver(uint64_t number) {
-  // Release: pairs with Sender::answered(). Sequentially consistent, as is the client's store in
-  // Sender::wait_until(): either it sees this number, or wake_client() sees that it sleeps.
-  channel_.mailbox.number.store(number);
-  wake_client();
-}
-
-void Receiver::wake_client() {
-  if (channel_.client_asleep.load() == 0) return;
-  channel_.client_asleep.store(0, kRelaxed);
-  shm::futex_wake(channel_.client_asleep);
 }
 
 bool Receiver::park(bool looks_soon) {

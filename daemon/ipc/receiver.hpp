@@ -14,6 +14,8 @@
 
 namespace larder::ipc {
 
+inline constexpr size_t kMailboxRoom = sizeof(shm::Mailbox::data);
+
 enum class Rights { kReadWrite, kReadOnly };
 
 class Receiver : public commands::Client {

@@ -1,0 +1,54 @@
+// Redis commands that come through a channel, such as a linked client's EVAL.
+#include <fmt/core.h>
+
+#include "daemon/ipc/receiver.hpp"
+
+namespace larder::ipc {
+
+using commands::Reply;
+using shm::Status;
+
+bool Receiver::execute_command(commands::Request& request) {
+  std::vector<std::string_view>& words = shared_.words;
+  words.clear();
+  std::string_view rest = request.value;
+  while (words.size() < shm::kMaxCommandWords) {
+    const std::optional<std::string_view> word = commands::take_from_list(rest);
+    if (!word) break;
+    words.push_back(*word);
+  }
+  if (words.empty() || !rest.empty()) {
+    complete(commands::failure(Status::kInvalidArgument,
+                               "the command is malformed, or has over 1,048,576 words"));
+    return true;
+  }
+  request.words = words;
+  database = request.key.database;
+  const uint64_t applied_before = shared_.commands.applied_transactions();
+  const bool finished = shared_.commands.execute(*this, request);
+  if (finished && awaited_ && !awaits_reply()) {
+    complete_command(shared_.commands.applied_transactions() != applied_before);
+  }
+  words.clear();
+  release_spare(words);
+  return finished;
+}
+
+std::string Receiver::objection(const commands::Command& command) const {
+  if (!command.has(commands::Command::kNeedsSession)) return {};
+  return fmt::format("ERR '{}' is for Redis clients alone; send it to the daemon's port",
+                     command.name);
+}
+
+void Receiver::on_late_reply(const reply::Value& reply) {
+  reply.write_to(encoder_);
+  complete_command(/*had_effect=*/false);
+}
+
+void Receiver::complete_command(bool had_effect) {
+  SharedString owner;
+  const Reply reply = encoder_.finish(owner, had_effect);
+  answer(reply, std::move(owner));
+}
+
+}  // namespace larder::ipc
