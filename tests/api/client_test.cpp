@@ -5,7 +5,7 @@
 #include <larder/larder.hpp>
 #include <set>
 
-#include "tests/support/daemon.hpp"
+#include "tests/api/fixture.hpp"
 
 namespace {
 thread_local size_t allocations = 0;
@@ -46,12 +46,7 @@ std::string patterned(size_t size) {
 
 class ClientTest : public testing::Test {
  protected:
-  Client open(int database = 0) {
-    auto opened =
-        Client::open({.socket = daemon.socket(), .database = database, .timeout = test::kPatience});
-    EXPECT_TRUE(opened) << opened.message();
-    return *std::move(opened);
-  }
+  Client open(int database = 0) { return open_client(daemon, database); }
   // Rounded up, so that the test's own running time does not show. 0 is no TTL, and -1 no key.
   int64_t hours_left(std::string_view key) {
     const auto left = client.ttl(key);

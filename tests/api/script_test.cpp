@@ -3,7 +3,7 @@
 
 #include <larder/larder.hpp>
 
-#include "tests/support/daemon.hpp"
+#include "tests/api/fixture.hpp"
 
 namespace larder {
 namespace {
@@ -15,12 +15,7 @@ static_assert(std::is_nothrow_move_constructible_v<Reply>);
 
 class ScriptTest : public testing::Test {
  protected:
-  Client open(int database = 0) {
-    auto opened =
-        Client::open({.socket = daemon.socket(), .database = database, .timeout = test::kPatience});
-    EXPECT_TRUE(opened) << opened.message();
-    return *std::move(opened);
-  }
+  Client open(int database = 0) { return open_client(daemon, database); }
   Reply run(std::string_view script, const ScriptInputs& keys = {}, const ScriptInputs& args = {}) {
     auto reply = client.eval(script, keys, args);
     EXPECT_TRUE(reply) << reply.message();
