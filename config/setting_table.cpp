@@ -144,13 +144,15 @@ Field mode(uint32_t Settings::*member) {
       [](uint32_t value) { return fmt::format("{:o}", value); });
 }
 
+std::string duration_text(std::chrono::milliseconds value) {
+  const int64_t count = value.count();
+  return count % 1000 == 0 ? decimal(count / 1000) : fmt::format("{}ms", count);
+}
+
 Field duration(std::chrono::milliseconds Settings::*member, std::chrono::milliseconds least) {
   return field(
       "DURATION", member, [=](const Input& in) { return parse_duration(in.text, least); },
-      [](std::chrono::milliseconds value) {
-        const int64_t count = value.count();
-        return count % 1000 == 0 ? decimal(count / 1000) : fmt::format("{}ms", count);
-      });
+      duration_text);
 }
 
 Field memory_limit(std::optional<uint64_t> Settings::*member) {
@@ -168,17 +170,12 @@ Field memory_limit(std::optional<uint64_t> Settings::*member) {
 
 // The longest stays well within systemd's watchdog, which is not fed while a script runs.
 Field script_time(std::chrono::milliseconds Settings::*member) {
-  Field limit = duration(member, std::chrono::milliseconds(1));
-  limit.parse = [=](const Input& in, Settings& settings) -> Result<> {
-    const auto time = parse_duration(in.text, {});
-    if (!time) return time.error();
-    if (*time <= std::chrono::milliseconds::zero() || *time > std::chrono::seconds(20)) {
-      return Error{"is out of range; give 1ms to 20s with its unit, such as 500ms"};
-    }
-    settings.*member = *time;
-    return {};
+  const auto parse = [](const Input& in) -> Result<std::chrono::milliseconds> {
+    auto time = parse_duration(in.text, {});
+    if (!time || (time->count() > 0 && *time <= std::chrono::seconds(20))) return time;
+    return Error{"is out of range; give 1ms to 20s with its unit, such as 500ms"};
   };
-  return limit;
+  return field("DURATION", member, parse, duration_text);
 }
 
 Field script_memory(uint64_t Settings::*member) {
