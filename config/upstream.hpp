@@ -2,28 +2,15 @@
 #pragma once
 
 #include <chrono>
-#include <compare>
 #include <map>
 #include <span>
 #include <string>
 #include <string_view>
 
+#include "base/redis_url.hpp"
 #include "base/result.hpp"
 
 namespace larder::config {
-
-struct Endpoint {
-  std::string host;  // or a Unix socket's path
-  int port = 0;
-
-  bool is_unix() const { return port == 0; }
-  // As a URL, with no user or password. Safe for a log.
-  std::string shown() const;
-  auto operator<=>(const Endpoint&) const = default;
-};
-
-// Whether it could be a host's name or address.
-bool is_host(std::string_view text);
 
 struct Upstream {
   int database = 0;

@@ -7,6 +7,7 @@
 #include <fstream>
 #include <iostream>
 
+#include "base/progress_bar.hpp"
 #include "base/text.hpp"
 #include "daemon/advise/report.hpp"
 
@@ -20,23 +21,6 @@ ExitCode complain(ExitCode code, const std::string& message) {
   std::cerr << "larder-cli advise: " << message << '\n';
   return code;
 }
-
-class ProgressBar {
- public:
-  ~ProgressBar() {
-    if (shown_ >= 0) std::cerr << "\r\x1b[K";
-  }
-
-  void show(double share) {
-    const int percent = static_cast<int>(100 * share);
-    if (!on_terminal_ || std::exchange(shown_, percent) == percent) return;
-    std::cerr << fmt::format("\rReplaying [{:<50}] {}%", std::string(percent / 2, '#'), percent);
-  }
-
- private:
-  bool on_terminal_ = isatty(STDERR_FILENO) != 0;
-  int shown_ = -1;
-};
 
 uint64_t machine_memory() {
   return static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
@@ -68,7 +52,7 @@ Result<Findings> compare(const Trace& trace, const Options& options) {
   const auto sizes = choose_sizes(options.sizes, findings.needed);
   if (!sizes) return sizes.error();
 
-  ProgressBar bar;
+  ProgressBar bar("Replaying");
   const auto replays = static_cast<double>(sizes->size() * kComparedPolicies.size());
   int done = 0;
   for (const uint64_t size : *sizes) {

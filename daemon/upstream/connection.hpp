@@ -17,7 +17,6 @@ struct redisContext;
 
 namespace larder::upstream {
 
-using config::Endpoint;
 using reply::Value;
 using Command = std::vector<std::string>;
 using OnReply = std::function<void(Value)>;

@@ -8,12 +8,11 @@
 namespace larder::upstream {
 namespace {
 
-using config::Endpoint;
 using reply::Value;
 
 std::optional<Endpoint> endpoint_of(std::string_view host, int64_t port, const Endpoint& sender) {
   if (host.empty() && !sender.is_unix()) host = sender.host;
-  if (!config::is_host(host) || port < 1 || port > UINT16_MAX) return std::nullopt;
+  if (!is_host(host) || port < 1 || port > UINT16_MAX) return std::nullopt;
   return Endpoint{std::string(host), static_cast<int>(port)};
 }
 

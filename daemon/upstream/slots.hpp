@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "config/upstream.hpp"
+#include "base/redis_url.hpp"
 #include "daemon/commands/upstream.hpp"
 
 namespace larder::upstream {
@@ -17,24 +17,23 @@ int slot_of(std::string_view key);
 struct SlotRange {
   int first;
   int last;
-  config::Endpoint owner;
-  std::vector<config::Endpoint> replicas{};
+  Endpoint owner;
+  std::vector<Endpoint> replicas{};
 
   bool operator==(const SlotRange&) const = default;
 };
 using SlotMap = std::vector<SlotRange>;
 
 // For each slot, its owner in `map`, or null.
-std::vector<const config::Endpoint*> owners_in(const SlotMap& map);
+std::vector<const Endpoint*> owners_in(const SlotMap& map);
 
 struct Redirection {
   bool lasting;  // MOVED, and not ASK
-  config::Endpoint to;
+  Endpoint to;
 };
 
 // Each gives nothing if the reply is not of that kind. A node with no host shares the sender's.
-std::optional<SlotMap> parse_slot_map(const reply::Value& reply, const config::Endpoint& sender);
-std::optional<Redirection> parse_redirection(const reply::Value& reply,
-                                             const config::Endpoint& sender);
+std::optional<SlotMap> parse_slot_map(const reply::Value& reply, const Endpoint& sender);
+std::optional<Redirection> parse_redirection(const reply::Value& reply, const Endpoint& sender);
 
 }  // namespace larder::upstream
