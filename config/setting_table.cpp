@@ -18,10 +18,10 @@ namespace larder::config {
 namespace {
 
 // In the order of their enums.
-constexpr std::array<std::string_view, 11> kPolicies = {
+constexpr std::array<std::string_view, 12> kPolicies = {
     "noeviction",   "volatile-ttl",   "volatile-random", "volatile-lru",
     "volatile-lfu", "allkeys-random", "allkeys-lru",     "allkeys-lfu",
-    "volatile-lrm", "allkeys-lrm",    "allkeys-s3fifo"};
+    "volatile-lrm", "allkeys-lrm",    "allkeys-s3fifo",  "volatile-s3fifo"};
 constexpr std::array<std::string_view, 5> kLogLevels = {"debug", "verbose", "notice", "warning",
                                                         "nothing"};
 

@@ -24,6 +24,7 @@ enum class Policy {
   kVolatileLrm,
   kAllKeysLrm,
   kAllKeysS3Fifo,
+  kVolatileS3Fifo,
 };
 
 enum class Persistence { kNone, kSnapshot, kJournal };

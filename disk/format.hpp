@@ -1,7 +1,8 @@
 // Snapshots and journals: a header, then checksummed frames of records. Little-endian throughout,
-// and independent of the segment's layout. Every later version must go on reading version 1.
+// and independent of the segment's layout. Every later version must go on reading these.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstddef>
@@ -14,7 +15,9 @@ namespace larder::disk {
 
 static_assert(std::endian::native == std::endian::little);
 
+// A file has the later version only if it holds a collection, so the first release opens any other.
 inline constexpr uint32_t kVersion = 1;
+inline constexpr uint32_t kVersionWithCollections = 2;
 
 enum class FileKind : uint64_t {
   kSnapshot = 0x4e53'5245'4452'414c,  // "LARDERSN"
@@ -54,14 +57,37 @@ inline constexpr size_t kMaxFrameSize = size_t{1} << 30;
 // Each is an effect that can be replayed over a later state. That is why records name tables and
 // not databases: a swap is then a new order, which does not undo itself when it is applied twice.
 struct Record {
-  enum Kind : uint8_t { kPut = 1, kRemove = 2, kDeadline = 3, kClear = 4, kOrder = 5 };
+  enum Kind : uint8_t {
+    kPut = 1,
+    kRemove = 2,  // in a snapshot, it takes back the collection just before it
+    kDeadline = 3,
+    kClear = 4,
+    kOrder = 5,
+    kCollection = 6,  // the key now holds these members and nothing else
+    // In a journal, it puts or removes members and sets the deadline. In a snapshot, it has more
+    // members of the collection just before it.
+    kEdits = 7,
+  };
+
+  // The word of edits in a journal, if a gap before them may hold other changes to their key.
+  static constexpr uint64_t kFollowsGap = 1;
+  // The word of a removal in a snapshot, if the key had a collection that could not be saved. Such
+  // a record stands alone, and takes nothing back.
+  static constexpr uint64_t kLeftOut = 1;
+
+  bool is_of_collection() const { return kind >= kCollection; }
+  bool is_left_out() const { return kind == kRemove && word == kLeftOut; }
 
   Kind kind = kPut;
   uint8_t table = 0;
   std::string_view key{};
   std::string_view value{};
   int64_t deadline = shm::kNoDeadline;  // Unix milliseconds
-  uint64_t word = 0;                    // a snapshot's access word; or the order
+  uint64_t word = 0;                    // a snapshot's access word, the order, or a mark as above
+  // For a collection, whose `value` is its members; see members.hpp.
+  shm::Type type = shm::Type::kString;
+  uint16_t mebibytes = 0;  // the memory that the whole collection took, rounded down
+  uint32_t members = 0;    // counted by the reader
 };
 
 // The key and the value follow it.
@@ -74,6 +100,17 @@ struct [[gnu::packed]] RecordHeader {
   uint64_t word;
 };
 static_assert(sizeof(RecordHeader) == 26);
+
+// In a file, a collection's value begins with this.
+struct [[gnu::packed]] CollectionPrefix {
+  shm::Type type;
+  uint16_t mebibytes;
+};
+static_assert(sizeof(CollectionPrefix) == 3);
+
+constexpr uint16_t mebibytes_in(uint64_t bytes) {
+  return static_cast<uint16_t>(std::min<uint64_t>(bytes >> 20, UINT16_MAX));
+}
 
 inline uint64_t checksum_of(std::string_view bytes) {
   return XXH3_64bits(bytes.data(), bytes.size());

@@ -5,8 +5,11 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "base/text.hpp"
+#include "disk/members.hpp"
+#include "shm/collection.hpp"
 
 namespace larder::disk {
 namespace {
@@ -25,14 +28,31 @@ bool has_blank_sector(std::string_view bytes, uint64_t offset) {
   return false;
 }
 
-bool is_valid(const Record& record, FileKind file) {
-  if (record.table >= shm::kDatabases || record.key.size() > shm::kMaxKeySize ||
-      record.value.size() > shm::kMaxValueSize) {
+// Takes the prefix off its value, and checks and counts its members.
+bool decode_collection(Record& record, const FileHeader& file) {
+  CollectionPrefix prefix{};
+  if (file.version < kVersionWithCollections || record.value.size() < sizeof prefix) return false;
+  std::memcpy(&prefix, record.value.data(), sizeof prefix);
+  record.value.remove_prefix(sizeof prefix);
+  record.type = prefix.type;
+  record.mebibytes = prefix.mebibytes;
+  if (!shm::is_collection(record.type)) return false;
+  const bool may_remove = record.kind == Record::kEdits && file.kind == FileKind::kJournal;
+  MemberReader reader(record);
+  for (Member member; reader.next(member); ++record.members) {
+    if (member.removes && !may_remove) return false;
+  }
+  return !reader.is_malformed();
+}
+
+bool decode_record(Record& record, const FileHeader& file) {
+  if (record.kind < Record::kPut || record.kind > Record::kEdits ||
+      record.table >= shm::kDatabases || record.key.size() > shm::kMaxKeySize) {
     return false;
   }
-  if (file == FileKind::kSnapshot) return record.kind == Record::kPut;
-  if (record.kind == Record::kOrder) return shm::is_valid_order(record.word);
-  return record.kind >= Record::kPut && record.kind <= Record::kClear;
+  if (record.is_of_collection()) return decode_collection(record, file);
+  if (record.kind == Record::kOrder && !shm::is_valid_order(record.word)) return false;
+  return record.value.size() <= shm::kMaxValueSize;
 }
 
 }  // namespace
@@ -54,11 +74,11 @@ Result<Reader> Reader::open(FileSystem& file_system, std::string path) {
   if (header.kind != FileKind::kSnapshot && header.kind != FileKind::kJournal) {
     return reader.damaged("it does not begin as a Larder snapshot or journal does");
   }
-  if (header.version > kVersion) {
+  if (header.version > kVersionWithCollections) {
     return Error{
         fmt::format("{} has format version {}, and needs a newer Larder than this, which "
                     "reads up to version {}",
-                    quote(reader.path_), header.version, kVersion)};
+                    quote(reader.path_), header.version, kVersionWithCollections)};
   }
   if (reader.size() < sizeof header || header.checksum != checksum_of(header, 0) ||
       !shm::is_valid_order(header.order)) {
@@ -79,7 +99,8 @@ Result<> Reader::read_at(uint64_t offset, void* out, size_t size) const {
 }
 
 Result<> Reader::read(const Visit& visit) {
-  uint64_t records = 0;
+  keys_ = 0;
+  last_type_ = shm::Type::kString;
   for (offset_ = sizeof header_; offset_ < size();) {
     FrameHeader frame;
     const Result<Frame> state = read_frame(frame);
@@ -91,12 +112,11 @@ Result<> Reader::read(const Visit& visit) {
     if (visit) {
       if (!decode(frame)) return damaged(fmt::format("the frame at byte {} is malformed", offset_));
       if (Result<> visited = visit(records_); !visited) return visited;
-      records += records_.size();
     }
     offset_ += sizeof frame + frame.stored_size;
   }
-  if (visit && header_.kind == FileKind::kSnapshot && records != header_.keys) {
-    return damaged(fmt::format("it has {} keys, not {}", records, header_.keys));
+  if (visit && header_.kind == FileKind::kSnapshot && keys_ != header_.keys) {
+    return damaged(fmt::format("it has {} keys, not {}", keys_, header_.keys));
   }
   return {};
 }
@@ -158,9 +178,30 @@ bool Reader::decode(const FrameHeader& frame) {
     records_.push_back({static_cast<Record::Kind>(head.kind), head.table,
                         rest.substr(0, head.key_size), rest.substr(head.key_size, head.value_size),
                         head.deadline, head.word});
-    if (!is_valid(records_.back(), header_.kind)) return false;
+    if (!decode_record(records_.back(), header_)) return false;
+    if (header_.kind == FileKind::kSnapshot && !follows_in_snapshot(records_.back())) return false;
     rest.remove_prefix(size);
   }
+  return true;
+}
+
+// Whether the record may come next. It also counts the keys.
+bool Reader::follows_in_snapshot(const Record& record) {
+  const shm::Type type_before = std::exchange(last_type_, record.type);
+  if (record.kind == Record::kCollection) {
+    last_table_ = record.table;
+    last_key_ = record.key;
+  }
+  if (record.kind == Record::kPut || record.kind == Record::kCollection) {
+    ++keys_;
+    return true;
+  }
+  if (record.is_left_out()) return header_.version >= kVersionWithCollections;
+  if (type_before == shm::Type::kString || record.table != last_table_ || record.key != last_key_) {
+    return false;
+  }
+  if (record.kind != Record::kRemove) return record.type == type_before;
+  --keys_;
   return true;
 }
 

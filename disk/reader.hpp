@@ -37,6 +37,7 @@ class Reader {
   Result<Frame> read_frame(FrameHeader& frame);
   Result<Frame> judge_fault(bool is_blank);
   bool decode(const FrameHeader& frame);
+  bool follows_in_snapshot(const Record& record);
   Error damaged(std::string_view fault) const;
 
   std::string path_;
@@ -47,6 +48,11 @@ class Reader {
   std::string stored_;
   std::string raw_;
   std::vector<Record> records_;
+  // Of a snapshot: its keys so far, and the collection that the next record may go on with.
+  uint64_t keys_ = 0;
+  shm::Type last_type_ = shm::Type::kString;
+  uint8_t last_table_ = 0;
+  std::string last_key_;
 };
 
 }  // namespace larder::disk

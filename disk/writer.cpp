@@ -96,4 +96,14 @@ Result<FileStatus> Writer::finish(FileHeader& header, std::string path) {
   return own;
 }
 
+// The header lies within one sector, so a power cut leaves the old one or the new.
+Result<> Writer::raise_version(FileHeader& header, uint32_t version) {
+  FileHeader raised = header;
+  raised.version = version;
+  raised.checksum = checksum_of(raised, 0);
+  if (Result<> written = file_->write_at(0, bytes_of(raised)); !written) return written;
+  header = raised;
+  return sync();
+}
+
 }  // namespace larder::disk

@@ -27,6 +27,9 @@ class Writer {
   // Fills in the header's kind and checksum, and a snapshot's size. Then it makes the file durable
   // and gives it the name `path`, in place of any other. The folder has yet to be synced.
   Result<FileStatus> finish(FileHeader& header, std::string path);
+  // For a journal that finish() has given `header`. The new version is durable when this returns,
+  // so that no frame which needs it is ever found under the old one.
+  Result<> raise_version(FileHeader& header, uint32_t version);
   Result<FileStatus> status() const { return file_->status(); }
 
   uint64_t size() const { return size_; }

@@ -18,8 +18,10 @@ inline constexpr Features kReaderSlots = 1 << 2;
 inline constexpr Features kControlInSegment = 1 << 3;
 // The daemon runs Op::kCommand, and has Redis's commands on strings and scripts.
 inline constexpr Features kCommands = 1 << 4;
+// The daemon has hashes, sets, sorted sets and lists. The client knows Status::kWrongType.
+inline constexpr Features kCollections = 1 << 5;
 
 inline constexpr Features kAllFeatures =
-    kStrings | kPolledPosts | kReaderSlots | kControlInSegment | kCommands;
+    kStrings | kPolledPosts | kReaderSlots | kControlInSegment | kCommands | kCollections;
 
 }  // namespace larder::shm

@@ -18,6 +18,8 @@ inline bool same_bytes(const char* bytes, std::string_view wanted) {
   };
   if (size >= 8 && size <= 16) return same_ends(8);
   if (size > 16 && size <= 32) return same_ends(16);
+  if (size >= 4 && size < 8) return same_ends(4);
+  if (size >= 2 && size < 4) return same_ends(2);
   return std::string_view(bytes, size) == wanted;
 }
 
@@ -33,15 +35,20 @@ class ItemView {
         state_(item_->state.load(std::memory_order_relaxed)),
         key_size_(key_size_of(state_)),
         value_size_(value_size_of(state_)) {
-    if (chained()) [[unlikely]] {
-      const auto* piece = at<Piece>(segment, ref);
-      key_size_ = std::min<size_t>(piece->key_size.load(std::memory_order_relaxed), kMaxKeySize);
-      value_size_ =
-          std::min<size_t>(piece->value_size.load(std::memory_order_relaxed), kMaxValueSize);
+    if (key_size_ > kMaxInlineSize) [[unlikely]] {
+      read_coded_sizes();
     }
   }
 
-  bool chained() const { return key_size_of(state_) == kChained; }
+  // Garbage may have any number here.
+  Type type() const {
+    const uint32_t code = key_size_of(state_);
+    if (code <= kMaxInlineSize) [[likely]] {
+      return Type::kString;
+    }
+    return static_cast<Type>(chained() ? value_size_of(state_) : code - kMaxInlineSize);
+  }
+  bool chained() const { return key_size_of(state_) >= kChainedTyped; }
   size_t key_size() const { return key_size_; }
   size_t value_size() const { return value_size_; }
   uint64_t access() const { return access_of(state_); }
@@ -112,6 +119,22 @@ class ItemView {
   }
 
  private:
+  void read_coded_sizes() {
+    if (chained()) {
+      const auto* piece = reinterpret_cast<const Piece*>(item_);
+      key_size_ = std::min<size_t>(piece->key_size.load(std::memory_order_relaxed), kMaxKeySize);
+      value_size_ =
+          std::min<size_t>(piece->value_size.load(std::memory_order_relaxed), kMaxValueSize);
+    } else if (key_size_ < code_of(Type::kNode)) {
+      key_size_ = value_size_;
+      uint16_t size = 0;
+      std::memcpy(&size, inline_bytes() + key_size_, sizeof size);
+      value_size_ = size % kMaxChunkSize;
+    } else {
+      key_size_ = key_size_ == code_of(Type::kNode) ? 0 : sizeof(uint64_t);
+    }
+  }
+
   const Header* segment_;
   const Item* item_;
   Ref high_water_;

@@ -65,7 +65,7 @@ class BucketVisit {
         // The lines after the first, whose loads would otherwise wait for the sizes in it.
         __builtin_prefetch(at<char>(segment_, ref) + 64);
         __builtin_prefetch(at<char>(segment_, ref) + 112);
-        if (ref != 0 && in_bounds(ref) && visit(ItemView(segment_, ref, high_water_))) return true;
+        if (ref != 0 && in_bounds(ref) && visit(view(ref))) return true;
       }
       // Acquire: pairs with publish() of the link, which follows the overflow bucket's contents.
       const Ref next = bucket->overflow.load(std::memory_order_acquire);
@@ -98,10 +98,12 @@ class BucketVisit {
     return same_home && saw_whole_items();
   }
 
+  const Header& segment() const { return segment_; }
   uint32_t bucket_count() const { return count_; }
   bool& broken() { return broken_; }
+  // `ref` is in bounds.
+  ItemView view(Ref ref) const { return {segment_, ref, high_water_}; }
 
- private:
   // A true reference can be out of bounds too, if the heap has just grown. Either way, try again.
   bool in_bounds(Ref ref) {
     if (ref < high_water_) [[likely]] {
@@ -111,6 +113,7 @@ class BucketVisit {
     return false;
   }
 
+ private:
   const Header& segment_;
   uint64_t generation_;
   Ref high_water_;
@@ -127,23 +130,35 @@ struct Found {
   size_t value_size = 0;
   int64_t deadline = 0;
   uint64_t access = 0;
+  Type type = Type::kString;  // of any other, the value means nothing
 };
 
-// One attempt to read a key, expired or not. Copies the value to `out` if it fits.
+// One attempt to read a key, expired or not. Calls read(item) for what seems to be its item.
 // The visit has located the home of `hash`.
-inline Lookup look_up(BucketVisit& visit, std::string_view key, uint64_t hash, char* out,
-                      size_t capacity, Found& found) {
+template <class Read>
+Lookup look_up(BucketVisit& visit, std::string_view key, uint64_t hash, Found& found, Read read) {
   const auto tagged = [tag = tag_of(hash)](const Bucket& in) { return slots_tagged(in, tag); };
   const bool present = visit.search(tagged, [&](const ItemView& item) {
     if (item.key_size() != key.size() || !item.matches(0, key, visit.broken())) return false;
-    found = {item.value_size(), item.deadline(), item.access()};
-    if (item.value_size() <= capacity && !item.copy(key.size(), item.value_size(), out)) {
-      visit.broken() = true;
-    }
+    found = {item.value_size(), item.deadline(), item.access(), item.type()};
+    read(item);
     return true;
   });
   if (present) return visit.saw_whole_items() ? Lookup::kFound : Lookup::kRaced;
   return visit.saw_every_item(hash) ? Lookup::kAbsent : Lookup::kRaced;
+}
+
+// Copies the item's value to `out` if it fits.
+inline void copy_value(BucketVisit& visit, const ItemView& item, char* out, size_t capacity) {
+  if (item.value_size() <= capacity && !item.copy(item.key_size(), item.value_size(), out)) {
+    visit.broken() = true;
+  }
+}
+
+inline Lookup look_up(BucketVisit& visit, std::string_view key, uint64_t hash, char* out,
+                      size_t capacity, Found& found) {
+  return look_up(visit, key, hash, found,
+                 [&](const ItemView& item) { copy_value(visit, item, out, capacity); });
 }
 
 inline Lookup look_up(const Header& segment, int database, std::string_view key, uint64_t hash,

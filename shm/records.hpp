@@ -22,6 +22,7 @@ enum class Status : uint32_t {
   kIncompatible = 11,
   kComputeFailed = 12,
   kCommandFailed = 13,
+  kWrongType = 14,
 };
 
 // Each has a row in operations.hpp.

@@ -1,5 +1,6 @@
 // The segment's format. The daemon is the only writer of every field; clients map it read-only.
-// It holds offsets, never addresses. Any change to a layout here needs a new kSegmentFormat.
+// It holds offsets, never addresses. A change that a released reader would misread needs a new
+// kSegmentFormat.
 #pragma once
 
 #include <array>
@@ -40,7 +41,26 @@ struct Item {
 static_assert(sizeof(Item) == 16);
 
 inline constexpr size_t kMaxInlineSize = kMaxChunkSize - sizeof(Item);
-inline constexpr uint32_t kChained = 0xfff;  // as the key size: the item is a Piece
+
+enum class Type : uint8_t {
+  kString,
+  kHash,
+  kSet,
+  kSortedSet,
+  kList,
+  kNode,  // these two are no keys, but the parts of a large collection; see collection.hpp
+  kLongString,
+};
+
+// No inline key is longer than kMaxInlineSize, so a larger "key size" is a code. The first release
+// knows only kChained, and takes an item with any other code for that of another key.
+//
+//   code_of(type)   inline, and no string; collection.hpp says where its sizes are
+//   kChainedTyped   a Piece, with its type in place of the value size
+//   kChained        a Piece of a string, or any later Piece
+inline constexpr uint32_t kChainedTyped = 0xffe;
+inline constexpr uint32_t kChained = 0xfff;
+constexpr uint32_t code_of(Type type) { return kMaxInlineSize + static_cast<uint32_t>(type); }
 
 constexpr uint32_t key_size_of(uint64_t state) { return (state >> 12) & 0xfff; }
 constexpr uint32_t value_size_of(uint64_t state) { return state & 0xfff; }

@@ -4,6 +4,20 @@
 
 namespace larder::commands {
 
+std::optional<int64_t> Call::at_least(int64_t least, size_t index, std::string_view otherwise) {
+  const auto value = integer(index, otherwise);
+  if (!value || *value >= least) return value;
+  error(otherwise);
+  return std::nullopt;
+}
+
+std::optional<int64_t> Call::negatable_integer(size_t index) {
+  const auto value = integer(index);
+  if (value != INT64_MIN) return value;
+  error(fmt::format("value is out of range, value must between {} and {}", -INT64_MAX, INT64_MAX));
+  return std::nullopt;
+}
+
 std::optional<int> Call::small_integer(size_t index, std::string_view otherwise) {
   const auto value = otherwise.empty() ? integer(index) : integer(index, otherwise);
   if (!value) return std::nullopt;
@@ -24,6 +38,7 @@ std::string Call::error_of(const Reply& failure) {
   if (failure.status == Status::kOutOfMemory) {
     return "OOM command not allowed when used memory > 'maxmemory'.";
   }
+  if (failure.status == Status::kWrongType) return std::string(kWrongType);
   return fmt::format("ERR {}", failure.data);
 }
 

@@ -13,6 +13,8 @@ namespace larder::commands {
 inline constexpr std::string_view kReadsCutShort =
     "ERR the transaction has run for half a second; read outside MULTI, or split it";
 
+inline constexpr std::string_view kNoKeysCounted = "numkeys should be greater than 0";
+
 // As much of a client's word as Redis repeats in an error.
 inline std::string_view excerpt(std::string_view word, size_t most = 128) {
   return word.substr(0, std::min(word.find('\0'), most));
@@ -45,6 +47,9 @@ struct Call {
     if (!value) error(otherwise);
     return value;
   }
+  std::optional<int64_t> at_least(int64_t least, size_t index, std::string_view otherwise);
+  // Any but the lowest, which has no opposite.
+  std::optional<int64_t> negatable_integer(size_t index);
   std::optional<int> small_integer(size_t index, std::string_view otherwise = {});
   std::optional<int> database(size_t index);
 

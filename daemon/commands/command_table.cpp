@@ -56,7 +56,7 @@ void describe_commands(Call& call) {
     describe(call.out, call.commands.table().find_listing(call[i]));
 }
 
-void list_commands(Call& call) {
+void list_names(Call& call) {
   call.out.array(listings(call).size());
   for (const auto& [name, listing] : listings(call)) call.out.bulk(name);
 }
@@ -71,6 +71,11 @@ void get_keys(Call& call) {
   if (!command->takes(words.size())) {
     return call.error("Invalid number of arguments specified for command");
   }
+  // Only a script may have no keys.
+  if (command->has(Command::kOnCollections) && command->keys.counted_by != 0 &&
+      command->counted_keys(words).empty()) {
+    return call.error("Invalid arguments specified for command");
+  }
   std::vector<std::string_view> keys;
   command->for_each_key(words, [&](std::string_view key) { keys.push_back(key); });
   call.out.bulks(keys);
@@ -83,7 +88,7 @@ constexpr Command kOwnCommands[] = {
     {"command|getkeys", -3, get_keys},
     {"command|help", 2, list_subcommands},
     {"command|info", -2, describe_commands},
-    {"command|list", 2, list_commands},
+    {"command|list", 2, list_names},
 };
 
 }  // namespace
@@ -93,6 +98,11 @@ CommandTable::CommandTable() {
        {string_commands(), key_commands(), walk_commands(), deadline_commands(), server_commands(),
         publish_commands(), script_commands(), Family(kOwnCommands)}) {
     add(family);
+  }
+  for (const Family family :
+       {member_commands(), hash_commands(), set_commands(), list_commands(), score_commands(),
+        range_commands(), pop_commands(), combining_commands()}) {
+    add(family, Command::kOnCollections);
   }
 }
 

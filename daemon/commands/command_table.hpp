@@ -41,8 +41,9 @@ struct Command {
     kNeverQueued = 1 << 7,  // it runs at once, even after MULTI
     kNotInMulti = 1 << 8,
     kNotInScripts = 1 << 9,
-    kNeedsSession = 1 << 10,  // it is about a Redis client's connection
-    kHasSecrets = 1 << 11,    // its arguments stay out of SLOWLOG
+    kNeedsSession = 1 << 10,   // it is about a Redis client's connection
+    kHasSecrets = 1 << 11,     // its arguments stay out of SLOWLOG
+    kOnCollections = 1 << 12,  // so it is refused in a database that has an upstream
   };
 
   // Which words are keys. A negative `last` counts from the end.
@@ -50,8 +51,10 @@ struct Command {
     int first = 0;
     int last = 0;
     int step = 0;
-    int counted_by = 0;  // instead: the word that says how many keys follow it
+    int counted_by = 0;  // the word that says how many further keys follow it
   };
+
+  static constexpr size_t kMaxQuickWords = 64;
 
   std::string_view name;  // "get"; for a subcommand, "client|id"
   int arity;              // words, the name included; if negative, the least number
@@ -65,6 +68,8 @@ struct Command {
   bool takes(size_t words) const {
     return arity >= 0 ? words == static_cast<size_t>(arity) : words >= static_cast<size_t>(-arity);
   }
+  // Few words are part of it, since each may be a member to look up.
+  bool is_quick(Words words) const { return has(kQuick) && words.size() <= kMaxQuickWords; }
   Route route() const {
     if (special_route != Route::kUsual) return special_route;
     return keys.step == 0 ? Route::kLocal : has(kWrites) ? Route::kForward : Route::kCopyOrForward;
@@ -73,20 +78,26 @@ struct Command {
   // The number of words is one that it takes.
   template <class Visit>
   void for_each_key(Words words, Visit visit) const {
-    if (keys.counted_by != 0) [[unlikely]] {
-      const Words rest = words.subspan(keys.counted_by + 1);
-      const auto count = static_cast<size_t>(parse_integer(words[keys.counted_by]).value_or(0));
-      for (const std::string_view key : rest.first(count <= rest.size() ? count : 0)) visit(key);
+    if (keys.step != 0) {
+      const size_t last = keys.last < 0 ? words.size() + keys.last : keys.last;
+      for (size_t i = keys.first; i <= last; i += keys.step) visit(words[i]);
     }
-    if (keys.step == 0) return;
-    const size_t last = keys.last < 0 ? words.size() + keys.last : keys.last;
-    for (size_t i = keys.first; i <= last; i += keys.step) visit(words[i]);
+    if (keys.counted_by != 0) [[unlikely]] {
+      for (const std::string_view key : counted_keys(words)) visit(key);
+    }
+  }
+  // None if the count is wrong.
+  Words counted_keys(Words words) const {
+    const Words rest = words.subspan(keys.counted_by + 1);
+    const auto count = static_cast<size_t>(parse_integer(words[keys.counted_by]).value_or(0));
+    return rest.first(count <= rest.size() ? count : 0);
   }
 };
 
 inline constexpr Command::Keys kOneKey{1, 1, 1};
 inline constexpr Command::Keys kTwoKeys{1, 2, 1};
 inline constexpr Command::Keys kAllKeys{1, -1, 1};
+inline constexpr Command::Keys kKeysAfterCount{.counted_by = 1};
 
 using Family = std::span<const Command>;
 
@@ -97,6 +108,15 @@ Family deadline_commands();
 Family server_commands();
 Family publish_commands();
 Family script_commands();
+// These are about collections.
+Family member_commands();
+Family hash_commands();
+Family set_commands();
+Family list_commands();
+Family score_commands();
+Family range_commands();
+Family pop_commands();
+Family combining_commands();
 
 class CommandTable {
  public:

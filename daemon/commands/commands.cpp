@@ -158,6 +158,11 @@ void Commands::run(Client& client, const Request& request, reply::Writer& out) {
     return client.complete(failure(Status::kTooLarge, kKeyTooLong));
   }
   if (router_.upstream_of(request.key.database) != nullptr) [[unlikely]] {
+    if (command != nullptr && command->has(Command::kOnCollections)) {
+      // Under a name of its own, since INFO has a line for the known command too.
+      statistics_.count_unknown(client.account(), fmt::format("{}@upstream", command->name));
+      return out.error(fmt::format("ERR {}", kNoUpstreamCollections));
+    }
     if (router_.route(client, request, out)) return;
   }
   if (writes) {
@@ -187,6 +192,7 @@ void Commands::run_record(Client& client, const Request& request) {
       return client.complete(failure(Status::kInvalidArgument, kCannotSave));
     case Op::kLease: {
       const Entry entry = operations_.find(request.key);
+      if (entry.is_collection()) return client.complete(wrong_type());
       return operations_.lease(request, entry ? std::optional(entry.deadline()) : std::nullopt,
                                client);
     }
@@ -228,7 +234,7 @@ Commands::Abort Commands::transact(const std::function<Abort(Transaction&)>& bod
     if (abort) outer->roll_back(savepoint);
     return abort;
   }
-  Transaction transaction(engine_.keyspace(), notifier_);
+  Transaction transaction(engine_.keyspace(), notifier_, durability_.keeps_journal());
   operations_.begin(transaction);
   Abort abort = body(transaction);
   if (!abort && transaction.is_too_large()) abort = Transaction::kTooLarge;
@@ -248,7 +254,7 @@ Commands::Abort Commands::transact(const std::function<Abort(Transaction&)>& bod
 // How many calls this one's time stands for. Zero if it is not timed.
 int64_t Commands::timing_weight(const Client& client, const Command& command, Words words) {
   const int threshold_us = settings_.slowlog_log_slower_than;
-  if (!command.has(Command::kQuick) || (threshold_us >= 0 && threshold_us < kLongestQuickCallUs) ||
+  if (!command.is_quick(words) || (threshold_us >= 0 && threshold_us < kLongestQuickCallUs) ||
       client.progress().under_way() || words.back().size() > kLongBytes) {
     return 1;
   }

@@ -53,8 +53,12 @@ class Durability {
 
   // Why a write is refused; empty if it is not.
   virtual std::string_view refusal(bool /*only_removes*/) const { return {}; }
+  // A write command has left this stored key as it was, and its reply may say that the key is as
+  // the client wants it. That can rest on a write that the journal lacks.
+  virtual void confirm(const store::Key& /*key*/) {}
 
   virtual bool can_save() const { return false; }
+  virtual bool keeps_journal() const { return false; }
   virtual bool saving() const { return false; }
   virtual int64_t last_save_ms() const { return 0; }
   // If it can: completes, always later, once a snapshot begun after this call is on disk or has

@@ -1,47 +1,19 @@
 // The operations that work on part of a value, or make a new one from the old. Items never change
 // in place, so each write here builds a whole value.
 #include <cmath>
-#include <cstdio>
 
+#include "daemon/commands/numbers.hpp"
 #include "daemon/commands/operations.hpp"
 
 namespace larder::commands {
-namespace {
 
 using store::Cause;
-
-constexpr size_t kMaxFloatSize = 5 << 10;
-
-// With Redis's precision and tolerance.
-std::optional<long double> parse_float(std::string_view text) {
-  if (text.empty() || text.size() >= kMaxFloatSize ||
-      std::isspace(static_cast<unsigned char>(text[0])) != 0) {
-    return std::nullopt;
-  }
-  const std::string terminated(text);
-  char* end = nullptr;
-  errno = 0;
-  const long double value = std::strtold(terminated.c_str(), &end);
-  const bool out_of_range = errno == ERANGE && (std::isinf(value) || value == 0);
-  if (end != terminated.c_str() + text.size() || out_of_range || std::isnan(value))
-    return std::nullopt;
-  return value;
-}
-
-std::string format_float(long double value) {
-  std::string text(kMaxFloatSize, '\0');
-  text.resize(std::snprintf(text.data(), text.size(), "%.17Lf", value));
-  text.erase(text.find_last_not_of('0') + 1);
-  if (text.ends_with('.')) text.pop_back();
-  return text == "-0" ? "0" : text;
-}
-
-}  // namespace
 
 Reply Operations::get_range(const store::Key& key, int64_t first, int64_t last) {
   const Entry entry = find_for_read(key);
   if (!entry) return {.status = Status::kMiss};
   touch(entry);
+  if (entry.is_collection()) return wrong_type();
   const auto size = static_cast<int64_t>(entry.size());
   const auto place = [&](int64_t index) {
     return std::max<int64_t>(index < 0 ? size + index : index, 0);
@@ -56,6 +28,7 @@ Reply Operations::get_range(const store::Key& key, int64_t first, int64_t last) 
 Reply Operations::splice(const store::Key& key, std::optional<uint64_t> offset,
                          std::string_view bytes) {
   const Entry entry = find(key);
+  if (entry.is_collection()) return wrong_type();
   const size_t old_size = entry ? entry.size() : 0;
   if (offset && bytes.empty()) return {.integer = static_cast<int64_t>(old_size)};
   const uint64_t start = offset.value_or(old_size);
@@ -84,16 +57,15 @@ Reply Operations::splice(const store::Key& key, std::optional<uint64_t> offset,
 
 Reply Operations::increment_float(const store::Key& key, std::string_view amount) {
   const Entry entry = find(key);
+  if (entry.is_collection()) return wrong_type();
   std::optional<long double> value = 0;
   if (entry) {
     value = entry.size() < kMaxFloatSize ? parse_float(entry.value(scratch_)) : std::nullopt;
   }
   const auto step = parse_float(amount);
-  if (!value || !step) return failure(Status::kNotInteger, "value is not a valid float");
+  if (!value || !step) return failure(Status::kNotInteger, kNotFloat);
   const long double sum = *value + *step;
-  if (!std::isfinite(sum)) {
-    return failure(Status::kNotInteger, "increment would produce NaN or Infinity");
-  }
+  if (!std::isfinite(sum)) return failure(Status::kNotInteger, kNotFinite);
   data_ = format_float(sum);
   return rewrite(key, entry, data_, Cause::kIncrementFloat);
 }

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "daemon/store/dict.hpp"
+#include "daemon/store/revision.hpp"
 
 namespace larder::commands {
 
@@ -15,15 +16,34 @@ class Entry {
   Entry(store::Slot slot, const shm::ItemView& item, int64_t deadline)
       : slot_(slot), item_(item), deadline_(deadline) {}
   Entry(const std::string& written, int64_t deadline) : written_(&written), deadline_(deadline) {}
+  Entry(store::Revision& revised, int64_t deadline) : revised_(&revised), deadline_(deadline) {}
 
-  explicit operator bool() const { return item_ || written_ != nullptr; }
-  size_t size() const { return item_ ? item_->value_size() : written_->size(); }
+  explicit operator bool() const { return item_ || written_ != nullptr || revised_ != nullptr; }
+  // An absent key's is kString.
+  shm::Type type() const {
+    return item_ ? item_->type() : revised_ != nullptr ? revised_->type() : shm::Type::kString;
+  }
+  bool is_collection() const { return type() != shm::Type::kString; }
   int64_t deadline() const { return deadline_; }
 
   // These two are empty if a transaction holds the value.
   store::Slot slot() const { return slot_; }
   const std::optional<shm::ItemView>& item() const { return item_; }
 
+  // Null unless a transaction holds the collection.
+  store::Revision* revision() const { return revised_; }
+
+  // The key is absent, or holds a collection.
+  store::Collection collection(const store::Heap& heap) const {
+    if (item_) return {heap, *item_};
+    if (revised_ == nullptr) return {};
+    revised_->link_lone_leaf();
+    return static_cast<const store::Collection&>(*revised_);
+  }
+
+  // ---- The rest are for a string ----
+
+  size_t size() const { return item_ ? item_->value_size() : written_->size(); }
   // Whether value() has to copy it.
   bool is_in_pieces() const { return item_ && item_->chained(); }
   std::string_view value(std::string& scratch) const {
@@ -43,6 +63,7 @@ class Entry {
   store::Slot slot_;
   std::optional<shm::ItemView> item_;
   const std::string* written_ = nullptr;
+  store::Revision* revised_ = nullptr;
   int64_t deadline_ = shm::kNoDeadline;
 };
 

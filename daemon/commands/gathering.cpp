@@ -76,6 +76,8 @@ class FoundEntries final : public Gathering {
 
   // `room` is what the client has for this key.
   void add(uint32_t index, size_t room, const Reply& reply) {
+    // As in MGET, a collection is a miss.
+    if (reply.status == Status::kWrongType) return add(index, room, {.status = Status::kMiss});
     const bool too_long = reply.status == Status::kBufferTooSmall;
     if (!is_answer(reply) && !too_long) return fail(reply.status, reply.data);
     const size_t size = too_long ? reply.integer : reply.data.size();
@@ -116,6 +118,7 @@ class FoundValues final : public Gathering {
     switch (reply.status) {
       case Status::kOk: return add_found(index, reply.data);
       case Status::kMiss: return;
+      case Status::kWrongType:
       case Status::kInvalidArgument:
       case Status::kPermissionDenied: return relay(index);
       default: return fail(reply.status, fmt::format("ERR {}", reply.data));
@@ -132,7 +135,7 @@ class FoundValues final : public Gathering {
     upstream_.relay(words, std::span(words).last(1), /*writes=*/false,
                     await<Value>([this, index](const Value& reply) {
                       if (reply.kind == Value::kError) {
-                        return fail(Status::kCommandFailed, reply.text);
+                        return fail(status_in(reply), reply.text);
                       }
                       const Value& one = reply.elements.empty() ? reply : reply.elements[0];
                       if (one.kind == Value::kBulk || one.integer > 0) add_found(index, one.text);
@@ -147,7 +150,7 @@ class FoundValues final : public Gathering {
   }
 
   void finish(const Reply& failure) override {
-    if (has_failed()) return done_({Value::kError, 0, std::string(failure.data)});
+    if (has_failed()) return done_(error_reply(failure.status, failure.data));
     if (values_.empty()) return done_({Value::kInteger, found_});
     if (command_.keys.last == command_.keys.first) return done_(values_[0]);
     done_({.kind = Value::kArray, .elements = std::move(values_)});
@@ -193,7 +196,7 @@ void Router::get_many(const Request& request, Completion& completion) {
     const store::Key key = keyspace_.key(request.key.database, wanted->key);
     size_t most = std::min(wanted->room, found->room_left);
     // One turn copies one slice of local values. The client asks again for the others.
-    if (const Entry entry = find_locally(key)) {
+    if (const Entry entry = find_locally(key); entry && !entry.is_collection()) {
       most = std::min(most, kLongBytes - std::min(kLongBytes, room - found->room_left));
       if (entry.size() > most && entry.size() <= wanted->room) continue;
     }
@@ -212,7 +215,7 @@ bool Router::answer_long_first_key(const Request& request, Completion& completio
   if (!wanted) return false;
   const store::Key key = keyspace_.key(request.key.database, wanted->key);
   const Entry entry = find_locally(key);
-  const size_t size = entry ? entry.size() : 0;
+  const size_t size = entry && !entry.is_collection() ? entry.size() : 0;
   if (size <= kLongBytes || size > wanted->room) return false;
 
   operations_.touch(operations_.find_for_read(key));

@@ -1,5 +1,5 @@
 // Deleting, renaming and inspecting keys.
-#include "daemon/commands/call.hpp"
+#include "daemon/commands/member_replies.hpp"
 
 namespace larder::commands {
 namespace {
@@ -14,7 +14,7 @@ template <class Action>
 size_t count_keys(Call& call, Action action) {
   call.operations.finish_at_once();
   size_t count = 0;
-  for (size_t i = 1; i < call.size(); ++i) count += action(call.key(i)).status == Status::kOk;
+  for (size_t i = 1; i < call.size(); ++i) count += static_cast<bool>(action(call.key(i)));
   return count;
 }
 
@@ -23,22 +23,24 @@ void remove_keys(Call& call) {
 }
 
 void exists(Call& call) {
-  call.out.count(count_keys(call, [&](const store::Key& key) {
-    return call.operations.run({.op = Op::kPeek, .key = key});
-  }));
+  call.out.count(
+      count_keys(call, [&](const store::Key& key) { return call.operations.find_for_read(key); }));
 }
 
 // It counts as an access even after CLIENT NO-TOUCH.
 void touch(Call& call) {
   call.operations.set_touching(true);
-  call.out.count(count_keys(
-      call, [&](const store::Key& key) { return call.operations.get_range(key, 1, 0); }));
+  call.out.count(count_keys(call, [&](const store::Key& key) {
+    const Entry entry = call.operations.find_for_read(key);
+    call.operations.touch(entry);
+    return entry;
+  }));
   call.operations.set_touching(call.client.counts_accesses);
 }
 
 void type(Call& call) {
-  const Reply reply = call.operations.run({.op = Op::kPeek, .key = call.key()});
-  call.out.status(reply.status == Status::kOk ? "string" : "none");
+  const Entry entry = call.operations.find_for_read(call.key());
+  call.out.status(entry ? shm::name_of(entry.type()) : "none");
 }
 
 // ---- Moving ----
@@ -87,8 +89,21 @@ void inspect(Call& call, Describe describe) {
   entry ? describe(entry) : call.out.null();
 }
 
+// Redis's name for the nearest thing that it has.
+std::string_view encoding_of(const Collection& collection) {
+  switch (collection.type()) {
+    case Type::kHash: return collection.is_large() ? "hashtable" : "listpack";
+    case Type::kSet: return is_integer_set(collection) ? "intset" : "hashtable";
+    case Type::kSortedSet: return collection.is_large() ? "skiplist" : "listpack";
+    default: return "quicklist";
+  }
+}
+
 void encoding(Call& call) {
   inspect(call, [&](const Entry& entry) {
+    if (entry.is_collection()) {
+      return call.out.bulk(encoding_of(call.operations.collection_of(entry)));
+    }
     std::string scratch;
     if (entry.size() > kLongestEmbeddedString) return call.out.bulk("raw");
     call.out.bulk(parse_integer(entry.value(scratch)) ? "int" : "embstr");
@@ -118,7 +133,7 @@ void memory_usage(Call& call) {
     if (*samples < 0) return call.syntax_error();
   }
   inspect(call, [&](const Entry& entry) {
-    call.out.count(store::item_charge(call[2].size() + entry.size()) + kTableBytesPerKey);
+    call.out.count(Operations::charge_of(call.key(2), entry) + kTableBytesPerKey);
   });
 }
 

@@ -1,7 +1,7 @@
 // The operations that deal with keys and their deadlines.
 #include <cstring>
 
-#include "daemon/commands/operations.hpp"
+#include "daemon/commands/editor.hpp"
 #include "daemon/eviction/victims.hpp"
 
 namespace larder::commands {
@@ -26,6 +26,7 @@ Reply Operations::remove(const Request& request) {
   if ((request.flags & shm::kIfEqual) != 0) {
     const Entry entry = find(request.key);
     if (!entry) return miss_with_deadline(request.key, 0);
+    if (entry.is_collection()) return wrong_type();
     const std::optional<bool> equal = meets_if_equal(request, entry);
     if (!equal.has_value()) return unfinished();
     if (!*equal) return {.status = Status::kConditionFailed};
@@ -107,10 +108,20 @@ Reply Operations::transfer(const store::Key& from, const store::Key& to, Cause c
   if (occupied && !replace) return {.status = Status::kConditionFailed};
   if (from.database == to.database && from.bytes == to.bytes) return {};
 
-  const auto value = copy_value(from, entry);
-  if (!value) return unfinished();
+  std::optional<Editor> editor;
   std::array batch = {store::Change{.kind = store::Change::kRemove, .cause = cause, .key = from},
-                      put(to, *value, entry.deadline(), cause)};
+                      put(to, {}, entry.deadline(), cause)};
+  if (entry.type() == shm::Type::kString) {
+    const auto value = copy_value(from, entry);
+    if (!value) return unfinished();
+    batch[1].value = *value;
+  } else {
+    // Renaming or moving hands the collection's parts to the new key.
+    editor.emplace(*this, from, cause == Cause::kCopy ? Entry() : entry, entry.type());
+    if (cause == Cause::kCopy) (*editor)->put_all(collection_of(entry));
+    if (const std::optional<Reply> fault = editor->fault_under(to)) return *fault;
+    batch[1].revision = &**editor;
+  }
   if (cause == Cause::kCopy) return commit(std::span(batch).last(1), &from);
   if (const auto& item = entry.item()) {
     batch[1].access = engine_.evictor().tracker().modified(item->access());
@@ -192,7 +203,8 @@ uint32_t Operations::walk(int database, uint32_t cursor, const Glob& glob, int64
       --effort;
       const std::string_view key = item.key(scratch_);
       if (!glob.matches(key) || is_removed(database, key)) return;
-      visit(key, entry_in(slot));
+      // A transaction may have given the key another type.
+      visit(key, transaction_ != nullptr ? find(keyspace_.key(database, key)) : entry_in(slot));
       bytes += key.size();
     });
     cursor = shm::next_cursor(cursor, dict.bucket_count());
@@ -212,7 +224,9 @@ Reply Operations::scan(const Request& request) {
       walk(request.key.database, static_cast<uint32_t>(cursor), Glob(request.key.bytes), effort,
            [&](std::string_view key, const Entry& entry) {
              if (request.op == Op::kSurvey) {
-               const shm::KeyFacts facts{entry.size(), entry.deadline()};
+               const uint64_t size =
+                   entry.is_collection() ? store::item_charge(entry.item().value()) : entry.size();
+               const shm::KeyFacts facts{size, entry.deadline()};
                add_to_list(data_, {reinterpret_cast<const char*>(&facts), sizeof facts});
              }
              add_to_list(data_, key);

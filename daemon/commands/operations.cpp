@@ -26,6 +26,15 @@ void Operations::release_spare_memory() {
   }
   batch_.clear();
   release_spare(batch_);
+  revisions_ = {};
+}
+
+std::shared_ptr<store::Revision> Operations::spare_revision() {
+  for (std::shared_ptr<store::Revision>& revision : revisions_) {
+    if (revision.use_count() == 1) return revision;
+  }
+  revisions_[1] = std::move(revisions_[0]);
+  return revisions_[0] = std::make_shared<store::Revision>(keyspace_.heap());
 }
 
 Reply Operations::run(const Request& request) {
@@ -70,6 +79,14 @@ Entry Operations::find_for_read(const store::Key& key) {
   return entry;
 }
 
+uint64_t Operations::charge_of(const store::Key& key, const Entry& entry) {
+  if (store::Revision* revision = entry.revision()) {
+    return revision->cost_under(key).bytes + revision->kept_bytes();
+  }
+  const auto& item = entry.item();
+  return item ? store::item_charge(*item) : store::item_charge(key.bytes.size() + entry.size());
+}
+
 std::optional<int64_t> Operations::deadline_of(int64_t time, uint8_t flags) const {
   if (time == shm::kNoDeadline || (flags & shm::kDeadline) != 0) return time;
   if (time <= 0 || time >= shm::kNoDeadline - keyspace_.now()) return std::nullopt;
@@ -89,7 +106,9 @@ std::optional<Reply> Operations::hold_back(std::span<const store::Change> batch)
   const JournalProgress& journal = durability_.journal_progress();
   uint64_t bytes = 0;
   for (const store::Change& change : batch) {
-    if (change.kind == store::Change::kPut) bytes += change.key.bytes.size() + change.value.size();
+    if (change.kind != store::Change::kPut) continue;
+    bytes += change.key.bytes.size() + change.value.size();
+    if (change.revision != nullptr) bytes += change.revision->bytes_to_record(change.key);
   }
   if (progress_ == nullptr || bytes == 0 ||
       journal.bytes - journalled_before_ + bytes <= journal.allowance) {

@@ -31,7 +31,7 @@ class Operations {
  public:
   using KeyVisitor = std::function<void(std::string_view key, const Entry&)>;
 
-  Operations(Engine& engine, const Durability& durability, Statistics& statistics)
+  Operations(Engine& engine, Durability& durability, Statistics& statistics)
       : engine_(engine),
         keyspace_(engine.keyspace()),
         durability_(durability),
@@ -129,6 +129,12 @@ class Operations {
   void touch(const Entry& entry) {
     if (touches_ && entry.slot() && !is_run_again()) keyspace_.touch(entry.slot());
   }
+  // See Durability::confirm().
+  void confirm(const store::Key& key) {
+    if (const auto stored = stored_as(key.database)) {
+      durability_.confirm({*stored, key.bytes, key.hash});
+    }
+  }
   // Gives bytes in private memory, or nothing if the request is unfinished. See
   // Progress::build_value() for the arguments.
   template <class Extend>
@@ -142,8 +148,18 @@ class Operations {
   }
   // Valid until the next operation.
   std::string_view value_of(const Entry& entry) { return entry.value(data_); }
+  // What the key counts toward maxmemory, or will once its transaction has ended.
+  static uint64_t charge_of(const store::Key& key, const Entry& entry);
+  // A random number below `bound`.
+  uint64_t draw(uint64_t bound) { return random_.below(bound); }
+  // The entry is a collection's, or absent. To change one, see editor.hpp.
+  store::Collection collection_of(const Entry& entry) const {
+    return entry.collection(keyspace_.heap());
+  }
 
  private:
+  friend class Editor;
+
   // string_operations.cpp
   Reply get(const Request& request);
   Reply set(const Request& request);
@@ -179,6 +195,8 @@ class Operations {
   std::optional<int64_t> deadline_of(int64_t time, uint8_t flags) const;
   store::Change put(const store::Key& key, std::string_view value, int64_t deadline,
                     store::Cause cause) const;
+  // One that nobody else holds, and that has yet to be started.
+  std::shared_ptr<store::Revision> spare_revision();
   // `source` is the key that the request has read, if that is not the batch's first.
   Reply commit(std::span<store::Change> batch, const store::Key* source = nullptr);
   // While the journal is congested: the reply, if the batch is too long to be added now.
@@ -193,7 +211,7 @@ class Operations {
 
   Engine& engine_;
   store::Keyspace& keyspace_;
-  const Durability& durability_;
+  Durability& durability_;
   Statistics& statistics_;
   Leases leases_{keyspace_, engine_.clock()};
   Progress* progress_ = nullptr;  // of the request in hand, within run_slice()
@@ -205,6 +223,8 @@ class Operations {
   std::string data_;  // what the last reply's data may point into
   std::string scratch_;
   std::vector<store::Change> batch_;
+  // Most commands edit one collection or two, and so allocate nothing.
+  std::array<std::shared_ptr<store::Revision>, 2> revisions_;
   shm::Random random_{keyspace_.segment().id};
 };
 

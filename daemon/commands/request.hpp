@@ -4,7 +4,7 @@
 #include <memory>
 #include <string_view>
 
-#include "daemon/reply/writer.hpp"
+#include "daemon/reply/value.hpp"
 #include "daemon/store/change.hpp"
 #include "shm/operations.hpp"
 
@@ -24,11 +24,16 @@ inline constexpr std::string_view kInvalidTime =
     "a TTL must be above zero and end within 64 bits; use LARDER_NO_TTL for none";
 inline constexpr std::string_view kUnknownRequest =
     "this daemon does not know the request; upgrade larderd";
+inline constexpr std::string_view kWrongType =
+    "WRONGTYPE Operation against a key holding the wrong kind of value";
 inline constexpr std::string_view kMalformedBatch = "the batch is malformed";
 inline constexpr std::string_view kStaysWithUpstream =
     "keys cannot pass into or out of a database that has an upstream; use GET and SET";
 inline constexpr std::string_view kNoUpstreamTransactions =
     "a database with an upstream takes no MULTI or WATCH, and no scripts; send plain commands";
+inline constexpr std::string_view kNoUpstreamCollections =
+    "a database with an upstream has only strings; send this to the upstream, or use another "
+    "database";
 
 // The fields mean what shm/records.hpp says for each Op. None of them has been checked.
 struct Request {
@@ -55,6 +60,19 @@ struct Reply {
 
 inline Reply failure(Status status, std::string_view message) {
   return {.status = status, .data = message};
+}
+
+inline Reply wrong_type() { return failure(Status::kWrongType, kWrongType); }
+
+// An error as a command's late reply. It carries the status that a linked client is to get, since
+// "ERR" does not say whether the command may have been applied.
+inline reply::Value error_reply(Status status, std::string_view error) {
+  return {reply::Value::kError, static_cast<int64_t>(status), std::string(error)};
+}
+
+// kCommandFailed if the error carries none.
+inline Status status_in(const reply::Value& error) {
+  return error.integer != 0 ? static_cast<Status>(error.integer) : Status::kCommandFailed;
 }
 
 inline bool is_answer(const Reply& reply) {

@@ -93,7 +93,8 @@ Entry Router::find_locally(const store::Key& key) {
 size_t Router::size_of_local_values(int database, Words keys) {
   size_t total = 0;
   for (size_t i = 0; i < keys.size() && total <= reply::kMaxSize; ++i) {
-    if (const Entry entry = find_locally(keyspace_.key(database, keys[i]))) total += entry.size();
+    const Entry entry = find_locally(keyspace_.key(database, keys[i]));
+    if (entry && !entry.is_collection()) total += entry.size();
   }
   return total;
 }
@@ -119,6 +120,9 @@ void Router::read(const store::Key& key, Reading reading, size_t room, Upstream:
       if (reply.status != Status::kOk) return done(reply);
       done(without_value(reply.data.size(), reply.deadline).value_or(reply));
     });
+  }
+  if (entry.is_collection()) {
+    return done(reading == Reading::kValue ? wrong_type() : Reply{.deadline = entry.deadline()});
   }
   if (const auto reply = without_value(entry.size(), entry.deadline())) return done(*reply);
   operations_.touch(entry);

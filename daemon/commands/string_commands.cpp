@@ -102,8 +102,9 @@ void set_with_ttl(Call& call, TimeUnit unit) {
 void get_and_expire(Call& call) {
   Options options;
   if (!options.parse(call, 2, /*for_set=*/false)) return call.syntax_error();
-  // Redis looks for the key before it looks at the time.
-  if (options.lifetime.empty() || !call.operations.find(call.key())) return call.value(read(call));
+  // Redis looks at the key before it looks at the time.
+  const Entry entry = call.operations.find(call.key());
+  if (options.lifetime.empty() || !entry || entry.is_collection()) return call.value(read(call));
   if (const auto deadline = options.deadline(call)) {
     call.value(call.operations.run({.op = Op::kGetExpire,
                                     .flags = shm::kDeadline,
@@ -122,7 +123,8 @@ void get_many(Call& call) {
   call.out.array(call.size() - 1);
   size_t bytes = 0;
   for (size_t i = 1; i < call.size() && call.out.has_room(0); ++i) {
-    const Reply reply = read(call, i);
+    Reply reply = read(call, i);
+    if (reply.status == Status::kWrongType) reply = {.status = Status::kMiss};
     call.value(reply);
     // The usual MGET is short, and is spared the second look at its keys.
     const bool was_short = std::exchange(bytes, bytes + reply.data.size()) <= kLongBytes;

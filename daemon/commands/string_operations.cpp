@@ -38,6 +38,7 @@ Reply Operations::get(const Request& request) {
   const Entry entry = find_for_read(request.key);
   if (!entry) return {.status = Status::kMiss};
   if (request.op == Op::kPeek) return {.deadline = entry.deadline()};
+  if (entry.is_collection()) return wrong_type();
   if (const auto refusal = too_small(request, entry)) return *refusal;
   touch(entry);
   const auto value = entry.is_in_pieces() ? copy_value(request.key, entry) : entry.value(data_);
@@ -50,6 +51,7 @@ Reply Operations::set(const Request& request) {
   Cause cause = Cause::kSet;
   if ((request.flags & (shm::kIfAbsent | shm::kIfPresent | shm::kIfEqual | shm::kKeepTtl)) != 0) {
     const Entry entry = find(request.key);
+    if ((request.flags & shm::kIfEqual) != 0 && entry.is_collection()) return wrong_type();
     const std::optional<bool> allowed =
         !entry ? (request.flags & (shm::kIfPresent | shm::kIfEqual)) == 0
         : (request.flags & shm::kIfAbsent) != 0 ? false
@@ -103,6 +105,7 @@ Reply Operations::get_and_change(const Request& request) {
   if (!deadline) return invalid_time();
   const Entry entry = find_for_read(request.key);
   if (!entry) return miss_with_deadline(request.key, *deadline);
+  if (entry.is_collection()) return wrong_type();
   if (const auto refusal = too_small(request, entry)) return *refusal;
   const auto value = copy_value(request.key, entry);
   if (!value) return unfinished();
@@ -115,6 +118,7 @@ Reply Operations::increment(const Request& request) {
   if (!deadline) return invalid_time();
   std::optional<int64_t> count = 0;
   if (const Entry entry = find(request.key)) {
+    if (entry.is_collection()) return wrong_type();
     count = entry.size() <= kMaxIntegerSize ? parse_integer(entry.value(scratch_)) : std::nullopt;
     deadline = entry.deadline();
   } else if ((request.flags & shm::kIfPresent) != 0) {

@@ -14,8 +14,8 @@ constexpr size_t kMaxMemory = size_t{512} << 20;
 
 }  // namespace
 
-Transaction::Transaction(store::Keyspace& keyspace, pubsub::Notifier& notifier)
-    : keyspace_(keyspace), notifier_(notifier) {
+Transaction::Transaction(store::Keyspace& keyspace, pubsub::Notifier& notifier, bool is_journalled)
+    : keyspace_(keyspace), notifier_(notifier), is_journalled_(is_journalled) {
   for (int database = 0; database < shm::kDatabases; ++database) {
     databases_[database].stored_as = database;
   }
@@ -30,9 +30,15 @@ const Transaction::Write* Transaction::last_write(const store::Key& key) const {
   return is_flushed ? nullptr : &writes_[found->second];
 }
 
+// Absent, unless the write has given the key a value.
+Entry Transaction::entry_in(const Write& write) {
+  if (write.revision) return {*write.revision, write.deadline};
+  return write.value ? Entry(*write.value, write.deadline) : Entry();
+}
+
 Entry Transaction::find(const store::Key& key) {
   const Write* write = last_write(key);
-  if (write != nullptr && write->value) return {*write->value, write->deadline};
+  if (write != nullptr && (write->value || write->revision)) return entry_in(*write);
   if (write != nullptr && write->kind == Change::kRemove) return {};
   const store::Slot slot = stored_as(key.database) ? keyspace_.find(name_of(key)) : store::Slot();
   if (!slot) return {};
@@ -60,11 +66,12 @@ void Transaction::for_each_added(
   const Database& seen = databases_[database];
   for (const auto& [name, index] : last_writes_) {
     const Write& write = writes_[index];
-    if (name.database != seen.stored_as || index < seen.flushed_at.value_or(0) || !write.value) {
+    if (name.database != seen.stored_as || index < seen.flushed_at.value_or(0) ||
+        !entry_in(write)) {
       continue;
     }
     if (seen.flushed_at || !keyspace_.dict(name.database).find(name.bytes, name.hash)) {
-      visit(name.bytes, {*write.value, write.deadline});
+      visit(name.bytes, entry_in(write));
     }
   }
 }
@@ -85,26 +92,68 @@ void Transaction::write(Change& change) {
   Write& write = write_for(change.key);
   write.had_effect |= change.had_effect();
   write.deadline = change.deadline;
-  SharedString value;
-  if (change.kind == Change::kPut) {
-    value = copy_to_share(change.value).owner;
-    write.access = change.access;
-  } else if (change.kind == Change::kDeadline) {
+  if (change.revision != nullptr) note_edits(change);
+  if (change.kind == Change::kDeadline) {
     if (write.kind == Change::kPut) return;
     if (dividers_.empty() || dividers_.back().writes == 0) {
       write.kind = Change::kDeadline;
       return;
     }
     // An earlier part may evict the key by its old deadline, so this part puts it again.
-    const auto copy = std::make_shared<std::string>();
-    old.append_to(*copy, 0, old.size());
-    value = copy;
+    return copy_to(write, old);
   }
-  write.kind = exists ? Change::kPut : Change::kRemove;
-  if (exists) bytes_ += value->size();
+  write.kind = change.kind;
+  write.access = change.access;
+  const bool is_revised = exists && change.revision != nullptr;
+  set_value(write, exists && !is_revised ? copy_to_share(change.value).owner : nullptr);
+  write.revision = is_revised ? change.revision->shared_from_this() : nullptr;
+}
+
+void Transaction::set_value(Write& write, SharedString value) {
+  if (value) bytes_ += value->size();
   // An earlier write that shares the old value still holds it.
   if (write.value.use_count() == 1) bytes_ -= write.value->size();
   write.value = std::move(value);
+}
+
+void Transaction::copy_to(Write& write, const Entry& entry) {
+  write.kind = Change::kPut;
+  if (entry.type() == shm::Type::kString) {
+    const auto copy = std::make_shared<std::string>();
+    entry.append_to(*copy, 0, entry.size());
+    return set_value(write, copy);
+  }
+  const auto copy = std::make_shared<store::Revision>(keyspace_.heap());
+  copy->start_empty(entry.type());
+  copy->put_all(entry.collection(keyspace_.heap()));
+  write.revision = copy;
+  // A copy that is not whole must never be committed.
+  if (copy->fault() != store::Revision::Fault::kNone) bytes_ += kMaxBytes;
+  note_edits({.key = {}, .revision = copy.get()});
+}
+
+bool Transaction::may_edit_in_place(const store::Key& key) const {
+  if (dividers_.empty()) return true;
+  const auto found = last_writes_.find(name_of(key));
+  return found != last_writes_.end() && found->second >= dividers_.back().writes &&
+         writes_[found->second].kind == Change::kPut;
+}
+
+void Transaction::note_edits(const Change& change) {
+  store::Revision& revision = *change.revision;
+  size_t& last = last_edited_.try_emplace(&revision, kNone).first->second;
+  if (last != kNone) {
+    bytes_ -= edited_[last].bytes;
+    renamed_bytes_ -= edited_[last].renamed_bytes;
+    revision_memory_ -= edited_[last].memory;
+  }
+  const size_t previous = std::exchange(last, edited_.size());
+  const Edited& now = edited_.emplace_back(
+      Edited{revision.shared_from_this(), previous, revision.edits().size(), revision.edit_bytes(),
+             revision.renamed_bytes(change.key), revision.memory()});
+  bytes_ += now.bytes;
+  renamed_bytes_ += now.renamed_bytes;
+  revision_memory_ += now.memory;
 }
 
 Transaction::Write& Transaction::write_for(const store::Key& key) {
@@ -121,7 +170,10 @@ Transaction::Write& Transaction::write_for(const store::Key& key) {
     return write;
   }
   write.previous = std::exchange(found->second, writes_.size() - 1);
-  if (before != nullptr) write.value = before->value;
+  if (before != nullptr) {
+    write.value = before->value;
+    write.revision = before->revision;
+  }
   // Within one part this write stands for the one before it too.
   if (dividers_.empty() || write.previous >= dividers_.back().writes) {
     write.kind = before->kind;
@@ -153,16 +205,18 @@ void Transaction::swap(int first, int second) {
 }
 
 size_t Transaction::memory() const {
-  return bytes_ + (writes_.size() + dividers_.size()) * kBytesPerWrite + messages_.memory();
+  return bytes_ + revision_memory_ + edited_.size() * sizeof(Edited) +
+         (writes_.size() + dividers_.size()) * kBytesPerWrite + messages_.memory();
 }
 
 bool Transaction::is_too_large() const {
-  return bytes_ > kMaxBytes || memory() > kMaxMemory || messages_.is_full();
+  return bytes_ + (is_journalled_ ? renamed_bytes_ : 0) > kMaxBytes || memory() > kMaxMemory ||
+         messages_.is_full();
 }
 
 Transaction::Savepoint Transaction::save() {
   first_open_ = writes_.size();
-  return {databases_, writes_.size(), dividers_.size(), messages_.size(), bytes_};
+  return {databases_, writes_.size(), dividers_.size(), messages_.size(), bytes_, edited_.size()};
 }
 
 void Transaction::roll_back(const Savepoint& savepoint) {
@@ -171,6 +225,19 @@ void Transaction::roll_back(const Savepoint& savepoint) {
     const auto found = last_writes_.find({write.stored_as, write.key, write.hash});
     write.previous == kNone ? void(last_writes_.erase(found))
                             : void(found->second = write.previous);
+  }
+  for (; edited_.size() > savepoint.edits; edited_.pop_back()) {
+    const Edited& undone = edited_.back();
+    renamed_bytes_ -= undone.renamed_bytes;
+    revision_memory_ -= undone.memory;
+    if (undone.previous == kNone) {
+      last_edited_.erase(undone.revision.get());
+      continue;
+    }
+    last_edited_[undone.revision.get()] = undone.previous;
+    renamed_bytes_ += edited_[undone.previous].renamed_bytes;
+    revision_memory_ += edited_[undone.previous].memory;
+    if (undone.previous < savepoint.edits) undone.revision->rewind(edited_[undone.previous].edits);
   }
   databases_ = savepoint.databases;
   dividers_.resize(savepoint.dividers);
@@ -191,12 +258,14 @@ std::vector<Change> Transaction::batch_of(size_t begin, size_t end) {
   for (size_t i = begin; i < end; ++i) {
     const Write& write = writes_[i];
     if (write.is_superseded) continue;
-    batch.push_back({.kind = write.kind,
-                     .cause = write.had_effect ? store::Cause::kTransaction : store::Cause::kDelete,
-                     .key = {write.database, write.key, write.hash},
-                     .value = write.kind == Change::kPut ? std::string_view(*write.value) : "",
-                     .deadline = write.deadline,
-                     .access = write.access});
+    batch.push_back(
+        {.kind = write.kind,
+         .cause = write.had_effect ? store::Cause::kTransaction : store::Cause::kDelete,
+         .key = {write.database, write.key, write.hash},
+         .value = write.kind == Change::kPut && write.value ? std::string_view(*write.value) : "",
+         .deadline = write.deadline,
+         .access = write.access,
+         .revision = write.kind == Change::kPut ? write.revision.get() : nullptr});
   }
   return batch;
 }

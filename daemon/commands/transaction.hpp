@@ -38,9 +38,10 @@ class Transaction {
     size_t dividers;
     size_t messages;
     size_t bytes;
+    size_t edits;
   };
 
-  Transaction(store::Keyspace& keyspace, pubsub::Notifier& notifier);
+  Transaction(store::Keyspace& keyspace, pubsub::Notifier& notifier, bool is_journalled);
 
   // ---- Reading ----
 
@@ -55,13 +56,19 @@ class Transaction {
 
   // ---- Writing ----
 
-  // Sets `existed` in each change, as a commit would.
+  // Whether an edit of this key may go on from the stored collection, or from the revision that
+  // find() gives. Otherwise it must start from a copy, since an earlier part is committed first.
+  bool may_edit_in_place(const store::Key& key) const;
+  // Sets `existed` in each change, as a commit would. It keeps a share of each revision, which
+  // later commands go on editing.
   void write(std::span<store::Change> batch);
   void clear(int database);
   void clear_all();
   void swap(int first, int second);
   // Keyspace events and PUBLISH wait here, so that nobody hears of what does not happen.
   pubsub::HeldMessages& messages() { return messages_; }
+  // Of the keys, values and members that it has written so far.
+  size_t bytes() const { return bytes_; }
   size_t memory() const;
   bool is_too_large() const;
 
@@ -88,9 +95,20 @@ class Transaction {
     store::Change::Kind kind = store::Change::kRemove;
     bool had_effect = false;
     bool is_superseded = false;
-    SharedString value{};  // null if the key is absent, or has the stored value
+    // Both are null if the key is absent, or has the stored value.
+    SharedString value{};
+    std::shared_ptr<store::Revision> revision{};
     int64_t deadline = shm::kNoDeadline;
     std::optional<shm::Access> access{};
+  };
+  // A revision as one command left it.
+  struct Edited {
+    std::shared_ptr<store::Revision> revision;
+    size_t previous;  // the revision's place here before that
+    size_t edits;
+    size_t bytes;
+    size_t renamed_bytes;
+    size_t memory;
   };
   // A flush or a swap, and how much came before it.
   struct Divider {
@@ -114,15 +132,25 @@ class Transaction {
   const Write* last_write(const store::Key& key) const;
   Write& write_for(const store::Key& key);
   void write(store::Change& change);
+  void set_value(Write& write, SharedString value);
+  void note_edits(const store::Change& change);
+  void copy_to(Write& write, const Entry& entry);
+  static Entry entry_in(const Write& write);
   void divide(std::function<void()> apply);
   std::vector<store::Change> batch_of(size_t begin, size_t end);
 
   store::Keyspace& keyspace_;
   pubsub::Notifier& notifier_;
+  bool is_journalled_;
   std::array<Database, shm::kDatabases> databases_;
   std::deque<Write> writes_;
   std::unordered_map<store::Key, size_t, NameHash, SameName> last_writes_;  // by name_of()
   size_t first_open_ = 0;  // the writes before this one stay as they are
+  std::vector<Edited> edited_;
+  std::unordered_map<const store::Revision*, size_t> last_edited_;
+  size_t revision_memory_ = 0;
+  // Of collections that it gives other keys. They take no memory here, but a journal records them.
+  size_t renamed_bytes_ = 0;
   std::vector<Divider> dividers_;
   pubsub::HeldMessages messages_;
   size_t bytes_ = 0;  // of keys and values

@@ -24,6 +24,7 @@ Traits traits_of(config::Policy policy) {
     case kVolatileLru: return {Scope::kVolatileKeys, Ranking::kOldestStamp};
     case kVolatileLrm: return {Scope::kVolatileKeys, Ranking::kOldestStamp, kModification};
     case kVolatileLfu: return {Scope::kVolatileKeys, Ranking::kLowestCounter, kFrequency};
+    case kVolatileS3Fifo: return {Scope::kVolatileKeys, std::nullopt, kQueued};
     case kAllKeysRandom: return {Scope::kAllKeys, std::nullopt};
     case kAllKeysLru: return {Scope::kAllKeys, Ranking::kOldestStamp};
     case kAllKeysLrm: return {Scope::kAllKeys, Ranking::kOldestStamp, kModification};
@@ -43,12 +44,12 @@ Evictor::Evictor(store::Keyspace& keyspace, uint64_t seed, int64_t monotonic_us)
 
 void Evictor::configure(const config::Settings& settings) {
   const auto [scope, ranking, kind] = traits_of(settings.maxmemory_policy);
-  const bool has_queues = tracker_.kind() == shm::AccessKind::kQueued;
+  const bool has_queues = tracker_.kind() == shm::AccessKind::kQueued && scope_ == scope;
   scope_ = scope;
   tracker_.configure(kind, settings.lfu_log_factor, settings.lfu_decay_time);
   Sampler sampler(keyspace_, random_, scope == Scope::kVolatileKeys);
   if (kind == shm::AccessKind::kQueued) {
-    if (!has_queues) victims_ = std::make_unique<QueuedVictims>(keyspace_);
+    if (!has_queues) victims_ = std::make_unique<QueuedVictims>(keyspace_, std::move(sampler));
   } else if (ranking) {
     victims_ = std::make_unique<RankedVictims>(keyspace_, tracker_, std::move(sampler), *ranking,
                                                settings.maxmemory_samples);
@@ -76,9 +77,7 @@ bool Evictor::evict_one() {
   const shm::ItemView item = keyspace_.view(victim->slot);
   const bool expired = keyspace_.is_expired(item);
   if (!expired && keyspace_.spares(victim->database, victim->slot)) {
-    // Choosing it has taken it out of any queue that it was in.
-    const store::Key key{victim->database, {}, keyspace_.hash_of(item)};
-    keyspace_.set_access(victim->slot, victims_->admit(key, item.access()));
+    victims_->put_back(*victim);
     return true;
   }
   keyspace_.remove(victim->database, victim->slot,

@@ -24,6 +24,8 @@ class Victims {
   virtual uint64_t bytes_per_key() const { return 0; }
   // Gives the access word that a new key is to have.
   virtual shm::Access admit(const store::Key& /*key*/, shm::Access access) { return access; }
+  // The last victim stays after all.
+  virtual void put_back(Victim /*victim*/) {}
   virtual void between_batches() {}
   virtual bool has_work() const { return false; }
   virtual void work_a_little() {}
@@ -35,15 +37,22 @@ class Sampler {
   Sampler(store::Keyspace& keyspace, shm::Random& random, bool volatile_only)
       : keyspace_(keyspace), random_(random), volatile_only_(volatile_only) {}
 
+  bool volatile_only() const { return volatile_only_; }
   bool in_scope(const shm::ItemView& item) const {
     return !volatile_only_ || item.deadline() != shm::kNoDeadline;
+  }
+
+  // How many keys are in scope.
+  uint64_t population(int database) const {
+    const store::Dict& dict = keyspace_.dict(database);
+    return volatile_only_ ? dict.expires().size() : dict.size();
   }
 
   // At least `count` keys, or as many as the database has. It takes whole buckets: stopping part
   // way would shelter the keys in a bucket's later slots for ever.
   const std::vector<store::Slot>& sample(int database, uint64_t count) {
     const store::Dict& dict = keyspace_.dict(database);
-    const uint64_t population = volatile_only_ ? dict.expires().size() : dict.size();
+    const uint64_t population = this->population(database);
     count = std::min(count, population);
     slots_.clear();
     if (count == 0) return slots_;

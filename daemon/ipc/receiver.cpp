@@ -185,9 +185,15 @@ bool Receiver::dispatch(Parsed& parsed) {
 }
 
 std::optional<Reply> Receiver::refusal_of(const Record& record) const {
-  if (rights_ == Rights::kReadOnly && !shm::only_reads(record.op)) {
-    return commands::failure(Status::kPermissionDenied,
-                             "this is the read-only socket; connect to the other one to write");
+  if (rights_ == Rights::kReadOnly) {
+    // A command is judged by its words, in execute_command().
+    if (!shm::only_reads(record.op) && record.op != Op::kCommand) {
+      return commands::failure(Status::kPermissionDenied, kOnlyReading);
+    }
+    if (record.payload_size() > shm::kMaxWantedBytes) {
+      return commands::failure(Status::kPermissionDenied,
+                               "a request on the read-only socket may have 1 MiB; ask for less");
+    }
   }
   if ((record.flags & ~shm::kKnownFlags) != 0) {
     return commands::failure(Status::kIncompatible, commands::kUnknownRequest);

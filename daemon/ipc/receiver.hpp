@@ -18,6 +18,9 @@ inline constexpr size_t kMailboxRoom = sizeof(shm::Mailbox::data);
 
 enum class Rights { kReadWrite, kReadOnly };
 
+inline constexpr std::string_view kOnlyReading =
+    "this is the read-only socket; connect to the other one to write";
+
 class Receiver : public commands::Client {
  public:
   struct Parsed {
@@ -116,6 +119,7 @@ class Receiver : public commands::Client {
   void take_piece(const Parsed& parsed);
   void send_more(const shm::Record& record);
   void hold(uint64_t ticket, Awaited request);
+  shm::Status known_to_client(shm::Status status) const;
   void note_post_failure(shm::Status status);
   void fill_mailbox(const commands::Reply& reply, size_t offset);
   void deliver(uint64_t number);

@@ -1,12 +1,20 @@
-// Redis commands that come through a channel, such as a linked client's EVAL.
+// Redis commands that come through a channel, from a linked client.
 #include <fmt/core.h>
 
 #include "daemon/ipc/receiver.hpp"
 
 namespace larder::ipc {
+namespace {
 
+using commands::Command;
 using commands::Reply;
 using shm::Status;
+
+bool only_reads_keys(const Command* command) {
+  return command != nullptr && command->has(Command::kReads) && !command->has(Command::kWrites);
+}
+
+}  // namespace
 
 bool Receiver::execute_command(commands::Request& request) {
   std::vector<std::string_view>& words = shared_.words;
@@ -22,6 +30,10 @@ bool Receiver::execute_command(commands::Request& request) {
                                "the command is malformed, or has over 1,048,576 words"));
     return true;
   }
+  if (rights_ == Rights::kReadOnly && !only_reads_keys(shared_.commands.table().find(words))) {
+    complete(commands::failure(Status::kPermissionDenied, kOnlyReading));
+    return true;
+  }
   request.words = words;
   database = request.key.database;
   const uint64_t applied_before = shared_.commands.applied_transactions();
@@ -34,13 +46,20 @@ bool Receiver::execute_command(commands::Request& request) {
   return finished;
 }
 
-std::string Receiver::objection(const commands::Command& command) const {
-  if (!command.has(commands::Command::kNeedsSession)) return {};
+std::string Receiver::objection(const Command& command) const {
+  // Each request names its own database, so SELECT would say OK and have no effect.
+  if (command.name == "select") {
+    return "ERR 'select' is for Redis clients alone; open a client on that database";
+  }
+  if (!command.has(Command::kNeedsSession)) return {};
   return fmt::format("ERR '{}' is for Redis clients alone; send it to the daemon's port",
                      command.name);
 }
 
 void Receiver::on_late_reply(const reply::Value& reply) {
+  if (reply.kind == reply::Value::kError && commands::status_in(reply) != Status::kCommandFailed) {
+    return complete(commands::failure(commands::status_in(reply), reply.text));
+  }
   reply.write_to(encoder_);
   complete_command(/*had_effect=*/false);
 }

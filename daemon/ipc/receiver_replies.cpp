@@ -17,6 +17,7 @@ std::string_view error_code_of(Status status) {
     case Status::kBufferTooSmall: return {};
     case Status::kOutOfMemory: return "OOM ";
     case Status::kPermissionDenied: return "NOPERM ";
+    case Status::kWrongType: return "WRONGTYPE ";
     default: return "ERR ";
   }
 }
@@ -85,11 +86,18 @@ void Receiver::release_replies() {
   }
 }
 
+// A client from before collections gets a status that it knows, with the same message.
+Status Receiver::known_to_client(Status status) const {
+  return status == Status::kWrongType && (features_ & shm::kCollections) == 0
+             ? Status::kInvalidArgument
+             : status;
+}
+
 void Receiver::note_post_failure(Status status) {
   // The client may take the earlier failure at any moment, so that one is never written back.
   const Status earlier = channel_.post_failure.load(std::memory_order_relaxed);
   if (shm::more_severe(earlier, status) != earlier)
-    channel_.post_failure.store(status, std::memory_order_relaxed);
+    channel_.post_failure.store(known_to_client(status), std::memory_order_relaxed);
 }
 
 // Comes before deliver(). A daemon that died between the two would otherwise leave a request that
@@ -115,7 +123,7 @@ void Receiver::send_more(const Record& record) {
 void Receiver::fill_mailbox(const Reply& reply, size_t offset) {
   shm::Mailbox& mailbox = channel_.mailbox;
   reply.data.copy(mailbox.data.data(), kMailboxRoom, offset);
-  mailbox.status = reply.status;
+  mailbox.status = known_to_client(reply.status);
   mailbox.size = static_cast<uint32_t>(reply.data.size());
   mailbox.integer = reply.integer;
   mailbox.deadline = reply.deadline;

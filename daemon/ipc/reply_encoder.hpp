@@ -36,14 +36,17 @@ class ReplyEncoder final : public reply::Buffer {
     if (nodes.front() != Node::kError) return {.data = nodes};
     const std::string_view text = nodes.substr(sizeof(Node));
     if (had_effect) return commands::failure(shm::Status::kCommandFailed, text);
-    return commands::failure(text.starts_with("OOM ")       ? shm::Status::kOutOfMemory
-                             : text.starts_with("MISCONF ") ? shm::Status::kUnavailable
-                                                            : shm::Status::kCommandFailed,
-                             text);
+    return commands::failure(status_of(text), text);
   }
 
  private:
   using Node = shm::ReplyNode;
+
+  static shm::Status status_of(std::string_view error) {
+    if (error.starts_with("OOM ")) return shm::Status::kOutOfMemory;
+    if (error.starts_with("MISCONF ")) return shm::Status::kUnavailable;
+    return error.starts_with("WRONGTYPE ") ? shm::Status::kWrongType : shm::Status::kCommandFailed;
+  }
 
   void add(Node::Kind kind, int64_t number) {
     const Node node{kind, number};

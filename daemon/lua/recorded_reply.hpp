@@ -33,6 +33,10 @@ class RecordedReply final : public reply::Writer {
   void array(size_t size) override { add(Kind::kArray, static_cast<int64_t>(size)); }
   void set(size_t size) override;
   void map(size_t pairs) override;
+  void pairs(size_t count) override { array(resp3_ ? count : 2 * count); }
+  void pair() override {
+    if (resp3_) array(2);
+  }
   bool has_room(size_t size) override;
 
  private:

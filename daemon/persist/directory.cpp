@@ -173,7 +173,7 @@ Result<> Directory::set_aside_strangers() {
 
 void Directory::lose_files(const Error& error) {
   journal_.reset();
-  has_lost_files_ = true;
+  has_lost_files_ = has_failed_ = true;
   // If another daemon has `dir` by now, the record is that daemon's.
   level_ = Coverage::kBehind;
   coverage_status_.reset();
@@ -194,6 +194,7 @@ uint64_t Directory::room() const {
 bool Directory::go_on_unless(const Result<>& outcome) {
   if (!outcome) {
     journal_.reset();
+    has_failed_ = true;
     on_fault_({outcome.error()});
   }
   return journal_.has_value();
@@ -202,6 +203,8 @@ bool Directory::go_on_unless(const Result<>& outcome) {
 void Directory::begin_journal(std::string_view order, bool follows_gap) {
   if (journal_) sync_journal();
   Result<> step = check();
+  // The loop has yet to hear of a fault, so its frames would take the dropped ones for granted.
+  if (has_failed_ && !follows_gap) return;
   // An open journal with no writes in it can stay, which takes no room on a full disk.
   const bool is_unused = journal_ && (journal_->size() == sizeof(disk::FileHeader) ||
                                       (last_journal_is_spare_ && level_ != Coverage::kBehind));
@@ -238,18 +241,28 @@ Result<> Directory::open_journal(std::string_view order, bool follows_gap) {
   last_journal_is_spare_ = true;
   if (Result<> synced = file_system_.sync_folder(dir_); !synced) return synced;
   journal_ = std::move(*writer);
+  has_failed_ = false;
   // The record names the last journal, so that a start can tell if that one is gone.
   return level_ == Coverage::kJournalled ? write_coverage() : Result<>();
 }
 
-void Directory::append(std::string_view frame, uint64_t keep_free) {
+Result<> Directory::write_frame(std::string_view frame, bool has_collections) {
+  disk::FileHeader& header = files_.sequence.back().header;
+  if (has_collections && header.version < disk::kVersionWithCollections) {
+    Result<> raised = journal_.value().raise_version(header, disk::kVersionWithCollections);
+    if (!raised) return raised;
+  }
+  return journal_.value().write_frame(frame);
+}
+
+void Directory::append(std::string_view frame, bool has_collections, uint64_t keep_free) {
   // A frame must not be written into a file that someone has copied over the journal.
   if (!journal_ || !go_on_unless(find_changed_file())) return;
   SavedFile& file = files_.sequence.back();
   const Result<uint64_t> free_bytes = file_system_.free_bytes(dir_);
   const Result<> written = free_bytes && *free_bytes < frame.size() + keep_free
                                ? disk::cannot_write(file.path, ENOSPC)
-                               : journal_->write_frame(frame);
+                               : write_frame(frame, has_collections);
   file.whole_size = journal_->size();
   if (written && level_ != Coverage::kBehind) last_journal_is_spare_ = false;
   const Result<disk::FileStatus> status = journal_->status();

@@ -43,7 +43,7 @@ class Directory {
   // The file begins with it if the files before it may lack a swap, as they may after a gap.
   void begin_journal(std::string_view order, bool follows_gap);
   // It is a fault if that would leave less than `keep_free` on the disk.
-  void append(std::string_view frame, uint64_t keep_free);
+  void append(std::string_view frame, bool has_collections, uint64_t keep_free);
   uint64_t unsynced() const { return journal_ ? journal_->unsynced() : 0; }
   // Whether every frame since begin_journal() is durable, in files that a start would load.
   bool sync_journal();
@@ -58,6 +58,7 @@ class Directory {
  private:
   Result<> cut_and_sync(SavedFile& journal);
   Result<> open_journal(std::string_view order, bool follows_gap);
+  Result<> write_frame(std::string_view frame, bool has_collections);
   bool leaves_reserve(const disk::Writer& draft) const;
   Result<> remove_superseded();
   Result<> cover(Coverage::Level level);
@@ -83,6 +84,7 @@ class Directory {
   // The next journal may replace the last: it has only the order, or was begun on stale files.
   bool last_journal_is_spare_ = false;
   bool has_lost_files_ = false;  // since the last snapshot
+  bool has_failed_ = false;      // since the last journal was begun
   int64_t next_snapshot_ms_ = Coverage::kNoSnapshotUnderWay;
   Coverage::Level level_ = Coverage::kBehind;
   std::optional<disk::FileStatus> coverage_status_;  // unset if `level_` has yet to be recorded

@@ -73,7 +73,9 @@ struct Limits {
   uint64_t overloaded_backlog = 256 << 20;
   uint64_t failed_backlog = 512 << 20;
   uint64_t allowance = 256 << 10;
-  // For the index of a ReplayPlan, which is also kept within maxmemory.
+  // The largest collection that is recorded whole after a gap; see Recorder::begin_gap().
+  uint64_t whole_after_gap = 4 << 20;
+  // For the index of a ReplayPlan or a MemberPlan, whose size also follows maxmemory.
   uint64_t replay_index = UINT64_MAX;
 };
 

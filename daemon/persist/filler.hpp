@@ -24,10 +24,20 @@ class Filler {
       return refusal;
     }
     // It would have been the next victim. An older value must not stand in for it.
-    ++dropped_;
+    count_dropped();
     change.kind = store::Change::kRemove;
     return keyspace_.commit({&change, 1});
   }
+
+  // Whether a key of this size would be evicted even from an empty cache. It then counts as
+  // evicted.
+  bool passes_over(uint64_t memory, int64_t deadline) {
+    const bool passes = memory >= maxmemory_ && engine_.evictor().may_evict(deadline);
+    if (passes) count_dropped();
+    return passes;
+  }
+  void count_dropped() { ++dropped_; }
+  store::Keyspace& keyspace() const { return keyspace_; }
 
   // Puts maxmemory back into force, and says how many keys have been evicted in all.
   uint64_t finish() {

@@ -16,27 +16,6 @@ constexpr int64_t kMaxTickUs = 1'000'000;
 // Each start begins a file.
 constexpr uint64_t kMaxJournalFiles = 32;
 
-disk::Record order_record(const store::Keyspace& keyspace) {
-  return {.kind = disk::Record::kOrder, .word = keyspace.segment().order};
-}
-
-disk::Record record_of(const store::Change& change, const store::Keyspace& keyspace) {
-  using disk::Record;
-  using store::Change;
-  Record record{.table = static_cast<uint8_t>(keyspace.table_of(change.key.database)),
-                .key = change.key.bytes,
-                .value = change.value,
-                .deadline = change.deadline};
-  switch (change.kind) {
-    case Change::kPut: record.kind = Record::kPut; break;
-    case Change::kRemove: record.kind = Record::kRemove; break;
-    case Change::kDeadline: record.kind = Record::kDeadline; break;
-    case Change::kClear: record.kind = Record::kClear; break;
-    case Change::kSwap: return order_record(keyspace);
-  }
-  return record;
-}
-
 }  // namespace
 
 Journal::Journal(const Environment& environment, Threads& threads, Directory& directory,
@@ -63,7 +42,8 @@ void Journal::start(State state, const Files& files) {
 // ---- From changes to frames ----
 
 void Journal::on_commit(std::span<const store::Change> batch) {
-  if (std::ranges::none_of(batch, [&](const store::Change& each) { return is_kept(each); })) return;
+  if (std::ranges::none_of(batch, [&](const auto& each) { return recorder_.is_kept(each); }))
+    return;
   if (appends()) add_to_frame(batch);
   if (appends() && !files_are_stale_) [[likely]] {
     return;
@@ -77,6 +57,22 @@ void Journal::on_commit(std::span<const store::Change> batch) {
   }
 }
 
+void Journal::confirm(const store::Key& key) {
+  if (state_ != State::kBroken && !files_are_stale_ && !recorder_.may_lack(key)) return;
+  store::Change change{.kind = store::Change::kRemove, .cause = store::Cause::kEdit, .key = key};
+  store::Revision unedited(keyspace_.heap());
+  if (const store::Slot slot = keyspace_.dict(key.database).find(key.bytes, key.hash)) {
+    const shm::ItemView head = keyspace_.view(slot);
+    // A transaction is about to replace it.
+    if (head.type() == shm::Type::kString) return;
+    unedited.start_from(key, head);
+    change.kind = store::Change::kPut;
+    change.deadline = head.deadline();
+    change.revision = &unedited;
+  }
+  on_commit({&change, 1});
+}
+
 // The loss is announced later, since the reply has yet to take its ticket.
 void Journal::put_reply_in_doubt() {
   threads_.post(Threads::kLoop, [this, ticket = frame_ticket_] {
@@ -88,18 +84,8 @@ void Journal::put_reply_in_doubt() {
 
 void Journal::add_to_frame(std::span<const store::Change> batch) {
   const size_t size_before = frame_.size();
-  // A long value at the end is left for the disk thread to copy.
-  SharedBytes tail;
-  for (const store::Change& change : batch) {
-    if (!is_kept(change)) continue;
-    disk::append_record_head(frame_, record_of(change, keyspace_));
-    if (&change == &batch.back() && change.value_owner != nullptr) {
-      tail = {*change.value_owner, change.value};
-    } else {
-      frame_ += change.value;
-    }
-  }
-  progress_.bytes += frame_.size() - size_before + tail.bytes.size();
+  recorder_.append(batch, frame_, /*is_overloaded=*/progress_.overloaded);
+  progress_.bytes += frame_.size() - size_before;
   if (syncs_always()) {
     progress_.last_ticket = frame_ticket_;
     frame_due_us_ = 0;
@@ -107,7 +93,7 @@ void Journal::add_to_frame(std::span<const store::Change> batch) {
     last_unawaited_ticket_ = frame_ticket_;
     if (size_before == 0) frame_due_us_ = environment_.clock.monotonic_us() + kGatherUs;
   }
-  if (tail.owner || frame_.size() >= limits_.frame) hand_over(std::move(tail));
+  if (frame_.tail.owner || frame_.size() >= limits_.frame) hand_over();
 }
 
 void Journal::begin_file() {
@@ -118,17 +104,17 @@ void Journal::begin_file() {
   // Records name tables. If a swap is among the changes that are missing, every later write would
   // be replayed into the wrong database.
   std::string order;
-  disk::append_record(order, order_record(keyspace_));
-  threads_.post(Threads::kDisk, [this, order, follows_gap = state_ != State::kComplete] {
-    directory_.begin_journal(order, follows_gap);
-  });
+  disk::append_record(order, recorder_.order_record());
+  const bool follows_gap = state_ != State::kComplete;
+  if (follows_gap) recorder_.begin_gap();
+  threads_.post(Threads::kDisk, [=, this] { directory_.begin_journal(order, follows_gap); });
 }
 
 void Journal::flush_now(int64_t now_us) { now_us >= sync_due_us_ ? sync() : hand_over(); }
 
-void Journal::hand_over(SharedBytes tail) {
+void Journal::hand_over() {
   frame_due_us_ = INT64_MAX;
-  if (frame_.empty()) return;
+  if (frame_.records.empty()) return;
   // Nothing more may be handed over, or a later sync would vouch for this frame too. The break
   // comes later, since the reply to the write in hand has yet to take its ticket.
   if (backlog() > limits_.failed_backlog && !std::exchange(overwhelmed_, true)) {
@@ -137,9 +123,10 @@ void Journal::hand_over(SharedBytes tail) {
                              human_size(limits_.failed_backlog))});
     });
   }
-  if (overwhelmed_) return frame_.clear();
+  Frame frame = std::exchange(frame_, {});
+  if (overwhelmed_) return;
 
-  const uint64_t size = frame_.size() + tail.bytes.size();
+  const uint64_t size = frame.size();
   budget_.add(size);
   handed_over_ += size;
   const uint64_t keep_free = limits_.reserve * (state_ == State::kHealing ? 1 : 2);
@@ -149,10 +136,9 @@ void Journal::hand_over(SharedBytes tail) {
   } else if (sync_due_us_ == INT64_MAX) {
     sync_due_us_ = environment_.clock.monotonic_us() + kSyncIntervalUs;
   }
-  threads_.post(Threads::kDisk, [this, frame = std::exchange(frame_, {}), tail = std::move(tail),
-                                 ticket = frame_ticket_++, urgent, keep_free]() mutable {
-    write(std::move(frame), tail.bytes, ticket, urgent, keep_free);
-  });
+  threads_.post(Threads::kDisk,
+                [this, frame = std::move(frame), ticket = frame_ticket_++, urgent,
+                 keep_free]() mutable { write(std::move(frame), ticket, urgent, keep_free); });
   note_growth();
 }
 
@@ -165,11 +151,10 @@ void Journal::sync() {
 
 // ---- On the disk thread ----
 
-void Journal::write(std::string frame, std::string_view tail, uint64_t ticket, bool urgent,
-                    uint64_t keep_free) {
-  reserve_whole(frame, frame.size() + tail.size());
-  directory_.append(frame.append(tail), keep_free);
+void Journal::write(Frame frame, uint64_t ticket, bool urgent, uint64_t keep_free) {
   written_ += frame.size();
+  reserve_whole(frame.records, frame.size());
+  directory_.append(frame.records.append(frame.tail.bytes), frame.has_collections, keep_free);
   written_ticket_ = ticket;
   if (directory_.unsynced() >= limits_.sync) return sync_written();
   // It goes behind the frames that have gathered during the last sync, so they share this one.
@@ -275,7 +260,7 @@ void Journal::break_off(const Error& error) {
   overwhelmed_ = false;
   stalled_us_ = 0;
   broke_during_snapshot_ = true;
-  frame_.clear();
+  frame_ = {};
   progress_.lost_ticket = frame_ticket_++;
   // Writes whose replies did not wait for the disk have been acknowledged, and may now be lost.
   if (!syncs_always() || last_unawaited_ticket_ > progress_.durable_ticket) mark_behind();
@@ -328,6 +313,7 @@ void Journal::on_snapshot_ended(const Result<uint64_t>& outcome) {
   if (outcome) files_at_start_ = 0;
   if (outcome && !broke_during_snapshot_) {
     state_ = State::kComplete;
+    recorder_.close_gap();
     error_.clear();
     files_are_stale_ = false;
   } else if (outcome) {

@@ -8,6 +8,7 @@
 #include "daemon/commands/durability.hpp"
 #include "daemon/persist/directory.hpp"
 #include "daemon/persist/journal_budget.hpp"
+#include "daemon/persist/recorder.hpp"
 #include "daemon/store/keyspace.hpp"
 
 namespace larder::persist {
@@ -34,6 +35,8 @@ class Journal final : private store::Listener {
   // Changes from now on go to a new file.
   void begin_file();
   void stop_slowing();
+  // Records the key's collection, or that it is absent, if the files may have it otherwise.
+  void confirm(const store::Key& key);
 
   void flush(int64_t now_us) {
     if (now_us >= flush_due_us()) flush_now(now_us);
@@ -75,13 +78,10 @@ class Journal final : private store::Listener {
   uint64_t backlog() const { return handed_over_ - settled_; }
 
   void on_commit(std::span<const store::Change> batch) override;
-  bool is_kept(const store::Change& change) const {
-    return !keyspace_.holds_copies(change.key.database);
-  }
   void add_to_frame(std::span<const store::Change> batch);
   void put_reply_in_doubt();
   void flush_now(int64_t now_us);
-  void hand_over(SharedBytes tail = {});
+  void hand_over();
   void on_settled(uint64_t bytes, uint64_t durable_ticket);
 
   bool is_congested() const;
@@ -92,8 +92,7 @@ class Journal final : private store::Listener {
   void mark_behind();
 
   // These two run on the disk thread.
-  void write(std::string frame, std::string_view tail, uint64_t ticket, bool urgent,
-             uint64_t keep_free);
+  void write(Frame frame, uint64_t ticket, bool urgent, uint64_t keep_free);
   void sync_written();
 
   const Environment& environment_;
@@ -113,7 +112,8 @@ class Journal final : private store::Listener {
   bool broke_during_snapshot_ = false;
   std::string snapshot_error_;
 
-  std::string frame_;
+  Recorder recorder_{limits_, keyspace_};
+  Frame frame_;
   uint64_t frame_ticket_ = 1;
   uint64_t last_unawaited_ticket_ = 0;
   int64_t frame_due_us_ = INT64_MAX;

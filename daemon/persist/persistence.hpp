@@ -47,7 +47,11 @@ class Persistence final : public commands::Durability, private store::Listener {
   void save(std::weak_ptr<commands::Completion> completion) override {
     snapshotter_.request(std::move(completion));
   }
+  void confirm(const store::Key& key) override { journal_.confirm(key); }
   bool can_save() const override { return settings_.persistence != config::Persistence::kNone; }
+  bool keeps_journal() const override {
+    return settings_.persistence == config::Persistence::kJournal;
+  }
   bool saving() const override { return snapshotter_.state() != Snapshotter::State::kIdle; }
   int64_t last_save_ms() const override { return saves().last_save_ms; }
   std::string_view refusal(bool only_removes) const override {
@@ -55,7 +59,6 @@ class Persistence final : public commands::Durability, private store::Listener {
   }
 
  private:
-  bool keeps_journal() const { return settings_.persistence == config::Persistence::kJournal; }
   bool is_whole() const;
   bool snapshot_is_due(int64_t now_us) const;
   void save_if_due(int64_t now_us);

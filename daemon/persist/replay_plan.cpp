@@ -27,8 +27,10 @@ class ReplayPlan::Planner {
       if (!step) return step.error();
       judge_journals();
     }
-    std::ranges::sort(plan_.snapshot_.deadlines);
-    std::ranges::sort(plan_.journals_.deadlines);
+    for (Verdicts* verdicts : {&plan_.snapshot_, &plan_.journals_}) {
+      std::ranges::sort(verdicts->amendments, {},
+                        [](const Amendment& each) -> uint64_t { return each.record; });
+    }
     return std::move(plan_);
   }
 
@@ -40,22 +42,29 @@ class ReplayPlan::Planner {
   struct Entry {
     enum Value : uint8_t { kNoEntry, kAsInSnapshot, kPut, kRemoved };
 
+    Amendment amendment_of(uint64_t number) const {
+      return {number, is_edited, mebibytes, deadline};
+    }
+
     XXH128_hash_t hash{};
     int64_t deadline = 0;
-    uint64_t record : 48 = 0;  // for kPut
+    uint64_t record : 40 = 0;  // for kPut
     Value value : 2 = kNoEntry;
-    bool has_new_deadline : 1 = false;
+    bool is_amended : 1 = false;
+    bool is_edited : 1 = false;
     uint8_t table : 4 = 0;
+    uint16_t mebibytes = 0;
   };
   static_assert(sizeof(Entry) == 32);
 
-  // Counts the journals' records, and finds their last clears and their last order.
+  // Counts the journals' records and edits, and finds their last clears and their last order.
   Result<> survey() {
     if (files_.snapshot() != nullptr) plan_.order_ = files_.snapshot()->header.order;
     for (const SavedFile& journal : files_.journals()) {
       Result<> read = read_(journal, [&](std::span<const Record> frame) {
         for (const Record& record : frame) {
           ++records_;
+          if (record.kind == Record::kEdits) plan_.edits_ += record.members;
           if (record.kind == Record::kOrder) plan_.order_ = record.word;
           if (record.kind == Record::kClear) cleared_before_[record.table] = records_;
         }
@@ -116,11 +125,15 @@ class ReplayPlan::Planner {
         entry = {.hash = hash, .value = Entry::kAsInSnapshot, .table = record.table};
         --free_entries_;
       }
-      entry.has_new_deadline = record.kind == Record::kDeadline;
-      if (entry.has_new_deadline) {
-        entry.deadline = record.deadline;
-      } else {
-        entry.value = record.kind == Record::kPut ? Entry::kPut : Entry::kRemoved;
+      entry.is_amended = record.kind == Record::kDeadline || record.kind == Record::kEdits;
+      entry.deadline = record.deadline;
+      if (record.kind == Record::kEdits) {
+        entry.is_edited = true;
+        entry.mebibytes = record.mebibytes;
+      } else if (!entry.is_amended) {
+        const bool is_put = record.kind == Record::kPut || record.kind == Record::kCollection;
+        entry.value = is_put ? Entry::kPut : Entry::kRemoved;
+        entry.is_edited = false;
         entry.record = number;
       }
     });
@@ -134,8 +147,8 @@ class ReplayPlan::Planner {
           entry.value == Entry::kRemoved) {
         if (number >= verdicts.superseded.size()) verdicts.superseded.resize(2 * number + 1);
         verdicts.superseded[number] = true;
-      } else if (entry.has_new_deadline) {
-        verdicts.deadlines.emplace_back(number, entry.deadline);
+      } else if (entry.is_amended) {
+        verdicts.amendments.push_back(entry.amendment_of(number));
       }
     });
   }
@@ -145,7 +158,7 @@ class ReplayPlan::Planner {
       if (entry.value != Entry::kPut) continue;
       const uint64_t number = entry.record;
       plan_.journals_.superseded[number] = false;
-      if (entry.has_new_deadline) plan_.journals_.deadlines.emplace_back(number, entry.deadline);
+      if (entry.is_amended) plan_.journals_.amendments.push_back(entry.amendment_of(number));
     }
   }
 
@@ -166,12 +179,14 @@ Result<ReplayPlan> ReplayPlan::make(const Files& files, uint64_t memory, uint64_
   return Planner(files, seed, read).make(memory);
 }
 
-std::optional<int64_t> ReplayPlan::Verdicts::next(const disk::Record& record) {
+std::optional<ReplayPlan::Outcome> ReplayPlan::Verdicts::next(const disk::Record& record) {
   const uint64_t number = next_record++;
   if (number < superseded.size() && superseded[number]) return std::nullopt;
-  const bool has_new_deadline =
-      next_deadline < deadlines.size() && deadlines[next_deadline].first == number;
-  return has_new_deadline ? deadlines[next_deadline++].second : record.deadline;
+  if (next_amendment == amendments.size() || amendments[next_amendment].record != number) {
+    return Outcome{record.deadline, record.mebibytes};
+  }
+  const Amendment& amendment = amendments[next_amendment++];
+  return Outcome{amendment.deadline, amendment.is_edited ? amendment.mebibytes : record.mebibytes};
 }
 
 }  // namespace larder::persist

@@ -19,33 +19,50 @@ class ReplayPlan {
 
   // Its index of keys takes about `memory` at most, and is gone when this returns. If that is too
   // little, the files are read once for each part of the keys. What remains is a bit for each
-  // record, and 16 bytes for each key whose deadline was changed.
+  // record, and 16 bytes for each key whose deadline or members were changed.
   static Result<ReplayPlan> make(const Files& files, uint64_t memory, uint64_t seed,
                                  const Read& read);
 
-  // To be called for each record of the files in turn. Gives the deadline that its key ends up
-  // with, or nothing unless it is the put that gave the key its last value.
-  std::optional<int64_t> next(const disk::Record& record, bool in_snapshot) {
+  // How a key ends up.
+  struct Outcome {
+    int64_t deadline;
+    uint16_t mebibytes;  // of a collection
+  };
+  // To be called for each record of the files in turn. Gives nothing unless it is the record that
+  // last gave its key a whole value, or a later part of that record in the snapshot.
+  std::optional<Outcome> next(const disk::Record& record, bool in_snapshot) {
     return (in_snapshot ? snapshot_ : journals_).next(record);
   }
   // Which table serves each database in the end.
   uint64_t order() const { return order_; }
+  // How many members the journals' edits put or remove.
+  uint64_t edits() const { return edits_; }
 
  private:
   class Planner;
 
-  struct Verdicts {
-    std::optional<int64_t> next(const disk::Record& record);
+  // What later records do to a key, short of replacing its value.
+  struct Amendment {
+    uint64_t record : 47;
+    bool is_edited : 1;
+    uint16_t mebibytes;  // if it is edited
+    int64_t deadline;
+  };
+  static_assert(sizeof(Amendment) == 16);
 
-    std::vector<bool> superseded;                         // by record; those beyond it are not
-    std::vector<std::pair<uint64_t, int64_t>> deadlines;  // by record, in order
+  struct Verdicts {
+    std::optional<Outcome> next(const disk::Record& record);
+
+    std::vector<bool> superseded;       // by record; those beyond it are not
+    std::vector<Amendment> amendments;  // in the order of their records
     uint64_t next_record = 0;
-    size_t next_deadline = 0;
+    size_t next_amendment = 0;
   };
 
   Verdicts snapshot_;
   Verdicts journals_;
   uint64_t order_ = shm::kInitialOrder;
+  uint64_t edits_ = 0;
 };
 
 }  // namespace larder::persist

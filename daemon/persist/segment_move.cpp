@@ -1,14 +1,26 @@
 #include "daemon/persist/segment_move.hpp"
 
 #include "base/log.hpp"
-#include "daemon/persist/filler.hpp"
+#include "daemon/persist/collection_filler.hpp"
 
 namespace larder::persist {
 namespace {
 
+bool copy_collection(const store::Keyspace& from, const shm::ItemView& head,
+                     const store::Change& change, CollectionFiller& filler) {
+  bool fits = true;
+  filler.start(change, head.type(), store::item_charge(head));
+  store::Collection(from.heap(), head).for_each([&](const store::Member& member) {
+    return fits = filler.add({member.name.bytes(), member.value.bytes(), member.number});
+  });
+  return fits && filler.pause();
+}
+
 bool copy_keys(const store::Keyspace& from, const store::Keyspace& to, Filler& filler) {
   std::string key;
   std::string value;
+  CollectionFiller collections(filler,
+                               [&](const store::Change& change) { return !filler.put(change); });
   bool fits = true;
   for (int database = 0; database < shm::kDatabases; ++database) {
     // An upstream's copies do not outlast a start, so no key is evicted for their sake.
@@ -18,11 +30,16 @@ bool copy_keys(const store::Keyspace& from, const store::Keyspace& to, Filler& f
       dict.for_each_in(home, [&](store::Slot slot) {
         const shm::ItemView item = from.view(slot);
         if (!fits || to.is_expired(item)) return;
-        fits = !filler.put({.cause = store::Cause::kLoad,
-                            .key = to.key(database, item.key(key)),
-                            .value = item.value(value),
-                            .deadline = item.deadline(),
-                            .access = item.access()});
+        store::Change change{.cause = store::Cause::kLoad,
+                             .key = to.key(database, item.key(key)),
+                             .deadline = item.deadline(),
+                             .access = item.access()};
+        if (item.type() == shm::Type::kString) {
+          change.value = item.value(value);
+          fits = !filler.put(change);
+        } else {
+          fits = copy_collection(from, item, change, collections);
+        }
       });
     }
   }

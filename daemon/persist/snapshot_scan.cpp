@@ -1,6 +1,6 @@
 #include "daemon/persist/snapshot_scan.hpp"
 
-#include "disk/format.hpp"
+#include "disk/writer.hpp"
 
 #ifdef __SANITIZE_THREAD__
 extern "C" void AnnotateIgnoreReadsBegin(const char* file, int line);
@@ -21,6 +21,10 @@ struct [[maybe_unused]] IntendedRace {
 
 // After this many races for one bucket, the writer is asked to stand still for it.
 constexpr int kMaxAttempts = 16;
+// A large collection is left out if its key is given another more often than this while it is read.
+constexpr int kMaxRestarts = 3;
+// One step reads this share of a frame from a large collection, since the writer may stand still.
+constexpr size_t kStepsInAFrame = 4;
 
 bool holds_copies(const shm::Header& segment, int table) {
   for (int database = 0; database < shm::kDatabases; ++database) {
@@ -62,9 +66,11 @@ bool SnapshotScan::try_next() {
   const IntendedRace race;
   const size_t size = frame_.size();
   const uint64_t keys = keys_;
+  const bool had_collections = has_collections_;
   if (long_keys_.empty() ? try_bucket() : try_long_key()) return true;
   frame_.resize(size);
   keys_ = keys;
+  has_collections_ = had_collections;
   return false;
 }
 
@@ -77,7 +83,7 @@ bool SnapshotScan::try_bucket() {
   visit.locate(table_, cursor_);
   visit.search([&](const shm::Bucket& bucket) { return prefetch_used_slots(segment_, bucket); },
                [&](const shm::ItemView& item) {
-                 if (frame_.size() + item.key_size() + item.value_size() <= 2 * frame_size_) {
+                 if (frame_.size() + CollectionScan::memory_of(item) <= 2 * frame_size_) {
                    return !append(visit, table_, item);
                  }
                  return !append_bytes(long_keys_.emplace_back(), visit, item, item.key_size());
@@ -101,19 +107,89 @@ bool SnapshotScan::try_long_key() {
   const uint64_t hash = shm::hash_key(key, segment_.hash_seed);
   shm::BucketVisit visit(segment_);
   visit.locate(table_of_long_keys_, hash);
+  bool has_added = false;
   const bool found = visit.search(
       [&](const shm::Bucket& bucket) { return shm::slots_tagged(bucket, shm::tag_of(hash)); },
       [&](const shm::ItemView& item) {
         if (item.key_size() != key.size() || !item.matches(0, key, visit.broken())) return false;
-        append(visit, table_of_long_keys_, item);
+        has_added = try_long_item(visit, item);
         return true;
       });
-  if (!(found ? visit.saw_whole_items() : visit.saw_every_item(hash))) return false;
-  long_keys_.pop_back();
+  if (found) return has_added;
+  if (!visit.saw_every_item(hash)) return false;
+  if (collection_) take_back_collection();
+  finish_long_key();
   return true;
 }
 
+bool SnapshotScan::try_long_item(shm::BucketVisit& visit, const shm::ItemView& item) {
+  if (collection_ && !collection_->is_of(item)) {
+    if (!visit.saw_whole_items()) return false;
+    take_back_collection();
+    ++restarts_;
+    return true;
+  }
+  if (!collection_ && (!shm::is_large(item) || CollectionScan::memory_of(item) <= frame_size_)) {
+    if (!append(visit, table_of_long_keys_, item) || !visit.saw_whole_items()) return false;
+    finish_long_key();
+    return true;
+  }
+  if (restarts_ > kMaxRestarts) {
+    if (!visit.saw_whole_items()) return false;
+    leave_out_long_key();
+    return true;
+  }
+  if (!collection_) {
+    collection_.emplace(item);
+    ++keys_;
+    has_collections_ = true;
+  }
+  if (!collection_->append_record(frame_, frame_.size() + frame_size_ / kStepsInAFrame, visit,
+                                  table_of_long_keys_, long_keys_.back(), item)) {
+    if (!collection_->has_begun()) collection_.reset();
+    return false;
+  }
+  if (collection_->done()) finish_long_key();
+  return true;
+}
+
+// The key has lost it, so the rest cannot be read, and a part must never be loaded.
+void SnapshotScan::take_back_collection() {
+  disk::append_record(frame_, {.kind = disk::Record::kRemove,
+                               .table = static_cast<uint8_t>(table_of_long_keys_),
+                               .key = long_keys_.back()});
+  --keys_;
+  collection_.reset();
+}
+
+// The file says so itself, so that whoever copies or restores it can be told.
+void SnapshotScan::leave_out_long_key() {
+  disk::append_record(frame_, {.kind = disk::Record::kRemove,
+                               .table = static_cast<uint8_t>(table_of_long_keys_),
+                               .key = long_keys_.back(),
+                               .word = disk::Record::kLeftOut});
+  if (left_out_.keys++ == 0) left_out_.example = long_keys_.back();
+  finish_long_key();
+}
+
+void SnapshotScan::finish_long_key() {
+  long_keys_.pop_back();
+  collection_.reset();
+  restarts_ = 0;
+}
+
+// The whole item, in one record.
 bool SnapshotScan::append(shm::BucketVisit& visit, int table, const shm::ItemView& item) {
+  ++keys_;
+  if (item.type() != shm::Type::kString) [[unlikely]] {
+    has_collections_ = true;
+    key_.clear();
+    CollectionScan scan(item);
+    visit.broken() = !append_bytes(key_, visit, item, item.key_size()) ||
+                     !scan.append_record(frame_, SIZE_MAX, visit, table, key_, item) ||
+                     !scan.done();
+    return !visit.broken();
+  }
   const disk::RecordHeader header{disk::Record::kPut,
                                   static_cast<uint8_t>(table),
                                   static_cast<uint32_t>(item.key_size()),
@@ -121,7 +197,6 @@ bool SnapshotScan::append(shm::BucketVisit& visit, int table, const shm::ItemVie
                                   item.deadline(),
                                   item.access()};
   frame_ += disk::bytes_of(header);
-  ++keys_;
   return append_bytes(frame_, visit, item, item.key_size() + item.value_size());
 }
 

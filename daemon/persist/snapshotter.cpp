@@ -118,6 +118,15 @@ void Snapshotter::on_scanned() {
   // The scan may have seen writes made after a swap, and a backup has no journal to replay that.
   header_.order = engine_.keyspace().segment().order;
   header_.keys = draft_->scan.keys();
+  if (draft_->scan.has_collections()) header_.version = disk::kVersionWithCollections;
+  if (const SnapshotScan::LeftOut& left_out = draft_->scan.left_out(); left_out.keys != 0) {
+    log::warning(
+        "the snapshot leaves out {} of the large collections, such as {}, which were replaced "
+        "faster than they could be read; {}",
+        left_out.keys, quote(left_out.example),
+        header_.has_journal != 0 ? "the journal has them, but a backup made now does not"
+                                 : "save again when they are replaced less often");
+  }
   header_.access_clock = engine_.evictor().tracker().now();
   threads_.post(Threads::kDisk, [this, header = header_] {
     OwnFiles& own_files = OwnFiles::in(engine_.keyspace().segment());

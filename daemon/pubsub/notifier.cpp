@@ -7,11 +7,7 @@ namespace {
 
 using store::Cause;
 using store::Change;
-
-struct Event {
-  char event_class = 0;
-  std::string_view name;
-};
+using store::Event;
 
 Event event_of(const Change& change) {
   const bool arrives = change.kind == Change::kPut;
@@ -30,6 +26,7 @@ Event event_of(const Change& change) {
     case Cause::kCopy: return {'g', "copy_to"};
     case Cause::kExpired: return {'x', "expired"};
     case Cause::kEvicted: return {'e', "evicted"};
+    case Cause::kEdit: return *change.event;
     case Cause::kFlush:
     case Cause::kSwap:
     case Cause::kTransaction:
@@ -60,6 +57,10 @@ void Notifier::announce(std::span<const Change> batch, HeldMessages* held) {
       notify('n', "new", batch.back().key, held);
     }
     notify(event.event_class, event.name, change.key, held);
+    if (!event.second_name.empty()) notify(event.event_class, event.second_name, change.key, held);
+    if (change.cause == Cause::kEdit && change.kind == Change::kRemove) {
+      notify('g', "del", change.key, held);
+    }
     if (change.cause == Cause::kSet && change.deadline != shm::kNoDeadline) {
       notify('g', "expire", change.key, held);
     }

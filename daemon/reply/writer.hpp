@@ -50,6 +50,9 @@ class Writer {
   virtual void array(size_t size) = 0;
   virtual void set(size_t size) { array(size); }
   virtual void map(size_t pairs) { array(2 * pairs); }
+  // An array of pairs, each begun with pair(). RESP2 gives it as one flat array.
+  virtual void pairs(size_t count) { array(2 * count); }
+  virtual void pair() {}
 
   // Whether the reply can grow by this much. Once it cannot, the writer drops what follows, and the
   // reply ends as an error.

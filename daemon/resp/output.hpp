@@ -45,6 +45,10 @@ class Output final : public reply::Buffer {
   void array(size_t size) override { number('*', size); }
   void set(size_t size) override { number(resp3 ? '~' : '*', size); }
   void map(size_t pairs) override { resp3 ? number('%', pairs) : array(2 * pairs); }
+  void pairs(size_t count) override { array(resp3 ? count : 2 * count); }
+  void pair() override {
+    if (resp3) array(2);
+  }
   void push(size_t size) { number(resp3 ? '>' : '*', size); }
 
   // Takes all that `other` holds.

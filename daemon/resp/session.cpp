@@ -77,7 +77,7 @@ void Session::work() {
   for (int count = 1; can_work(); ++count) {
     run_next();
     // Reading the clock would be a fair part of a quick command's cost.
-    const bool was_quick = last_command != nullptr && last_command->has(Command::kQuick) &&
+    const bool was_quick = last_command != nullptr && last_command->is_quick(parser_.request()) &&
                            output_.reply_size() < kQuickReplySize;
     if (progress().under_way()) break;
     if ((!was_quick || count % kQuickCommandsBetweenChecks == 0) && budget.spent()) break;

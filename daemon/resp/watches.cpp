@@ -14,6 +14,7 @@ void Watches::watch(Watcher& watcher, const store::Key& key) {
   // First, so that a key which has already expired trips nothing for this watcher.
   const bool exists = static_cast<bool>(keyspace_.find(key));
   Watched& watched = watched_[key.database][std::string(key.bytes)];
+  watched_keys_ += size_t{watched.watchers.empty()};
   watched.exists = exists;
   if (!watched.watchers.insert(&watcher).second) return;
   watcher.keys.emplace_back(key.database, key.bytes);
@@ -24,7 +25,9 @@ void Watches::unwatch(Watcher& watcher) {
   for (const auto& [database, key] : watcher.keys) {
     const auto found = watched_[database].find(key);
     found->second.watchers.erase(&watcher);
-    if (found->second.watchers.empty()) watched_[database].erase(found);
+    if (!found->second.watchers.empty()) continue;
+    watched_[database].erase(found);
+    --watched_keys_;
   }
   watcher = {};
 }
@@ -35,6 +38,7 @@ bool Watches::tripped(Watcher& watcher) {
 }
 
 void Watches::on_commit(std::span<const Change> batch) {
+  if (watched_keys_ == 0) return;
   for (const Change& change : batch) {
     if (!change.had_effect()) continue;
     if (change.kind == Change::kSwap) on_replaced(change.other_database);

@@ -41,6 +41,7 @@ class Watches final : private store::Listener {
 
   store::Keyspace& keyspace_;
   std::array<StringMap<Watched>, shm::kDatabases> watched_;
+  size_t watched_keys_ = 0;
 };
 
 }  // namespace larder::resp

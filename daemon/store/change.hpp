@@ -11,6 +11,8 @@
 
 namespace larder::store {
 
+class Revision;
+
 // From Keyspace::key(). The bytes belong to the caller, and never lie in the segment.
 struct Key {
   int database = 0;
@@ -35,10 +37,18 @@ enum class Cause : uint8_t {
   kEvicted,
   kFlush,
   kSwap,
+  kEdit,         // of a collection; the change has an Event
   kTransaction,  // the sum of what a transaction's commands did to the key
   kLoad,
   kFetched,  // these two: a copy from an upstream comes, or goes
   kInvalidated,
+};
+
+// What Redis's keyspace events call an edit.
+struct Event {
+  char event_class = 0;
+  std::string_view name{};
+  std::string_view second_name{};  // of a list's pop, when the push was to the same list
 };
 
 struct Change {
@@ -58,6 +68,11 @@ struct Change {
   std::optional<shm::Access> access{};  // for a put; unset lets the policy decide
   const SharedString* value_owner =
       nullptr;  // if set, a listener may keep the value by sharing this
+  // If set, a put gives the key this collection in place of a value. It has members and no fault,
+  // and no other change in the batch has its key. Listeners may ask it only what was edited, and
+  // from which origin; they find the members in the keyspace.
+  Revision* revision = nullptr;
+  const Event* event = nullptr;
   int other_database = 0;
   bool existed = false;  // set by the commit
 

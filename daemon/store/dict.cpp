@@ -61,6 +61,12 @@ Ref Dict::replace(Slot slot, Ref item) {
   return old;
 }
 
+void Dict::note_new_leaf(Slot slot, int64_t charge_growth) {
+  bump_version(bucket(slot.home));
+  item_bytes_ += charge_growth;
+  if (view_item(*heap_, slot.item()).deadline() != kNoDeadline) volatile_bytes_ += charge_growth;
+}
+
 Ref Dict::remove(Slot slot) {
   const Ref old = slot.item();
   LARDER_INVARIANT(old != 0 && size_ != 0);
@@ -247,7 +253,7 @@ void Dict::merge() {
   }
 }
 
-bool Dict::dismantle_some() {
+bool Dict::dismantle_some(Trees& trees) {
   constexpr uint32_t kBucketsAtOnce = 4;
   const uint32_t end = count_ - dismantled_;
   const uint32_t begin = end - std::min(end, kBucketsAtOnce);
@@ -259,11 +265,11 @@ bool Dict::dismantle_some() {
       if (view_item(*heap_, slot.item()).value_size() > kLongBytes) long_item = slot;
     });
     if (long_item) {
-      free_item(*heap_, long_item.item());
+      trees.release(long_item.item());
       drop_reference(long_item);
       break;
     }
-    for_each_in(home, [&](Slot slot) { free_item(*heap_, slot.item()); });
+    for_each_in(home, [&](Slot slot) { trees.release(slot.item()); });
     for (Ref link = peek(bucket(home).overflow); link != 0;) {
       heap_->free(std::exchange(link, peek(heap_->at<Bucket>(link)->overflow)));
     }
@@ -276,8 +282,7 @@ bool Dict::dismantle_some() {
 // ---- Compaction ----
 
 bool Dict::move_item(Ref item, uint64_t hash) {
-  if (count_ == 0 || shm::home_of(hash, count_) >= count_ - dismantled_) return false;
-  const Slot slot = find_if(hash, [&](Ref candidate) { return candidate == item; });
+  const Slot slot = find_remaining(hash, [&](Ref candidate) { return candidate == item; });
   if (!slot) return false;
   const Ref copy = heap_->copy(item);
   publish(slot.bucket->items[slot.index], copy);

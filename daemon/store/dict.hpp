@@ -14,7 +14,7 @@
 #include <vector>
 
 #include "daemon/store/expires.hpp"
-#include "daemon/store/items.hpp"
+#include "daemon/store/trees.hpp"
 #include "shm/hashing.hpp"
 
 namespace larder::store {
@@ -110,10 +110,18 @@ class Dict {
   // These two return the old item, which the caller may now free.
   Ref replace(Slot slot, Ref item);
   Ref remove(Slot slot);
+  // The key's collection has been given a new leaf. The caller may then free the old one.
+  void note_new_leaf(Slot slot, int64_t charge_growth);
   void set_deadline(Slot slot, int64_t deadline);
   // Reads a home's items to make its entry in `expires` exact.
   void recount(uint32_t home);
 
+  // As find_if(), in a dict that may be partly dismantled.
+  template <class Wanted>
+  Slot find_remaining(uint64_t hash, Wanted wanted) const {
+    const bool remains = count_ != 0 && shm::home_of(hash, count_) < count_ - dismantled_;
+    return remains ? find_if(hash, wanted) : Slot();
+  }
   // For compaction: each copies a chunk elsewhere and frees it, or says that it is not this dict's.
   bool move_item(Ref item, uint64_t hash);
   bool move_overflow(Ref overflow);
@@ -121,15 +129,16 @@ class Dict {
 
   // Frees a little of a dict that readers can no longer reach. False once nothing is left. Until
   // then, what is left can still be moved.
-  bool dismantle_some();
+  bool dismantle_some(Trees& trees);
 
   // What recover() leaves for finish_recovery(), which needs a heap that can allocate and free.
   struct Recovered {
     std::vector<Expires::Tally> tallies;  // by bucket
     std::vector<uint32_t> homes_with_gaps;
+    std::vector<Ref> large_collections;
   };
   // Takes over what a dead daemon left. It and audit() return what is wrong, if anything.
-  std::optional<const char*> recover(Census& census, Recovered& recovered);
+  std::optional<const char*> recover(Census& census, Leeway leeway, Recovered& recovered);
   void finish_recovery(const Recovered& recovered);
   std::optional<const char*> audit(Census& census) const;
 

@@ -28,6 +28,8 @@ uint32_t nonempty_slots(const Bucket& bucket) {
 
 // What one thread has found in the buckets that fell to it. It changes none of them.
 struct Dict::Findings {
+  Leeway leeway = Leeway::kNone;
+  std::vector<Ref> large_collections;
   uint64_t keys = 0;
   uint64_t item_bytes = 0;
   uint64_t volatile_bytes = 0;
@@ -46,7 +48,7 @@ bool Dict::claim_chain(Census& census, uint32_t home) const {
   return true;
 }
 
-std::optional<const char*> Dict::recover(Census& census, Recovered& recovered) {
+std::optional<const char*> Dict::recover(Census& census, Leeway leeway, Recovered& recovered) {
   const shm::Header& segment = heap_->segment();
   count_ = peek(segment.bucket_counts[table_]);
   if (count_ > shm::kMaxBuckets) return "a table has too many buckets";
@@ -71,6 +73,7 @@ std::optional<const char*> Dict::recover(Census& census, Recovered& recovered) {
   std::atomic<uint32_t> next_home = 0;
   const auto examine_ranges = [&] {
     Findings found;
+    found.leeway = leeway;
     for (uint32_t begin = 0;
          !found.damage && (begin = next_home.fetch_add(kBucketsPerRange)) < count_;) {
       examine(census, recovered.tallies, begin, std::min(begin + kBucketsPerRange, count_), found);
@@ -93,6 +96,7 @@ std::optional<const char*> Dict::recover(Census& census, Recovered& recovered) {
     expires_.count_deadlines(found.deadline_sum);
     leftovers.insert(leftovers.end(), found.leftovers.begin(), found.leftovers.end());
     std::ranges::copy(found.homes_with_gaps, std::back_inserter(recovered.homes_with_gaps));
+    std::ranges::copy(found.large_collections, std::back_inserter(recovered.large_collections));
   }
 
   // Only now, since looking for an item's first reference follows another range's chain.
@@ -161,6 +165,10 @@ std::optional<const char*> Dict::examine_slot(Census& census, Slot slot, Expires
     if (first.bucket != slot.bucket || first.index != slot.index) return left_over();
     return "an item is damaged or overlaps another";
   }
+  if (item.type() != Type::kString) [[unlikely]] {
+    if (!claim_parts(*heap_, census, item, found.leeway)) return "a collection is damaged";
+    if (shm::is_large(item)) found.large_collections.push_back(slot.item());
+  }
   ++found.keys;
   found.item_bytes += item_charge(item);
   if (item.deadline() != shm::kNoDeadline) {
@@ -196,6 +204,10 @@ std::optional<const char*> Dict::audit(Census& census) const {
         return;
       }
       const ItemView item = view_item(*heap_, slot.item());
+      if (!claim_parts(*heap_, census, item, Leeway::kNone) || !is_in_order(*heap_, item)) {
+        damage = "a collection is damaged";
+        return;
+      }
       const Slot found = find(item.key(scratch), hash_of_item(*heap_, item));
       if (!found || found.item() != slot.item()) damage = "a key cannot be found, or stands twice";
       ++counted.size_;

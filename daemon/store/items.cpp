@@ -48,8 +48,17 @@ Ref build_chain(Heap& heap, const ItemParts& parts, PartialChain chain) {
   while (const size_t size = next_piece_size(chain, parts)) {
     add_piece(heap, chain, heap.allocate(class_for(sizeof(Piece) + size)), parts);
   }
-  heap.at<Piece>(chain.first)->item.deadline.store(parts.deadline, kRelaxed);
+  shm::Item& first = heap.at<Piece>(chain.first)->item;
+  first.deadline.store(parts.deadline, kRelaxed);
+  if (parts.type != shm::Type::kString) {
+    first.state.store(shm::make_state(0, shm::kChainedTyped, static_cast<uint64_t>(parts.type)),
+                      kRelaxed);
+  }
   return chain.first;
+}
+
+uint64_t charge_of_parts(ItemView item) {
+  return shm::is_large(item) ? shm::roots_of(item).charge : 0;
 }
 
 uint64_t hash_of_item(const Heap& heap, const ItemView& item) {
@@ -57,14 +66,22 @@ uint64_t hash_of_item(const Heap& heap, const ItemView& item) {
   return shm::hash_key(item.key(scratch), heap.segment().hash_seed);
 }
 
+StartedItem start_item(Heap& heap, shm::Type type, size_t key_size, size_t value_size,
+                       int64_t deadline) {
+  const Ref ref = heap.allocate(class_for(sizeof(shm::Item) + key_size + value_size));
+  auto* item = heap.at<shm::Item>(ref);
+  item->deadline.store(deadline, kRelaxed);
+  item->state.store(shm::make_state(0, type == shm::Type::kString ? key_size : shm::code_of(type),
+                                    shm::is_collection(type) ? key_size : value_size),
+                    kRelaxed);
+  return {ref, reinterpret_cast<char*>(item + 1)};
+}
+
 Ref build_item(Heap& heap, const ItemParts& parts) {
   const size_t size = parts.key.size() + parts.value.size();
   if (size > shm::kMaxInlineSize) return build_chain(heap, parts, {});
-  const Ref ref = heap.allocate(class_for(sizeof(shm::Item) + size));
-  auto* item = heap.at<shm::Item>(ref);
-  item->deadline.store(parts.deadline, kRelaxed);
-  item->state.store(shm::make_state(0, parts.key.size(), parts.value.size()), kRelaxed);
-  char* out = reinterpret_cast<char*>(item + 1);
+  const auto [ref, out] =
+      start_item(heap, parts.type, parts.key.size(), parts.value.size(), parts.deadline);
   // Not std::ranges::copy, which GCC 12 does byte by byte.
   parts.value.copy(out + parts.key.copy(out, size), size);
   return ref;

@@ -57,13 +57,22 @@ Slot Keyspace::find(const Key& key) {
 
   if (batch.size() == 1) [[likely]] {
     const Slot slot = find(batch[0].key);
-    apply(batch[0], slot, stage(batch[0], slot, reservation));
+    if (batch[0].revision != nullptr && batch[0].kind == Change::kPut &&
+        batch[0].revision->has_lone_leaf()) [[unlikely]] {
+      replace_leaf(batch[0], slot);
+    } else {
+      apply(batch[0], slot, stage(batch[0], slot, reservation));
+    }
   } else if (!batch.empty()) {
     apply_together(batch, reservation, /*has_room_for_record=*/!refusal);
   }
 
   // Only now, since a redo reads the keys of the items that the batch names.
-  for (const Ref item : retired_) free_item(heap_, item);
+  if (inherited_.empty()) [[likely]] {
+    for (const Ref item : retired_) trees_.release(item);
+  } else {
+    release_with_revisions(batch);
+  }
   retired_.clear();
   statistics_.peak_memory = std::max(statistics_.peak_memory, used_memory());
   emit(batch);
@@ -102,13 +111,60 @@ void Keyspace::apply_together(std::span<Change> batch, Reservation* reservation,
 Ref Keyspace::stage(Change& change, Slot slot, Reservation* reservation) {
   if (change.kind != Change::kPut) return slot ? slot.item() : 0;
   const ItemParts parts{change.key.bytes, change.value, change.key.hash, change.deadline};
-  const Ref item = reservation != nullptr && reservation->draft_.size != 0
+  const Ref item = change.revision != nullptr ? build_revision(change, slot)
+                   : reservation != nullptr && reservation->draft_.size != 0
                        ? build_chain(heap_, parts, reservation->take_draft())
                        : build_item(heap_, parts);
+  count_write(change, slot, item);
+  return item;
+}
+
+void Keyspace::count_write(Change& change, Slot slot, Ref item) {
   change.access = slot && !change.access ? policy_->on_overwrite(view(slot).access())
                                          : policy_->on_insert(change.key, change.access);
   store::set_access(heap_, item, *change.access);
-  return item;
+}
+
+// measure() has left the leaf unlinked, so this is all that the batch changes.
+void Keyspace::replace_leaf(Change& change, Slot slot) {
+  LARDER_INVARIANT(static_cast<bool>(slot));
+  Revision& revision = *change.revision;
+  dict(change.key.database).note_new_leaf(slot, revision.publish_lone_leaf(heap_, view(slot)));
+  for (const Ref part : revision.replaced_parts()) free_item(heap_, part);
+  count_write(change, slot, slot.item());
+  change.existed = true;
+}
+
+Ref Keyspace::build_revision(const Change& change, Slot slot) {
+  Revision& revision = *change.revision;
+  if (revision.inherits_parts()) {
+    const Key& origin = *revision.origin();
+    if (!revision.continues(change.key))
+      slot = dict(origin.database).find(origin.bytes, origin.hash);
+    LARDER_INVARIANT(static_cast<bool>(slot));
+    inherited_.push_back(slot.item());
+  }
+  const bool needs_id = revision.is_large() && !revision.inherits_parts();
+  const Ref head = revision.build(heap_, change.key, change.deadline,
+                                  needs_id ? trees_.new_id(change.key.hash) : 0);
+  trees_.note_head(view(head), change.key.hash);
+  return head;
+}
+
+void Keyspace::release_with_revisions(std::span<const Change> batch) {
+  std::ranges::sort(inherited_);
+  size_t heirs = 0;
+  for (const Ref item : retired_) {
+    const bool keeps_parts = std::ranges::binary_search(inherited_, item);
+    heirs += static_cast<size_t>(keeps_parts);
+    trees_.release(item, keeps_parts);
+  }
+  LARDER_INVARIANT(heirs == inherited_.size());
+  inherited_.clear();
+  for (const Change& change : batch) {
+    if (change.kind != Change::kPut || change.revision == nullptr) continue;
+    for (const Ref part : change.revision->replaced_parts()) free_item(heap_, part);
+  }
 }
 
 void Keyspace::apply(Change& change, Slot slot, Ref item) {
@@ -137,7 +193,7 @@ void Keyspace::remove(int database, Slot slot, Cause cause) {
                       .key = key(database, view_item(heap_, item).key(key_scratch_)),
                       .existed = true};
   emit({&change, 1});
-  free_item(heap_, item);
+  trees_.release(item);
 }
 
 void Keyspace::set_deadline(const Key& key, Slot slot, int64_t deadline) {

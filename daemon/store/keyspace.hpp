@@ -13,6 +13,7 @@
 #include "daemon/store/clock.hpp"
 #include "daemon/store/dict.hpp"
 #include "daemon/store/reservation.hpp"
+#include "daemon/store/revision.hpp"
 
 namespace larder::store {
 
@@ -67,6 +68,8 @@ class Keyspace {
   Slot find(const Key& key);
   ItemView view(Ref item) const { return view_item(heap_, item); }
   ItemView view(Slot slot) const { return view(slot.item()); }
+  // For reading collections, and for making revisions of them.
+  const Heap& heap() const { return heap_; }
   uint64_t hash_of(const ItemView& item) const { return hash_of_item(heap_, item); }
 
   int table_of(int database) const { return shm::table_of(peek(segment_.order), database); }
@@ -83,6 +86,8 @@ class Keyspace {
 
   // Makes room, builds the items, and then applies the batch in order. After a crash all of it is
   // there or none. It holds puts, removals and new deadlines, and each key has only one kind.
+  //
+  // A revision's origin is never evicted for it.
   //
   // A batch that puts nothing evicts nothing and is never refused, since deleting is how a full
   // cache gets room. If there is none even to write its steps down, a kill can leave it half done.
@@ -121,15 +126,17 @@ class Keyspace {
   // Deletes the expired keys in one bucket's chain.
   ExpiryCounts expire_bucket(int database, uint32_t home);
 
-  // ---- Background work: freeing flushed databases, meeting a lowered limit, shrinking tables ----
+  // ---- Background work: freeing what was deleted, meeting a lowered limit, shrinking tables ----
 
   // True if there is more to do.
   bool step(const Budget& budget);
-  bool has_work() const { return may_have_work_; }
+  bool has_work() const { return may_have_work_ || trees_.garbage_bytes() != 0; }
 
   // ---- Accounts ----
 
-  uint64_t used_memory() const { return heap_.used() + policy_memory() + reserved_bytes_; }
+  uint64_t used_memory() const {
+    return heap_.used() - trees_.garbage_bytes() + policy_memory() + reserved_bytes_;
+  }
   uint64_t maxmemory() const { return maxmemory_; }
   uint64_t segment_size() const { return (heap_.pages() + 1) * shm::kPageSize; }
   uint64_t size() const;
@@ -179,7 +186,8 @@ class Keyspace {
     // The keys that the batch gives new deadlines, by database and hash. The policy still sees
     // their old ones, and would otherwise take the very lock or session that is being renewed.
     std::vector<Name> renewed_;
-    std::vector<Name> persisted_;  // those that the policy may not take afterwards
+    // Those that the policy may not take afterwards, and the origins of revisions.
+    std::vector<Name> pinned_;
     std::optional<Budget> budget_;
     int units_ = 0;
     size_t spared_in_a_row_ = 0;
@@ -196,6 +204,10 @@ class Keyspace {
   // keyspace.cpp
   // Builds a put's item. For any other change it gives the item in `slot`, or 0.
   Ref stage(Change& change, Slot slot, Reservation* reservation);
+  void count_write(Change& change, Slot slot, Ref item);
+  [[gnu::noinline]] void replace_leaf(Change& change, Slot slot);
+  [[gnu::noinline]] Ref build_revision(const Change& change, Slot slot);
+  [[gnu::noinline]] void release_with_revisions(std::span<const Change> batch);
   void apply(Change& change, Slot slot, Ref item);
   [[gnu::noinline]] void apply_together(std::span<Change> batch, Reservation* reservation,
                                         bool has_room_for_record);
@@ -204,10 +216,15 @@ class Keyspace {
 
   // room.cpp
   Demand measure(std::span<const Change> batch) const;
+  [[gnu::noinline]] void add_table_growth(std::span<const Change> batch, int table,
+                                          Demand& demand) const;
   Need need_of(std::span<const Change> batch, const Demand& demand);
   std::optional<Refusal> reserve(std::span<const Change> batch, Reservation* reservation);
   [[gnu::noinline]] std::optional<Refusal> make_room(std::span<const Change> batch, Demand& demand,
                                                      Reservation* reservation);
+  [[gnu::noinline]] std::optional<Refusal> make_room_for_revisions(std::span<const Change> batch,
+                                                                   Demand& demand,
+                                                                   Reservation* reservation);
   Search search_for_room(const Need& need, int64_t ceiling, Slice& slice);
   MemoryState memory_state(int64_t ceiling) const;
   Search compact(uint64_t pages, bool may_evict, Slice& slice);
@@ -220,15 +237,17 @@ class Keyspace {
   bool shrink_some();
   bool free_a_page();
   void move_chunk(Ref chunk);
+  void move_part(Ref part);
 
   // recovery.cpp
-  Result<> recover();
+  Result<bool> recover();
   struct PendingStep;
   Result<std::vector<PendingStep>> claim_pending_batch(Census& census);
   Result<> redo_pending_batch(std::vector<PendingStep> steps);
 
   shm::Header& segment_;
   Heap heap_;
+  Trees trees_{heap_};
   std::vector<Dict> dicts_;    // by table
   std::vector<Dict> flushed_;  // out of readers' reach, and waiting to be freed
   Policy* policy_ = nullptr;
@@ -247,6 +266,7 @@ class Keyspace {
   std::vector<Ref> staged_;
   std::vector<Step> steps_;
   std::vector<Ref> retired_;
+  std::vector<Ref> inherited_;  // heads whose parts a revision in the batch takes over
   std::string key_scratch_;
 };
 

@@ -24,6 +24,11 @@ void publish(std::atomic<T>& field, std::type_identity_t<T> value) {
   crash_point();
 }
 
+// The same for a reference in a collection's head or node. It pairs with shm::load_ref().
+inline void publish_ref(const shm::Ref& field, shm::Ref value) {
+  publish(*reinterpret_cast<std::atomic<shm::Ref>*>(const_cast<shm::Ref*>(&field)), value);
+}
+
 // The daemon is the only writer, so its own loads need no ordering.
 template <class T>
 T peek(const std::atomic<T>& field) {

@@ -17,12 +17,18 @@ struct Keyspace::PendingStep {
 };
 
 Result<std::unique_ptr<Keyspace>> Keyspace::open(shm::Header& segment, Backing& backing) {
+  const bool has_pending_batch = peek(segment.pending_batch) != 0;
   std::unique_ptr<Keyspace> keyspace(new Keyspace(segment, backing));
-  if (const Result<> recovered = keyspace->recover(); !recovered) return recovered.error();
+  const Result<bool> has_trees = keyspace->recover();
+  if (!has_trees) return has_trees.error();
+  // A collection's old and new versions share parts, so finishing a batch frees only their heads.
+  // A second walk finds the rest free.
+  if (has_pending_batch && *has_trees) return open(segment, backing);
   return keyspace;
 }
 
-Result<> Keyspace::recover() {
+// Says whether it has met a large collection.
+Result<bool> Keyspace::recover() {
   const Ref high_water = peek(segment_.high_water);
   if (peek(segment_.generation) % 2 == 0) return Error{"it has been retired"};
   if (high_water == 0 || high_water % shm::kRefsPerPage != 0 ||
@@ -35,11 +41,19 @@ Result<> Keyspace::recover() {
 
   Census census(high_water);
   std::array<Dict::Recovered, kDatabases> recovered;
+  const Leeway leeway =
+      peek(segment_.pending_batch) != 0 ? Leeway::kSharedParts : Leeway::kStaleCounts;
+  bool has_trees = false;
   for (Dict& each : dicts_) {
-    if (const auto damage = each.recover(census, recovered[each.table()])) return Error{*damage};
+    Dict::Recovered& found = recovered[each.table()];
+    if (const auto damage = each.recover(census, leeway, found)) return Error{*damage};
+    for (const Ref head : found.large_collections)
+      trees_.note_head(view(head), hash_of(view(head)));
+    has_trees |= !found.large_collections.empty();
   }
   Result<std::vector<PendingStep>> pending = claim_pending_batch(census);
   if (!pending) return pending.error();
+  for (const PendingStep& each : *pending) has_trees |= shm::is_large(view(each.step.item));
 
   // From here on, what the dicts do not reach is reused.
   bump_generation(segment_);
@@ -52,7 +66,9 @@ Result<> Keyspace::recover() {
     }
     each.finish_recovery(recovered[each.table()]);
   }
-  return redo_pending_batch(std::move(*pending));
+  if (const Result<> redone = redo_pending_batch(std::move(*pending)); !redone)
+    return redone.error();
+  return has_trees;
 }
 
 Result<std::vector<Keyspace::PendingStep>> Keyspace::claim_pending_batch(Census& census) {
@@ -74,7 +90,11 @@ Result<std::vector<Keyspace::PendingStep>> Keyspace::claim_pending_batch(Census&
       deadline = std::bit_cast<int64_t>(steps_[i]);
     }
     if (step.table >= kDatabases || dicts_[step.table].bucket_count() == 0) return damaged;
-    if (!census.claimed(step.item) && !claim_item(heap_, census, step.item)) return damaged;
+    if (!census.claimed(step.item) &&
+        !(claim_item(heap_, census, step.item) &&
+          claim_parts(heap_, census, this->view(step.item), Leeway::kSharedParts))) {
+      return damaged;
+    }
     pending.push_back({step, deadline, std::string(view_item(heap_, step.item).key(key_scratch_))});
   }
   return pending;

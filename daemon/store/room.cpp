@@ -11,17 +11,17 @@ using shm::kPageSize;
 // What the first key of a database costs: a leaf, a page of buckets and a page of `expires`.
 constexpr uint64_t kEmptyTableCharge = 3 * kPageSize;
 
-// How long one write may look for room before others get their turn.
-constexpr int64_t kSliceUs = 1000;
-// A small write is done before it has read the clock once.
-constexpr int kUnitsBetweenClockReadings = 8;
-// If the policy offers the spared key this often in a row, there is little else left to evict.
-constexpr size_t kMostSparedInARow = 32;
-// The same for the keys that a batch gives new deadlines. A queue may offer each several times.
-constexpr size_t kMostRenewedInARow = 10'000;
-constexpr size_t kOffersOfEachRenewed = 10;
-
 int64_t as_signed(uint64_t bytes) { return static_cast<int64_t>(bytes); }
+
+[[gnu::noinline]] Revision::Cost cost_of_revision(const Change& change, bool is_alone) {
+  Revision& revision = *change.revision;
+  // One store publishes a lone leaf, so nothing else may have to change with it.
+  if (!is_alone || !revision.continues(change.key) ||
+      change.deadline != revision.origin_deadline()) {
+    revision.link_lone_leaf();
+  }
+  return revision.cost_under(change.key);
+}
 
 }  // namespace
 
@@ -29,71 +29,10 @@ struct Keyspace::Demand {
   uint64_t item_bytes = 0;
   uint64_t bytes = 0;  // at worst, with the tables' growth
   uint64_t pages = 0;
+  bool has_revisions = false;
   uint32_t tables = 0;                         // a bit for each that has puts
   std::array<uint32_t, shm::kDatabases> puts;  // of those tables only
 };
-
-Keyspace::Slice::Slice(Keyspace& keyspace, Reservation* reservation, std::span<const Change> batch)
-    : keyspace_(keyspace), reservation_(reservation) {
-  keyspace.slice_ = this;
-  for (const Change& change : batch) {
-    if (change.kind != Change::kDeadline) continue;
-    const bool stays_evictable = keyspace.policy_->may_evict(change.deadline);
-    (stays_evictable ? renewed_ : persisted_).emplace_back(change.key.database, change.key.hash);
-  }
-  std::ranges::sort(renewed_);
-  std::ranges::sort(persisted_);
-}
-
-bool Keyspace::Slice::evict_one() {
-  const size_t spared = renewed_.size() + persisted_.size();
-  if (spared_in_a_row_ > kMostRenewedInARow + kOffersOfEachRenewed * spared) {
-    // There seems to be no other victim. A renewed key may go after all, but no persisted one.
-    if (renewed_.empty()) return false;
-    renewed_.clear();
-    spared_in_a_row_ = 0;
-  }
-  return keyspace_.policy_->evict_one();
-}
-
-bool Keyspace::Slice::ends_after_unit() {
-  if (!can_end()) return false;
-  if (spared_in_a_row_ < kMostSparedInARow) {
-    return ++units_ % kUnitsBetweenClockReadings == 0 && ends_after_step();
-  }
-  // The write must read its key once more, and then evict it without letting go of the loop.
-  reservation_->restarts_ = Reservation::kMaxRestarts;
-  return true;
-}
-
-bool Keyspace::Slice::ends_after_step() {
-  if (!can_end()) return false;
-  if (!budget_) budget_.emplace(reservation_->clock_, kSliceUs);
-  return budget_->spent();
-}
-
-bool Keyspace::Slice::is_spared(int database, uint64_t hash) const {
-  if (can_end()) {
-    return database == reservation_->spared_.database && hash == reservation_->spared_.hash;
-  }
-  const Name name(database, hash);
-  return std::ranges::binary_search(renewed_, name) || std::ranges::binary_search(persisted_, name);
-}
-
-bool Keyspace::Slice::spares(int database, Slot victim) {
-  const bool spared = (can_end() || !renewed_.empty() || !persisted_.empty()) &&
-                      is_spared(database, keyspace_.hash_of(keyspace_.view(victim)));
-  spared_in_a_row_ = spared ? spared_in_a_row_ + 1 : 0;
-  return spared;
-}
-
-bool Keyspace::is_spared(int database, uint64_t hash) const {
-  return slice_ != nullptr && slice_->is_spared(database, hash);
-}
-
-bool Keyspace::spares(int database, Slot victim) {
-  return slice_ != nullptr && slice_->spares(database, victim);
-}
 
 void Keyspace::set_maxmemory(uint64_t bytes) {
   maxmemory_ = bytes;
@@ -110,6 +49,7 @@ Keyspace::Demand Keyspace::measure(std::span<const Change> batch) const {
   Demand demand;
   uint64_t puts = 0;
   uint64_t steps = 0;
+  uint64_t parts = 0;
   for (const Change& change : batch) {
     if (change.kind != Change::kPut) {
       const Key& key = change.key;
@@ -119,7 +59,14 @@ Keyspace::Demand Keyspace::measure(std::span<const Change> batch) const {
       continue;
     }
     const int table = table_of(change.key.database);
-    demand.item_bytes += item_charge(change.key.bytes.size() + change.value.size());
+    if (change.revision == nullptr) [[likely]] {
+      demand.item_bytes += item_charge(change.key.bytes.size() + change.value.size());
+    } else {
+      const Revision::Cost cost = cost_of_revision(change, /*is_alone=*/batch.size() == 1);
+      demand.item_bytes += cost.bytes;
+      parts += cost.items - 1;
+      demand.has_revisions = true;
+    }
     if ((demand.tables >> table & 1) == 0) demand.puts[table] = 0;
     demand.tables |= 1U << table;
     ++demand.puts[table];
@@ -128,7 +75,9 @@ Keyspace::Demand Keyspace::measure(std::span<const Change> batch) const {
   demand.bytes = demand.item_bytes + puts * insert_charge();
   for (uint32_t tables = demand.tables; tables != 0; tables &= tables - 1) {
     const int table = std::countr_zero(tables);
-    demand.bytes += dicts_[table].pages_to_grow(demand.puts[table]) * kPageSize;
+    if (dicts_[table].pages_to_grow(demand.puts[table]) != 0) [[unlikely]] {
+      add_table_growth(batch, table, demand);
+    }
   }
   steps += puts;
   const uint64_t record = steps > 1 ? item_charge(steps * sizeof(Step)) : 0;
@@ -136,10 +85,23 @@ Keyspace::Demand Keyspace::measure(std::span<const Change> batch) const {
     // Each class may need a new page. An item touches two, a record one or two, and the overflow
     // buckets one. So the pages that any put has left free are enough for a short list of removals.
     const uint64_t for_record = record > shm::kMaxChunkSize ? 2 : 1;
-    const uint64_t classes = puts == 0 ? for_record : std::min<uint64_t>(2 * puts + 3, kClasses);
+    const uint64_t classes =
+        puts == 0 ? for_record : std::min<uint64_t>(2 * puts + parts + 3, kClasses);
     demand.pages = (demand.bytes + record) / kPageSize + classes;
   }
   return demand;
+}
+
+void Keyspace::add_table_growth(std::span<const Change> batch, int table, Demand& demand) const {
+  const auto growth = [&] { return dicts_[table].pages_to_grow(demand.puts[table]) * kPageSize; };
+  // A cache often fills up just here, and must still take the puts that add no key.
+  if (used_memory() + demand.bytes + growth() > maxmemory_) {
+    demand.puts[table] -= std::ranges::count_if(batch, [&](const Change& change) {
+      return change.kind == Change::kPut && table_of(change.key.database) == table &&
+             dicts_[table].find(change.key.bytes, change.key.hash);
+    });
+  }
+  demand.bytes += growth();
 }
 
 Need Keyspace::need_of(std::span<const Change> batch, const Demand& demand) {
@@ -148,12 +110,17 @@ Need Keyspace::need_of(std::span<const Change> batch, const Demand& demand) {
   // Looking for what the batch replaces is not worth it if there is room anyway.
   if (used_memory() + demand.bytes <= maxmemory_ && heap_.free_pages() >= demand.pages) return need;
   std::vector<Ref>& replaced = retired_;
+  std::vector<Ref> origins;
   for (const Change& change : batch) {
+    if (const Key* origin = origin_of(change)) {
+      origins.push_back(dict(origin->database).find(origin->bytes, origin->hash).item());
+      need.growth += as_signed(change.revision->kept_bytes());
+    }
     const Slot slot = dict(change.key.database).find(change.key.bytes, change.key.hash);
     if (!slot) continue;
     if (change.kind == Change::kDeadline) {
       if (policy_->may_evict(view(slot).deadline()) && !policy_->may_evict(change.deadline)) {
-        need.persisted += as_signed(item_charge(view(slot)));
+        need.pinned += as_signed(item_charge(view(slot)));
       }
       continue;
     }
@@ -163,12 +130,15 @@ Need Keyspace::need_of(std::span<const Change> batch, const Demand& demand) {
     // If it goes early, every put of its key is an insert after all.
     if (policy_->may_evict(view(slot).deadline())) need.evictable_credit += insert_charge();
   }
+  std::ranges::sort(origins);
   std::ranges::sort(replaced);
   replaced.erase(std::unique(replaced.begin(), replaced.end()), replaced.end());
   for (const Ref item : replaced) {
     const ItemView old = view_item(heap_, item);
     need.growth -= as_signed(item_charge(old));
-    if (policy_->may_evict(old.deadline())) need.evictable_credit += as_signed(item_charge(old));
+    if (!policy_->may_evict(old.deadline())) continue;
+    (std::ranges::binary_search(origins, item) ? need.pinned : need.evictable_credit) +=
+        as_signed(item_charge(old));
   }
   replaced.clear();
   return need;
@@ -178,13 +148,26 @@ std::optional<Refusal> Keyspace::reserve(std::span<const Change> batch, Reservat
   Demand demand = measure(batch);
   if (used_memory() + demand.bytes > maxmemory_ || heap_.free_pages() < demand.pages ||
       demand.item_bytes > kLongBytes || !reservations_.empty()) [[unlikely]] {
-    if (const auto refusal = make_room(batch, demand, reservation)) return refusal;
+    const auto refusal = demand.has_revisions ? make_room_for_revisions(batch, demand, reservation)
+                                              : make_room(batch, demand, reservation);
+    if (refusal) return refusal;
   }
   for (uint32_t tables = demand.tables; tables != 0; tables &= tables - 1) {
     const int table = std::countr_zero(tables);
     dicts_[table].grow_for(demand.puts[table]);
   }
   return std::nullopt;
+}
+
+std::optional<Refusal> Keyspace::make_room_for_revisions(std::span<const Change> batch,
+                                                         Demand& demand, Reservation* reservation) {
+  trees_.begin_noting_moves();
+  const std::optional<Refusal> refusal = make_room(batch, demand, reservation);
+  const std::unordered_map<Ref, Ref> moves = trees_.end_noting_moves();
+  for (const Change& change : batch) {
+    if (!moves.empty() && origin_of(change) != nullptr) change.revision->follow(moves);
+  }
+  return refusal;
 }
 
 std::optional<Refusal> Keyspace::make_room(std::span<const Change> batch, Demand& demand,

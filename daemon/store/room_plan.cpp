@@ -5,7 +5,7 @@
 namespace larder::store {
 
 RoomPlan RoomPlan::make(const Need& need, const MemoryState& memory) {
-  const int64_t kept = memory.used - (need.may_evict ? memory.evictable - need.persisted : 0);
+  const int64_t kept = memory.used - (need.may_evict ? memory.evictable - need.pinned : 0);
   const bool may_fit =
       need.growth <= 0 || kept + need.growth + need.evictable_credit <= memory.maxmemory;
   RoomPlan plan{.most_used = (may_fit ? memory.ceiling : memory.maxmemory) - need.growth,

@@ -13,8 +13,9 @@ namespace larder::store {
 struct Need {
   int64_t growth = 0;            // of used_memory()
   int64_t evictable_credit = 0;  // how much more it would grow if its old items were evicted first
-  // What the policy may take now, but must not for this batch, which takes those keys' TTLs away.
-  int64_t persisted = 0;
+  // What the policy may take now, but must not for this batch, which takes those keys' TTLs away
+  // or edits them.
+  int64_t pinned = 0;
   bool may_evict = true;  // not for a batch that puts nothing
   uint64_t pages = 0;     // free, while the old items still stand
 };

@@ -21,8 +21,9 @@ bool Keyspace::collect_garbage() {
 }
 
 bool Keyspace::dismantle_some() {
+  if (trees_.dismantle_some()) return true;
   if (flushed_.empty()) return false;
-  if (!flushed_.back().dismantle_some()) flushed_.pop_back();
+  if (!flushed_.back().dismantle_some(trees_)) flushed_.pop_back();
   return true;
 }
 
@@ -42,7 +43,9 @@ bool Keyspace::shrink_some() {
   return false;
 }
 
+// While there is garbage, it frees some of that instead.
 bool Keyspace::free_a_page() {
+  if (trees_.dismantle_some()) return true;
   const std::vector<Ref> chunks = heap_.begin_evacuation();
   for (const Ref chunk : chunks) move_chunk(chunk);
   statistics_.moved_chunks += chunks.size();
@@ -62,6 +65,7 @@ void Keyspace::move_chunk(Ref chunk) {
   const ItemView item = view_item(heap_, chunk);
   const auto* piece = heap_.at<shm::Piece>(chunk);
   if (!item.chained() || piece->previous == 0) {
+    if (item.type() >= Type::kNode) return move_part(chunk);
     const uint64_t hash = hash_of(item);
     return ask_its_dict([&](Dict& each) { return each.move_item(chunk, hash); });
   }
@@ -70,8 +74,33 @@ void Keyspace::move_chunk(Ref chunk) {
   if (const Ref next = peek(piece->next)) heap_.at<shm::Piece>(next)->previous = copy;
   // A later piece knows its key's hash but not its database. A needless bump costs a reader a
   // retry.
-  for (const Dict& each : dicts_) each.bump_home_of(peek(piece->item.deadline));
+  trees_.for_each_owner(peek(piece->item.deadline), [&](uint64_t hash) {
+    for (const Dict& each : dicts_) each.bump_home_of(hash);
+    return false;
+  });
   heap_.free(chunk);
+}
+
+void Keyspace::move_part(Ref part) {
+  const bool has_owner = trees_.for_each_owner(view(part).deadline(), [&](uint64_t hash) {
+    const auto move = [&](const Dict& each) {
+      const Ref* field = nullptr;
+      const Slot owner = each.find_remaining(
+          hash, [&](Ref head) { return (field = trees_.field_for(view(head), part)) != nullptr; });
+      if (!owner) return false;
+      const Ref copy = heap_.copy(part);
+      publish_ref(*field, copy);
+      bump_version(each.bucket(owner.home));
+      if (view(copy).chained()) {
+        heap_.at<shm::Piece>(peek(heap_.at<shm::Piece>(copy)->next))->previous = copy;
+      }
+      heap_.free(part);
+      trees_.note_move(part, copy);
+      return true;
+    };
+    return std::ranges::any_of(dicts_, move) || std::ranges::any_of(flushed_, move);
+  });
+  LARDER_INVARIANT(has_owner);
 }
 
 bool Keyspace::step(const Budget& budget) {

@@ -28,6 +28,7 @@ commands::Status status_of(std::string_view error) {
   if (code == "NOPERM" || says("script can't ") || says("ACL failure"))
     return Status::kPermissionDenied;
   if (says("not an integer") || says("would overflow")) return Status::kNotInteger;
+  // WRONGTYPE too: programs written for the first release expect this status for it.
   return Status::kInvalidArgument;
 }
 
@@ -204,10 +205,9 @@ void NearCache::relay(Words command, Words keys, bool writes,
                       std::function<void(const Value&)> done) {
   auto pass_on = [this, writes, done = std::move(done)](const Outcome& outcome) {
     if (outcome.kind == Outcome::kAnswered) return done(outcome.replies[0]);
-    done({Value::kError, 0,
-          outcome.kind == Outcome::kRefused
-              ? outcome.error
-              : fmt::format("ERR {}", failure_of(outcome, writes).data)});
+    if (outcome.kind == Outcome::kRefused) return done({Value::kError, 0, outcome.error});
+    const commands::Reply failure = failure_of(outcome, writes);
+    done(commands::error_reply(failure.status, fmt::format("ERR {}", failure.data)));
   };
   std::vector<Command> commands;
   commands.emplace_back(command.begin(), command.end());

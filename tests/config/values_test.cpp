@@ -77,10 +77,12 @@ TEST(Values, ModesAreOctal) {
 TEST(SettingTable, EveryPolicyHasItsName) {
   using enum Policy;
   const std::pair<const char*, Policy> cases[] = {
-      {"noeviction", kNoEviction},    {"volatile-ttl", kVolatileTtl},
-      {"volatile-lru", kVolatileLru}, {"volatile-random", kVolatileRandom},
-      {"volatile-lfu", kVolatileLfu}, {"allkeys-random", kAllKeysRandom},
-      {"allkeys-lru", kAllKeysLru},   {"allkeys-lfu", kAllKeysLfu}};
+      {"noeviction", kNoEviction},          {"volatile-ttl", kVolatileTtl},
+      {"volatile-lru", kVolatileLru},       {"volatile-random", kVolatileRandom},
+      {"volatile-lfu", kVolatileLfu},       {"allkeys-random", kAllKeysRandom},
+      {"allkeys-lru", kAllKeysLru},         {"allkeys-lfu", kAllKeysLfu},
+      {"volatile-lrm", kVolatileLrm},       {"allkeys-lrm", kAllKeysLrm},
+      {"volatile-s3fifo", kVolatileS3Fifo}, {"allkeys-s3fifo", kAllKeysS3Fifo}};
   for (const auto& [name, policy] : cases) {
     Settings settings;
     ASSERT_TRUE((*find_setting("maxmemory-policy"))->assign({name}, settings)) << name;

@@ -14,4 +14,4 @@ add_library(crash_support STATIC writer.cpp)
 target_compile_options(crash_support PRIVATE -O1)
 target_link_libraries(crash_support PUBLIC store_with_crash_points)
 
-larder_test(crash SOURCES crash_test.cpp LINK crash_support)
+larder_test(crash SOURCES collection_crash_test.cpp crash_test.cpp LINK crash_support)

@@ -41,13 +41,7 @@ class Crash : public testing::Test {
     return keys;
   }
 
-  // For an operation that changes the contents: kills must fall on both sides of the change.
-  void kill_change(const std::function<void()>& operation) {
-    const Writer::Tally earlier = writer.tally();
-    writer.kill_everywhere(operation);
-    EXPECT_GT(writer.tally().undone, earlier.undone);
-    EXPECT_GT(writer.tally().done, earlier.done);
-  }
+  void kill_change(const std::function<void()>& operation) { writer.kill_change(operation); }
 
   // Writes, with no more memory to be had, until that takes a compaction.
   void kill_compaction() {

@@ -81,11 +81,17 @@ class Writer::Transition {
           shm::look_up(segment, key.name->first, bytes, shm::hash_key(bytes, segment.hash_seed),
                        value.data(), value.size(), found);
       require(lookup != shm::Lookup::kRaced, "a dead writer blocks a reader");
+      const bool is_string = found.type == shm::Type::kString;
+      const support::Members members =
+          is_string ? support::Members() : support::stored_members(segment, key.name->first, bytes);
       const auto is = [&](const Entry* entry) {
         if (lookup == shm::Lookup::kAbsent) return entry == nullptr;
+        // A write that replaces only a leaf is counted as an access just afterwards.
+        const bool has_earlier_access =
+            !is_string && key.before != nullptr && key.before->access == found.access;
         return entry != nullptr && entry->deadline == found.deadline &&
-               entry->access == found.access &&
-               entry->value == std::string_view(value.data(), found.value_size);
+               (entry->access == found.access || has_earlier_access) && entry->members == members &&
+               entry->value == std::string_view(value.data(), is_string ? found.value_size : 0);
       };
       const Match own{is(key.before), is(key.after)};
       if (!own.before && !own.after) {
@@ -155,6 +161,10 @@ void Writer::on_commit(std::span<const Change> batch) {
     const Name name(change.key.database, change.key.bytes);
     if (change.kind == Change::kPut) {
       contents_[name] = {std::string(change.value), change.deadline, change.access.value()};
+      if (change.revision != nullptr) {
+        contents_[name].members =
+            support::stored_members(memory.segment(), name.first, name.second);
+      }
       puts.emplace(name, contents_[name]);
     } else if (change.kind == Change::kRemove) {
       contents_.erase(name);
@@ -199,6 +209,13 @@ void Writer::kill_everywhere(const std::function<void()>& operation) {
     }
   }
   audit(*keyspace_);
+}
+
+void Writer::kill_change(const std::function<void()>& operation) {
+  const Tally earlier = tally_;
+  kill_everywhere(operation);
+  require(tally_.undone > earlier.undone && tally_.done > earlier.done,
+          "the kills all fell on one side of the change");
 }
 
 // Whether the commit survives.

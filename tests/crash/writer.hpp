@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "daemon/store/keyspace.hpp"
+#include "tests/support/stored_members.hpp"
 
 namespace larder::crash {
 
@@ -35,6 +36,7 @@ struct Entry {
   std::string value;
   int64_t deadline;
   shm::Access access;
+  support::Members members{};  // in place of a value
 };
 using Name = std::pair<int, std::string>;  // database and key
 using Contents = std::map<Name, Entry>;
@@ -64,6 +66,8 @@ class Writer final : private store::Listener, private store::Policy {
   //  - it never takes back what a reader could see, or what an earlier kill would have kept;
   //  - the same, with the same outcome, when recovery is itself killed at any of its points.
   void kill_everywhere(const std::function<void()>& operation);
+  // For an operation that changes the contents: kills must also fall on both sides of the change.
+  void kill_change(const std::function<void()>& operation);
 
   struct Tally {
     int undone = 0;   // kills that recovered to the state before

@@ -61,11 +61,20 @@ std::vector<std::string> seeds() {
   const std::string write = std::string(bytes_of(shm::BatchEntry{3, 2, 1000})) + "key42";
   keep(with_one_key().add({.op = Op::kSetMany, .flags = shm::kPost}, {}, write + write));
 
-  std::string words;
-  for (const char* word : {"eval", "return {redis.call('incr', KEYS[1]), {}}", "1", "key"}) {
-    commands::add_to_list(words, word);
+  const auto list = [](std::initializer_list<std::string_view> words) {
+    std::string listed;
+    for (const std::string_view word : words) commands::add_to_list(listed, word);
+    return listed;
+  };
+  keep(with_one_key().add({.op = Op::kCommand}, {},
+                          list({"eval", "return {redis.call('incr', KEYS[1]), {}}", "1", "key"})));
+  // Each operation on strings, given a hash instead.
+  for (auto op = static_cast<int>(Op::kGet); op <= static_cast<int>(Op::kPersist); ++op) {
+    keep(Script()
+             .add({.op = Op::kCommand, .flags = shm::kPost}, {}, list({"hset", "key", "f", "v"}))
+             .add({.op = static_cast<Op>(op), .time = 50, .amount = 10}, "key")
+             .add({.op = Op::kCommand}, {}, list({"hgetall", "key"})));
   }
-  keep(with_one_key().add({.op = Op::kCommand}, {}, words));
 
   const std::string half(2500, 'v');
   keep(Script()

@@ -8,7 +8,7 @@
 namespace larder::fuzz {
 
 constexpr uint64_t kCapacity = 8 << 20;
-constexpr unsigned kPolicies = static_cast<unsigned>(config::Policy::kAllKeysS3Fifo) + 1;
+constexpr unsigned kPolicies = static_cast<unsigned>(config::Policy::kVolatileS3Fifo) + 1;
 
 void require(bool holds, std::string_view otherwise) {
   if (holds) return;

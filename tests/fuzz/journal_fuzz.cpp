@@ -17,6 +17,16 @@ std::vector<std::string> seeds() {
     frames[0].push_back({.table = table, .key = "key", .deadline = kNow + table - 8});
   }
   inputs.push_back(seeds_of(disk::FileKind::kJournal, frames).back());
+
+  using enum shm::Type;
+  for (const shm::Type type : {kHash, kSet, kSortedSet, kList}) {
+    frames = {{{.kind = Record::kCollection, .key = "a", .value = "abc", .type = type},
+               {.kind = Record::kCollection, .key = "b", .value = "a", .type = type}},
+              {{.kind = Record::kEdits, .key = "a", .value = "-ab+d", .type = type},
+               {.kind = Record::kEdits, .key = "b", .value = "b-a", .type = type}},
+              {{.kind = Record::kEdits, .key = "absent", .value = "a", .type = type}}};
+    inputs.push_back(seeds_of(disk::FileKind::kJournal, frames).back());
+  }
   return inputs;
 }
 

@@ -6,8 +6,11 @@
 #include <fstream>
 
 #include "daemon/persist/loader.hpp"
+#include "disk/members.hpp"
 #include "disk/writer.hpp"
+#include "shm/collection.hpp"
 #include "tests/fuzz/harness.hpp"
+#include "tests/unit/no_segments.hpp"
 
 namespace larder::fuzz {
 namespace {
@@ -23,18 +26,6 @@ struct Folder {
   ~Folder() { std::filesystem::remove_all(path); }
 
   std::string path = std::filesystem::temp_directory_path() / "larder-fuzz-XXXXXX";
-};
-
-// Loading fills the cache that it is given.
-class NoSegments final : public persist::Segments {
-  Result<std::unique_ptr<persist::Segment>> open_last(const persist::Files& /*files*/) override {
-    return Error{};
-  }
-  Result<std::unique_ptr<persist::Segment>> create(std::optional<uint64_t> /*seed*/) override {
-    return Error{};
-  }
-  uint64_t room_for_another(uint64_t /*bytes_in_use*/) const override { return 0; }
-  bool wait_for_room() override { return false; }
 };
 
 const std::string& folder() {
@@ -71,6 +62,20 @@ std::string repair(FileKind kind, std::string_view input, bool compresses) {
   return std::string(disk::bytes_of(header)) + frames;
 }
 
+// Each byte of the record's value names a member. After a '-' it is removed, and after a '+' long.
+void append_collection(std::string& frame, disk::Record record) {
+  const std::string_view names = std::exchange(record.value, {});
+  disk::MemberWriter writer(frame, record);
+  char before = 0;
+  for (const char each : names) {
+    const char mark = std::exchange(before, each);
+    if (each == '-' || each == '+') continue;
+    const std::string name(mark == '+' ? shm::kMaxShortString + 1 : 1, each);
+    writer.add({name, name, disk::kNumberBeforeRecord + each * disk::kNumberStep, mark == '-'});
+  }
+  writer.finish();
+}
+
 std::string write(FileKind kind, const Frames& frames) {
   const std::string path = folder() + "/seed";
   Result<disk::Writer> writer = disk::Writer::create(disk::real_file_system(), path, kind);
@@ -78,9 +83,16 @@ std::string write(FileKind kind, const Frames& frames) {
   disk::FileHeader header{.created_ms = kNow, .journal = 1};
   for (const std::vector<disk::Record>& records : frames) {
     std::string frame;
-    for (const disk::Record& record : records) disk::append_record(frame, record);
+    for (const disk::Record& record : records) {
+      if (record.is_of_collection()) header.version = disk::kVersionWithCollections;
+      record.is_of_collection() ? append_collection(frame, record)
+                                : disk::append_record(frame, record);
+      if (record.kind == disk::Record::kRemove && !record.is_left_out()) --header.keys;
+      if (record.kind == disk::Record::kPut || record.kind == disk::Record::kCollection) {
+        ++header.keys;
+      }
+    }
     require(writer->write_frame(frame));
-    header.keys += records.size();
   }
   require(static_cast<bool>(writer->finish(header, path)), "cannot write a seed");
   std::ifstream file(path);
@@ -116,7 +128,7 @@ bool load_and_audit(FileKind kind, std::string_view input) {
   require(file->whole_size <= file->status.size, "the reader went past the end");
 
   Cache cache(options >> 2);
-  NoSegments segments;
+  unit::NoSegments segments;
   const persist::Environment environment{disk::real_file_system(), segments, cache.engine().clock(),
                                          nullptr, [](std::string_view /*activity*/) {}};
   const bool loaded = static_cast<bool>(

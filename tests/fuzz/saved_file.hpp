@@ -8,6 +8,7 @@
 
 namespace larder::fuzz {
 
+// A collection's value is a short form of its members; see append_collection().
 using Frames = std::vector<std::vector<disk::Record>>;
 
 // Inputs that hold these frames, as disk::Writer writes them. Aborts unless each one loads.

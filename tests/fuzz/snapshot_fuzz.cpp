@@ -16,6 +16,17 @@ std::vector<std::string> seeds() {
     frames[0].push_back({.table = table, .key = "key", .deadline = kNow + 1000});
   }
   inputs.push_back(seeds_of(disk::FileKind::kSnapshot, frames).back());
+
+  using disk::Record;
+  using enum shm::Type;
+  for (const shm::Type type : {kHash, kSet, kSortedSet, kList}) {
+    frames = {{{.kind = Record::kCollection, .key = "in parts", .value = "abc", .type = type}},
+              {{.kind = Record::kEdits, .key = "in parts", .value = "c+d", .type = type},
+               {.kind = Record::kCollection, .key = "taken back", .value = "a", .type = type},
+               {.kind = Record::kRemove, .key = "taken back"},
+               {.kind = Record::kRemove, .key = "taken back", .word = Record::kLeftOut}}};
+    inputs.push_back(seeds_of(disk::FileKind::kSnapshot, frames).back());
+  }
   return inputs;
 }
 

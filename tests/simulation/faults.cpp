@@ -104,6 +104,7 @@ void Run::meddle() {
     note("a backup is copied over the snapshot");
     if (files.contains(snapshot)) kept_files_.erase(header_of(files.at(snapshot)));
     disk_.put(snapshot, backup_, /*in_place=*/random_.one_in(2));
+    model_.allow_mixed_members();
     if (backup_ms_ < own_snapshot_ms_) kept_files_.insert(header_of(backup_));
   }
   if (daemon_) daemon_->has_met_a_fault = true;
@@ -151,8 +152,11 @@ void Run::expect_restore() {
   uint64_t memory = kTables * 3 * shm::kPageSize;
   const Result<> read = reader->read([&](std::span<const disk::Record> frame) {
     for (const disk::Record& record : frame) {
-      state[index_of(record.table, record.key)] = entry_of(record.value, record.deadline);
+      Entry& entry = state[index_of(record.table, record.key)];
+      entry = entry_after(record, entry);
       memory += store::item_charge(record.key.size() + record.value.size()) + sizeof(shm::Bucket);
+      // At most, a member lies in two trees and has a chunk of its own.
+      if (record.is_of_collection()) memory += 2 * record.value.size();
     }
     return Result<>();
   });

@@ -127,12 +127,33 @@ void Run::on_install(const shm::Header& segment, bool replaces_one) {
   must_be_warm_ = true;
 }
 
+void Run::note_collections(const persist::Files& files) {
+  using disk::Record;
+  std::set<std::string_view> events;
+  for (const persist::SavedFile& file : files.sequence) {
+    if (file.header.version == disk::kVersion) continue;
+    const Result<> read = file.read(disk_, [&](std::span<const Record> frame) {
+      for (const Record& record : frame) {
+        if (record.kind == Record::kEdits) {
+          events.insert(file.is_snapshot() ? "a load of a collection in parts" : "a load of edits");
+        } else if (record.kind == Record::kRemove && file.is_snapshot()) {
+          events.insert("a load of a collection that was taken back");
+        }
+      }
+      return Result<>();
+    });
+    require(static_cast<bool>(read), "a file that was loaded cannot be read");
+  }
+  for (const std::string_view event : events) note(event);
+}
+
 void Run::check_load(const State& found) {
   is_quiet_ = true;
   const Result<persist::Files> files = persist::Files::inspect(disk_, kDir);
   const bool loads = settings_.persistence != config::Persistence::kNone && !files->empty();
   const bool is_stale = loads && persist::Coverage::read(disk_, settings_, *files)->level ==
                                      persist::Coverage::kBehind;
+  if (loads) note_collections(*files);
   is_quiet_ = false;
 
   require(!is_stale || !must_not_be_stale_ || failures_ != 0, "the files count as stale");

@@ -11,13 +11,15 @@ namespace {
 
 // A run of many seeds that never came to one of these would prove nothing about it.
 constexpr uint64_t kManySeeds = 300;
-constexpr std::array<std::string_view, 15> kMustHappen = {
+constexpr std::array<std::string_view, 17> kMustHappen = {
     "a client is slowed",
     "a flush makes the cache fit its disk",
     "a kill between a write and its record",
     "a kill in the middle of a transaction",
     "a kill while it starts or stops",
     "a load",
+    "a load of a collection in parts",
+    "a load of edits",
     "a load of stale files",
     "a load waits for room on the tmpfs",
     "a move to a smaller segment",

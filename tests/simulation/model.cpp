@@ -1,9 +1,8 @@
 #include "tests/simulation/model.hpp"
 
 #include <algorithm>
+#include <set>
 
-#include "disk/format.hpp"
-#include "shm/lookup.hpp"
 #include "tests/simulation/random.hpp"
 
 namespace larder::simulation {
@@ -17,45 +16,22 @@ bool look_alike(const Entry& one, const Entry& other, int64_t now_ms) {
   return one == other || (is_gone(one, now_ms) && is_gone(other, now_ms));
 }
 
-std::string describe(int index) {
-  return index == kOrder ? "the order"
-                         : fmt::format("{} of table {}", key_name(index), index / kKeysInATable);
+Entry with_field(const Entry& old, std::string_view value) {
+  Collection hash = old.collection != nullptr ? *old.collection : Collection{shm::Type::kHash};
+  hash.put({field_for(value), value});
+  return entry_of(std::move(hash), old.deadline);
+}
+
+// A large collection's leaves are divided anew when it is loaded, and may round up differently.
+uint64_t growth_on_load(const store::Keyspace& keyspace, int index) {
+  const std::string name = key_name(index);
+  const store::Key key = keyspace.key(keyspace.database_of(index / kKeysInATable), name);
+  const store::Slot slot = keyspace.dict(key.database).find(key.bytes, key.hash);
+  return slot && shm::is_large(keyspace.view(slot)) ? store::item_charge(keyspace.view(slot)) / 8
+                                                    : 0;
 }
 
 }  // namespace
-
-State empty_state() {
-  State state;
-  state[kOrder].value = shm::kInitialOrder;
-  return state;
-}
-
-int index_of(int table, std::string_view key) {
-  return table * kKeysInATable + std::stoi(std::string(key.substr(key.find(':') + 1)));
-}
-
-Entry entry_of(std::string_view value, int64_t deadline) {
-  return {disk::checksum_of(value) | 1, deadline};
-}
-
-State read_state(const shm::Header& segment) {
-  static std::string value(1 << 20, '\0');
-  State state;
-  state[kOrder].value = segment.order;
-  for (int index = 0; index < kOrder; ++index) {
-    const std::string key = key_name(index);
-    const uint64_t hash = shm::hash_key(key, segment.hash_seed);
-    shm::BucketVisit visit(segment);
-    visit.locate(index / kKeysInATable, hash);
-    shm::Found found;
-    const shm::Lookup outcome = shm::look_up(visit, key, hash, value.data(), value.size(), found);
-    require(outcome != shm::Lookup::kRaced, "{} cannot be read", describe(index));
-    if (outcome == shm::Lookup::kFound) {
-      state[index] = entry_of({value.data(), found.value_size}, found.deadline);
-    }
-  }
-  return state;
-}
 
 // ---- What has happened ----
 
@@ -79,11 +55,20 @@ void Model::record(const store::Keyspace& keyspace, std::span<const store::Chang
       if (change.kind == Change::kDeadline) {
         // A transaction's EXPIRE of an absent key writes nothing, and so promises nothing.
         if (next.state[index].value == 0) continue;
-        set(index, {next.state[index].value, change.deadline}, /*only_deadline=*/true);
+        set(index, {next.state[index].value, change.deadline, next.state[index].collection},
+            /*only_deadline=*/true);
+      } else if (change.kind == Change::kRemove) {
+        set(index, {});
+      } else if (change.revision != nullptr) {
+        set(index, read_entry(keyspace.segment(), index));
       } else {
-        set(index, change.kind == Change::kPut ? entry_of(change.value, change.deadline) : Entry());
+        set(index, change.cause == store::Cause::kEdit ? with_field(next.state[index], change.value)
+                                                       : entry_of(change.value, change.deadline));
       }
     }
+  }
+  for (int index = 0; index < kOrder; ++index) {
+    if (next.state[index].collection != nullptr) next.memory += growth_on_load(keyspace, index);
   }
   history_.push_back(std::move(next));
 }
@@ -128,6 +113,30 @@ bool Model::may_have_evicted(Time since, const Load& load) const {
          });
 }
 
+// Whether a scan can have given it, leaf by leaf, during one stretch of time in which the key had a
+// collection of that type: each member was there then, and none that was there throughout is lost.
+bool Model::was_saved_in_parts(int index, const Collection& found, Time since) const {
+  std::set<std::pair<uint64_t, uint64_t>> unseen(found.members.begin(), found.members.end());
+  std::map<uint64_t, uint64_t> lacking;
+  const Collection* last = nullptr;
+  for (const Moment& moment : std::span(history_).subspan(since)) {
+    const Collection* held = moment.state[index].collection;
+    if (held != nullptr && held->type != found.type) held = nullptr;
+    const Collection* before = std::exchange(last, held);
+    if (held == nullptr || held == before) continue;
+    if (before == nullptr && !may_mix_members_) {
+      unseen = {found.members.begin(), found.members.end()};
+      lacking = held->members;
+    }
+    std::erase_if(lacking, [&](const auto& member) {
+      return found.members.contains(member.first) || !held->members.contains(member.first);
+    });
+    for (const auto& member : held->members) unseen.erase(member);
+    if (unseen.empty() && lacking.empty()) return true;
+  }
+  return false;
+}
+
 void Model::check_key(int index, const Entry& found, Time since, const Load& load,
                       bool evicts) const {
   // Over a gap, one write's deadline may land on another's value.
@@ -139,9 +148,12 @@ void Model::check_key(int index, const Entry& found, Time since, const Load& loa
     require(evicts || any([&](const Entry& held) { return is_gone(held, load.now_ms); }),
             "{} is lost", describe(index));
   } else {
-    require(any([&](const Entry& held) { return held.value == found.value; }) &&
-                any([&](const Entry& held) { return held.deadline == found.deadline; }),
-            "{} has come back as it was before state {} of {}", describe(index), since, now());
+    const bool was_held = any([&](const Entry& held) { return held.value == found.value; }) ||
+                          (load.is_stale && found.collection != nullptr &&
+                           was_saved_in_parts(index, *found.collection, since));
+    require(was_held && any([&](const Entry& held) { return held.deadline == found.deadline; }),
+            "{} has come back as it has not been since state {} of {}", describe(index), since,
+            now());
   }
 }
 

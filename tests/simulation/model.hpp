@@ -10,30 +10,12 @@
 #include <vector>
 
 #include "daemon/store/keyspace.hpp"
+#include "tests/simulation/state.hpp"
 
 namespace larder::simulation {
 
-inline constexpr int kTables = 2;
-inline constexpr int kKeysInATable = 48;
-// The order of the tables is kept as one more key.
-inline constexpr int kOrder = kTables * kKeysInATable;
-
-inline std::string key_name(int index) { return "key:" + std::to_string(index % kKeysInATable); }
-
-struct Entry {
-  uint64_t value = 0;  // its hash; 0 if the key is absent
-  int64_t deadline = shm::kNoDeadline;
-
-  bool operator==(const Entry&) const = default;
-};
-
-// By table and key.
-using State = std::array<Entry, kOrder + 1>;
-
-State empty_state();
-State read_state(const shm::Header& segment);
-int index_of(int table, std::string_view key);
-Entry entry_of(std::string_view value, int64_t deadline);
+// A transaction's HSET is given to the model as a put with Cause::kEdit, to this field.
+inline std::string field_for(std::string_view value) { return std::to_string(value.size() % 30); }
 
 class Model {
  public:
@@ -62,6 +44,8 @@ class Model {
   void allow_gap() { last_gap_ = now() + 1; }
   void close_gap() { last_gap_ = 0; }
   void forget_files();
+  // The snapshot is another's, so a journal's edits may be replayed onto members of any time.
+  void allow_mixed_members() { may_mix_members_ = true; }
 
   // For the daemon that is serving, after a transaction.
   void check_live(const State& found, int64_t now_ms) const;
@@ -73,16 +57,18 @@ class Model {
   struct Moment {
     State state;
     std::vector<std::pair<int, bool>> changed;  // and whether only its deadline was
-    uint64_t memory;
+    uint64_t memory;                            // what a load may need for it
   };
   using Floors = std::array<Time, kOrder + 1>;
 
   bool may_have_evicted(Time since, const Load& load) const;
+  bool was_saved_in_parts(int index, const Collection& found, Time since) const;
   void check_key(int index, const Entry& found, Time since, const Load& load, bool evicts) const;
 
   std::vector<Moment> history_;
   Floors floors_{};
   Floors floors_unless_stale_{};
+  bool may_mix_members_ = false;
   Time last_whole_ = 0;
   Time last_gap_ = 0;  // the first state that closes it
 };

@@ -63,6 +63,7 @@ Run::Run(uint64_t seed, bool verbose, Counts& counts)
 Run::~Run() {
   current_run = nullptr;
   daemon_.reset();
+  forget_collections();
 }
 
 void Run::note(std::string_view event) {
@@ -125,7 +126,7 @@ void Run::write() {
     auto client = daemon_->clients.begin();
     std::advance(client, random_.below(daemon_->clients.size()));
     if (client->is_throttled()) return note("a client is slowed");
-    if (!client->write) client->write.emplace(random_);
+    if (!client->write) client->write.emplace(random_, collections_);
     run_request(*client);
   });
   if (!random_.one_in(4)) turn_loop();

@@ -56,6 +56,7 @@ class Run final : private store::Listener {
   void on_killed();
   bool try_start();
   void on_install(const shm::Header& segment, bool replaces_one);
+  void note_collections(const persist::Files& files);
   void check_load(const State& found);
   void on_started();
 
@@ -74,6 +75,7 @@ class Run final : private store::Listener {
   const bool verbose_;
   Counts& counts_;
   Random random_;
+  const uint64_t collections_ = random_.pick<uint64_t>({0, 25, 80});  // see Write
   Clock clock_;
   Disk disk_{random_};
   Tmpfs tmpfs_{random_};

@@ -9,7 +9,8 @@ namespace larder::simulation {
 // A write of any kind.
 class Write {
  public:
-  explicit Write(Random& random);
+  // `collections` is how many writes in a hundred are to the keys that mostly hold collections.
+  Write(Random& random, uint64_t collections);
   static Write flush_all();
 
   enum class Outcome { kUnfinished, kRefused, kDone };
@@ -27,9 +28,11 @@ class Write {
     std::string key;
     std::string_view value;
     int64_t ttl;
+    bool sets_field = false;  // of a hash, in place of the key's value
   };
 
   Write() = default;
+  void choose_for_collection(Random& random);
   Outcome run_transaction(commands::Commands& commands, unit::PlainClient& client) const;
 
   // It is one of these three: a record, a Redis command, or the steps of a transaction.

@@ -57,7 +57,7 @@ class Victims : public testing::TestWithParam<config::Policy> {
 INSTANTIATE_TEST_SUITE_P(Eviction, Victims,
                          testing::Values(kVolatileTtl, kVolatileRandom, kVolatileLru, kVolatileLfu,
                                          kAllKeysRandom, kAllKeysLru, kAllKeysLfu, kVolatileLrm,
-                                         kAllKeysLrm, kAllKeysS3Fifo));
+                                         kAllKeysLrm, kAllKeysS3Fifo, kVolatileS3Fifo));
 
 TEST_P(Victims, AreThoseThatThePolicyNames) {
   if (GetParam() == kAllKeysLfu || GetParam() == kAllKeysLrm) read_all(rig_, "lasting", 1, 0);
@@ -69,6 +69,7 @@ TEST_P(Victims, AreThoseThatThePolicyNames) {
     case kAllKeysLrm:
     case kAllKeysS3Fifo:
     case kAllKeysLru: EXPECT_EQ(lasting, 120); break;
+    case kVolatileS3Fifo:
     case kVolatileLfu:
     case kAllKeysLfu: EXPECT_GE(rare, 110); break;
     case kAllKeysRandom:
@@ -111,7 +112,7 @@ TEST_P(Victims, MeetALoweredLimitInTheBackground) {
 
 TEST(Eviction, VolatilePoliciesNeverTakeAKeyWithoutATtl) {
   for (const auto policy :
-       {kVolatileTtl, kVolatileRandom, kVolatileLru, kVolatileLfu, kVolatileLrm}) {
+       {kVolatileTtl, kVolatileRandom, kVolatileLru, kVolatileLfu, kVolatileLrm, kVolatileS3Fifo}) {
     Rig rig(policy, kMiB);
     rig.fill("timed", 300, kSize, kHour);
     EXPECT_EQ(rig.set("big", std::string(800'000, 'x')), Status::kOk);

@@ -132,7 +132,7 @@ INSTANTIATE_TEST_SUITE_P(Model, AtMaxmemory,
                                          Policy::kVolatileLfu, Policy::kAllKeysRandom,
                                          Policy::kAllKeysLru, Policy::kAllKeysLfu,
                                          Policy::kVolatileLrm, Policy::kAllKeysLrm,
-                                         Policy::kAllKeysS3Fifo));
+                                         Policy::kAllKeysS3Fifo, Policy::kVolatileS3Fifo));
 
 TEST_P(AtMaxmemory, AgreesAndStaysWithinTheLimit) {
   Trial trial(GetParam(), 2 * kMiB, static_cast<int>(GetParam()));

@@ -54,7 +54,7 @@ TEST_F(Plan, EvictsForPagesWhileTheOldValueStillStands) {
 }
 
 TEST_F(Plan, DoesNotCountOnKeysThatItMayNotEvict) {
-  EXPECT_EQ(make({.growth = 50 * kPage, .persisted = 1}).remedy, kRefuseOverMaxmemory);
+  EXPECT_EQ(make({.growth = 50 * kPage, .pinned = 1}).remedy, kRefuseOverMaxmemory);
   EXPECT_EQ(make({.growth = -kPage, .may_evict = false, .pages = 11}).remedy, kRefuseOverMaxmemory);
 }
 

@@ -1,4 +1,4 @@
-// allkeys-s3fifo: what it keeps, and what its queues cost.
+// allkeys-s3fifo and volatile-s3fifo: what they keep, and what their queues cost.
 #include <cmath>
 #include <deque>
 #include <map>
@@ -47,6 +47,7 @@ class ExactS3Fifo {
 };
 
 constexpr size_t kCachedKeys = 400;
+constexpr int64_t kDay = 86'400'000;
 
 // Zipf over 5,000 keys, and every so often a scan of keys that never come again.
 template <class Hit>
@@ -61,12 +62,13 @@ double miss_ratio(uint64_t seed, Hit hit) {
   return misses / kRequests;
 }
 
-double miss_ratio_of(Rig& rig) {
+double miss_ratio_of(Rig& rig, int64_t ttl = kNoDeadline) {
+  const uint64_t full = rig.keyspace().size() + kCachedKeys;
   return miss_ratio(rig.seed(), [&](int key) {
     rig.advance_ms(1);
     if (rig.get(std::to_string(key)) == Status::kOk) return true;
-    if (rig.keyspace().size() == kCachedKeys) rig.engine().evictor().evict_one();
-    rig.set(std::to_string(key), "v");
+    if (rig.keyspace().size() == full) rig.engine().evictor().evict_one();
+    rig.set(std::to_string(key), "v", ttl);
     return false;
   });
 }
@@ -201,6 +203,147 @@ TEST(S3Fifo, KeepsHotKeysAndFindsTheRestAfterAnyUpheaval) {
     EXPECT_EQ(rig.keyspace().size(), 0);
     EXPECT_TRUE(rig.audit());
   }
+}
+
+// ---- volatile-s3fifo ----
+
+void give_ttl(Rig& rig, const std::string& name, int64_t ttl = kDay) {
+  ASSERT_EQ(rig.run({.op = Op::kExpire, .key = rig.key(name), .time = ttl}).status, Status::kOk);
+}
+
+void commit_deadlines(Rig& rig, const std::string& prefix, int count, int64_t deadline,
+                      std::vector<store::Change> batch = {}) {
+  std::deque<std::string> names;
+  for (int i = 0; i < count; ++i) {
+    batch.push_back({.kind = store::Change::kDeadline,
+                     .cause = store::Cause::kTransaction,
+                     .key = rig.key(names.emplace_back(prefix + std::to_string(i))),
+                     .deadline = deadline});
+  }
+  ASSERT_FALSE(rig.keyspace().commit(batch));
+}
+
+void evict(Rig& rig, uint64_t count) {
+  const uint64_t left = rig.keyspace().size() - count;
+  while (rig.keyspace().size() > left) ASSERT_TRUE(rig.engine().evictor().evict_one());
+}
+
+TEST(VolatileS3Fifo, MissesAsTheExactAlgorithmDoesAmongKeysWithoutATtl) {
+  Rig rig(kVolatileS3Fifo);
+  rig.fill("lasting", 5000, 1);
+  ExactS3Fifo exact(kCachedKeys);
+  EXPECT_NEAR(miss_ratio_of(rig, kDay),
+              miss_ratio(rig.seed(), [&](int key) { return exact.hit(key); }), 0.005);
+  EXPECT_EQ(rig.count_present("lasting", 5000), 5000);
+}
+
+// In these two the queues have plenty of other keys, so a key that failed to join would go last.
+TEST(VolatileS3Fifo, AKeyJoinsTheQueueWhenItGainsATtl) {
+  Rig rig(kVolatileS3Fifo);
+  for (const char* prefix : {"expire", "set", "batch"}) rig.fill(prefix, 100, 1);
+  rig.fill("set", 100, 1, kDay);
+  commit_deadlines(rig, "batch", 100, rig.clock.wall_ms + kDay);
+  for (int i = 0; i < 100; ++i) give_ttl(rig, "expire" + std::to_string(i));
+  rig.fill("later", 100, 1, kDay);
+  for (const char* prefix : {"set", "batch", "expire"}) {
+    evict(rig, 100);
+    EXPECT_EQ(rig.count_present(prefix, 100), 0) << prefix;
+  }
+}
+
+TEST(VolatileS3Fifo, AKeyThatGainsATtlJoinsWhateverTicketAnEarlierPolicyGaveIt) {
+  for (const int early : {0, 100}) {
+    Rig rig(kAllKeysS3Fifo);
+    rig.fill("key", 100, 1);
+    switch_policy(rig, kVolatileS3Fifo);
+    commit_deadlines(rig, "key", early, rig.clock.wall_ms + kDay);
+    sweeping_backlog(rig);
+    commit_deadlines(rig, "key", 100, rig.clock.wall_ms + kDay);
+    rig.fill("later", 100, 1, kDay);
+    evict(rig, 100);
+    EXPECT_EQ(rig.count_present("key", 100), 0) << early;
+  }
+}
+
+TEST(VolatileS3Fifo, AKeyLeavesTheQueueWhenItLosesItsTtl) {
+  Rig rig(kVolatileS3Fifo);
+  for (const char* prefix : {"persist", "set", "batch", "timed"}) rig.fill(prefix, 100, 1, kDay);
+  for (int i = 0; i < 100; ++i) {
+    rig.run({.op = Op::kPersist, .key = rig.key("persist" + std::to_string(i))});
+  }
+  rig.fill("set", 100, 1);
+  commit_deadlines(rig, "batch", 100, kNoDeadline);
+  evict(rig, 100);
+  EXPECT_EQ(rig.count_present("timed", 100), 0);
+  EXPECT_FALSE(rig.engine().evictor().evict_one());
+
+  commit_deadlines(rig, "batch", 100, rig.clock.wall_ms + kDay);
+  rig.fill("later", 100, 1, kDay);
+  evict(rig, 100);
+  EXPECT_EQ(rig.count_present("batch", 100), 0) << "a key can join again";
+}
+
+TEST(VolatileS3Fifo, ANewTtlKeepsAKeysTurn) {
+  Rig rig(kVolatileS3Fifo);
+  rig.fill("first", 100, 1, kDay);
+  rig.fill("second", 100, 1, kDay);
+  commit_deadlines(rig, "first", 100, rig.clock.wall_ms + 2 * kDay);
+  evict(rig, 100);
+  EXPECT_EQ(rig.count_present("first", 100), 0);
+}
+
+TEST(VolatileS3Fifo, TtlsThatComeAndGoKeepItsQueuesBounded) {
+  Rig rig(kVolatileS3Fifo);
+  rig.fill("lasting", 20'000, 1);
+  for (int i = 0; i < 20'000; ++i) {
+    const std::string name = "lasting" + std::to_string(i % 2 == 0 ? 0 : i);
+    give_ttl(rig, name);
+    rig.run({.op = Op::kPersist, .key = rig.key(name)});
+  }
+  EXPECT_LT(sweeping_backlog(rig), 1000);
+}
+
+TEST(VolatileS3Fifo, KeepsHotKeysAndThoseWithoutATtlAfterARestartOrAChangeOfPolicy) {
+  for (const auto before : {kVolatileS3Fifo, kAllKeysS3Fifo, kAllKeysLfu}) {
+    SCOPED_TRACE(config::name_of(before));
+    Rig rig(before, kMiB);
+    rig.fill("lasting", 200, 1000);
+    rig.fill("hot", 100, 1000, kDay, 3);
+    rig.fill("cold", 300, 1000, kDay);
+    if (before == kAllKeysLfu) switch_policy(rig, kVolatileS3Fifo);
+    read_twice(rig, "hot", 100, 3);
+    before == kVolatileS3Fifo ? rig.reopen() : switch_policy(rig, kVolatileS3Fifo);
+    rig.fill("scan", 3000, 1000, kDay);
+    EXPECT_EQ(rig.count_present("hot", 100, 3), 100);
+    EXPECT_EQ(rig.count_present("cold", 300), 0);
+    evict(rig, rig.keyspace().size() - 200);
+    EXPECT_FALSE(rig.engine().evictor().evict_one());
+    EXPECT_EQ(rig.count_present("lasting", 200), 200);
+
+    switch_policy(rig, kAllKeysS3Fifo);
+    rig.fill("scan", 3000, 1000, kDay);
+    EXPECT_EQ(rig.count_present("lasting", 200), 0);
+    EXPECT_TRUE(rig.audit());
+  }
+}
+
+TEST(VolatileS3Fifo, FindsItsOnlyCandidateAtOnceAfterARestart) {
+  Rig rig(kVolatileS3Fifo);
+  rig.fill("lasting", 20'000, 1);
+  rig.set("timed", "v", kDay, 15);
+  rig.reopen();
+  EXPECT_TRUE(rig.engine().evictor().evict_one());
+  EXPECT_FALSE(rig.read("timed", 15));
+}
+
+TEST(VolatileS3Fifo, LooksPastAMainQueueOfKeysThatTheBatchPersists) {
+  Rig rig(kVolatileS3Fifo, 2 * kMiB);
+  const std::string value(1'200'000, 'v');
+  rig.fill("persisted", 100, 1, kDay);
+  rig.set("other", value, kDay);
+  commit_deadlines(rig, "persisted", 100, kNoDeadline, {{.key = rig.key("new"), .value = value}});
+  EXPECT_EQ(rig.count_present("persisted", 100), 100);
+  EXPECT_FALSE(rig.read("other"));
 }
 
 }  // namespace

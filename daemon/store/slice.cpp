@@ -1,0 +1,85 @@
+// One turn of a search for room: when it ends, and which keys it must not evict.
+#include <algorithm>
+
+#include "daemon/store/keyspace.hpp"
+
+namespace larder::store {
+namespace {
+
+// How long one write may look for room before others get their turn.
+constexpr int64_t kSliceUs = 1000;
+// A small write is done before it has read the clock once.
+constexpr int kUnitsBetweenClockReadings = 8;
+// If the policy offers the spared key this often in a row, there is little else left to evict.
+constexpr size_t kMostSparedInARow = 32;
+// The same for the keys that a batch gives new deadlines. A queue may offer each several times.
+constexpr size_t kMostRenewedInARow = 10'000;
+constexpr size_t kOffersOfEachRenewed = 10;
+
+}  // namespace
+
+Keyspace::Slice::Slice(Keyspace& keyspace, Reservation* reservation, std::span<const Change> batch)
+    : keyspace_(keyspace), reservation_(reservation) {
+  keyspace.slice_ = this;
+  for (const Change& change : batch) {
+    if (const Key* origin = origin_of(change)) pinned_.emplace_back(origin->database, origin->hash);
+    if (change.kind != Change::kDeadline) continue;
+    const bool stays_evictable = keyspace.policy_->may_evict(change.deadline);
+    (stays_evictable ? renewed_ : pinned_).emplace_back(change.key.database, change.key.hash);
+  }
+  std::ranges::sort(renewed_);
+  std::ranges::sort(pinned_);
+}
+
+bool Keyspace::Slice::evict_one() {
+  const size_t spared = renewed_.size() + pinned_.size();
+  if (spared_in_a_row_ > kMostRenewedInARow + kOffersOfEachRenewed * spared) {
+    // There seems to be no other victim. A renewed key may go after all, but no pinned one.
+    if (renewed_.empty()) return false;
+    renewed_.clear();
+    spared_in_a_row_ = 0;
+  }
+  return keyspace_.policy_->evict_one();
+}
+
+bool Keyspace::Slice::ends_after_unit() {
+  if (!can_end()) return false;
+  if (spared_in_a_row_ < kMostSparedInARow) {
+    return ++units_ % kUnitsBetweenClockReadings == 0 && ends_after_step();
+  }
+  // The write must read its key once more, and then evict it without letting go of the loop.
+  reservation_->restarts_ = Reservation::kMaxRestarts;
+  return true;
+}
+
+bool Keyspace::Slice::ends_after_step() {
+  if (!can_end()) return false;
+  if (!budget_) budget_.emplace(reservation_->clock_, kSliceUs);
+  return budget_->spent();
+}
+
+bool Keyspace::Slice::is_spared(int database, uint64_t hash) const {
+  if (can_end() && database == reservation_->spared_.database &&
+      hash == reservation_->spared_.hash) {
+    return true;
+  }
+  const Name name(database, hash);
+  return std::ranges::binary_search(renewed_, name) || std::ranges::binary_search(pinned_, name);
+}
+
+bool Keyspace::Slice::spares(int database, Slot victim) {
+  const bool spared = (can_end() || !renewed_.empty() || !pinned_.empty()) &&
+                      is_spared(database, keyspace_.hash_of(keyspace_.view(victim)));
+  spared_in_a_row_ = spared ? spared_in_a_row_ + 1 : 0;
+  return spared;
+}
+
+bool Keyspace::is_spared(int database, uint64_t hash) const {
+  return slice_ != nullptr && slice_->is_spared(database, hash);
+}
+
+bool Keyspace::spares(int database, Slot victim) {
+  return slice_ != nullptr && slice_->spares(database, victim);
+}
+
+}  // namespace larder::store
