@@ -1,14 +1,18 @@
 // The checks that every function of the C API makes before it does anything.
 #pragma once
 
+#include <bit>
+
 #include "client/src/thread_state.hpp"
+#include "shm/collection.hpp"
 
 namespace larder::client {
 
 static_assert(LARDER_MAX_KEY_SIZE == shm::kMaxKeySize &&
               LARDER_MAX_VALUE_SIZE == shm::kMaxValueSize);
 static_assert(LARDER_DATABASES == shm::kDatabases && LARDER_NO_TTL == shm::kNoDeadline);
-static_assert(LARDER_COMMAND_FAILED == static_cast<int>(Status::kCommandFailed));
+static_assert(LARDER_MAX_MEMBER_SIZE == shm::kMaxNameSize);
+static_assert(LARDER_WRONG_TYPE == static_cast<int>(Status::kWrongType));
 static_assert(LARDER_POST == shm::kPost && LARDER_DEADLINE == shm::kDeadline &&
               LARDER_KEEP_TTL == shm::kKeepTtl && LARDER_IF_ABSENT == shm::kIfAbsent &&
               LARDER_IF_PRESENT == shm::kIfPresent && LARDER_IF_EQUAL == shm::kIfEqual);
@@ -31,6 +35,13 @@ inline Status check_value(const void* value, size_t size) {
     return fail(Status::kTooLarge, {"the value is longer than 64 MiB; split it over several keys"});
   }
   return is_null(value, size) ? null_argument() : Status::kOk;
+}
+
+inline constexpr unsigned kConditions = LARDER_IF_ABSENT | LARDER_IF_PRESENT | LARDER_IF_EQUAL;
+
+inline Status check_flags(unsigned flags, unsigned allowed) {
+  if ((flags & ~allowed) == 0 && std::popcount(flags & kConditions) <= 1) return Status::kOk;
+  return fail(Status::kInvalidArgument, {"this call does not take those flags; see larder.h"});
 }
 
 // The first that is not OK.

@@ -62,6 +62,7 @@ struct Attachment {
   const shm::Header* segment = nullptr;  // null if its format is unknown: read through the daemon
   uint64_t segment_id = 0;
   uint64_t hash_seed = 0;
+  bool has_collections = false;  // the last daemon to welcome us did, in a segment that we can read
   KeptFile control_file;
   KeptFile segment_file;
 };

@@ -60,6 +60,7 @@ Status Handle::attach(const shm::Welcome& welcome, shm::PassedFds& fds) {
     next.segment_id = welcome.segment_id;
     next.hash_seed = segment ? next.segment->hash_seed : 0;
   }
+  next.has_collections = next.segment != nullptr && (welcome.features & shm::kCollections) != 0;
   next.control =
       next.segment != nullptr && (welcome.features & shm::kControlInSegment) != 0
           ? &shm::control_page_in(*next.segment)

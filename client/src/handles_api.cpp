@@ -115,7 +115,8 @@ const char* larder_strerror(larder_status status) {
     case LARDER_PERMISSION_DENIED: return "permission denied";
     case LARDER_INCOMPATIBLE: return "the daemon is incompatible";
     case LARDER_COMPUTE_FAILED: return "the computation failed";
-    case LARDER_COMMAND_FAILED: return "the script ended in an error";
+    case LARDER_COMMAND_FAILED: return "the command or script ended in an error";
+    case LARDER_WRONG_TYPE: return "the key holds another type";
   }
   return "unknown status";
 }

@@ -1,111 +1,63 @@
-// The C API: local reads.
-#include "client/src/arguments.hpp"
+// The C API: local reads of strings, and of keys of any type.
 #include "client/src/daemon_reads.hpp"
-#include "shm/lookup.hpp"
+#include "client/src/local_read.hpp"
 
 using namespace larder;
 using namespace larder::client;
 
 namespace {
 
-// A reader that loses this many races for one key asks the daemon, which cannot lose.
-constexpr int kMaxAttempts = 16;
 constexpr size_t kBatchWindow = 32;
 
-void add_one(std::atomic<uint64_t>& own_counter) {
-  own_counter.store(own_counter.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
-}
+// `Read` is a larder_read, which can then stay in registers, or in a batch a pointer to one.
+template <class Read>
+struct ValueQuery {
+  static constexpr bool kIsAccess = true;
+  static constexpr bool kInBatch = std::is_pointer_v<Read>;
 
-// The precise clocks stall the pipeline, so these two first ask a cheap one that lags.
-bool may_have_passed(int64_t deadline) {
-  constexpr int64_t kMarginMs = 2000;
-  return deadline != shm::kNoDeadline && deadline < int64_t{std::time(nullptr)} * 1000 + kMarginMs;
-}
-
-bool has_lapsed(int64_t fresh_until) {
-  constexpr int64_t kMarginMs = 100;
-  return fresh_until < clock_ms(CLOCK_MONOTONIC_COARSE) + kMarginMs &&
-         fresh_until <= clock_ms(CLOCK_MONOTONIC);
-}
-
-Status too_stale() {
-  return fail(Status::kUnavailable, {"this database's upstream, or larderd, has been silent for "
-                                     "longer than max-stale; see larder-cli info upstream"});
-}
-
-// Statuses that a local read has no other use for. Neither reaches the caller.
-constexpr Status kAskTheDaemon = Status::kIncompatible;
-constexpr Status kLookAgain = Status::kOutcomeUnknown;
-
-// A hit needs a time from after the lookup. A miss needs one from before it: otherwise the key
-// could have been renewed in between, and have been there throughout.
-template <Purpose kPurpose>
-Status attempt_read(ThreadState& thread, int database, uint64_t hash, larder_read& read,
-                    int64_t& before_lookup) {
-  const shm::Header& segment = *thread.view().segment;
-  // Acquire: pairs with Keyspace::set_fresh_until(); the copies dropped before it are not found.
-  const int64_t fresh_until = segment.fresh_until[database].load(std::memory_order_acquire);
-  const bool has_upstream = fresh_until != shm::kNoUpstream;
-  shm::BucketVisit visit(segment);
-  const shm::Bucket* home = visit.locate(shm::table_of(visit.order(), database), hash);
-  if (has_upstream) {
-    __builtin_prefetch(home);  // the clock is read while it comes
-    if (has_lapsed(fresh_until)) [[unlikely]] {
-      // If the time has been renewed meanwhile, it was this reader that was paused.
-      const int64_t latest = segment.fresh_until[database].load(std::memory_order_relaxed);
-      return latest != fresh_until ? kLookAgain : too_stale();
+  void read(shm::BucketVisit& visit, const shm::ItemView& item) {
+    shm::copy_value(visit, item, static_cast<char*>(out().buf), out().cap);
+  }
+  Status answer(const shm::Found& found) {
+    if (found.type != shm::Type::kString) [[unlikely]] {
+      // As in Redis's MGET.
+      return kInBatch ? Status::kMiss : wrong_type(found.type);
+    }
+    out().len = found.value_size;
+    out().deadline_ms = found.deadline;
+    return found.value_size > out().cap ? Status::kBufferTooSmall : Status::kOk;
+  }
+  larder_read& out() {
+    if constexpr (kInBatch) {
+      return *wanted;
+    } else {
+      return wanted;
     }
   }
-  shm::Found found;
-  const shm::Lookup outcome = shm::look_up(visit, bytes_at(read.key, read.key_len), hash,
-                                           static_cast<char*>(read.buf), read.cap, found);
-  if (outcome == shm::Lookup::kRaced) [[unlikely]] {
-    return kLookAgain;
-  }
-  const shm::ReadReports& reports = thread.reports();
-  if (outcome == shm::Lookup::kAbsent || found.deadline < before_lookup) {
-    if (outcome == shm::Lookup::kFound) {
-      thread.toucher().on_expired(*reports.touches, database, hash, found.deadline);
-    }
-    if (has_upstream) return kAskTheDaemon;
-    add_one(*reports.misses);
-    return Status::kMiss;
-  }
-  if (may_have_passed(found.deadline)) [[unlikely]] {
-    before_lookup = clock_ms(CLOCK_REALTIME);
-    if (found.deadline < before_lookup) return kLookAgain;
-  }
-  read.len = found.value_size;
-  read.deadline_ms = found.deadline;
-  if constexpr (kPurpose == Purpose::kValue) {
-    // The caller will ask again, and that is the access that counts.
-    if (found.value_size > read.cap) return Status::kBufferTooSmall;
-    thread.toucher().on_hit(*reports.touches, segment.access, database, hash, found.access);
-  }
-  add_one(*reports.hits);
-  return Status::kOk;
-}
 
-// Out of line: inside a loop, the first attempt would spill what the others might need.
-template <Purpose kPurpose>
-[[gnu::noinline]] Status read_again(ThreadState& thread, int database, uint64_t hash,
-                                    larder_read& read, int64_t before_lookup) {
-  for (int attempt = 1; attempt < kMaxAttempts; ++attempt) {
-    const Status status = attempt_read<kPurpose>(thread, database, hash, read, before_lookup);
-    if (status != kLookAgain) return status;
-  }
-  return kAskTheDaemon;
-}
+  Read wanted;
+};
 
-// The state is ready to read, and `hash` is for its segment.
-template <Purpose kPurpose>
-Status read_key(ThreadState& thread, int database, uint64_t hash, larder_read& read) {
-  int64_t before_lookup = 0;
-  const Status status = attempt_read<kPurpose>(thread, database, hash, read, before_lookup);
-  if (status != kLookAgain) [[likely]] {
-    return status;
+struct PeekQuery {
+  static constexpr bool kIsAccess = false;
+
+  void read(shm::BucketVisit& /*visit*/, const shm::ItemView& /*item*/) const {}
+  Status answer(const shm::Found& found) {
+    wanted.len = found.type == shm::Type::kString ? found.value_size : 0;
+    wanted.deadline_ms = found.deadline;
+    return Status::kOk;
   }
-  return read_again<kPurpose>(thread, database, hash, read, before_lookup);
+
+  larder_read wanted;
+};
+
+template <Purpose kPurpose>
+Status read_locally(ThreadState& thread, int database, uint64_t hash, larder_read& read) {
+  std::conditional_t<kPurpose == Purpose::kValue, ValueQuery<larder_read>, PeekQuery> query{read};
+  const Status status = read_key(thread, {database, bytes_at(read.key, read.key_len), hash}, query);
+  read.len = query.wanted.len;
+  read.deadline_ms = query.wanted.deadline_ms;
+  return status;
 }
 
 Status check_read(const larder_read& read) {
@@ -125,8 +77,12 @@ Status read_one(larder_client* client, larder_read& read) {
   const Status status =
       thread.view().segment == nullptr
           ? kAskTheDaemon
-          : read_key<kPurpose>(thread, client->options().database, hash_of(thread, read), read);
-  return status == kAskTheDaemon ? read_through_daemon(thread, kPurpose, read) : status;
+          : read_locally<kPurpose>(thread, client->options().database, hash_of(thread, read), read);
+  if (status != kAskTheDaemon) [[likely]] {
+    return status;
+  }
+  return with_copy_of(
+      read, [&](larder_read& copy) { return read_through_daemon(thread, kPurpose, copy); });
 }
 
 // Asks for all the buckets, and then for all the items, so that their cache misses overlap.
@@ -159,7 +115,9 @@ Status read_many_locally(ThreadState& thread, int database, std::span<larder_rea
     for (size_t i = 0; i < window.size(); ++i) hashes[i] = hash_of(thread, window[i]);
     prefetch(*thread.view().segment, database, std::span(hashes).first(window.size()));
     for (size_t i = 0; i < window.size(); ++i) {
-      const Status status = read_key<Purpose::kValue>(thread, database, hashes[i], window[i]);
+      ValueQuery<larder_read*> query{&window[i]};
+      const Status status = read_key(
+          thread, {database, bytes_at(window[i].key, window[i].key_len), hashes[i]}, query);
       if (status == Status::kUnavailable) return status;
       if (status == kAskTheDaemon) {
         outcome = status;
@@ -223,8 +181,8 @@ larder_read read_of(const void* key, size_t key_len, void* buf = nullptr, size_t
     const int database = client->options().database;
     const uint64_t hash = hash_of(thread, *read);
     const Status status = read->buf != nullptr
-                              ? read_key<Purpose::kValue>(thread, database, hash, *read)
-                              : read_key<Purpose::kPeek>(thread, database, hash, *read);
+                              ? read_locally<Purpose::kValue>(thread, database, hash, *read)
+                              : read_locally<Purpose::kPeek>(thread, database, hash, *read);
     return status == kAskTheDaemon ? Status::kUnavailable : status;
   });
 }

@@ -22,6 +22,9 @@ struct Call {
   std::string_view key{};
   std::string_view value{};
   std::string_view extra{};
+  // What a kCommand's words add to its traits.
+  shm::Features needs = 0;
+  bool only_reads = false;
 };
 
 // Only one thread sends through it. Others may ask how its posts have fared, through the last group

@@ -188,7 +188,7 @@ Status ThreadState::try_connect(Deadline& deadline, bool& may_come_later) {
 Status ThreadState::call(Call call, Answer& answer, Deadline deadline) {
   call.record.database = static_cast<uint8_t>(handle().options().database);
   const shm::OpTraits traits = shm::traits_of(call.record.op);
-  const bool may_resend = traits.resend == shm::OpTraits::kResend;
+  const bool may_resend = traits.resend == shm::OpTraits::kResend || call.only_reads;
   const Status unknown = may_resend ? Status::kUnavailable : Status::kOutcomeUnknown;
   for (bool hung_up = false;;) {
     if (hung_up && deadline.passed()) return timed_out(Status::kUnavailable);
@@ -198,7 +198,7 @@ Status ThreadState::call(Call call, Answer& answer, Deadline deadline) {
       }
     }
     // An older daemon might do part of the request, and say nothing of the rest.
-    if ((traits.needs & ~sender_->daemon_features()) != 0) [[unlikely]] {
+    if (((traits.needs | call.needs) & ~sender_->daemon_features()) != 0) [[unlikely]] {
       return fail(Status::kIncompatible, {"this call needs a later daemon; upgrade larderd"});
     }
     const Wait sent = sender_->send(call, deadline);
@@ -214,7 +214,8 @@ Status ThreadState::call(Call call, Answer& answer, Deadline deadline) {
       const Status status = read_answer(answer, deadline);
       if (status != Status::kOutcomeUnknown) return status;
       // The daemon gives up a long reply if its client is slow while others wait.
-      if (!shm::only_reads(call.record.op) || deadline.passed()) return unknown;
+      if (!(shm::only_reads(call.record.op) || call.only_reads) || deadline.passed())
+        return unknown;
     } else if (!may_resend && sender_->may_have_applied()) {
       return fail(unknown, {"the daemon died while applying the request; read the key to learn "
                             "whether it took effect"});

@@ -1,6 +1,4 @@
 // The C API: writes.
-#include <bit>
-
 #include "client/src/arguments.hpp"
 
 using namespace larder;
@@ -8,13 +6,6 @@ using namespace larder::client;
 using shm::Op;
 
 namespace {
-
-constexpr unsigned kConditions = LARDER_IF_ABSENT | LARDER_IF_PRESENT | LARDER_IF_EQUAL;
-
-Status check_flags(unsigned flags, unsigned allowed) {
-  if ((flags & ~allowed) == 0 && std::popcount(flags & kConditions) <= 1) return Status::kOk;
-  return fail(Status::kInvalidArgument, {"this call does not take those flags; see larder.h"});
-}
 
 Status check_time(int64_t ttl_ms, unsigned flags) {
   if (ttl_ms > 0 || (flags & LARDER_DEADLINE) != 0) return Status::kOk;

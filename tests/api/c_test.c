@@ -63,6 +63,19 @@ int main(int argc, char** argv) {
   CHECK(larder_eval(client, "", 0, NULL, 1, NULL, 0, NULL) == LARDER_INVALID_ARGUMENT);
   CHECK(larder_eval(client, "", 0, NULL, 0, &nowhere, 1, NULL) == LARDER_INVALID_ARGUMENT);
 
+  const larder_field field = {{"name", 4}, {"Ann", 3}};
+  const larder_field* fields = NULL;
+  char room[64];
+  size_t count = 0;
+  CHECK(larder_hset(client, "user", 4, &field, 1, 0, &count) == LARDER_OK && count == 1);
+  CHECK(larder_hset(client, "k", 1, &field, 1, 0, NULL) == LARDER_WRONG_TYPE);
+  CHECK(larder_hgetall(client, "user", 4, 0, room, sizeof room, &len, &fields, &count) ==
+        LARDER_OK);
+  CHECK(count == 1 && fields->value.len == 3 && memcmp(fields->value.data, "Ann", 3) == 0);
+  const larder_bytes words[] = {{"hlen", 4}, {"user", 4}};
+  CHECK(larder_command(client, words, 2, &reply) == LARDER_OK && larder_reply_integer(reply) == 1);
+  larder_reply_free(reply);
+
   CHECK(larder_del(client, "k", 1) == LARDER_OK);
   CHECK(larder_del(client, "k", 1) == LARDER_MISS);
   larder_close(client);

@@ -16,7 +16,7 @@ static_assert(std::is_nothrow_move_constructible_v<Reply>);
 class ScriptTest : public testing::Test {
  protected:
   Client open(int database = 0) { return open_client(daemon, database); }
-  Reply run(std::string_view script, const ScriptInputs& keys = {}, const ScriptInputs& args = {}) {
+  Reply run(std::string_view script, const Strings& keys = {}, const Strings& args = {}) {
     auto reply = client.eval(script, keys, args);
     EXPECT_TRUE(reply) << reply.message();
     return *std::move(reply);

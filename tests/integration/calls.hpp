@@ -67,6 +67,25 @@ inline std::string get(const Handle& client, std::string_view key, size_t room =
   return value;
 }
 
+inline void fill(const Handle& client, std::string_view prefix, int count, size_t size,
+                 int64_t ttl_ms = LARDER_NO_TTL) {
+  const std::string value(size, 'f');
+  for (int i = 0; i < count; ++i) require_ok(post(client, numbered(prefix, i), value, ttl_ms));
+  require_ok(larder_sync(client.get()));
+}
+
+// A few keys stay on every page, so the next size fits only if they are moved.
+inline void leave_sparse_pages(const Handle& client, int round) {
+  const size_t size = size_t{200} << (round % 4);
+  const int count = static_cast<int>(3'000'000 / (size + 40));
+  const std::string prefix = numbered("filler", size) + ':';
+  fill(client, prefix, count, size);
+  for (int i = 0; i < count; ++i) {
+    if (i % 16 != 0) require_ok(del(client, numbered(prefix, i), LARDER_POST));
+  }
+  require_ok(larder_sync(client.get()));
+}
+
 inline uint64_t size_of(const Handle& client) {
   uint64_t keys = 0;
   require_ok(larder_size(client.get(), &keys));

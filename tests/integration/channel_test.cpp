@@ -7,7 +7,7 @@
 #include "shm/reader_slots.hpp"
 #include "shm/segment.hpp"
 #include "tests/integration/checked_value.hpp"
-#include "tests/integration/raw_client.hpp"
+#include "tests/integration/relay.hpp"
 
 namespace larder::test {
 namespace {
@@ -200,40 +200,6 @@ TEST(Replies, ComeOnlyOnceTheRequestIsMarkedFinished) {
     EXPECT_EQ(early, 0) << testing::PrintToString(flags);
   }
 }
-
-// Stands between one client and the daemon, and makes the daemon seem to be of another version.
-class Relay {
- public:
-  Relay(const Daemon& daemon, void (*alter)(shm::Welcome&))
-      : socket_(daemon.scratch() / "relay.sock"), listener_(packet_socket(socket_, bind)) {
-    require(listen(listener_.get(), 1) == 0, "listen");
-    process_ = Process::fork([&] {
-      const Fd client(accept(listener_.get(), nullptr, nullptr));
-      const Fd upstream = packet_socket(daemon.socket(), connect);
-      shm::Hello hello;
-      shm::Welcome welcome;
-      shm::PassedFds fds;
-      await_packet(client, hello, fds);
-      shm::send_packet(upstream, hello, {fds[0].get()});
-      await_packet(upstream, welcome, fds);
-      alter(welcome);
-      shm::send_packet(client, welcome, {fds[0].get(), fds[1].get()});
-      for (char byte = 0; recv(client.get(), &byte, 1, 0) > 0;) send(upstream.get(), &byte, 1, 0);
-      return 0;
-    });
-  }
-
-  Handle connect_client() const {
-    Handle client;
-    require_ok(open_client(socket_, client));
-    return client;
-  }
-
- private:
-  std::string socket_;
-  Fd listener_;
-  std::optional<Process> process_;
-};
 
 TEST(MissingFeature, MakesItsRequestsIncompatibleAndLeavesReadsAlone) {
   const Daemon daemon;

@@ -11,6 +11,7 @@
 
 #include "tests/integration/calls.hpp"
 #include "tests/integration/checked_value.hpp"
+#include "tests/integration/race.hpp"
 
 namespace larder::test {
 namespace {
@@ -39,19 +40,9 @@ class Race {
     for (size_t index = 0; index < kKeys; ++index) write(index);
   }
 
-  // Repeats `disturb` until every process has had a fair share of the race.
   void run(const std::function<void(int round)>& disturb) {
-    std::array children = {Process::fork([&] { return read_until_done(); }),
-                           Process::fork([&] { return read_until_done(); }),
-                           Process::fork([&] { return write_until_done(); })};
-    int round = 0;
-    EXPECT_TRUE(wait_until([&] {
-      disturb(round++);
-      return !std::ranges::all_of(children, &Process::running) ||
-             (round >= 4 && board_->hits > 50'000 && board_->writes > 600);
-    }));
-    board_->done = true;
-    for (Process& child : children) EXPECT_EQ(child.wait(), 0);
+    run_race([&] { return read_until_done(); }, [&] { return write_until_done(); }, board_->done,
+             disturb, [&] { return board_->hits > 50'000 && board_->writes > 600; });
   }
 
  private:
@@ -123,13 +114,6 @@ class Race {
   decltype(make_inherited<Board>()) board_ = make_inherited<Board>();
 };
 
-void fill(const Handle& client, std::string_view prefix, int count, size_t size,
-          int64_t ttl_ms = LARDER_NO_TTL) {
-  const std::string value(size, 'f');
-  for (int i = 0; i < count; ++i) require_ok(post(client, numbered(prefix, i), value, ttl_ms));
-  require_ok(larder_sync(client.get()));
-}
-
 TEST(RacingReads, AreRightWhileTheTableGrowsAndShrinks) {
   const Daemon daemon;
   const Handle client = daemon.connect();
@@ -143,16 +127,7 @@ TEST(RacingReads, AreRightWhileTheTableGrowsAndShrinks) {
 TEST(RacingReads, AreRightWhileSparsePagesAreCompacted) {
   const Daemon daemon({"--maxmemory", "6mb"});
   const Handle client = daemon.connect();
-  // A few keys stay on every page, so the next size fits only if they are moved.
-  Race(daemon, Race::kOnlyIfDeleted).run([&](int round) {
-    const size_t size = size_t{200} << (round % 4);
-    const int count = static_cast<int>(3'000'000 / (size + 40));
-    const std::string prefix = numbered("filler", size) + ':';
-    fill(client, prefix, count, size);
-    for (int i = 0; i < count; ++i) {
-      if (i % 16 != 0) require_ok(del(client, numbered(prefix, i), LARDER_POST));
-    }
-  });
+  Race(daemon, Race::kOnlyIfDeleted).run([&](int round) { leave_sparse_pages(client, round); });
   EXPECT_GT(daemon.info_number("moved_chunks"), 0);
 }
 
@@ -209,6 +184,10 @@ TEST(Reads, MakeNoSystemCall) {
     std::string buffer(50'000, 'v');
     require_ok(set(client, "long", buffer));
     require_ok(set(client, "timed", "v", kHourMs));
+    const std::array<larder_field, 2> fields = {
+        {{{"f", 1}, {"v", 1}}, {{"long", 4}, {buffer.data(), 9000}}}};
+    require_ok(larder_hset(client.get(), "small", 5, fields.data(), 1, 0, nullptr));
+    require_ok(larder_hset(client.get(), "large", 5, fields.data(), 2, 0, nullptr));
     Process reader = Process::fork([&] {
       require(exists(client, "long"), "attach");
       forbid_system_calls();
@@ -222,6 +201,12 @@ TEST(Reads, MakeNoSystemCall) {
                  larder_exists(raw, "absent", 6) == LARDER_MISS &&
                  larder_ttl(raw, "long", 4, &ttl_ms) == LARDER_OK &&
                  larder_get_many(raw, &read, 1) == LARDER_OK && read.status == LARDER_OK;
+        const char* hash = i % 2 == 0 ? "small" : "large";
+        right &= larder_hget(raw, hash, 5, "f", 1, 0, buffer.data(), 1, nullptr) == LARDER_OK &&
+                 larder_hmget(raw, hash, 5, &read, 1, 0) == LARDER_OK &&
+                 larder_hgetall(raw, hash, 5, 0, buffer.data(), buffer.size(), nullptr, nullptr,
+                                nullptr) == LARDER_OK &&
+                 larder_sismember(raw, "absent", 6, "m", 1, 0) == LARDER_MISS;
       }
       return static_cast<int>(syscall(SYS_exit_group, right ? 0 : 1));
     });

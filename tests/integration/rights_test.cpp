@@ -11,10 +11,9 @@
 #include <atomic>
 #include <csignal>
 #include <filesystem>
-#include <larder/larder.hpp>
 #include <map>
 
-#include "tests/integration/calls.hpp"
+#include "tests/integration/cpp_client.hpp"
 #include "tests/integration/raw_client.hpp"
 
 namespace larder::test {
@@ -42,12 +41,6 @@ Process guest_in(gid_t group, const std::function<void()>& body) {
     body();
     return 0;
   });
-}
-
-Client client_of(const std::string& socket) {
-  auto client = Client::open({.socket = socket, .timeout = kPatience});
-  require_ok(client.code());
-  return std::move(*client);
 }
 
 // The control page and the segment, as the daemon hands them over.

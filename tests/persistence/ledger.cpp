@@ -10,11 +10,15 @@ namespace larder::test {
 namespace {
 
 // The value lasts until the next call.
-larder_status read(const Handle& client, const std::string& key, std::string_view& value) {
+larder_status read(const Handle& client, const std::string& key, bool is_field,
+                   std::string_view& value) {
   static std::array<char, kLargeKeys.max_value_size> buffer;
   size_t size = 0;
   const larder_status status =
-      larder_get(client.get(), key.data(), key.size(), buffer.data(), buffer.size(), &size);
+      is_field
+          ? larder_hget(client.get(), kHashKey.data(), kHashKey.size(), key.data(), key.size(), 0,
+                        buffer.data(), buffer.size(), &size)
+          : larder_get(client.get(), key.data(), key.size(), buffer.data(), buffer.size(), &size);
   value = {buffer.data(), status == LARDER_OK ? size : 0};
   return status;
 }
@@ -29,7 +33,7 @@ std::optional<uint64_t> Ledger::check_key(const Handle& client, size_t key) {
   const std::string name = key_name(key);
   const uint64_t floor = entry.acknowledged;
   std::string_view value;
-  const larder_status status = read(client, name, value);
+  const larder_status status = read(client, name, key >= kFields.first, value);
   if (status == LARDER_UNAVAILABLE) return std::nullopt;
   ++reads;
   if (status == LARDER_MISS) {
@@ -55,7 +59,7 @@ bool Ledger::check_counter(const Handle& client, size_t counter) {
   const uint64_t then = era;
   const uint64_t floor = entry.at_least;
   std::string_view value;
-  const larder_status status = read(client, name, value);
+  const larder_status status = read(client, name, /*is_field=*/false, value);
   if (status == LARDER_UNAVAILABLE) return false;
   ++reads;
   const uint64_t count = status == LARDER_MISS ? 0 : std::stoull(std::string(value));

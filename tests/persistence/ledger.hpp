@@ -26,7 +26,10 @@ inline constexpr KeyRange kAcknowledgedKeys{0, 400, 600};
 inline constexpr KeyRange kPostedKeys{kAcknowledgedKeys.end(), 100, 6000};
 inline constexpr KeyRange kBatchKeys{kPostedKeys.end(), 24, 6000};
 inline constexpr KeyRange kLargeKeys{kBatchKeys.end(), 3, 300'000};
-inline constexpr size_t kKeys = kLargeKeys.end();
+// These are the fields of one hash, which is larger than a snapshot's frame.
+inline constexpr KeyRange kFields{kLargeKeys.end(), 300, 12'000};
+inline constexpr std::string_view kHashKey = "hash";
+inline constexpr size_t kKeys = kFields.end();
 inline constexpr size_t kCounters = 2;
 
 // Every set or delete of a key takes the next version. Version 0 is its absence at the start.

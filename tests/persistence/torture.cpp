@@ -23,9 +23,9 @@ constexpr const char* kUsage =
     "The defaults are 100 kills, a random seed, snapshot and always. The seed fixes the choices,\n"
     "not the scheduling. With journal and always, the segment is sometimes removed too.";
 
-constexpr std::array kRoles = {Role::kAcknowledged, Role::kPosted,  Role::kBatch,
-                               Role::kLarge,        Role::kCounter, Role::kPostedCounter,
-                               Role::kReader,       Role::kReader,  Role::kSaver};
+constexpr std::array kRoles = {
+    Role::kAcknowledged, Role::kPosted,        Role::kBatch,  Role::kLarge,  Role::kField,
+    Role::kCounter,      Role::kPostedCounter, Role::kReader, Role::kReader, Role::kSaver};
 constexpr size_t kLogTailSize = 3000;
 
 struct Options {

@@ -32,6 +32,7 @@ class Worker {
       case Role::kPosted: return post_some();
       case Role::kBatch: return write_batch();
       case Role::kLarge: return write_one(kLargeKeys);
+      case Role::kField: return write_one(kFields);
       case Role::kCounter: return count(0);
       case Role::kPostedCounter: return post_counts(1);
       case Role::kReader: return read_some();
@@ -74,6 +75,16 @@ class Worker {
     if (status == LARDER_UNAVAILABLE) ledger_.keys.at(key).last_refused = version;
   }
 
+  larder_status set_field(const std::string& name, const std::string& value) {
+    const larder_field field{{name.data(), name.size()}, {value.data(), value.size()}};
+    return larder_hset(client_.get(), kHashKey.data(), kHashKey.size(), &field, 1, 0, nullptr);
+  }
+
+  larder_status delete_field(const std::string& name) {
+    const larder_bytes field{name.data(), name.size()};
+    return larder_hdel(client_.get(), kHashKey.data(), kHashKey.size(), &field, 1, 0, nullptr);
+  }
+
   void write_one(KeyRange range) {
     const size_t key = any_of(range);
     const std::string name = Ledger::key_name(key);
@@ -82,11 +93,14 @@ class Worker {
     const uint64_t version = ++entry.issued;
     if (below(5) == 0) {
       const uint64_t earlier_delete = entry.last_delete.exchange(version);
-      const larder_status status = del(client_, name);
+      const larder_status status = role_ == Role::kField ? delete_field(name) : del(client_, name);
       if (status == LARDER_UNAVAILABLE) entry.last_delete = earlier_delete;
       record(key, version, tally(status == LARDER_MISS ? LARDER_OK : status));
     } else {
-      record(key, version, tally(set(client_, name, value_for(key, version, range), any_ttl())));
+      const std::string value = value_for(key, version, range);
+      record(key, version,
+             tally(role_ == Role::kField ? set_field(name, value)
+                                         : set(client_, name, value, any_ttl())));
     }
     ledger_.check_key(client_, key);
   }
@@ -167,7 +181,7 @@ class Worker {
   void read_some() {
     const uint64_t era = ledger_.era;
     bool answered = ledger_.check_counter(client_, below(kCounters));
-    for (const KeyRange range : {kAcknowledgedKeys, kPostedKeys, kBatchKeys, kLargeKeys}) {
+    for (const KeyRange range : {kAcknowledgedKeys, kPostedKeys, kBatchKeys, kLargeKeys, kFields}) {
       for (size_t left = std::min<size_t>(range.count / 2, 20); left > 0; --left) {
         answered = read_forwards(any_of(range)) && answered;
       }

@@ -10,6 +10,7 @@ enum class Role {
   kPosted,
   kBatch,
   kLarge,
+  kField,
   kCounter,
   kPostedCounter,
   kReader,

@@ -147,6 +147,9 @@ def test_a_key_of_another_type_is_refused_and_left_alone(near, server):
     ):
         with pytest.raises(larder.InvalidArgument, match="WRONGTYPE"):
             call()
+    for command in "get", "incr":
+        with pytest.raises(larder.WrongType, match="WRONGTYPE"):
+            near.command(command, "list")
     assert not near.set("list", "v", if_absent=True)
     assert (server("lrange", "list", 0, -1), server("ttl", "list")) == ([b"x"], -1)
     assert near.set("list", "v")
@@ -394,3 +397,32 @@ def test_a_script_is_refused_and_reaches_no_key(near):
     with pytest.raises(larder.CommandFailed, match="upstream"):
         near.eval("return redis.call('set', KEYS[1], 'v')", ["k"])
     assert near.get("k") is None
+
+
+def test_collections_are_refused_and_other_commands_are_forwarded(near, server):
+    assert server("hset", "hash", "f", "v") == 1
+    for call in (lambda: near.hget("hash", "f"), lambda: near.smembers("absent"),
+                 lambda: near.hset("hash", {"f": "new"})):
+        with pytest.raises(larder.CommandFailed, match="has only strings"):
+            call()
+    assert near.command("append", "k", "v") == 1
+    assert near.command("mget", "k", "hash") == [b"v", None]
+    assert (server("get", "k"), server("hget", "hash", "f")) == (b"v", b"v")
+
+
+def test_a_command_that_loses_its_upstream_says_whether_it_may_have_applied(
+    start_daemon, scratch, server
+):
+    with HoldingProxy(scratch, server.socket) as proxy, ThreadPoolExecutor(1) as other_thread:
+        daemon = start_near_cache(start_daemon, scratch, proxy.url, max_stale="60s").daemon
+        with open_near(daemon.socket) as near:
+            near.set("k", "12344")
+            proxy.hold(Flow.REPLIES)
+            sent = other_thread.submit(near.command, "incr", "k")
+            proxy.wait_until_held(b"12345")
+            server("client", "kill", "type", "normal")
+            with pytest.raises(larder.OutcomeUnknown, match="did not confirm"):
+                sent.result()
+            for command in "incr", "get":
+                with pytest.raises(larder.Unavailable):
+                    near.command(command, "k")

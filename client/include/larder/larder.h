@@ -18,6 +18,7 @@ extern "C" {
 
 #define LARDER_MAX_KEY_SIZE 65536
 #define LARDER_MAX_VALUE_SIZE 67108864
+#define LARDER_MAX_MEMBER_SIZE 65536 /* of a field's name too */
 #define LARDER_DATABASES 16
 /* No deadline. A TTL of zero or less is an error, never "for ever". */
 #define LARDER_NO_TTL INT64_MAX
@@ -41,17 +42,19 @@ typedef enum {
   LARDER_PERMISSION_DENIED = 10,
   LARDER_INCOMPATIBLE = 11,
   LARDER_COMPUTE_FAILED = 12, /* the caller's own function said so */
-  LARDER_COMMAND_FAILED = 13  /* a script ended in an error: see larder_eval() */
+  LARDER_COMMAND_FAILED = 13, /* a command or a script ended in an error */
+  LARDER_WRONG_TYPE = 14      /* the key holds another type, and nothing has changed */
 } larder_status;
 
-/* Each write says which of these it takes; any other is LARDER_INVALID_ARGUMENT. */
+/* Each call says which of these it takes; any other is LARDER_INVALID_ARGUMENT. */
 enum {
   LARDER_POST = 1 << 0,     /* return once queued, as larder_post_set() does; outputs are not set */
   LARDER_DEADLINE = 1 << 1, /* ttl_ms is a Unix time; one in the past deletes the key */
   LARDER_KEEP_TTL = 1 << 2, /* an existing key keeps its deadline; ttl_ms is for a new one */
   LARDER_IF_ABSENT = 1 << 3,
   LARDER_IF_PRESENT = 1 << 4,
-  LARDER_IF_EQUAL = 1 << 5 /* only if the key holds `expected` */
+  LARDER_IF_EQUAL = 1 << 5, /* only if the key holds `expected` */
+  LARDER_NO_WAIT = 1 << 6   /* UNAVAILABLE rather than wait, as from larder_try_read() */
 };
 
 typedef struct {
@@ -75,9 +78,19 @@ typedef struct {
 typedef struct {
   const void* key;
   size_t key_len;
-  size_t len;          /* of the value */
+  size_t len;          /* of the value; for a collection, its memory */
   int64_t deadline_ms; /* or LARDER_NO_TTL */
 } larder_key_info;
+
+typedef struct {
+  const void* data;
+  size_t len;
+} larder_bytes;
+
+typedef struct {
+  larder_bytes name;
+  larder_bytes value;
+} larder_field;
 
 /* Receives a description that is valid until it returns. It may call Larder. */
 typedef void (*larder_key_info_fn)(void* context, const larder_key_info* info);
@@ -119,13 +132,14 @@ LARDER_API const char* larder_last_error(void);
 
 LARDER_API larder_status larder_get(larder_client* client, const void* key, size_t key_len,
                                     void* buf, size_t cap, size_t* len);
-/* OK even if some keys miss or some buffers are too small: see each read's status. */
+/* OK even if some keys miss or some buffers are too small: see each read's status. A key that holds
+ * no string is a MISS here, as it is nil to Redis's MGET. */
 LARDER_API larder_status larder_get_many(larder_client* client, larder_read* reads, size_t count);
 /* For a caller that must not block. Where the calls around it would wait for the daemon, this gives
  * UNAVAILABLE at once, with no last error: use one of them then. A NULL buf reads only len and the
- * deadline, and is no access for eviction. read->status is not set. */
+ * deadline, and is no access for eviction; a collection's len is 0. read->status is not set. */
 LARDER_API larder_status larder_try_read(larder_client* client, larder_read* read);
-/* OK or MISS. Neither of these two counts as an access for eviction. */
+/* OK or MISS. These two take a key of any type, and neither counts as an access for eviction. */
 LARDER_API larder_status larder_exists(larder_client* client, const void* key, size_t key_len);
 /* The time left, or LARDER_NO_TTL. */
 LARDER_API larder_status larder_ttl(larder_client* client, const void* key, size_t key_len,
@@ -181,6 +195,53 @@ LARDER_API larder_status larder_post_set(larder_client* client, const void* key,
  * though others may have been), else a thread's first refusal. A MISS is no failure. */
 LARDER_API larder_status larder_sync(larder_client* client);
 
+/* ---- Hashes, sets and sorted sets. A key of another type is WRONG_TYPE. An absent key is an empty
+ * collection, and one that loses its last member is deleted. ---- */
+
+/* These six are local reads, and each sees one version of the collection. All take NO_WAIT. */
+
+/* MISS if the key or the field is absent. */
+LARDER_API larder_status larder_hget(larder_client* client, const void* key, size_t key_len,
+                                     const void* name, size_t name_len, unsigned flags, void* buf,
+                                     size_t cap, size_t* len);
+/* Each read's key is a field's name, and its deadline_ms is not set. OK even if some fields miss.
+ * BUFFER_TOO_SMALL if any buffer is: each status and len is set then too, so enlarge those buffers
+ * and ask for all the fields again. A name given twice may show both sides of a write.
+ * At most 1,048,574 names, and 64 MiB of them. */
+LARDER_API larder_status larder_hmget(larder_client* client, const void* key, size_t key_len,
+                                      larder_read* fields, size_t count, unsigned flags);
+/* These two put an array into buf, in no particular order, with the bytes that it points to. len is
+ * how much of buf that takes. Unless the status is OK, count is 0. An absent key is MISS. */
+LARDER_API larder_status larder_hgetall(larder_client* client, const void* key, size_t key_len,
+                                        unsigned flags, void* buf, size_t cap, size_t* len,
+                                        const larder_field** fields, size_t* count);
+LARDER_API larder_status larder_smembers(larder_client* client, const void* key, size_t key_len,
+                                         unsigned flags, void* buf, size_t cap, size_t* len,
+                                         const larder_bytes** members, size_t* count);
+/* These two are OK or MISS. */
+LARDER_API larder_status larder_sismember(larder_client* client, const void* key, size_t key_len,
+                                          const void* member, size_t member_len, unsigned flags);
+LARDER_API larder_status larder_zscore(larder_client* client, const void* key, size_t key_len,
+                                       const void* member, size_t member_len, unsigned flags,
+                                       double* score);
+
+/* These four are writes: all or none, within the limits of larder_command(). The key keeps its
+ * deadline. They are OK even if nothing was added or removed, and all take POST. */
+
+/* `added` counts the fields that are new. */
+LARDER_API larder_status larder_hset(larder_client* client, const void* key, size_t key_len,
+                                     const larder_field* fields, size_t count, unsigned flags,
+                                     size_t* added);
+LARDER_API larder_status larder_hdel(larder_client* client, const void* key, size_t key_len,
+                                     const larder_bytes* names, size_t count, unsigned flags,
+                                     size_t* removed);
+LARDER_API larder_status larder_sadd(larder_client* client, const void* key, size_t key_len,
+                                     const larder_bytes* members, size_t count, unsigned flags,
+                                     size_t* added);
+LARDER_API larder_status larder_srem(larder_client* client, const void* key, size_t key_len,
+                                     const larder_bytes* members, size_t count, unsigned flags,
+                                     size_t* removed);
+
 /* ---- Computing a value once for the whole host ---- */
 
 #define LARDER_DEFAULT_LEASE_MS 30000
@@ -215,16 +276,11 @@ typedef struct {
 LARDER_API larder_status larder_get_or_compute(larder_client* client,
                                                larder_computation* computation);
 
-/* ---- Lua scripts ---- */
-
-typedef struct {
-  const void* data;
-  size_t len;
-} larder_bytes;
+/* ---- Redis commands and Lua scripts ---- */
 
 /* Redis's types, as RESP2 gives them. */
 typedef enum {
-  LARDER_REPLY_NULL = 0, /* Lua's nil and false */
+  LARDER_REPLY_NULL = 0, /* Redis's nil; Lua's nil and false */
   LARDER_REPLY_INTEGER = 1,
   LARDER_REPLY_STRING = 2,
   LARDER_REPLY_STATUS = 3, /* such as the OK of a SET */
@@ -232,23 +288,27 @@ typedef enum {
   LARDER_REPLY_ARRAY = 5
 } larder_reply_type;
 
-/* Runs a script as Redis's EVAL does: in the handle's database, after this thread's earlier posts,
- * and with no other write in between. `keys` become its KEYS, and `args` its ARGV. The script and
- * each argument may have 64 MiB. A call may have 1,048,573 keys and arguments, and 128 MiB in all,
- * where each string counts for 4 bytes more than its length.
+/* Runs a Redis command, whose name is the first word, in the handle's database and after this
+ * thread's earlier posts. A word may have 64 MiB. A call may have 1,048,576 words, and 128 MiB in
+ * all, where each word counts for 4 bytes more than its length.
  *
- * If the status is OK, *reply is the caller's to free. Otherwise it is NULL. When the script ends
- * in an error, larder_last_error() is the first 511 bytes of that, and starts with its code. The
- * status is COMMAND_FAILED: a script that raised keeps its earlier writes, and one that the daemon
- * stopped at its time or memory limit keeps none. If it has changed nothing, the code OOM gives
- * OUT_OF_MEMORY instead, and MISCONF gives UNAVAILABLE. The read-only socket gives
+ * If the status is OK, *reply is the caller's to free. Otherwise it is NULL. When the reply is an
+ * error, larder_last_error() is the first 511 bytes of that, and starts with its code. The status
+ * is COMMAND_FAILED, except that if nothing has changed the code WRONGTYPE gives WRONG_TYPE, OOM
+ * gives OUT_OF_MEMORY, and MISCONF gives UNAVAILABLE. Commands about a connection, such as SELECT,
+ * MULTI and SUBSCRIBE, are COMMAND_FAILED. On the read-only socket all but those that read keys are
  * PERMISSION_DENIED. */
+LARDER_API larder_status larder_command(larder_client* client, const larder_bytes* words,
+                                        size_t count, larder_reply** reply);
+/* Runs Redis's EVAL as larder_command() would: `keys` become the script's KEYS, and `args` its
+ * ARGV. No other write comes in between. A script that raised keeps its earlier writes, and one
+ * that the daemon stopped at its time or memory limit keeps none. */
 LARDER_API larder_status larder_eval(larder_client* client, const void* script, size_t script_len,
                                      const larder_bytes* keys, size_t key_count,
                                      const larder_bytes* args, size_t arg_count,
                                      larder_reply** reply);
-/* Takes what larder_eval() gave, or NULL, and never an element. Until then the reply, its elements
- * and their bytes are valid in any thread, even once the handle is closed. */
+/* Takes what those two gave, or NULL, and never an element. Until then the reply, its elements and
+ * their bytes are valid in any thread, even once the handle is closed. */
 LARDER_API void larder_reply_free(larder_reply* reply);
 
 /* These take a reply or an element, and NULL counts as LARDER_REPLY_NULL. Asked for what its type

@@ -11,7 +11,9 @@
 #include <cstdint>
 #include <exception>
 #include <initializer_list>
-#include <larder/script.hpp>
+#include <larder/buffers.hpp>
+#include <larder/reply.hpp>
+#include <larder/writer.hpp>
 #include <optional>
 #include <span>
 #include <string>
@@ -21,199 +23,17 @@
 
 namespace larder {
 
-// How a call ended: done, declined (a miss, an unmet condition, a short buffer) or failed.
-// Only a failure allocates.
-class [[nodiscard]] Status {
- public:
-  Status() = default;
-  Status(larder_status code, std::string message) : code_(code), message_(std::move(message)) {}
-  // From the C call that this thread has just made.
-  Status(larder_status code) : code_(code) {
-    if (failed()) message_ = larder_last_error();
-  }
-
-  larder_status code() const { return code_; }
-  bool ok() const { return code_ == LARDER_OK; }
-  explicit operator bool() const { return ok(); }
-  bool miss() const { return code_ == LARDER_MISS; }
-  bool failed() const {
-    return !ok() && !miss() && code_ != LARDER_CONDITION_FAILED && code_ != LARDER_BUFFER_TOO_SMALL;
-  }
-  // For a failure, the cause and the remedy. Valid as long as this object.
-  const char* message() const {
-    return message_.empty() ? larder_strerror(code_) : message_.c_str();
-  }
-
- private:
-  larder_status code_ = LARDER_OK;
-  std::string message_;
-};
-
-// A status with a value, which is T() unless the status is ok.
-template <class T>
-class [[nodiscard]] Answer : public Status {
- public:
-  Answer(Status status, T value = T()) : Status(std::move(status)), value_(std::move(value)) {}
-
-  T& operator*() & { return value_; }
-  const T& operator*() const& { return value_; }
-  T operator*() && { return std::move(value_); }
-  T* operator->() { return &value_; }
-  const T* operator->() const { return &value_; }
-  T value_or(T otherwise) const& { return ok() ? value_ : std::move(otherwise); }
-  T value_or(T otherwise) && { return ok() ? std::move(value_) : std::move(otherwise); }
-
- private:
-  T value_;
-};
-
-using Deadline = std::chrono::sys_time<std::chrono::milliseconds>;
-
-// When a key goes: never (the default), after a duration, or at a time of the system clock.
-// Both are rounded up to a millisecond.
-class Expiry {
- public:
-  constexpr Expiry() = default;
-  template <class Rep, class Period>
-  constexpr Expiry(std::chrono::duration<Rep, Period> ttl) : ms_(saturate(ttl)) {}
-  template <class Duration>
-  constexpr Expiry(std::chrono::sys_time<Duration> deadline)
-      : ms_(saturate(deadline.time_since_epoch())), flags_(LARDER_DEADLINE) {}
-
-  // As the C API takes it.
-  constexpr int64_t ms() const { return ms_; }
-  constexpr unsigned flags() const { return flags_; }
-
- private:
-  // Keeps hours::max() from wrapping round into the past.
-  template <class Duration>
-  static constexpr int64_t saturate(Duration time) {
-    constexpr double kFar = 0x1p62;
-    const double ms = std::chrono::duration<double, std::milli>(time).count();
-    if (ms >= kFar) return LARDER_NO_TTL;
-    return ms > -kFar ? std::chrono::ceil<std::chrono::milliseconds>(time).count() : 0;
-  }
-
-  int64_t ms_ = LARDER_NO_TTL;
-  unsigned flags_ = 0;
-};
-
-struct ClientOptions {
-  std::string socket{};  // empty: $LARDER_SOCKET, else this user's daemon, else the system's
-  int database = 0;
-  std::chrono::milliseconds timeout{1000};
-  std::string name{};  // empty: the program's
-  bool lazy_connect = false;
-};
-
-struct SetOptions {
-  bool keep_ttl = false;  // an existing key keeps its deadline, and the expiry is for a new one
-  // At most one of these.
-  bool if_absent = false;
-  bool if_present = false;
-  std::optional<std::string_view> if_equal{};
-};
-
-struct IncrOptions {
-  Expiry expiry_if_new{};
-  bool if_present = false;  // an absent key is a miss, not zero
-};
-
-struct ComputeOptions {
-  // For this long after the TTL, one caller computes again while the others get the old value.
-  std::chrono::milliseconds stale_for{0};
-  std::chrono::milliseconds lease{LARDER_DEFAULT_LEASE_MS};  // then a waiter takes over
-  Status* stored = nullptr;  // told how storing went; a miss if this call computed nothing
-};
-
-struct KeyValue {
-  std::string_view key;
-  std::string_view value;
-  Expiry expiry{};
-};
-
 struct Counter {
   int64_t value = 0;
   std::optional<Deadline> deadline;
-};
-
-// The writes that can be posted. A Client waits for each to be applied; what Client::post() returns
-// waits only until each is queued, and must not outlive that Client.
-class Writer {
- public:
-  Status set(std::string_view key, std::string_view value, Expiry expiry = {},
-             const SetOptions& options = {}) const {
-    unsigned flags = flags_ | expiry.flags();
-    if (options.keep_ttl) flags |= LARDER_KEEP_TTL;
-    if (options.if_absent) flags |= LARDER_IF_ABSENT;
-    if (options.if_present) flags |= LARDER_IF_PRESENT;
-    if (options.if_equal) flags |= LARDER_IF_EQUAL;
-    const larder_write write{key.data(), key.size(), value.data(), value.size(), expiry.ms()};
-    const std::string_view expected = options.if_equal.value_or("");
-    return larder_set_with(handle_, &write, flags, expected.data(), expected.size());
-  }
-
-  // All or none. The expiries may be durations or times, but not some of each.
-  Status set_many(std::span<const KeyValue> entries) const {
-    std::vector<larder_write> writes;
-    writes.reserve(entries.size());
-    std::optional<unsigned> kind;
-    for (const auto& [key, value, expiry] : entries) {
-      if (expiry.ms() != LARDER_NO_TTL) {
-        if (kind && kind != expiry.flags()) {
-          return {LARDER_INVALID_ARGUMENT, "the batch mixes TTLs and deadlines; use one kind"};
-        }
-        kind = expiry.flags();
-      }
-      writes.push_back({key.data(), key.size(), value.data(), value.size(), expiry.ms()});
-    }
-    return larder_set_many(handle_, writes.data(), writes.size(), flags_ | kind.value_or(0));
-  }
-  Status set_many(std::initializer_list<KeyValue> entries) const {
-    return set_many(std::span(entries));
-  }
-
-  Status del(std::string_view key) const {
-    return larder_del_with(handle_, key.data(), key.size(), flags_, nullptr, 0);
-  }
-  Status del_if_equal(std::string_view key, std::string_view expected) const {
-    return larder_del_with(handle_, key.data(), key.size(), flags_ | LARDER_IF_EQUAL,
-                           expected.data(), expected.size());
-  }
-  // Client::incr() also gives the sum.
-  Status incr(std::string_view key, int64_t by = 1, const IncrOptions& options = {}) const {
-    return add(key, by, options, nullptr, nullptr);
-  }
-  Status expire(std::string_view key, Expiry expiry) const {
-    return larder_expire(handle_, key.data(), key.size(), expiry.ms(), flags_ | expiry.flags());
-  }
-  Status persist(std::string_view key) const {
-    return larder_persist(handle_, key.data(), key.size(), flags_);
-  }
-  Status clear() const { return larder_clear(handle_, flags_); }
-  Status clear_all() const { return larder_clear_all(handle_, flags_); }
-
- private:
-  friend class Client;
-  Writer(larder_client* handle, unsigned flags) : handle_(handle), flags_(flags) {}
-
-  Status add(std::string_view key, int64_t by, const IncrOptions& options, int64_t* sum,
-             int64_t* deadline_ms) const {
-    unsigned flags = flags_ | options.expiry_if_new.flags();
-    if (options.if_present) flags |= LARDER_IF_PRESENT;
-    return larder_incr_with(handle_, key.data(), key.size(), by, options.expiry_if_new.ms(), flags,
-                            sum, deadline_ms);
-  }
-
-  larder_client* handle_;
-  unsigned flags_;
 };
 
 // A connection to one database. Threads may share it, and it survives fork().
 class Client : public Writer {
  public:
   using Values = std::vector<std::optional<std::string>>;
-  using Settings = std::vector<std::pair<std::string, std::string>>;
+  using Fields = std::vector<std::pair<std::string, std::string>>;
+  using Settings = Fields;
 
   static Answer<Client> open(const ClientOptions& options = {}) {
     larder_options* raw = larder_options_new();
@@ -265,7 +85,7 @@ class Client : public Writer {
   Status get_many(std::span<larder_read> reads) const {
     return larder_get_many(handle_, reads.data(), reads.size());
   }
-  // One value for each key, empty for a miss.
+  // One value for each key, empty for a miss or a collection.
   Answer<Values> get_many(std::span<const std::string_view> keys) const {
     constexpr size_t kBatch = 32;
     std::array<std::array<char, kSmallValue / 2>, kBatch> buffers;
@@ -283,7 +103,7 @@ class Client : public Writer {
           values[first + i].emplace(buffers[i].data(), reads[i].len);
         } else if (reads[i].status != LARDER_MISS) {
           Answer<std::string> alone = get(batch[i]);
-          if (alone.failed()) return Status(alone);
+          if (alone.failed() && alone.code() != LARDER_WRONG_TYPE) return Status(alone);
           if (alone) values[first + i] = std::move(*alone);
         }
       }
@@ -303,6 +123,62 @@ class Client : public Writer {
     Status status = larder_ttl(handle_, key.data(), key.size(), &ms);
     if (!status || ms == LARDER_NO_TTL) return status;
     return {status, std::chrono::milliseconds(ms)};
+  }
+
+  // ---- Local reads of collections. Each sees one version of its collection. ----
+
+  Answer<std::string> hget(std::string_view key, std::string_view name) const {
+    std::string value;
+    Status status = fill(value, [&](void* buf, size_t cap, size_t* len) {
+      return larder_hget(handle_, key.data(), key.size(), name.data(), name.size(), 0, buf, cap,
+                         len);
+    });
+    return {std::move(status), std::move(value)};
+  }
+  // Gives the value's size, also with LARDER_BUFFER_TOO_SMALL.
+  Answer<size_t> hget(std::string_view key, std::string_view name, std::span<char> buffer) const {
+    size_t len = 0;
+    Status status = larder_hget(handle_, key.data(), key.size(), name.data(), name.size(), 0,
+                                buffer.data(), buffer.size(), &len);
+    return {std::move(status), len};
+  }
+  // One value for each name, empty for a miss.
+  Answer<Values> hmget(std::string_view key, const Strings& names) const {
+    constexpr size_t kFirstRoom = 128;
+    std::vector<larder_read> reads(names.size());
+    for (size_t i = 0; i < reads.size(); ++i) {
+      reads[i] = {names.data()[i].data, names.data()[i].len, nullptr, kFirstRoom, 0, 0, {}};
+    }
+    std::string buffer;
+    larder_status code = LARDER_BUFFER_TOO_SMALL;
+    while (code == LARDER_BUFFER_TOO_SMALL) {
+      share_out(buffer, reads);
+      code = larder_hmget(handle_, key.data(), key.size(), reads.data(), reads.size(), 0);
+    }
+    if (code != LARDER_OK) return Status(code);
+    Values values(reads.size());
+    for (size_t i = 0; i < reads.size(); ++i) {
+      if (reads[i].status == LARDER_OK) values[i] = text_of({reads[i].buf, reads[i].len});
+    }
+    return {Status(), std::move(values)};
+  }
+  // These two are in no particular order. An absent key is a miss.
+  Answer<Fields> hgetall(std::string_view key) const {
+    return read_whole<Fields, larder_field>(larder_hgetall, key, [](const larder_field& field) {
+      return std::pair(text_of(field.name), text_of(field.value));
+    });
+  }
+  Answer<std::vector<std::string>> smembers(std::string_view key) const {
+    return read_whole<std::vector<std::string>, larder_bytes>(larder_smembers, key, text_of);
+  }
+  Status sismember(std::string_view key, std::string_view member) const {
+    return larder_sismember(handle_, key.data(), key.size(), member.data(), member.size(), 0);
+  }
+  Answer<double> zscore(std::string_view key, std::string_view member) const {
+    double score = 0;
+    Status status =
+        larder_zscore(handle_, key.data(), key.size(), member.data(), member.size(), 0, &score);
+    return {std::move(status), score};
   }
 
   // ---- Writes, beside those of Writer ----
@@ -362,9 +238,16 @@ class Client : public Writer {
     return {std::move(status), std::move(state.value).value_or("")};
   }
 
+  // Runs a Redis command: command({"zadd", key, "1", member}). If its reply is an error, message()
+  // is that.
+  Answer<Reply> command(const Strings& words) const {
+    larder_reply* reply = nullptr;
+    Status status = larder_command(handle_, words.data(), words.size(), &reply);
+    return {std::move(status), Reply(reply)};
+  }
   // Runs a Lua script, with these as its KEYS and ARGV. If it ends in an error, message() is that.
-  Answer<Reply> eval(std::string_view script, const ScriptInputs& keys = {},
-                     const ScriptInputs& args = {}) const {
+  Answer<Reply> eval(std::string_view script, const Strings& keys = {},
+                     const Strings& args = {}) const {
     larder_reply* reply = nullptr;
     Status status = larder_eval(handle_, script.data(), script.size(), keys.data(), keys.size(),
                                 args.data(), args.size(), &reply);
@@ -475,6 +358,21 @@ class Client : public Writer {
       }
     }
   };
+
+  static std::string text_of(larder_bytes bytes) {
+    return {static_cast<const char*>(bytes.data), bytes.len};
+  }
+
+  template <class List, class Element, class Function, class Convert>
+  Answer<List> read_whole(Function function, std::string_view key, Convert convert) const {
+    WholeRead<Element> whole;
+    Status status = whole.read(
+        [&](auto... outputs) { return function(handle_, key.data(), key.size(), 0, outputs...); });
+    List list;
+    list.reserve(whole.elements().size());
+    for (const Element& element : whole.elements()) list.push_back(convert(element));
+    return {std::move(status), std::move(list)};
+  }
 
   // Reads a value of unknown size. Small ones pass through the stack, so that a miss allocates
   // nothing and a short string is not padded out to its capacity first.

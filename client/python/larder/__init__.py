@@ -6,11 +6,11 @@ from .codecs import TEXT, Codec
 from .decorator import Cached, cached
 from .errors import (
     Closed, CommandFailed, Error, Incompatible, InvalidArgument, NotInteger, NotStoredWarning,
-    OutcomeUnknown, OutOfMemory, PermissionDenied, TooLarge, Unavailable,
+    OutcomeUnknown, OutOfMemory, PermissionDenied, TooLarge, Unavailable, WrongType,
 )
 
 __all__ = [
     "TEXT", "Cached", "Client", "Closed", "Codec", "CommandFailed", "Error", "Incompatible",
     "InvalidArgument", "NotInteger", "NotStoredWarning", "OutOfMemory", "OutcomeUnknown",
-    "PermissionDenied", "TooLarge", "Unavailable", "__version__", "cached",
+    "PermissionDenied", "TooLarge", "Unavailable", "WrongType", "__version__", "cached",
 ]

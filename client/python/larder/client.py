@@ -18,7 +18,7 @@ D = TypeVar("D")
 K = TypeVar("K", bound=str | bytes)
 Self = TypeVar("Self", bound="Client[Any]")
 Key = str | bytes
-ScriptArgument = str | bytes | bytearray | memoryview | int | float
+Word = str | bytes | bytearray | memoryview | int | float
 Socket = str | os.PathLike[str] | None
 
 _UNSET: Any = object()
@@ -31,7 +31,7 @@ def _check_many(items: Iterable[D], what: str = "keys") -> Iterable[D]:
     return items
 
 
-def _script_argument(value: ScriptArgument) -> str | bytes:
+def _word(value: Word) -> str | bytes:
     if isinstance(value, (str, bytes)):
         return value
     if isinstance(value, (bytearray, memoryview)):
@@ -40,7 +40,7 @@ def _script_argument(value: ScriptArgument) -> str | bytes:
     if isinstance(value, (int, float)) and not isinstance(value, bool):
         return repr(int(value) if isinstance(value, int) else float(value))
     raise TypeError(
-        f"a script's argument must be bytes, str, int or float, not {type(value).__name__}; "
+        f"an argument must be bytes, str, int or float, not {type(value).__name__}; "
         "the client's codec is not applied, so encode it first"
     )
 
@@ -102,8 +102,22 @@ class Client(Handle, Generic[V]):
         def get(self, key: Key, /, default: Any = None) -> Any:
             """The key's value, or `default`."""
 
+        @overload  # type: ignore[override]
+        def hget(self, key: Key, name: Key, /) -> V | None:
+            ...
+
+        @overload
+        def hget(self, key: Key, name: Key, /, default: D) -> V | D:
+            ...
+
+        def hget(self, key: Key, name: Key, /, default: Any = None) -> Any:
+            """A hash's field, or `default`."""
+
+        def hgetall(self, key: Key, /) -> dict[bytes, V]:
+            """One version of a hash; empty if the key is absent."""
+
     def get_many(self, keys: Iterable[K]) -> dict[K, V]:
-        """The keys that are there. Each is read on its own, not as a snapshot."""
+        """The keys that hold strings. Each is read on its own, not as a snapshot."""
         return self._get_many(tuple(_check_many(keys)))
 
     def exists(self, key: Key) -> bool:
@@ -176,6 +190,28 @@ class Client(Handle, Generic[V]):
     def clear(self, *, all_databases: bool = False, post: bool = False) -> None:
         self._clear(all_databases, post and POST)
 
+    def hmget(self, key: Key, names: Iterable[K]) -> dict[K, V]:
+        """The fields that are there, in one version of the hash."""
+        return self._hmget(key, tuple(_check_many(names, "names")))
+
+    def hset(self, key: Key, fields: Mapping[K, V | str], *, post: bool = False) -> int:
+        """Sets all or none, and counts those that are new. The key keeps its TTL."""
+        dumps = self._codec.dumps
+        in_turn = tuple(each for name, value in fields.items() for each in (name, dumps(value)))
+        return self._hset(key, in_turn, post and POST)
+
+    def hdel(self, key: Key, *names: Key, post: bool = False) -> int:
+        """Counts the fields that were there."""
+        return self._hdel(key, names, post and POST)
+
+    def sadd(self, key: Key, *members: Key, post: bool = False) -> int:
+        """Counts the members that are new. The codec is not applied to members."""
+        return self._sadd(key, members, post and POST)
+
+    def srem(self, key: Key, *members: Key, post: bool = False) -> int:
+        """Counts the members that were there."""
+        return self._srem(key, members, post and POST)
+
     def get_or_compute(
         self, key: Key, ttl: Duration | None, fn: Callable[[], V | str], *,
         stale_for: Duration = 0, lease: Duration | None = None,
@@ -188,15 +224,19 @@ class Client(Handle, Generic[V]):
         value: V = compute.get_or_compute(self, key, terms, fn, self._codec)
         return value
 
-    def eval(
-        self, script: str | bytes, keys: Iterable[Key] = (), args: Iterable[ScriptArgument] = ()
-    ) -> Any:
-        """Runs a Lua script, and gives None, an int, bytes, or a list of such replies.
+    def command(self, *words: Word) -> Any:
+        """Runs a Redis command, and gives None, an int, bytes, or a list of such replies.
 
-        The codec is applied to neither the arguments nor the reply. An error raises CommandFailed,
-        unless it is inside a list, where it is an item of that type.
+        The codec is applied to neither the words nor the reply. An error is raised, unless it is
+        inside a list, where it is a CommandFailed item.
         """
-        arguments = tuple(map(_script_argument, _check_many(args, "arguments")))
+        return self._command(*map(_word, words))
+
+    def eval(
+        self, script: str | bytes, keys: Iterable[Key] = (), args: Iterable[Word] = ()
+    ) -> Any:
+        """Runs a Lua script. Its arguments and its reply are like those of command()."""
+        arguments = tuple(map(_word, _check_many(args, "arguments")))
         return self._eval(script, tuple(_check_many(keys)), arguments)
 
     def scan(self, pattern: Key = "*") -> Iterator[bytes]:

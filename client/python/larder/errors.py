@@ -26,7 +26,7 @@ class NotInteger(Error, ValueError):
 
 
 class TooLarge(Error, ValueError):
-    """A key is over 64 KiB, a value over 64 MiB, or a batch or a script's input over its limits."""
+    """A key or a member is over 64 KiB, a value over 64 MiB, or a whole call over its limits."""
 
 
 class PermissionDenied(Error, PermissionError):
@@ -38,12 +38,16 @@ class Incompatible(Error):
 
 
 class CommandFailed(Error):
-    """A script ended in an error. If it raised, its earlier writes stand."""
+    """A command or a script ended in an error. If a script raised, its earlier writes stand."""
 
     @property
     def code(self) -> str:
         """The message's first word, such as ERR."""
         return str(self).partition(" ")[0]
+
+
+class WrongType(Error, TypeError):
+    """The key holds another type, such as a hash for get(). Nothing has changed."""
 
 
 class Closed(Error, ValueError):
@@ -57,7 +61,7 @@ class NotStoredWarning(RuntimeWarning):
 _CLOSED = 15
 _BY_STATUS = {
     3: OutOfMemory, 4: Unavailable, 5: OutcomeUnknown, 7: InvalidArgument, 8: NotInteger,
-    9: TooLarge, 10: PermissionDenied, 11: Incompatible, 13: CommandFailed,
+    9: TooLarge, 10: PermissionDenied, 11: Incompatible, 13: CommandFailed, 14: WrongType,
 }
 
 

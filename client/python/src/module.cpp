@@ -1,7 +1,8 @@
 // larder._core: the type that larder.Client derives from. _core.pyi lists its methods.
 #include "callbacks.hpp"
+#include "collections.hpp"
+#include "commands.hpp"
 #include "reads.hpp"
-#include "scripts.hpp"
 #include "writes.hpp"
 
 namespace larder_python {
@@ -93,6 +94,12 @@ PyMethodDef method(const char* name, Function* function, int flags, const char* 
 PyMethodDef methods[] = {
     method("get", get, METH_FASTCALL | METH_KEYWORDS,
            "get($self, key, /, default=None)\n--\n\nThe key's value, or `default`."),
+    method("hget", hget, METH_FASTCALL | METH_KEYWORDS,
+           "hget($self, key, name, /, default=None)\n--\n\nA hash's field, or `default`."),
+    method("hgetall", hgetall, METH_O, "One version of a hash; empty if the key is absent."),
+    method("smembers", smembers, METH_O, "One version of a set; empty if the key is absent."),
+    method("sismember", sismember, METH_VARARGS, "Whether a set has this member."),
+    method("zscore", zscore, METH_VARARGS, "The score of a sorted set's member, or None."),
     method("close", close_handle, METH_NOARGS, "Calls under way finish; later ones raise Closed."),
     method("ping", command<larder_ping>, METH_NOARGS, "Raises unless the daemon answers."),
     method("sync", command<larder_sync>, METH_NOARGS, "Waits for posts; raises if one failed."),
@@ -110,6 +117,12 @@ PyMethodDef methods[] = {
     method("_expire", expire, METH_VARARGS),
     method("_clear", clear, METH_VARARGS),
     method("_compute", compute, METH_VARARGS),
+    method("_hmget", hmget, METH_VARARGS),
+    method("_hset", edit<hset_in_turn>, METH_VARARGS),
+    method("_hdel", edit<larder_hdel>, METH_VARARGS),
+    method("_sadd", edit<larder_sadd>, METH_VARARGS),
+    method("_srem", edit<larder_srem>, METH_VARARGS),
+    method("_command", run_words, METH_VARARGS),
     method("_eval", eval, METH_VARARGS),
     method("_scan", scan, METH_VARARGS),
     method("_info", ask<larder_info>, METH_VARARGS),

@@ -15,6 +15,14 @@ inline larder_status read_value(Handle* self, larder_read& read) {
   if (!self->open) return kClosed;
   const larder_status status = larder_try_read(self->client, &read);
   if (status != LARDER_UNAVAILABLE) return status;
+  return without_gil(self, larder_get, read.key, read.key_len, read.buf, read.cap, &read.len);
+}
+
+// The same, as one read of a batch: it also gives the deadline, and a collection is a miss.
+inline larder_status read_as_in_batch(Handle* self, larder_read& read) {
+  if (!self->open) return kClosed;
+  const larder_status status = larder_try_read(self->client, &read);
+  if (status != LARDER_UNAVAILABLE) return status == LARDER_WRONG_TYPE ? LARDER_MISS : status;
   const larder_status waited = without_gil(self, larder_get_many, &read, 1);
   return waited != LARDER_OK ? waited : read.status;
 }
@@ -42,22 +50,38 @@ PyObject* fetch(std::string_view key, Attempt attempt) {
   return status == LARDER_MISS ? Py_NewRef(Py_None) : raise_error(status);
 }
 
-// get(key, /, default=None), parsed by hand since parsing would cost more than the read.
-inline PyObject* get(Handle* self, PyObject* const* args, Py_ssize_t count, PyObject* names) {
+// These two take over `bytes`, which is null if there was an exception.
+inline PyObject* decoded(Handle* self, PyObject* bytes) {
+  if (bytes != nullptr && self->loads != nullptr) {
+    Py_SETREF(bytes, PyObject_CallOneArg(self->loads, bytes));
+  }
+  return bytes;
+}
+
+inline PyObject* decoded_or(Handle* self, PyObject* bytes, PyObject* if_none) {
+  if (bytes != Py_None) return decoded(self, bytes);
+  Py_DECREF(bytes);
+  return Py_NewRef(if_none);
+}
+
+// The argument `default`, which follows `required` others; borrowed. Null if it has raised.
+// This is done by hand, since parsing would cost more than the read.
+inline PyObject* default_after(Py_ssize_t required, PyObject* const* args, Py_ssize_t count,
+                               PyObject* names, const char* signature) {
   const Py_ssize_t total = count + (names != nullptr ? PyTuple_GET_SIZE(names) : 0);
-  if (count < 1 || total > 2 ||
+  if (count < required || total > required + 1 ||
       (total > count && PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(names, 0), "default"))) {
-    return PyErr_Format(PyExc_TypeError, "the arguments are get(key, /, default=None)");
+    return PyErr_Format(PyExc_TypeError, "the arguments are %s", signature);
   }
+  return total > required ? args[required] : Py_None;
+}
+
+inline PyObject* get(Handle* self, PyObject* const* args, Py_ssize_t count, PyObject* names) {
+  PyObject* otherwise = default_after(1, args, count, names, "get(key, /, default=None)");
   std::string_view key;
-  if (!to_view(args[0], &key)) return nullptr;
+  if (otherwise == nullptr || !to_view(args[0], &key)) return nullptr;
   PyObject* value = fetch(key, [&](larder_read& read) { return read_value(self, read); });
-  if (value == Py_None) {
-    if (total == 2) Py_SETREF(value, Py_NewRef(args[1]));
-  } else if (value != nullptr && self->loads != nullptr) {
-    Py_SETREF(value, PyObject_CallOneArg(self->loads, value));
-  }
-  return value;
+  return decoded_or(self, value, otherwise);
 }
 
 // Prefetching would save so few keys a microsecond or two, which is not worth giving up the GIL.
@@ -73,6 +97,7 @@ inline larder_status read_values(Handle* self, std::span<larder_read> reads) {
   for (; !reads.empty() && reads.size() <= kFewKeys; reads = reads.subspan(1)) {
     larder_read& read = reads.front();
     read.status = larder_try_read(self->client, &read);
+    if (read.status == LARDER_WRONG_TYPE) read.status = LARDER_MISS;
     if (read.status != LARDER_BUFFER_TOO_SMALL && is_failure(read.status)) break;
   }
   return reads.empty() ? LARDER_OK : without_gil(self, larder_get_many, reads.data(), reads.size());
@@ -85,14 +110,12 @@ inline bool add_hit(Handle* self, PyObject* hits, PyObject* key, const larder_re
       read.status == LARDER_OK
           ? PyBytes_FromStringAndSize(static_cast<const char*>(read.buf), Py_ssize_t(read.len))
           : fetch({static_cast<const char*>(read.key), read.key_len},
-                  [&](larder_read& again) { return read_value(self, again); });
+                  [&](larder_read& again) { return read_as_in_batch(self, again); });
   if (value == Py_None) {
     Py_DECREF(value);
     return true;
   }
-  if (value != nullptr && self->loads != nullptr) {
-    Py_SETREF(value, PyObject_CallOneArg(self->loads, value));
-  }
+  value = decoded(self, value);
   const bool added = value != nullptr && PyDict_SetItem(hits, key, value) == 0;
   Py_XDECREF(value);
   return added;
@@ -126,7 +149,7 @@ inline PyObject* get_with_deadline(Handle* self, PyObject* key_object) {
   if (!to_view(key_object, &key)) return nullptr;
   long long deadline_ms = 0;
   PyObject* value = fetch(key, [&](larder_read& read) {
-    const larder_status status = read_value(self, read);
+    const larder_status status = read_as_in_batch(self, read);
     deadline_ms = read.deadline_ms;
     return status;
   });

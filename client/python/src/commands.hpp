@@ -1,4 +1,4 @@
-// The method that runs a script, and how its reply becomes Python's values.
+// The methods that run a command or a script, and how a reply becomes Python's values.
 #pragma once
 
 #include <new>
@@ -54,6 +54,26 @@ inline bool fill_lists(const larder_reply* reply, PyObject* outermost) try {
   return false;
 }
 
+inline PyObject* take_reply(larder_status status, larder_reply* reply) {
+  if (status != LARDER_OK) return raise_error(status);
+  PyObject* value = value_of(reply);
+  if (value != nullptr && !fill_lists(reply, value)) Py_CLEAR(value);
+  larder_reply_free(reply);
+  return value;
+}
+
+// Takes the words as a tuple, which no other thread can change meanwhile.
+inline PyObject* run_words(Handle* self, PyObject* word_tuple) try {
+  std::vector<larder_bytes> words;
+  if (!view_items(word_tuple, words)) return nullptr;
+  larder_reply* reply = nullptr;
+  const larder_status status =
+      without_gil(self, larder_command, words.data(), words.size(), &reply);
+  return take_reply(status, reply);
+} catch (const std::bad_alloc&) {
+  return PyErr_NoMemory();
+}
+
 // Takes the keys and the arguments as tuples, which no other thread can change meanwhile.
 inline PyObject* eval(Handle* self, PyObject* args) try {
   std::string_view script;
@@ -69,11 +89,7 @@ inline PyObject* eval(Handle* self, PyObject* args) try {
   const larder_status status =
       without_gil(self, larder_eval, script.data(), script.size(), keys.data(), keys.size(),
                   arguments.data(), arguments.size(), &reply);
-  if (status != LARDER_OK) return raise_error(status);
-  PyObject* value = value_of(reply);
-  if (value != nullptr && !fill_lists(reply, value)) Py_CLEAR(value);
-  larder_reply_free(reply);
-  return value;
+  return take_reply(status, reply);
 } catch (const std::bad_alloc&) {
   return PyErr_NoMemory();
 }

@@ -1,39 +1,14 @@
-// What Client::eval() in larder.hpp takes and gives.
-#ifndef LARDER_SCRIPT_HPP
-#define LARDER_SCRIPT_HPP
+// A part of larder.hpp: the reply to a command or a script.
+#ifndef LARDER_REPLY_HPP
+#define LARDER_REPLY_HPP
 
 #include <larder/larder.h>
 
 #include <cstdint>
-#include <initializer_list>
-#include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 namespace larder {
-
-// A script's keys, or its arguments. It points into the caller's strings, and copies none.
-class ScriptInputs {
- public:
-  ScriptInputs() = default;
-  ScriptInputs(std::initializer_list<std::string_view> strings) { add(strings); }
-  ScriptInputs(const std::vector<std::string_view>& strings) { add(strings); }
-  ScriptInputs(const std::vector<std::string>& strings) { add(strings); }
-
-  // As the C API takes them.
-  const larder_bytes* data() const { return strings_.data(); }
-  size_t size() const { return strings_.size(); }
-
- private:
-  template <class Strings>
-  void add(const Strings& strings) {
-    strings_.reserve(strings.size());
-    for (const auto& each : strings) strings_.push_back({each.data(), each.size()});
-  }
-
-  std::vector<larder_bytes> strings_;
-};
 
 // One value of a Reply, which it must not outlive. Asked for what its type does not have, it gives
 // zero or nothing.
@@ -63,11 +38,11 @@ class ReplyView {
   const larder_reply* value_ = nullptr;
 };
 
-// All that a script returned. It may outlive its Client, and is null once moved from.
+// A whole reply. It may outlive its Client, and is null once moved from.
 class Reply : public ReplyView {
  public:
   Reply() = default;
-  // Takes over what larder_eval() gave.
+  // Takes over what larder_command() or larder_eval() gave.
   explicit Reply(larder_reply* whole) : ReplyView(whole) {}
   Reply(Reply&& other) noexcept : ReplyView(std::exchange(other.value_, nullptr)) {}
   Reply& operator=(Reply&& other) noexcept {
@@ -80,4 +55,4 @@ class Reply : public ReplyView {
 
 }  // namespace larder
 
-#endif  // LARDER_SCRIPT_HPP
+#endif  // LARDER_REPLY_HPP
