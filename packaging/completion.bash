@@ -25,6 +25,8 @@ _larder_cli() {
     /-s/* | /--socket/* | /-n/* | /--database/* | /--timeout/*) ;;
     /*/-*) _larder_offer "$(_larder_flags "$program" --help)" ;;
     /* | help/*) _larder_offer "$commands" ;;
+    import/--from/* | import/--match/*) ;;
+    import/*/-*) _larder_offer "--from --match" ;;
     advise/*/-*) _larder_offer "$(_larder_flags "$program" advise --help)" ;;
     config/config/*) _larder_offer "get set" ;;
     config/[gs]et/*)

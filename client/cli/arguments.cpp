@@ -88,6 +88,14 @@ bool Arguments::accept_option(std::string_view name) {
   return accept(name) || accept(fmt::format("--{}", name));
 }
 
+std::optional<std::string_view> Arguments::accept_valued_option(std::string_view name,
+                                                                std::string_view what) {
+  const std::string option = fmt::format("--{}", name);
+  if (accept(option)) return word(what);
+  if (!more() || !words_[next_].starts_with(option + '=')) return std::nullopt;
+  return word(what).substr(option.size() + 1);
+}
+
 std::optional<Expiry> Arguments::accept_expiry() {
   if (accept("ex")) return positive_time(Unit::kSeconds);
   if (accept("px")) return positive_time(Unit::kMilliseconds);

@@ -43,6 +43,9 @@ class Arguments {
   bool accept(std::string_view keyword);
   // The same, with or without two dashes in front.
   bool accept_option(std::string_view name);
+  // Takes "--name VALUE" or "--name=VALUE", if that comes next, and gives the value.
+  std::optional<std::string_view> accept_valued_option(std::string_view name,
+                                                       std::string_view what);
   // Takes EX, PX, EXAT or PXAT with its number, if that comes next.
   std::optional<Expiry> accept_expiry();
 

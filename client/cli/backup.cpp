@@ -23,6 +23,7 @@ struct Snapshot {
   disk::Reader reader;
   uint64_t memory = 0;                           // about what its keys take in a segment
   std::array<bool, shm::kDatabases> has_keys{};  // by table
+  LeftOut left_out{};
 };
 
 Result<Snapshot> open_snapshot(const std::string& path) {
@@ -34,9 +35,13 @@ Result<Snapshot> open_snapshot(const std::string& path) {
   }
   Snapshot snapshot{std::move(*reader)};
   const Result<> read = snapshot.reader.read([&](std::span<const disk::Record> frame) {
+    count_left_out(frame, snapshot.left_out);
     for (const disk::Record& record : frame) {
+      // A sorted set keeps each member in two trees.
+      const size_t copies = record.type == shm::Type::kSortedSet ? 2 : 1;
       // Size classes round an item up by an eighth at most.
-      snapshot.memory += (record.key.size() + record.value.size()) / 8 * 9 + kBytesBesideAKey;
+      snapshot.memory +=
+          (record.key.size() + copies * record.value.size()) / 8 * 9 + kBytesBesideAKey;
       snapshot.has_keys[record.table] = true;
     }
     return Result<>();
@@ -159,6 +164,20 @@ Outcome await_restore(const Context& context, const Daemon& daemon) {
 
 }  // namespace
 
+void count_left_out(std::span<const disk::Record> frame, LeftOut& left_out) {
+  for (const disk::Record& record : frame) {
+    if (!record.is_left_out()) continue;
+    left_out.add("given one large collection after another during the snapshot", record.key);
+  }
+}
+
+Outcome with_left_out(Outcome outcome, const LeftOut& left_out) {
+  if (const Outcome whole = left_out.outcome(); !whole) {
+    outcome.add_line("the snapshot " + whole.message);
+  }
+  return outcome;
+}
+
 Outcome back_up(const Context& context, const std::string& path) {
   Daemon daemon;
   if (Outcome asked = daemon.ask(context.client); !asked) return asked;
@@ -167,8 +186,14 @@ Outcome back_up(const Context& context, const std::string& path) {
   if (!snapshot) return {kBadFile, snapshot.error().message};
   Outcome copied =
       replace_file(path, [&](std::FILE* file) { return copy(snapshot->reader, file, path); });
-  if (copied) context.out.line("OK");
-  return copied;
+  if (!copied) return copied;
+  Outcome whole = snapshot->left_out.outcome();
+  if (whole) {
+    context.out.line("OK");
+  } else {
+    whole.add_line(quote(path) + " has the rest; back up again when those are replaced less often");
+  }
+  return whole;
 }
 
 Outcome restore(const Context& context, const std::string& path) {
@@ -184,15 +209,18 @@ Outcome restore(const Context& context, const std::string& path) {
   Outcome step = daemon.ask(*client);
   if (step) step = daemon.check_fit(*snapshot);
   if (step) step = stage(*snapshot, daemon.dir);
-  return step ? await_restore(context, daemon) : step;
+  if (step) step = await_restore(context, daemon);
+  return step ? with_left_out(step, snapshot->left_out) : step;
 }
 
 Outcome restore_at_next_start(const std::string& path, const std::string& dir) {
   const Result<Snapshot> snapshot = open_snapshot(path);
   if (!snapshot) return {kBadFile, snapshot.error().message};
   if (Outcome staged = stage(*snapshot, dir); !staged) return staged;
-  return {kDone, fmt::format("larderd will restore {} when it next starts, or now if it is running",
-                             quote(disk::restore_path(dir)))};
+  const std::string note =
+      fmt::format("larderd will restore {} when it next starts, or now if it is running",
+                  quote(disk::restore_path(dir)));
+  return with_left_out({kDone, note}, snapshot->left_out);
 }
 
 }  // namespace larder::cli

@@ -15,7 +15,9 @@ struct Family {
 const std::vector<Family>& families() {
   static const std::vector<Family> all = {
       {"Reading", read_commands()},      {"Writing", write_commands()},
-      {"Expiry", expiry_commands()},     {"Scripts", script_commands()},
+      {"Expiry", expiry_commands()},     {"Hashes", hash_commands()},
+      {"Sets", set_commands()},          {"Sorted sets", sorted_set_commands()},
+      {"Lists", list_commands()},        {"Scripts and other commands", script_commands()},
       {"The daemon", server_commands()}, {"Files", file_commands()},
   };
   return all;

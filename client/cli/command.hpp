@@ -44,7 +44,7 @@ struct Command {
   std::string_view name;  // lower case
   std::string_view syntax;
   std::string_view summary;
-  Action (*parse)(Arguments&);
+  std::function<Action(Arguments&)> parse;
   bool postable = false;
   bool needs_daemon = true;                                     // if not, its client is not open
   std::chrono::milliseconds timeout = ClientOptions().timeout;  // unless --timeout is given
@@ -66,6 +66,10 @@ Action parse_top(Arguments& args);
 std::vector<Command> read_commands();
 std::vector<Command> write_commands();
 std::vector<Command> expiry_commands();
+std::vector<Command> hash_commands();
+std::vector<Command> set_commands();
+std::vector<Command> sorted_set_commands();
+std::vector<Command> list_commands();
 std::vector<Command> script_commands();
 std::vector<Command> server_commands();
 std::vector<Command> file_commands();

@@ -4,6 +4,8 @@
 #include <string>
 #include <utility>
 
+#include "base/text.hpp"
+
 namespace larder::cli {
 
 // Scripts depend on these numbers, and docs/cli.md lists them.
@@ -17,6 +19,7 @@ enum ExitCode {
   kInputOutput = 6,
   kBadFile = 7,
   kScriptFailed = 8,  // unlike a refusal, it may have written first
+  kLeftOut = 9,       // a transfer ran to its end, but without some keys
 };
 
 constexpr ExitCode exit_code_of(larder_status status) {
@@ -41,9 +44,17 @@ struct Outcome {
       : code(exit_code_of(status.code())), message(status.failed() ? status.message() : "") {}
 
   explicit operator bool() const { return code == kDone; }
+  void add_line(const std::string& line) { message += (message.empty() ? "" : "\n") + line; }
 
   ExitCode code;
   std::string message;
 };
+
+// For a Redis command, whose error may repeat its arguments. Unlike a script, one that ends in an
+// error has changed nothing.
+inline Outcome outcome_of_command(const Status& status) {
+  const Outcome outcome = status;
+  return {outcome.code == kScriptFailed ? kRefused : outcome.code, printable(outcome.message)};
+}
 
 }  // namespace larder::cli

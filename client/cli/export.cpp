@@ -3,17 +3,89 @@
 
 #include "base/text.hpp"
 #include "client/cli/json_lines.hpp"
+#include "client/cli/key_copier.hpp"
 #include "client/cli/replacement.hpp"
 #include "client/cli/transfer.hpp"
 
 namespace larder::cli {
 namespace {
 
+class LarderSource final : public KeySource {
+ public:
+  explicit LarderSource(const Client& client) : client_(client) {}
+
+  Outcome read_type(const std::string& key, std::string& name) override {
+    const Answer<Reply> reply = client_.command({"type", key});
+    // A daemon that takes no commands has only strings.
+    const bool has_types = reply.code() != LARDER_INCOMPATIBLE;
+    name = has_types ? reply->bytes() : "string";
+    return has_types ? outcome_of_command(reply) : Outcome();
+  }
+
+  size_t guess_member_bytes(const std::string& key, Type type) override {
+    const auto bytes = static_cast<size_t>(client_.command({"memory", "usage", key})->integer());
+    if (bytes <= kPartBytes) return 1;
+    const int64_t members = client_.command({commands_for(type).length, key})->integer();
+    return 1 + bytes / std::max<int64_t>(members, 1);
+  }
+
+  Outcome read(Type type, const Request& request, Piece& piece) override {
+    if (type == Type::kString) return read_string(request[1], piece);
+    const Answer<Reply> reply = client_.command(request);
+    if (reply.code() == LARDER_WRONG_TYPE || is_reply_too_large(reply)) {
+      piece.state = reply.code() == LARDER_WRONG_TYPE ? Piece::kOtherType : Piece::kReplyTooLarge;
+      return {};
+    }
+    if (!reply) return outcome_of_command(reply);
+    ReplyView members = *reply;
+    if (type != Type::kList) {
+      piece.cursor = members[0].bytes();
+      members = members[1];
+    }
+    for (size_t i = 0; i < members.size(); ++i) piece.strings.emplace_back(members[i].bytes());
+
+    // After the members, since a key that is gone reads as the end of a collection.
+    const Answer<Reply> deadline = client_.command({"pexpiretime", request[1]});
+    if (deadline->integer() == -2) piece.state = Piece::kGone;
+    if (deadline->integer() >= 0) piece.deadline_ms = deadline->integer();
+    return outcome_of_command(deadline);
+  }
+
+ private:
+  static bool is_reply_too_large(const Status& status) {
+    const std::string_view message = status.message();
+    return status.failed() && message.find("reply is larger than") != std::string_view::npos;
+  }
+
+  // One read gives the value and the deadline, so that they belong together.
+  Outcome read_string(std::string_view key, Piece& piece) {
+    larder_read read{};
+    do {
+      if (read.len > buffer_.size()) buffer_.resize(std::max(read.len, 2 * buffer_.size()));
+      read = {key.data(), key.size(), buffer_.data(), buffer_.size(), 0, 0, {}};
+      if (const Status status = client_.get_many(std::span(&read, 1)); !status) return status;
+    } while (read.status == LARDER_BUFFER_TOO_SMALL);
+    if (read.status == LARDER_MISS) {
+      // A collection is a miss to get_many() too.
+      const Status exists = client_.exists(key);
+      piece.state = exists ? Piece::kOtherType : Piece::kGone;
+      return exists.failed() ? exists : Outcome();
+    }
+    if (read.status != LARDER_OK) return Status(read.status);
+    piece.strings.emplace_back(buffer_.data(), read.len);
+    piece.deadline_ms = read.deadline_ms;
+    return {};
+  }
+
+  const Client& client_;
+  std::string buffer_;
+};
+
 class Exporter {
  public:
   // `name` is the destination's, for messages.
-  Exporter(const Options& options, Databases databases, std::string name)
-      : options_(options), databases_(databases), name_(std::move(name)) {}
+  Exporter(const Options& options, Databases databases, std::string name, LeftOut& left_out)
+      : options_(options), databases_(databases), name_(std::move(name)), left_out_(left_out) {}
 
   Outcome write_to(std::FILE* file) {
     for (int database = 0; database < LARDER_DATABASES; ++database) {
@@ -30,11 +102,14 @@ class Exporter {
     constexpr size_t kStep = 1000;
     const Answer<Client> client = options_.connect(database, kTransferTimeout);
     if (!client) return client;
+    LarderSource source(*client);
+    KeyCopier copier(source, database, std::bind_front(&Exporter::write_entry, this, file),
+                     left_out_);
     Outcome outcome;
     uint64_t cursor = 0;
     do {
       const auto next = client->scan_step(cursor, "*", kStep, [&](std::string_view key) {
-        if (outcome) outcome = write_key(*client, database, key, file);
+        if (outcome) outcome = copier.copy({std::string(key)});
       });
       if (!next) return next;
       cursor = *next;
@@ -42,34 +117,25 @@ class Exporter {
     return outcome;
   }
 
-  // One read gives the value and the deadline, so that they belong together.
-  Outcome write_key(const Client& client, int database, std::string_view key, std::FILE* file) {
-    larder_read read{};
-    do {
-      if (read.len > buffer_.size()) buffer_.resize(std::max(read.len, 2 * buffer_.size()));
-      read = {key.data(), key.size(), buffer_.data(), buffer_.size(), 0, 0, {}};
-      if (const Status status = client.get_many(std::span(&read, 1)); !status) return status;
-    } while (read.status == LARDER_BUFFER_TOO_SMALL);
-    if (read.status == LARDER_MISS) return {};  // gone since the scan saw it
-    if (read.status != LARDER_OK) return Status(read.status);
-
-    const std::string line =
-        format_line(database, key, {buffer_.data(), read.len}, read.deadline_ms);
+  Outcome write_entry(std::FILE* file, const Entry& entry) {
+    const std::string line = format_line(entry);
     if (std::fwrite(line.data(), 1, line.size(), file) != line.size()) return cannot_write(name_);
-    ++keys_;
+    if (entry.sequel == Entry::kNone) ++keys_;
     return {};
   }
 
   const Options& options_;
   Databases databases_;
   std::string name_;
-  std::string buffer_;
+  LeftOut& left_out_;
   uint64_t keys_ = 0;
 };
 
-Outcome export_databases(const Context& context, const std::string& path, Databases databases) {
-  if (path == "-") return Exporter(context.options, databases, "standard output").write_to(stdout);
-  Exporter exporter(context.options, databases, quote(path));
+Outcome export_databases(const Context& context, const std::string& path, Databases databases,
+                         LeftOut& left_out) {
+  Exporter exporter(context.options, databases, path == "-" ? "standard output" : quote(path),
+                    left_out);
+  if (path == "-") return exporter.write_to(stdout);
 
   // A pipe or a device is written to, never replaced.
   if (struct stat status{}; stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
@@ -88,20 +154,22 @@ Outcome export_databases(const Context& context, const std::string& path, Databa
 }  // namespace
 
 Outcome export_keys(const Context& context, const std::string& path, const Upstreams& upstreams) {
-  if (const std::optional<int> named = context.options.database)
-    return export_databases(context, path, Databases().set(*named));
-  Outcome outcome = export_databases(context, path, ~upstreams.any);
-  if (!outcome || upstreams.any.none()) return outcome;
-  std::string left_out;
+  const std::optional<int> named = context.options.database;
+  LeftOut left_out;
+  Outcome outcome =
+      export_databases(context, path, named ? Databases().set(*named) : ~upstreams.any, left_out);
+  if (!outcome) return outcome;
+  outcome = left_out.outcome();
+  if (named || upstreams.any.none()) return outcome;
+  std::string numbers;
   for (int database = 0; database < LARDER_DATABASES; ++database) {
     if (upstreams.any[database])
-      left_out += fmt::format("{}{}", left_out.empty() ? "" : ", ", database);
+      numbers += fmt::format("{}{}", numbers.empty() ? "" : ", ", database);
   }
-  return {
-      kDone,
-      fmt::format(
-          "left out each database that has an upstream ({}); name one with -n to export its copies",
-          left_out)};
+  outcome.add_line(fmt::format(
+      "left out each database that has an upstream ({}); name one with -n to export its copies",
+      numbers));
+  return outcome;
 }
 
 }  // namespace larder::cli

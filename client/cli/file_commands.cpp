@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
 #include <filesystem>
 
 #include "base/text.hpp"
@@ -24,8 +25,10 @@ Outcome verify_file(const std::string& path, Output& out) {
   Result<disk::Reader> reader = disk::Reader::open(disk::real_file_system(), path);
   if (!reader) return {kBadFile, reader.error().message};
   uint64_t records = 0;
+  LeftOut left_out;
   const Result<> read = reader->read([&](std::span<const disk::Record> frame) -> Result<> {
     records += frame.size();
+    count_left_out(frame, left_out);
     return {};
   });
   if (!read) return {kBadFile, read.error().message};
@@ -35,8 +38,8 @@ Outcome verify_file(const std::string& path, Output& out) {
   out.line(snapshot ? "kind:snapshot" : "kind:journal");
   out.line(fmt::format("version:{}", header.version));
   out.line("created:" + utc_time(header.created_ms));
-  out.line(fmt::format("{}:{}", snapshot ? "keys" : "records", records));
-  if (reader->offset() == reader->size()) return {};
+  out.line(fmt::format("{}:{}", snapshot ? "keys" : "records", snapshot ? header.keys : records));
+  if (reader->offset() == reader->size()) return with_left_out({}, left_out);
   return {kDone, fmt::format("the last {} bytes are a torn tail, from a write that did not finish; "
                              "larderd cuts them off when it starts",
                              reader->size() - reader->offset())};
@@ -73,10 +76,8 @@ Action parse_restore(Arguments& args) {
   return [=](const Context&) { return restore_at_next_start(path, dir); };
 }
 
-template <Outcome (*kTransfer)(const Context&, const std::string&, const Upstreams&)>
-Action transfer(Arguments& args) {
-  const std::string path = args.more() ? parse_file(args) : "-";
-  return [=](const Context& c) -> Outcome {
+Action with_upstreams(std::function<Outcome(const Context&, const Upstreams&)> transfer) {
+  return [transfer = std::move(transfer)](const Context& c) -> Outcome {
     const Answer<std::string> info = c.client.info("upstream");
     if (!info) return info;
     Upstreams upstreams;
@@ -84,8 +85,62 @@ Action transfer(Arguments& args) {
       upstreams.any[each.database] = true;
       upstreams.clusters[each.database] = each.is_cluster;
     }
-    return kTransfer(c, path, upstreams);
+    return transfer(c, upstreams);
   };
+}
+
+Action parse_export(Arguments& args) {
+  const std::string path = args.more() ? parse_file(args) : "-";
+  return with_upstreams([=](const Context& c, const Upstreams& upstreams) {
+    return export_keys(c, path, upstreams);
+  });
+}
+
+RedisUrl parse_source(std::string_view text, Arguments& args) {
+  if (text.ends_with('\n')) text.remove_suffix(1);  // from -x
+  Result<RedisUrl> url = parse_redis_url(text);
+  if (!url) {
+    args.fail("the " + url.error().message);
+    return {};
+  }
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): there is no other thread yet.
+  if (const char* password = std::getenv("REDISCLI_AUTH");
+      password != nullptr && url->password.empty())
+    url->password = password;
+  if (!url->user.empty() && url->password.empty()) {
+    args.fail(
+        "the url has a user and no password; set REDISCLI_AUTH (in a url, a password alone is "
+        "written :PASSWORD@)");
+  }
+  return *url;
+}
+
+// No mistake here repeats a word, since one that is out of place may be a password.
+Action parse_import(Arguments& args) {
+  std::optional<RedisUrl> url;
+  std::optional<std::string> pattern;
+  std::optional<std::string> path;
+  while (args.more()) {
+    if (const auto text = url ? std::nullopt : args.accept_valued_option("from", "url")) {
+      url = parse_source(*text, args);
+    } else if (const auto glob =
+                   pattern ? std::nullopt : args.accept_valued_option("match", "pattern")) {
+      pattern = *glob;
+    } else if (!path && !url) {
+      path = parse_file(args);
+    } else {
+      args.fail(
+          "it takes one file, or else --from and --match, once each; other options come before the "
+          "command");
+    }
+  }
+  if (path && (url || path->find("://") != std::string::npos))
+    args.fail("give either a file, or --from and a server's url");
+  if (pattern && !url) args.fail("--match needs --from");
+  return with_upstreams([=](const Context& c, const Upstreams& upstreams) {
+    return url ? import_from_redis(c, *url, pattern.value_or("*"), upstreams)
+               : import_keys(c, path.value_or("-"), upstreams);
+  });
 }
 
 // A program of its own, so that this one carries no store. Returns only if it cannot be run.
@@ -136,12 +191,12 @@ std::vector<Command> file_commands() {
       {.name = "export",
        .syntax = "[FILE]",
        .summary = "Write keys as JSON Lines",
-       .parse = transfer<export_keys>,
+       .parse = parse_export,
        .timeout = kTransferTimeout},
       {.name = "import",
-       .syntax = "[FILE]",
-       .summary = "Store keys from JSON Lines",
-       .parse = transfer<import_keys>,
+       .syntax = "[FILE | --from URL [--match PATTERN]]",
+       .summary = "Store keys from JSON Lines, or from a running Redis",
+       .parse = parse_import,
        .timeout = kTransferTimeout},
       {.name = "advise",
        .syntax = "TRACE [OPTION]...",

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "base/text.hpp"
+#include "client/cli/importer.hpp"
 #include "client/cli/json_lines.hpp"
 #include "client/cli/transfer.hpp"
 #include "shm/fd.hpp"
@@ -12,21 +13,13 @@
 namespace larder::cli {
 namespace {
 
-int64_t now_ms() {
-  using namespace std::chrono;
-  return duration_cast<milliseconds>(system_clock::now().time_since_epoch()).count();
-}
-
 // One pass over the input, from where the descriptor stands.
 class EntryReader {
  public:
   using Visit = std::function<Outcome(Entry, uint64_t line)>;
 
   EntryReader(int fd, std::string name, const Options& options, const Upstreams& upstreams)
-      : fd_(fd),
-        name_(std::move(name)),
-        one_database_(options.database.has_value()),
-        upstreams_(upstreams) {}
+      : fd_(fd), name_(std::move(name)), target_(options.database), upstreams_(upstreams) {}
 
   // Stops at the first fault, its own or that of `visit`.
   Outcome read(const Visit& visit) {
@@ -46,8 +39,11 @@ class EntryReader {
         line.clear();
         ++line_number_;
       }
+      if (is_interrupted()) return {kInputOutput, "interrupted"};
     }
-    return take(line, visit);
+    if (Outcome outcome = take(line, visit); !outcome || !unfinished_) return outcome;
+    return bad_line(fmt::format("the input ends before part {} of {}; it may have been cut short",
+                                unfinished_->part + 1, excerpt(unfinished_->key)));
   }
 
  private:
@@ -56,14 +52,13 @@ class EntryReader {
     if (!parsed) return bad_line(parsed.error().message);
     std::optional<Entry>& entry = *parsed;
     if (!entry) return {};
-    if (const int database = entry->database.value_or(0);
-        !one_database_ && upstreams_.any[database]) {
+    if (const int database = entry->database.value_or(0); !target_ && upstreams_.any[database]) {
       return bad_line(
           fmt::format("database {0} has an upstream, so this would overwrite the key for every "
                       "host; remove that database's lines, or import them alone with -n {0}",
                       database));
     }
-    if (one_database_ && entry->database) {
+    if (target_ && entry->database) {
       if (named_database_ && named_database_ != entry->database) {
         return bad_line(
             fmt::format("-n would merge databases {} and {}; leave it out to keep them apart",
@@ -71,7 +66,32 @@ class EntryReader {
       }
       named_database_ = entry->database;
     }
+    if (target_ && upstreams_.any[*target_] && entry->type != Type::kString) {
+      return bad_line(
+          fmt::format("database {} has an upstream, so it takes only strings", *target_));
+    }
+    if (Outcome in_order = check_order(*entry); !in_order) return in_order;
     return visit(std::move(*entry), line_number_);
+  }
+
+  // A part that is missing would otherwise go unnoticed.
+  Outcome check_order(const Entry& entry) {
+    constexpr std::string_view kRemedy = "keep all of a collection's lines, together and in order";
+    if (!unfinished_ && entry.part != 1) {
+      return bad_line(fmt::format("part {} of {} does not follow part {}; {}", entry.part,
+                                  excerpt(entry.key), entry.part - 1, kRemedy));
+    }
+    if (unfinished_ &&
+        (entry.part - 1 != unfinished_->part || entry.key != unfinished_->key ||
+         entry.type != unfinished_->type || entry.database != unfinished_->database)) {
+      return bad_line(fmt::format("part {} of {} should come here; {}", unfinished_->part + 1,
+                                  excerpt(unfinished_->key), kRemedy));
+    }
+    unfinished_.reset();
+    if (entry.sequel == Entry::kMore)
+      unfinished_ = {
+          .database = entry.database, .key = entry.key, .type = entry.type, .part = entry.part};
+    return {};
   }
 
   Outcome bad_line(std::string_view cause) const {
@@ -80,96 +100,11 @@ class EntryReader {
 
   int fd_;
   std::string name_;
-  bool one_database_;
+  std::optional<int> target_;  // from -n
   Upstreams upstreams_;
   std::optional<int> named_database_;
+  std::optional<Entry> unfinished_;  // the last part, without its members, if more must follow
   uint64_t line_number_ = 1;
-};
-
-// Writes entries in order, in batches that apply whole or not at all. So whatever goes wrong, what
-// has been imported is the input up to some line.
-class Importer {
- public:
-  Importer(const Options& options, const Upstreams& upstreams)
-      : options_(options), upstreams_(upstreams) {}
-
-  Outcome add(Entry entry, uint64_t line) {
-    constexpr size_t kBatchKeys = 1000;
-    constexpr size_t kBatchBytes = size_t{64} << 10;
-    const int database = options_.database.value_or(entry.database.value_or(0));
-    const size_t size = entry.key.size() + entry.value.size();
-    // A cluster refuses one write to keys of several slots.
-    const size_t most_keys = upstreams_.clusters[database] ? 1 : kBatchKeys;
-    if (database != batch_.database || batch_.entries.size() == most_keys ||
-        batch_.bytes + size > kBatchBytes) {
-      if (Outcome outcome = flush(); !outcome) return outcome;
-    }
-    batch_.database = database;
-    batch_.last_line = line;
-    if (entry.deadline_ms <= now_ms()) {
-      ++batch_.expired;
-    } else {
-      batch_.bytes += size;
-      batch_.entries.push_back(std::move(entry));
-    }
-    return {};
-  }
-
-  Outcome flush() {
-    const Batch batch = std::exchange(batch_, {});
-    if (Outcome outcome = write(batch); !outcome) {
-      outcome.message = fmt::format(
-          "lines {} to {} {}: {}", done_line_ + 1, batch.last_line,
-          outcome.code == kOutcomeUnknown ? "may or may not be stored" : "were not stored",
-          outcome.message);
-      return outcome;
-    }
-    imported_ += batch.entries.size();
-    expired_ += batch.expired;
-    done_line_ = std::max(done_line_, batch.last_line);
-    return {};
-  }
-
-  std::string counts() const {
-    return fmt::format("imported {}, skipped {} expired", count_keys(imported_), expired_);
-  }
-  std::string progress() const {
-    if (done_line_ == 0) return "nothing was imported before that";
-    return fmt::format("up to line {}: {}", done_line_, counts());
-  }
-
- private:
-  struct Batch {
-    int database = 0;
-    std::vector<Entry> entries;
-    size_t bytes = 0;
-    uint64_t expired = 0;
-    uint64_t last_line = 0;
-  };
-
-  Status write(const Batch& batch) {
-    if (batch.entries.empty()) return {};
-    Client& client = clients_[batch.database];
-    if (client.handle() == nullptr) {
-      Answer<Client> opened = options_.connect(batch.database, kTransferTimeout);
-      if (!opened) return Status(opened);
-      client = std::move(*opened);
-    }
-    std::vector<KeyValue> writes;
-    writes.reserve(batch.entries.size());
-    for (const Entry& entry : batch.entries) {
-      writes.push_back({entry.key, entry.value, Deadline(Deadline::duration(entry.deadline_ms))});
-    }
-    return client.set_many(writes);
-  }
-
-  const Options& options_;
-  Upstreams upstreams_;
-  std::array<Client, LARDER_DATABASES> clients_;
-  Batch batch_;
-  uint64_t imported_ = 0;
-  uint64_t expired_ = 0;
-  uint64_t done_line_ = 0;
 };
 
 // Reads a regular file through, and goes back. Other input can be read only once.
@@ -197,8 +132,9 @@ Outcome import_keys(const Context& context, const std::string& path, const Upstr
   Importer importer(context.options, upstreams);
   Outcome outcome = EntryReader(file.get(), name, context.options, upstreams)
                         .read(std::bind_front(&Importer::add, &importer));
+  if (outcome.code == kLeftOut) outcome.code = kRefused;  // a file is imported only up to a fault
   // After a bad line too: all that came before it goes in.
-  if (Outcome flushed = importer.flush(); !flushed) outcome = std::move(flushed);
+  if (Outcome finished = importer.finish(); !finished) outcome = std::move(finished);
   if (outcome) {
     context.out.line(importer.counts());
   } else {

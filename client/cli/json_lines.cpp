@@ -11,6 +11,7 @@
 
 #include "base/text.hpp"
 #include "client/cli/arguments.hpp"
+#include "client/cli/json_fields.hpp"
 
 namespace larder::cli {
 namespace {
@@ -18,96 +19,50 @@ namespace {
 namespace base64 = boost::beast::detail::base64;
 using Json = nlohmann::json;
 
-enum Field { kDb, kKey, kKeyBase64, kValue, kValueBase64, kDeadlineMs, kTtl, kTtlMs, kFieldCount };
+using FieldName = LineFields::Name;
+using Fields = decltype(LineFields::texts);
+constexpr const auto& kNames = LineFields::kNames;
 
-constexpr std::array<std::string_view, kFieldCount> kNames = {
-    "db", "key", "key_base64", "value", "value_base64", "deadline_ms", "ttl", "ttl_ms"};
-
-// A number is kept as it was spelled, and null as if the field were absent.
-using Fields = std::array<std::optional<std::string>, kFieldCount>;
-
-std::optional<std::string> from_base64(std::string_view text) {
-  std::string bytes(base64::decoded_size(text.size() + 3), '\0');  // padding may be left out
-  const auto [written, read] = base64::decode(bytes.data(), text.data(), text.size());
-  if (read % 4 == 1 || text.find_first_not_of('=', read) != std::string_view::npos)
-    return std::nullopt;
-  bytes.resize(written);
-  return bytes;
-}
-
-std::string format_bytes(Field plain, Field encoded, std::string_view bytes) {
+std::string format_bytes(FieldName plain, FieldName encoded, std::string_view bytes) {
   if (const auto text = to_json_string(bytes))
     return fmt::format(R"("{}":{})", kNames[plain], *text);
   return fmt::format(R"("{}":"{}")", kNames[encoded], to_base64(bytes));
 }
 
-// Takes one flat object from the parser's events. A parsed tree would turn 1.50 into 1.5, and hide
-// a field that is given twice.
-class FieldReader final : public Json::json_sax_t {
- public:
-  Result<Fields> read(std::string_view line) && {
-    if (!Json::sax_parse(line, this)) return std::move(fault_);
-    return std::move(fields_);
-  }
+std::string format_member(const std::string& bytes) {
+  if (auto text = to_json_string(bytes)) return std::move(*text);
+  return fmt::format(R"({{"value_base64":"{}"}})", to_base64(bytes));
+}
 
-  bool start_object(size_t) override { return !std::exchange(in_object_, true) || wrong_type(); }
-  bool key(std::string& name) override {
-    field_ = std::ranges::find(kNames, to_lower(name)) - kNames.begin();
-    if (field_ == kFieldCount) {
-      return fail(
-          fmt::format("unknown field {}; the fields are db, key, value, key_base64, "
-                      "value_base64, deadline_ms, ttl and ttl_ms",
-                      excerpt(name)));
+// JSON has no number for infinity.
+std::string format_score(const std::string& score) {
+  const std::string text = normal_score(score).value_or(score);
+  return text.ends_with("inf") ? fmt::format(R"("{}")", text) : text;
+}
+
+// Every line has "type", which makes the first release's import refuse it.
+std::string format_collection(const Entry& entry) {
+  std::string text = fmt::format(R"("type":"{}",)", shm::name_of(entry.type));
+  if (entry.sequel == Entry::kDiscard)
+    return text + fmt::format(R"("part":{},"discard":true)", entry.part);
+  if (!entry.is_whole())
+    text += fmt::format(R"("part":{},"more":{},)", entry.part, entry.sequel == Entry::kMore);
+  text += R"("members":[)";
+  const std::vector<std::string>& strings = entry.strings;
+  const size_t width = strings_per_member(entry.type);
+  for (size_t i = 0; i + width <= strings.size(); i += width) {
+    if (i != 0) text += ',';
+    if (width == 1) {
+      text += format_member(strings[i]);
+    } else {
+      const auto format_second = entry.type == Type::kSortedSet ? format_score : format_member;
+      text += fmt::format("[{},{}]", format_member(strings[i]), format_second(strings[i + 1]));
     }
-    return !std::exchange(seen_[field_], true) || fail(excerpt(name) + " is given twice");
   }
-  bool end_object() override { return true; }
+  return text + ']';
+}
 
-  bool null() override { return take(std::nullopt); }
-  bool string(std::string& text) override { return take(std::move(text)); }
-  bool number_integer(int64_t number) override { return take(std::to_string(number)); }
-  bool number_unsigned(uint64_t number) override { return take(std::to_string(number)); }
-  bool number_float(double, const std::string& spelling) override { return take(spelling); }
-
-  bool boolean(bool) override { return wrong_type(); }
-  bool binary(Json::binary_t&) override { return wrong_type(); }
-  bool start_array(size_t) override { return wrong_type(); }
-  bool end_array() override { return wrong_type(); }
-
-  bool parse_error(size_t column, const std::string&, const Json::exception& error) override {
-    // Only the cause: the library's text also has a position, and the input unescaped.
-    std::string_view cause = error.what();
-    cause = cause.substr(0, std::min(cause.find("; last read"), cause.find(" parsing '")));
-    if (const size_t dash = cause.find(" - "); dash != std::string_view::npos)
-      cause.remove_prefix(dash + 3);
-    return fail(fmt::format(
-        "bad JSON at column {} ({}); each line must be one whole object, in UTF-8", column, cause));
-  }
-
- private:
-  bool take(std::optional<std::string> text) {
-    if (!in_object_) return wrong_type();
-    fields_[field_] = std::move(text);
-    return true;
-  }
-  bool wrong_type() {
-    if (!in_object_)
-      return fail(R"(each line must be one object, such as {"key":"a","value":"b"})");
-    return fail(fmt::format(R"("{}" must be a string or a number)", kNames[field_]));
-  }
-  bool fail(std::string message) {
-    fault_ = {std::move(message)};
-    return false;
-  }
-
-  Fields fields_;
-  std::array<bool, kFieldCount> seen_{};
-  size_t field_ = 0;
-  bool in_object_ = false;
-  Error fault_;
-};
-
-Result<std::string> take_bytes(Fields& fields, Field plain, Field encoded, size_t limit) {
+Result<std::string> take_bytes(Fields& fields, FieldName plain, FieldName encoded, size_t limit) {
   std::optional<std::string> bytes = std::move(fields[plain]);
   if (const auto& text = fields[encoded]) {
     if (bytes)
@@ -140,28 +95,99 @@ Result<int64_t> parse_deadline(std::string_view text) {
                            excerpt(text))};
 }
 
-Result<int64_t> parse_ttl(Field field, std::string_view text, int64_t now_ms) {
+Result<int64_t> parse_ttl(FieldName field, std::string_view text, int64_t now_ms) {
   constexpr double kLongest = 0x1p61;
   const char* end = text.data() + text.size();
   double count = 0;
   const bool is_number = std::from_chars(text.data(), end, count).ptr == end;
-  const double ms = std::ceil(field == kTtl ? count * 1000 : count);
+  const double ms = std::ceil(field == FieldName::kTtl ? count * 1000 : count);
   if (is_number && ms > 0 && ms < kLongest) return now_ms + static_cast<int64_t>(ms);
   return Error{fmt::format(R"("{}" must be a number of {} above zero, not {}; )"
                            "leave it out for a key that never expires",
-                           kNames[field], field == kTtl ? "seconds" : "milliseconds",
+                           kNames[field], field == FieldName::kTtl ? "seconds" : "milliseconds",
                            excerpt(text))};
 }
 
 Result<int64_t> deadline_of(const Fields& fields, int64_t now_ms) {
   std::optional<Result<int64_t>> deadline;
-  for (const Field field : {kDeadlineMs, kTtl, kTtlMs}) {
+  for (const FieldName field : {FieldName::kDeadlineMs, FieldName::kTtl, FieldName::kTtlMs}) {
     const auto& text = fields[field];
     if (!text) continue;
     if (deadline) return Error{R"(give only one of "deadline_ms", "ttl" and "ttl_ms")"};
-    deadline = field == kDeadlineMs ? parse_deadline(*text) : parse_ttl(field, *text, now_ms);
+    deadline =
+        field == FieldName::kDeadlineMs ? parse_deadline(*text) : parse_ttl(field, *text, now_ms);
   }
   return deadline.value_or(LARDER_NO_TTL);
+}
+
+Result<> take_part(const Fields& fields, Entry& entry) {
+  const bool discards = fields[FieldName::kDiscard] == "true";
+  const bool has_more = fields[FieldName::kMore] == "true";
+  if (discards && has_more) return Error{R"(give only one of "more" and "discard")"};
+  entry.sequel = discards ? Entry::kDiscard : has_more ? Entry::kMore : Entry::kNone;
+  const auto& part = fields[FieldName::kPart];
+  if (part.has_value() != (discards || fields[FieldName::kMore].has_value()))
+    return Error{R"("part" and "more" go together; leave both out for a whole collection)"};
+  if (!part) return {};
+  entry.part = parse_whole(*part).value_or(0);
+  if (entry.part >= 1) return {};
+  return Error{fmt::format(R"("part" must be a whole number from 1, not {})", excerpt(*part))};
+}
+
+Result<> take_members(LineFields& fields, Entry& entry) {
+  const std::string_view type = shm::name_of(entry.type);
+  if (fields.texts[FieldName::kValue] || fields.texts[FieldName::kValueBase64])
+    return Error{fmt::format(R"(a {} has "members", and no "value")", type)};
+  if (Result<> part = take_part(fields.texts, entry); !part || entry.sequel == Entry::kDiscard)
+    return part;
+  if (!fields.texts[FieldName::kMembers]) return Error{R"("members" is missing or null)"};
+  if (fields.members.empty() && entry.part == 1)
+    return Error{R"("members" is empty, and a collection cannot be; remove the line)"};
+  if (strings_per_member(entry.type) == 2 ? fields.has_singles : fields.has_pairs) {
+    return Error{fmt::format(R"(a {}'s "members" are written {})", type,
+                             entry.type == Type::kHash        ? R"([["field","value"],...])"
+                             : entry.type == Type::kSortedSet ? R"([["member",1.5],...])"
+                                                              : R"(["a","b",...])")};
+  }
+  for (size_t i = 0; std::string & string : fields.members) {
+    const size_t limit = size_limit(entry.type, i);
+    const size_t member = i / strings_per_member(entry.type) + 1;
+    if (string.size() > limit) {
+      return Error{fmt::format("member {} has {} bytes, which is over the limit of {}", member,
+                               string.size(), limit)};
+    }
+    if (i++ % 2 == 0 || entry.type != Type::kSortedSet) continue;
+    std::optional<std::string> score = normal_score(string);
+    if (!score) {
+      return Error{fmt::format(R"(the score of member {} must be a number, "inf" or "-inf", )"
+                               "not {}; it comes after the member",
+                               member, excerpt(string))};
+    }
+    string = std::move(*score);
+  }
+  entry.strings = std::move(fields.members);
+  return {};
+}
+
+Result<> take_contents(LineFields& fields, Entry& entry) {
+  const std::string name = fields.texts[FieldName::kType].value_or("string");
+  const std::optional<Type> type = type_named(to_lower(name));
+  if (!type) {
+    return Error{
+        fmt::format(R"("type" must be string, hash, set, zset or list, not {})", excerpt(name))};
+  }
+  entry.type = *type;
+  if (entry.type != Type::kString) return take_members(fields, entry);
+  for (const FieldName field :
+       {FieldName::kMembers, FieldName::kPart, FieldName::kMore, FieldName::kDiscard}) {
+    if (fields.texts[field])
+      return Error{fmt::format(R"("{}" needs a "type" of hash, set, zset or list)", kNames[field])};
+  }
+  Result<std::string> value =
+      take_bytes(fields.texts, FieldName::kValue, FieldName::kValueBase64, LARDER_MAX_VALUE_SIZE);
+  if (!value) return value.error();
+  entry.strings.push_back(std::move(*value));
+  return {};
 }
 
 }  // namespace
@@ -181,11 +207,14 @@ std::optional<std::string> to_json_string(std::string_view bytes) {
   }
 }
 
-std::string format_line(int database, std::string_view key, std::string_view value,
-                        int64_t deadline_ms) {
-  return fmt::format("{{\"db\":{},{},{},\"deadline_ms\":{}}}\n", database,
-                     format_bytes(kKey, kKeyBase64, key), format_bytes(kValue, kValueBase64, value),
-                     deadline_ms == LARDER_NO_TTL ? "null" : std::to_string(deadline_ms));
+std::string format_line(const Entry& entry) {
+  return fmt::format(
+      "{{\"db\":{},{},{},\"deadline_ms\":{}}}\n", entry.database.value_or(0),
+      format_bytes(FieldName::kKey, FieldName::kKeyBase64, entry.key),
+      entry.type == Type::kString
+          ? format_bytes(FieldName::kValue, FieldName::kValueBase64, entry.strings[0])
+          : format_collection(entry),
+      entry.deadline_ms == LARDER_NO_TTL ? "null" : std::to_string(entry.deadline_ms));
 }
 
 Result<std::optional<Entry>> parse_line(std::string_view line, int64_t now_ms) {
@@ -196,13 +225,13 @@ Result<std::optional<Entry>> parse_line(std::string_view line, int64_t now_ms) {
   if (line.find('\0') != std::string_view::npos) {
     return Error{"it holds a NUL byte; the file must be JSON Lines in UTF-8, not UTF-16 or binary"};
   }
-  Result<Fields> fields = FieldReader().read(line);
+  Result<LineFields> fields = read_fields(line);
   if (!fields && line.find("}\r{") != std::string_view::npos)
     return Error{"it holds several objects; end lines with LF or CRLF, not CR alone"};
   if (!fields) return fields.error();
 
   std::optional<int> database;
-  if (const auto& text = (*fields)[kDb]) {
+  if (const auto& text = fields->texts[FieldName::kDb]) {
     const int64_t number = parse_whole(*text).value_or(-1);
     if (number < 0 || number >= LARDER_DATABASES) {
       return Error{
@@ -210,13 +239,15 @@ Result<std::optional<Entry>> parse_line(std::string_view line, int64_t now_ms) {
     }
     database = static_cast<int>(number);
   }
-  Result<std::string> key = take_bytes(*fields, kKey, kKeyBase64, LARDER_MAX_KEY_SIZE);
+  Result<std::string> key =
+      take_bytes(fields->texts, FieldName::kKey, FieldName::kKeyBase64, LARDER_MAX_KEY_SIZE);
   if (!key) return key.error();
-  Result<std::string> value = take_bytes(*fields, kValue, kValueBase64, LARDER_MAX_VALUE_SIZE);
-  if (!value) return value.error();
-  const Result<int64_t> deadline = deadline_of(*fields, now_ms);
+  Entry entry{database, std::move(*key)};
+  if (const Result<> taken = take_contents(*fields, entry); !taken) return taken.error();
+  const Result<int64_t> deadline = deadline_of(fields->texts, now_ms);
   if (!deadline) return deadline.error();
-  return std::optional(Entry{database, std::move(*key), std::move(*value), *deadline});
+  entry.deadline_ms = *deadline;
+  return std::optional(std::move(entry));
 }
 
 }  // namespace larder::cli

@@ -23,7 +23,8 @@ ExitCode report(const Outcome& outcome) {
 }
 
 ExitCode unknown_command(std::string_view name) {
-  return complain(kUsage, "unknown command " + quote(name) + "; see larder-cli --help");
+  return complain(kUsage, "unknown command " + quote(name) +
+                              "; see larder-cli --help, or put call before a Redis command");
 }
 
 ExitCode read_input(std::string& input) {

@@ -67,7 +67,8 @@ Result<Options> parse_options(int argc, char** argv) {
       case 'h': options.help = true; break;
       case kVersion: options.version = true; break;
       case ':': return Error{quote(word) + " needs a value"};
-      default: return Error{"unknown option " + quote(word)};
+      // What follows an = may be a password.
+      default: return Error{"unknown option " + quote(word.substr(0, word.find('=')))};
     }
   }
 }
@@ -81,7 +82,7 @@ Options, which come before the command:
       --timeout MS    The longest wait for each answer; default 1000, and more for Files
   -x                  Read the value, or else the last argument, from standard input
       --raw           Print exact bytes on a terminal too
-      --json          Print JSON, from eval and the commands that only read
+      --json          Print JSON, from eval, call, collections and the commands that only read
   -0, --null          End lines with NUL, for keys and values that hold newlines
       --post          Return once the write is queued, and print nothing
   -h, --help          Print this; "help COMMAND" describes one command
@@ -89,9 +90,11 @@ Options, which come before the command:
 )" + describe_commands() +
          R"(
 EXPIRY is EX SECONDS, PX MS, EXAT UNIX_SECONDS or PXAT UNIX_MS. Commands take any letter case.
+URL is redis://[USER:PASSWORD@]HOST[:PORT][/DB]; the password may be in $REDISCLI_AUTH instead.
 
 Exit status: 0 done, 1 miss or condition failed, 2 usage, 3 daemon unavailable, 4 refused,
-5 outcome unknown, 6 input or output failed, 7 a fault in a file, 8 a script's error.)";
+5 outcome unknown, 6 input or output failed, 7 a fault in a file, 8 a script's error,
+9 export, import or backup left some keys out.)";
 }
 
 }  // namespace larder::cli

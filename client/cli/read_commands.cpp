@@ -51,6 +51,16 @@ Action exists(Arguments& args) {
   };
 }
 
+Action parse_type(Arguments& args) {
+  return [key = args.word("key")](const Context& c) -> Outcome {
+    const Answer<Reply> reply = c.client.command({"type", key});
+    if (!reply) return outcome_of_command(reply);
+    const std::string_view name = reply->bytes();
+    c.out.line(c.options.json ? to_text(name) : printable(name));
+    return name == "none" ? kDeclined : kDone;
+  };
+}
+
 // Unsigned, so Arguments::integer() would refuse half of them.
 uint64_t parse_cursor(Arguments& args) {
   const std::string_view digits = args.word("cursor");
@@ -120,6 +130,7 @@ std::vector<Command> read_commands() {
       with_json({"get", "KEY", "Print a value", get}),
       with_json({"mget", "KEY...", "Print values, one a line", mget}),
       with_json({"exists", "KEY...", "Count the keys that exist", exists}),
+      with_json({"type", "KEY", "Print string, hash, set, zset, list or none", parse_type}),
       with_json({"keys", "PATTERN", "List the keys that match a glob", keys}),
       with_json({"scan", "CURSOR [MATCH PATTERN] [COUNT N]",
                  "Print the next cursor, then some keys", scan}),

@@ -83,9 +83,7 @@ JsonValue as_json(ReplyView value) {
   return object;
 }
 
-}  // namespace
-
-void print_reply(Output& out, ReplyView reply) {
+void print_reply_as_text(Output& out, ReplyView reply) {
   if (reply.is_null()) return out.value(std::nullopt);
   if (reply.type() == LARDER_REPLY_STRING) return out.value(reply.bytes());
   ReplyWalk walk(reply);
@@ -112,6 +110,12 @@ void print_reply_as_json(Output& out, ReplyView reply) {
     text.append(depth - walk.shared(), ']').append(more ? "," : "");
   }
   out.line(text);
+}
+
+}  // namespace
+
+void print_reply(const Context& context, ReplyView reply) {
+  (context.options.json ? print_reply_as_json : print_reply_as_text)(context.out, reply);
 }
 
 }  // namespace larder::cli

@@ -1,15 +1,12 @@
-// How a script's reply is printed.
+// How the reply of a Redis command or a script is printed.
 #pragma once
 
-#include <larder/script.hpp>
-
-#include "client/cli/output.hpp"
+#include "client/cli/command.hpp"
 
 namespace larder::cli {
 
-// An array takes a line for each value: bare if the output is raw, and otherwise numbered.
-void print_reply(Output& out, ReplyView reply);
-// One line, in the form that docs/cli.md gives.
-void print_reply_as_json(Output& out, ReplyView reply);
+// An array takes a line for each value: bare if the output is raw, and otherwise numbered. With
+// --json it is one line, in the form that docs/cli.md gives.
+void print_reply(const Context& context, ReplyView reply);
 
 }  // namespace larder::cli

@@ -7,6 +7,13 @@
 namespace larder::cli {
 namespace {
 
+Outcome print_answer(const Context& c, const Answer<Reply>& reply) {
+  // A script chooses its error's text, and may take it from a stored value.
+  if (!reply) return {exit_code_of(reply.code()), printable(reply.message())};
+  print_reply(c, *reply);
+  return reply->is_null() ? kDeclined : kDone;
+}
+
 Action eval(Arguments& args) {
   const std::string_view script = args.word("script");
   const int64_t key_count = args.integer("number of keys");
@@ -17,24 +24,27 @@ Action eval(Arguments& args) {
   if (std::ssize(keys) < key_count)
     args.fail(fmt::format("the number of keys is {}, but {} follow it", key_count, keys.size()));
 
-  return [=](const Context& c) -> Outcome {
-    const Answer<Reply> reply = c.client.eval(script, keys, arguments);
-    // A script chooses its error's text, and may take it from a stored value.
-    if (!reply) return {exit_code_of(reply.code()), printable(reply.message())};
-    if (c.options.json) {
-      print_reply_as_json(c.out, *reply);
-    } else {
-      print_reply(c.out, *reply);
-    }
-    return reply->is_null() ? kDeclined : kDone;
+  return [=](const Context& c) { return print_answer(c, c.client.eval(script, keys, arguments)); };
+}
+
+Action call(Arguments& args) {
+  std::vector<std::string_view> words = {args.word("command")};
+  while (args.more()) words.push_back(args.word("argument"));
+  const bool is_script = equals_lower(words[0], "eval") || equals_lower(words[0], "evalsha");
+  return [=](const Context& c) {
+    const Answer<Reply> reply = c.client.command(words);
+    return reply || is_script ? print_answer(c, reply) : outcome_of_command(reply);
   };
 }
 
 }  // namespace
 
 std::vector<Command> script_commands() {
-  return {with_json(
-      {"eval", "SCRIPT NUMKEYS [KEY]... [ARG]...", "Run a Lua script, and print its reply", eval})};
+  return {
+      with_json({"eval", "SCRIPT NUMKEYS [KEY]... [ARG]...",
+                 "Run a Lua script, and print its reply", eval}),
+      with_json({"call", "COMMAND [ARG]...", "Run any Redis command that Larder has", call}),
+  };
 }
 
 }  // namespace larder::cli

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <string>
 
+#include "base/redis_url.hpp"
 #include "client/cli/command.hpp"
 
 namespace larder::cli {
@@ -24,6 +25,10 @@ struct Upstreams {
 // would put an old value back.
 Outcome export_keys(const Context& context, const std::string& path, const Upstreams& upstreams);
 Outcome import_keys(const Context& context, const std::string& path, const Upstreams& upstreams);
+
+// Copies the keys that match the glob from a running server.
+Outcome import_from_redis(const Context& context, const RedisUrl& url, const std::string& pattern,
+                          const Upstreams& upstreams);
 
 inline std::string count_keys(uint64_t count) {
   return std::to_string(count) + (count == 1 ? " key" : " keys");
