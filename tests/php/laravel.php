@@ -1,5 +1,5 @@
 <?php
-// Uses Laravel's cache, locks and rate limiters over phpredis, without the rest of the framework.
+// Uses Laravel's cache, tags, locks and limiters over phpredis, without the rest of the framework.
 
 declare(strict_types=1);
 
@@ -15,10 +15,15 @@ use Illuminate\Redis\RedisManager;
 // In seconds. Nothing expires while a test runs.
 const LIFETIME = 1000;
 
-function open_cache(): Repository
+function open_redis(): RedisManager
 {
     $servers = ['default' => ['host' => '127.0.0.1', 'port' => server_port()]];
-    return new Repository(new RedisStore(new RedisManager(null, 'phpredis', $servers), 'app'));
+    return new RedisManager(null, 'phpredis', $servers);
+}
+
+function open_cache(): Repository
+{
+    return new Repository(new RedisStore(open_redis(), 'app'));
 }
 
 // Tries to add each key with this process's id. Returns the id, the keys won, and what each holds.
@@ -75,6 +80,56 @@ function hit_limiter(int $hits): array
 {
     $limiter = new RateLimiter(open_cache());
     return array_map(fn () => $limiter->hit('login', LIFETIME), range(1, $hits));
+}
+
+// What one connection reads after each flush. A reply that phpredis left unread would show here as
+// the value of another key.
+function flush_tags(): array
+{
+    $cache = open_cache();
+    $cache->tags(['people', 'authors'])->put('ann', 'Ann', LIFETIME);
+    $cache->tags(['people', 'artists'])->forever('bob', 'Bob');
+    $cache->tags('visits')->increment('home', 7);
+    $cache->put('cy', 'Cy', LIFETIME);
+    $read = fn () => [
+        $cache->tags(['people', 'authors'])->get('ann'),
+        $cache->tags(['people', 'artists'])->get('bob'),
+        $cache->tags('visits')->get('home'),
+        $cache->get('cy'),
+    ];
+    $seen = ['at first' => $read()];
+    foreach (['unused', 'authors', 'people', 'visits'] as $tag) {
+        $cache->tags($tag)->flush();
+        $seen[$tag] = $read();
+    }
+    return $seen;
+}
+
+// How many of a tag's items are served before and after it is flushed.
+function flush_large_tag(int $count): array
+{
+    $pages = open_cache()->tags('pages');
+    $keys = array_map(fn ($number) => "page$number", range(1, $count));
+    array_map(fn ($key) => $pages->put($key, $key, LIFETIME), $keys);
+    $served = fn () => count(array_filter($keys, fn ($key) => $pages->get($key) === $key));
+    return [$served(), $pages->flush(), $served()];
+}
+
+// Whether each attempt was let through by what an application calls as Redis::throttle().
+function throttle(int $limit, int $attempts): array
+{
+    $throttle = open_redis()->throttle('mail')->allow($limit)->every(LIFETIME)->block(0);
+    return array_map(fn () => $throttle->then(fn () => true, fn () => false), range(1, $attempts));
+}
+
+// Enters Redis::funnel() from inside itself until it is turned away, twice. Returns the depths.
+function fill_funnel(int $limit): array
+{
+    $funnel = open_redis()->funnel('import')->limit($limit)->releaseAfter(LIFETIME)->block(0);
+    $enter = function () use ($funnel, &$enter) {
+        return $funnel->then(fn () => 1 + $enter(), fn () => 0);
+    };
+    return [$enter(), $enter()];
 }
 
 run_scenario();

@@ -12,6 +12,13 @@ function server_port(): int
     return (int) $_SERVER['argv'][1];
 }
 
+function connect(): Redis
+{
+    $redis = new Redis();
+    $redis->connect('127.0.0.1', server_port());
+    return $redis;
+}
+
 // Calls the function that the command line names, and prints its result as JSON. It first waits for
 // its input to end, which lets a test start several processes at the same moment.
 function run_scenario(): void

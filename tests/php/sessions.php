@@ -23,8 +23,7 @@ function open_session(): void
 // Whether the session's lock exists at each stage of one request.
 function watch_lock(): array
 {
-    $redis = new Redis();
-    $redis->connect('127.0.0.1', server_port());
+    $redis = connect();
     $locked = fn () => $redis->exists('PHPREDIS_SESSION:visitor_LOCK') === 1;
 
     $seen = ['before' => $locked()];

@@ -48,8 +48,8 @@ else()
     INSTALL_COMMAND "")
 
   # It has no run path, so that each test must say which library it is to load.
-  add_executable(release-client client/fixed_keys.cpp client/load.cpp client/main.cpp
-                                client/operations.cpp)
+  add_executable(release-client client/collections.cpp client/fixed_keys.cpp client/load.cpp
+                                client/main.cpp client/operations.cpp)
   target_include_directories(release-client PRIVATE ${release}/source/client/include
                                                     ${PROJECT_SOURCE_DIR})
   target_link_libraries(release-client PRIVATE ${released_library} Threads::Threads)
@@ -61,6 +61,7 @@ endif()
 set(environment LARDER_BIN_DIR=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
                 LARDER_RELEASE_DIR=${release}/build
                 PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}:${PROJECT_SOURCE_DIR}/tests/system)
+string(APPEND environment :${PROJECT_BINARY_DIR}/python)
 foreach(script IN LISTS scripts)
   cmake_path(GET script STEM name)
   string(REGEX REPLACE "^test_" "release_" name ${name})

@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include <future>
-#include <larder/script.hpp>
+#include <larder/reply.hpp>
 
 #include "tests/release/wire.hpp"
 

@@ -88,7 +88,7 @@ class Client:
         if not line.endswith(b"\r\n"):
             raise EOFError(line)
         marker, text = chr(line[0]), line[1:-2].decode("latin-1")
-        if marker in "+-":
+        if marker in "+-,":
             return Typed(marker, text)
         if marker == "_":
             return NULL

@@ -121,7 +121,7 @@ DAMAGE = {
     "first frame": (flip(FILE_HEADER_SIZE + 40), "damaged"),
     "last byte": (flip(-1), "damaged"),
     "emptied": (lambda data: b"", "damaged"),
-    "newer": (lambda data: data[:8] + b"\x02" + data[9:], "newer Larder"),
+    "newer": (lambda data: data[:8] + b"\x03" + data[9:], "newer Larder"),
     "missing": (None, "missing"),
 }
 

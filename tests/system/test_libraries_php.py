@@ -72,3 +72,32 @@ def test_laravel_limiter_counts_every_concurrent_hit(target):
     assert sorted(chain(*counts)) == list(range(2, 202))
     assert 0 < target("ttl", "app:login") <= 1000
     assert 0 < target("ttl", "app:login:timer") <= 1000
+
+
+def test_laravel_flush_drops_the_items_of_a_tag_and_no_others(target):
+    assert run_alone(*laravel(target), "flush_tags") == {
+        "at first": ["Ann", "Bob", "7", "Cy"],
+        "unused": ["Ann", "Bob", "7", "Cy"],
+        "authors": [None, "Bob", "7", "Cy"],
+        "people": [None, None, "7", "Cy"],
+        "visits": [None, None, None, "Cy"],
+    }
+    # A flush also renames the tag, which would hide its items even if they had not been deleted.
+    assert [target("keys", f"*:{name}") for name in ("ann", "bob", "home")] == [[]] * 3
+
+
+def test_laravel_flush_drops_a_tag_of_many_items(target):
+    assert run_alone(*laravel(target), "flush_large_tag", 2500) == [2500, True, 0]
+    assert target("keys", "*") == [b"app:tag:pages:key"]
+
+
+def test_laravel_throttle_of_30_lets_30_of_100_concurrent_attempts_through(target):
+    passed = run_together(4, *laravel(target), "throttle", 30, 25)
+    assert sorted(chain(*passed)) == [False] * 70 + [True] * 30
+    assert target("hget", "mail", "count") == b"100"
+    assert 1000 < target("ttl", "mail") <= 2000
+
+
+def test_laravel_funnel_of_3_admits_3_at_a_time(target):
+    assert run_alone(*laravel(target), "fill_funnel", 3) == [3, 3]
+    assert target("dbsize") == 0

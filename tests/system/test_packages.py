@@ -112,6 +112,8 @@ def completions(root, line):
         ("larder-cli --socket ", set()),
         ("larder-cli get ", set()),
         ("larder-cli help dbs", {"dbsize"}),
+        ("larder-cli zrevrangeby", {"zrevrangebyscore", "zrevrangebylex"}),
+        ("larder-cli import --", {"--from", "--match"}),
         ("larder-cli CONFIG ", {"get", "set"}),
         ("larder-cli config set lfu-l", {"lfu-log-factor"}),
         ("larder-cli advise keys.log --sv", {"--svg"}),

@@ -4,22 +4,11 @@ LARDER_SEEDS=1000 tries more seeds than the usual few.
 """
 
 import os
-import random
-from contextlib import ExitStack
+from functools import partial
 
 import pytest
-from redis_front import (
-    OK,
-    QUEUED,
-    Client,
-    Typed,
-    as_bytes,
-    encode,
-    error,
-    is_error,
-    start_front,
-    status,
-)
+from differential import Grammar, compare
+from redis_front import OK, QUEUED, Client, Typed, encode, error, is_error, start_front
 from upstreams import Server
 
 SEEDS = range(int(os.environ.get("LARDER_SEEDS", 8)))
@@ -27,7 +16,6 @@ STEPS = 1000
 
 # ---- Random commands ----
 
-# A word in capitals is drawn from Generator.draw(); with ? it may be left out, with * repeated.
 # Nothing expires during a run: a deadline is either days away or deletes its key at once.
 DATA = """
     get KEY; set KEY VALUE; set KEY NUMBER; set KEY VALUE SET_OPTION*; set KEY NUMBER SET_OPTION?
@@ -97,9 +85,9 @@ PHRASES = {
 }
 
 
-class Generator:
+class Generator(Grammar):
     def __init__(self, seed):
-        self.random = random.Random(seed)
+        super().__init__(seed, WORDS, PHRASES)
         # Without relative times, deadlines are the same on both sides to the millisecond.
         self.exact = seed % 2 == 0
 
@@ -113,39 +101,17 @@ class Generator:
         # So far apart that GT and LT never depend on the clock.
         return self.random.randrange(1000, 10_000_000) * 100 * scale
 
-    def draw(self, name):
-        if name in PHRASES:
-            return self.expand(PHRASES[name])
-        if name in WORDS:
-            return [self.random.choice(WORDS[name])]
+    def invent(self, name):
         return [self.time(name)]
-
-    def expand(self, forms):
-        words = []
-        for word in self.random.choice(forms.strip().replace("\n", ";").split(";")).split():
-            if not word.isupper():
-                words.append(word.upper() if self.random.random() < 0.2 else word)
-                continue
-            times = self.random.choice({"?": [0, 1], "*": [0, 1, 1, 2, 3]}.get(word[-1], [1]))
-            for _ in range(times):
-                words += self.draw(word.rstrip("?*"))
-        return words
 
     def step(self):
         """Which of three clients speaks, and what it says."""
         forms = self.random.choices(
             [DATA, RARE, TRANSACTIONS, PUBLISHING, SUBSCRIBING], [65, 8, 14, 6, 7]
         )[0]
-        words = self.expand(forms)
-        mistake = self.random.randrange(60)
-        if mistake == 0:
-            words += self.draw("JUNK")
-        elif mistake == 1 and len(words) > 1:
-            words.pop()
-        elif mistake == 2 and len(words) > 2:
-            words[self.random.randrange(2, len(words))] = "junk"
+        words = self.command(forms)
         who = 2 if forms is SUBSCRIBING else self.random.choice([0, 0, 1])
-        return who, [as_bytes(word) for word in words]
+        return who, words
 
 
 # ---- What cannot be equal ----
@@ -195,72 +161,6 @@ def normalise(words, reply, exact):
     return reply
 
 
-def elements(reply):
-    return reply.value if isinstance(reply, Typed) else reply
-
-
-def in_any_order(words, replies):
-    """Patterns are matched, and subscriptions dropped, in the order of a hash table."""
-    if len(words) == 1 and words[0].lower().endswith(b"unsubscribe"):
-        names = sorted(repr(elements(reply)[1]) for reply in replies)
-        return names, [(type(reply), elements(reply)[::2]) for reply in replies]
-    return replies
-
-
-# ---- One server's side ----
-
-
-class Peer:
-    """A client that knows when it has read all there is."""
-
-    def __init__(self, client, exact):
-        self.client, self.exact = client, exact
-        self.queued = None
-
-    def say(self, words):
-        reply = self.client(*words)
-        name = words[0].lower()
-        queued = self.queued
-        if reply == QUEUED:
-            queued.append(words)
-        elif name == b"multi" and reply == OK:
-            self.queued = []
-        elif name == b"exec" or (name in (b"discard", b"reset") and not is_error(reply)):
-            self.queued = None
-        if name == b"exec" and isinstance(reply, list):
-            return [normalise(*each, self.exact) for each in zip(queued, reply, strict=True)]
-        return in_any_order(words, [normalise(words, reply, self.exact), *self.drain()])
-
-    def drain(self):
-        """Sends a command that changes nothing, and returns what comes before its reply."""
-        self.client.send(*(["ping", "end"] if self.queued is None else ["multi"]))
-        ends = (b"end", [b"pong", b"end"], error("ERR MULTI calls can not be nested"))
-        replies = []
-        while (reply := self.client.read()) not in ends:
-            replies.append(reply)
-        return replies
-
-
-class Side:
-    def __init__(self, stack, address, seed, exact):
-        clients = [stack.enter_context(Client(address)) for _ in range(4)]
-        for client in clients:
-            assert not is_error(client("hello", 2 + seed // 2 % 2))
-        events = ["KEAn", "KEA", "Eg", "K$"][seed // 4 % 4]
-        assert clients[0]("config", "set", "notify-keyspace-events", events) == OK
-        assert clients[0]("flushall") == OK
-        clients[3]("psubscribe", "__key*")
-        self.peers = [Peer(client, exact) for client in clients]
-
-    def step(self, who, words):
-        replies = self.peers[who].say(words)
-        return replies, sorted(self.peers[2].drain(), key=repr), self.peers[3].drain()
-
-    def finish(self):
-        for peer in self.peers:
-            assert peer.client("reset") == status("RESET")
-
-
 @pytest.fixture
 def larder(start_daemon, scratch):
     flags = ("--maxmemory", "64mb", "--maxmemory-policy", "noeviction", "--maxmemory-samples", 5)
@@ -276,12 +176,9 @@ def redis(scratch):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_commands_get_the_same_replies(redis, larder, seed):
     generator = Generator(seed)
-    with ExitStack() as stack:
-        theirs, ours = (Side(stack, each, seed, generator.exact) for each in (redis, larder))
-        for number in range(STEPS):
-            who, words = generator.step()
-            expected = theirs.step(who, words)
-            assert ours.step(who, words) == expected, f"step {number}: {who} said {words!r:.400}"
+    steps = (generator.step() for _ in range(STEPS))
+    events = ["KEAn", "KEA", "Eg", "K$"][seed // 4 % 4]
+    compare(redis, larder, steps, seed, partial(normalise, exact=generator.exact), events)
 
 
 # ---- Scripts, for what random commands cannot reach ----

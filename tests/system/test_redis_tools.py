@@ -114,7 +114,7 @@ def test_python_pipeline(client):
     pipeline = client.pipeline(transaction=False)
     for key, value in values.items():
         pipeline.set(key, value, ex=1000).get(key)
-    *replies, refusal = pipeline.lpush("list", 1).execute(raise_on_error=False)
+    *replies, refusal = pipeline.xlen("stream").execute(raise_on_error=False)
     assert replies == [reply for value in values.values() for reply in (True, value)]
     assert "unknown command" in str(refusal)
     assert client.info("keyspace")["db0"]["expires"] == 100

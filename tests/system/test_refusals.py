@@ -51,9 +51,9 @@ def test_the_counts_are_those_of_redis(front, scratch):
 def test_an_unknown_command_is_logged_once_and_counted_by_name_and_client(front):
     with front.connect() as client:
         assert client("client", "setname", "shop") == OK
-        for name in ("HSET", "hset", "x:y\r\n\x1b"):
+        for name in ("XADD", "xadd", "x:y\r\n\x1b"):
             assert is_error(client(name, "secret"), "unknown command")
-        assert client("eval", "redis.pcall('sadd', 'tags', 1) return 1", 0) == 1
+        assert client("eval", "redis.pcall('sort', 'tags', 1) return 1", 0) == 1
         assert is_error(client("client", "junk"), "unknown subcommand")
         unknown = {
             name: fields(line)["rejected_calls"]
@@ -61,8 +61,8 @@ def test_an_unknown_command_is_logged_once_and_counted_by_name_and_client(front)
             if "unknown=1" in line
         }
         assert unknown == {
-            "cmdstat_hset": "2",
-            "cmdstat_sadd": "1",
+            "cmdstat_xadd": "2",
+            "cmdstat_sort": "1",
             "cmdstat_client|junk": "1",
             r"cmdstat_x\x3ay\x0d\x0a\x1b": "1",
         }
@@ -71,7 +71,7 @@ def test_an_unknown_command_is_logged_once_and_counted_by_name_and_client(front)
         assert (shop["errors"], shop["unknown_commands"]) == ("5", "5")
         assert (shop["last_error"], shop["last_unknown_command"]) == ("ERR", "client|junk")
     log = front.daemon.log()
-    assert log.count('"shop" sent the unknown command "hset"') == 1 and '"sadd"' in log
+    assert log.count('"shop" sent the unknown command "xadd"') == 1 and '"sort"' in log
     assert "secret" not in log and "\x1b" not in log
 
 

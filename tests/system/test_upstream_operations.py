@@ -300,6 +300,18 @@ def test_what_cannot_be_forwarded_is_refused(client, server, database, command):
     assert client("mget", "k", "l") == [b"v", None]
 
 
+def test_commands_on_collections_are_refused_and_counted(front, client, server):
+    assert server("hset", "h", "f", "v") == 1
+    for command in ("hget h f", "hset h f w", "hscan h 0", "zunion 1 z", "lmpop 1 l left"):
+        assert is_error(client(*command.split()), "only strings"), command
+    assert client("select", 0) == OK
+    script = f"redis.call('select', {DATABASE}) return redis.pcall('sadd', 's', 1)"
+    assert is_error(client("eval", script, 0), "only strings")
+    assert (server("hget", "h", "f"), server("dbsize")) == (b"v", 1)
+    assert client.info("commandstats")["cmdstat_hget@upstream"].endswith("unknown=1")
+    assert 'unknown command "hset@upstream"' in front.daemon.log()
+
+
 def test_a_transaction_that_would_reach_the_upstream_is_refused_whole(client, server):
     assert client("multi") == OK
     assert is_error(client("get", "k"), "upstream")

@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "tests/release/client/checks.hpp"
+#include "tests/release/client/collections.hpp"
 #include "tests/release/client/fixed_keys.hpp"
 #include "tests/release/client/load.hpp"
 #include "tests/release/client/operations.hpp"
@@ -27,6 +28,8 @@ class Steps {
       client_ = open_database(socket_, 0);
     } else if (step == "check-operations") {
       check_operations(socket_);
+    } else if (step == "check-collections") {
+      return {check_collections(client_)};
     } else if (step == "write") {
       write_fixed_keys(client_);
     } else if (step == "read") {
