@@ -84,11 +84,20 @@ double percentile(Samples& samples, double share) {
   return samples[static_cast<size_t>(share * static_cast<double>(samples.size() - 1))];
 }
 
+double median(Samples samples) {
+  std::ranges::sort(samples);
+  return (samples[(samples.size() - 1) / 2] + samples[samples.size() / 2]) / 2;
+}
+
+std::string ratio_of_medians(const Samples& over, const Samples& under) {
+  const auto [least, most] = std::ranges::minmax(by_round(over, under, std::divides()));
+  return fmt::format("{:.2f} ({:.2f} to {:.2f})", median(over) / median(under), least, most);
+}
+
 std::string summarise(Samples samples, int decimals) {
   std::ranges::sort(samples);
-  const double median = (samples[(samples.size() - 1) / 2] + samples[samples.size() / 2]) / 2;
-  return fmt::format("{1:8.{0}f} ({2:.{0}f} to {3:.{0}f})", decimals, median, samples.front(),
-                     samples.back());
+  return fmt::format("{1:8.{0}f} ({2:.{0}f} to {3:.{0}f})", decimals, median(samples),
+                     samples.front(), samples.back());
 }
 
 void print_columns(std::string_view name, std::string_view first, std::string_view second) {

@@ -76,6 +76,11 @@ double nanoseconds_each(std::span<const Key> trace,
 // `share` is from 0 to 1. It sorts the samples.
 double percentile(Samples& samples, double share);
 
+double median(Samples samples);
+
+// "ratio (least to most)", where the range is that of the rounds' own ratios.
+std::string ratio_of_medians(const Samples& over, const Samples& under);
+
 // "median (least to most)"
 std::string summarise(Samples samples, int decimals);
 

@@ -55,6 +55,13 @@ constexpr auto kRows = std::to_array<Row>({
      rows::paced_post},
     {"resp", "redis-benchmark's GET and SET, from 50 clients over a Unix socket", rows::resp},
     {"resp-script", "the same clients run a rate limiter's script with EVALSHA", rows::resp_script},
+    {"collections-write", "HSET, SADD, ZADD, RPUSH and LPUSH, each paired with a removal",
+     rows::collections_write},
+    {"collections-busy", "the same, beside four CPU-bound processes", rows::collections_busy},
+    {"collections-memory", "what a member takes, in small collections and in a large one",
+     rows::collections_memory},
+    {"collections-get", "a local read of a field of a 10-field hash, beside get",
+     rows::collections_get},
     {"due", "one key in a hundred expires unread: the share gone a round later", rows::due},
     {"stalls", "acknowledged writes during background work", rows::stalls},
     {"holds", "a small write every 200 us, while another client makes one heavy request",
@@ -83,19 +90,19 @@ void print_help() {
   const Options usual;
   fmt::print(R"(usage: larder-bench [OPTION]... [ROW]...
 
-  --keys N         keys in each store ({})
+  --keys N         keys in each store, or members of a large collection ({})
   --reads N        requests in a round ({}); a slow store gets fewer
-  --rounds N       ({}); rows that take seconds stop at 3
+  --rounds N       ({}); rows that take seconds stop at 3, and collections' writes at 5
   --watch-ms N     the length of a round that goes by the clock ({})
   --trace FILE     for misses, one key a line; may be repeated
   --redis PATH     ({})
   --valkey PATH    (valkey-server, if it is on PATH)
   --baseline PATH  for resp and resp-script, another larderd to compare this build's with
 
-Rows (all, unless some are named):
+Rows (all, unless some are named; "collections" names the four that start with it):
 )",
              usual.keys, usual.reads, usual.rounds, usual.watch_ms, usual.redis);
-  for (const Row& row : kRows) fmt::print("  {:<14} {}\n", row.name, row.summary);
+  for (const Row& row : kRows) fmt::print("  {:<18} {}\n", row.name, row.summary);
 }
 
 size_t parse_count(std::string_view text) {
@@ -123,9 +130,12 @@ std::vector<Row> select_rows(std::span<char*> names) {
   if (names.empty()) return {all.begin(), all.end()};
   std::vector<Row> selected;
   for (const std::string_view name : names) {
-    const auto row = std::ranges::find(all, name, &Row::name);
-    if (row == all.end()) throw std::runtime_error("no row " + quote(name) + "; see --help");
-    selected.push_back(*row);
+    const size_t before = selected.size();
+    std::ranges::copy_if(all, std::back_inserter(selected), [&](const Row& row) {
+      return name == "collections" ? row.name.starts_with(name) : row.name == name;
+    });
+    if (selected.size() == before)
+      throw std::runtime_error("no row " + quote(name) + "; see --help");
   }
   return selected;
 }

@@ -6,12 +6,29 @@
 
 namespace larder::bench {
 
+RedisConnection RedisConnection::open(std::string name, const std::string& socket) {
+  RedisConnection connection(std::move(name));
+  if (!connection.connect_to(socket)) connection.fail("it refused a connection");
+  return connection;
+}
+
 bool RedisConnection::connect_to(const std::string& socket) {
   context_.reset(redisConnectUnix(socket.c_str()));
   if (!context_) throw std::bad_alloc();
   if (context_->err != 0) return false;
   redisSetTimeout(context_.get(), {test::kPatience.count() / 1000, 0});
   return true;
+}
+
+void RedisConnection::send_words(std::span<const std::string> words) {
+  std::vector<const char*> starts;
+  std::vector<size_t> sizes;
+  for (const std::string& word : words) {
+    starts.push_back(word.data());
+    sizes.push_back(word.size());
+  }
+  redisAppendCommandArgv(context_.get(), static_cast<int>(starts.size()), starts.data(),
+                         sizes.data());
 }
 
 void RedisConnection::send_for_keys(std::string_view command, std::span<const Key> keys) {

@@ -19,10 +19,14 @@ class RedisConnection {
 
   // Errors begin with the name.
   explicit RedisConnection(std::string name) : name_(std::move(name)) {}
+  // Connected. It throws if the server refuses.
+  static RedisConnection open(std::string name, const std::string& socket);
 
   // Drops the last connection, if there is one. False if the server does not accept a new one.
   bool connect_to(const std::string& socket);
   void hang_up() { context_.reset(); }
+  // For a caller that writes and reads for itself, while no reply is awaited here.
+  int descriptor() const { return context_->fd; }
 
   // Requests are pipelined until a reply is asked for. An error throws.
   template <class... Words>
@@ -31,6 +35,7 @@ class RedisConnection {
     const std::array sizes = {std::string_view(words).size()...};
     redisAppendCommandArgv(context_.get(), sizeof...(words), starts.data(), sizes.data());
   }
+  void send_words(std::span<const std::string> words);
   void send_for_keys(std::string_view command, std::span<const Key> keys);
   void flush();
   Reply receive();

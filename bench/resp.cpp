@@ -26,11 +26,7 @@ class Contenders {
   const std::vector<std::string>& sockets() const { return sockets_; }
 
   RedisConnection connect(size_t index) const {
-    RedisConnection connection(names_.at(index));
-    if (!connection.connect_to(sockets_.at(index))) {
-      throw std::runtime_error(names_.at(index) + " refused a connection");
-    }
-    return connection;
+    return RedisConnection::open(names_.at(index), sockets_.at(index));
   }
 
  private:

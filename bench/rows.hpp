@@ -47,6 +47,16 @@ void stalls(Bench& bench);
 void resp(Bench& bench);
 void resp_script(Bench& bench);
 
+// collection_writes.cpp
+void collections_write(Bench& bench);
+void collections_busy(Bench& bench);
+
+// collections.cpp
+void collections_memory(Bench& bench);
+
+// field_reads.cpp
+void collections_get(Bench& bench);
+
 // misses.cpp
 void misses(Bench& bench);
 
