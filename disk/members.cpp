@@ -39,7 +39,7 @@ void MemberWriter::add(const Member& member) {
   frame_ += member.name;
   if (member.removes) return;
   if (type_ == Type::kHash) {
-    add_varint(member.value.size());
+    add_varint(2 * member.value.size() + (member.is_new ? 1 : 0));
     frame_ += member.value;
   } else if (type_ == Type::kSortedSet) {
     frame_ += bytes_of(shm::score_of_order(member.number));
@@ -92,7 +92,9 @@ bool MemberReader::next(Member& member) {
   }
   member.name = take_bytes(first / 2, shm::kMaxNameSize);
   if (type_ == Type::kHash && !member.removes) {
-    member.value = take_bytes(take_varint(), shm::kMaxValueSize);
+    const uint64_t second = take_varint();
+    member.is_new = (second & 1) != 0;
+    member.value = take_bytes(second / 2, shm::kMaxValueSize);
   } else if (type_ == Type::kSortedSet && !member.removes) {
     const auto score = std::bit_cast<double>(take_word());
     is_malformed_ |= std::isnan(score);

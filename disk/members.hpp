@@ -1,7 +1,7 @@
 // The members in a collection's record. Each begins with a varint (LEB128) that holds a size and,
 // in its lowest bit, whether the member is removed. A removal has only what names the member.
 //
-//   hash         2 × name's size + removed, name; varint value's size, value
+//   hash         2 × name's size + removed, name; varint 2 × value's size + is new, value
 //   set          2 × name's size + removed, name
 //   sorted set   2 × name's size + removed, name; the score as a double
 //   list         4 × value's size + 2 × has a number + removed; its number in 8 bytes; value
@@ -23,6 +23,7 @@ struct Member {
   std::string_view value{};  // a hash's value, or a list's element
   uint64_t number = 0;       // a list's number, or shm::order_of_score() of a sorted set's score
   bool removes = false;
+  bool is_new = false;  // an edit has added this field to a hash, and so put it last in the order
 };
 
 // Appends one collection's record to a frame.

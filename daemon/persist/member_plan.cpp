@@ -36,7 +36,7 @@ class MemberPlan::Planner {
   struct Entry {
     XXH128_hash_t hash{};
     uint64_t last_edit = 0;  // 0 in a free entry
-    uint64_t last_removal = 0;
+    uint64_t last_move = 0;  // when it last lost its place in the order, or took a new one
   };
 
   XXH128_hash_t hash_of_key(const Record& record) const {
@@ -95,7 +95,7 @@ class MemberPlan::Planner {
             if (entry.last_edit == 0) --free_entries_;
             entry.hash = hash;
             entry.last_edit = time + position;
-            if (member.removes) entry.last_removal = entry.last_edit;
+            if (member.removes || member.is_new) entry.last_move = entry.last_edit;
           });
     });
   }
@@ -115,7 +115,7 @@ class MemberPlan::Planner {
                    plan_.superseded_[first + position] = member.removes || entry.last_edit > time;
                    plan_.keeps_place_[first + position] = record.type == shm::Type::kHash &&
                                                           !member.removes &&
-                                                          entry.last_removal <= time;
+                                                          entry.last_move <= time;
                  });
     });
   }

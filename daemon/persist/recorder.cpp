@@ -69,7 +69,7 @@ void Recorder::append_collection(const Change& change, std::string& records) {
   disk::MemberWriter writer(records, record);
   if (record.kind == Record::kEdits) {
     for (const store::Edit& edit : change.revision->edits()) {
-      writer.add({edit.name, edit.value, edit.number, edit.removes});
+      writer.add({edit.name, edit.value, edit.number, edit.removes, edit.is_new});
     }
   } else {
     store::Collection(keyspace_.heap(), head).for_each([&](const store::Member& member) {

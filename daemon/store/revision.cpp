@@ -106,7 +106,7 @@ Revision::Effect Revision::apply(const Edit& edit, const Place* place) {
   const Edit kept{keep(edit.name), keep(edit.value), edit.number, edit.removes};
   const Effect effect = perform(kept, place);
   if (effect == Effect::kNone) return effect;
-  edits_.push_back(kept);
+  edits_.emplace_back(kept).is_new = effect == Effect::kAdded;
   edit_bytes_ += size_of(kept);
   if (edit_bytes_ > kMaxEditBytes) fault_ = Fault::kTooManyEdits;
   return effect;

@@ -25,6 +25,7 @@ struct Edit {
   std::string_view value{};
   uint64_t number = 0;
   bool removes = false;
+  bool is_new = false;  // set in Revision::edits(), if the member was absent before
 };
 
 class Revision : public Collection, public std::enable_shared_from_this<Revision> {

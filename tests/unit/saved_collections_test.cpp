@@ -144,6 +144,27 @@ TEST(SavedCollections, ReplayConvergesOverASnapshotThatIsAhead) {
   }
 }
 
+TEST(SavedCollections, ASmallHashKeepsItsOrderWheneverTheScanComesToIt) {
+  const std::vector<PlainClient::Command> writes{{"hdel", "h", "b"},
+                                                 {"hset", "h", "b", "again"},
+                                                 {"hset", "h", "c", "new"},
+                                                 {"hset", "h", "a", "changed"}};
+  for (size_t scanned_before = 0; scanned_before <= writes.size(); ++scanned_before) {
+    Rig rig;
+    send(rig, {"hset", "h", "a", "1", "b", "2", "z", "3"});
+    Saver saver(rig);
+    for (size_t i = 0; i < writes.size(); ++i) {
+      if (i == scanned_before) saver.scan_until_frames(SIZE_MAX);
+      send(rig, writes[i]);
+    }
+    Rig loaded;
+    ASSERT_TRUE(saver.load_into(loaded));
+    PlainClient client(loaded.commands());
+    ASSERT_TRUE(client.execute({"hkeys", "h"}));
+    EXPECT_EQ(client.reply_text(), "*4 a z b c");
+  }
+}
+
 TEST(SavedCollections, ASnapshotAloneNeverHasAPartOfOneThatWasReplaced) {
   const std::vector<std::function<void(Rig&)>> replacements{
       [](Rig& rig) {
