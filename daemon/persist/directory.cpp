@@ -218,7 +218,9 @@ Result<> Directory::open_journal(std::string_view order, bool follows_gap) {
   const bool has_last = !files_.journals().empty();
   const bool last_has_frames =
       has_last && files_.sequence.back().whole_size != sizeof(disk::FileHeader);
-  const bool replaces_last = has_last && (last_journal_is_spare_ || !last_has_frames);
+  // Under the number of the snapshot's own journal, it would seem to have no gap before it.
+  const bool replaces_last = has_last && (last_journal_is_spare_ || !last_has_frames) &&
+                             !(follows_gap && files_.began_with_snapshot(files_.sequence.back()));
   // A swap may be in the gap, or in the file that is replaced.
   const bool needs_order = follows_gap || (replaces_last && last_has_frames);
   if (has_last && !replaces_last) {

@@ -41,6 +41,11 @@ struct Files {
   std::span<const SavedFile> journals() const {
     return std::span(sequence).subspan(snapshot() != nullptr ? 1 : 0);
   }
+  // Whether the snapshot was begun with this journal, and so has all that was lost before it.
+  bool began_with_snapshot(const SavedFile& journal) const {
+    return snapshot() != nullptr && snapshot()->header.has_journal != 0 &&
+           snapshot()->header.journal == journal.header.journal;
+  }
   uint64_t journal_bytes() const;
   uint64_t next_journal() const;
   // As when a snapshot alone has been copied back from a backup.

@@ -24,7 +24,7 @@ class Loader {
       log::notice("loading {}, {}", quote(file.path), human_size(file.whole_size));
       Result<> applied;
       const Result<> outcome = read(file, "loading", [&](std::span<const disk::Record> frame) {
-        if (!is_clear_of_gaps(file, files)) note_edits_after_gaps(frame);
+        if (!file.is_snapshot() && !files.began_with_snapshot(file)) note_edits_after_gaps(frame);
         return applied = apply(frame, file.is_snapshot());
       });
       if (!outcome) return applied ? with_remedy(outcome.error(), dir_) : applied.error();
@@ -57,13 +57,6 @@ class Loader {
     if (!members) return members.error();
     member_plan_ = std::move(*members);
     return {};
-  }
-
-  // A snapshot has what was lost before its own journal began.
-  static bool is_clear_of_gaps(const SavedFile& file, const Files& files) {
-    const SavedFile* snapshot = files.snapshot();
-    return file.is_snapshot() || (snapshot != nullptr && snapshot->header.has_journal != 0 &&
-                                  snapshot->header.journal == file.header.journal);
   }
 
   void note_edits_after_gaps(std::span<const disk::Record> frame) {

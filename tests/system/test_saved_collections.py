@@ -219,14 +219,17 @@ def test_a_write_that_is_repeated_after_a_gap_survives(start_daemon, listen, con
         assert not differences(dump(redis), expected)
 
 
+@pytest.mark.parametrize("follows_snapshot", [False, True])
 @pytest.mark.parametrize("is_closed", [False, True])
 def test_the_log_names_a_collection_that_is_loaded_over_a_gap(
-    start_daemon, listen, connect, is_closed
+    start_daemon, listen, connect, is_closed, follows_snapshot
 ):
     daemon = start_daemon(*listen, *ALWAYS, "--maxmemory", "32mb")
     with connect() as redis:
         add(redis, "hash", "large", range(50), size=100_000)
         add(redis, "hash", "small", range(50))
+        if follows_snapshot:
+            ok(redis, "save")
     leave_a_gap(daemon, connect, ["hset large in-gap v", "hset small in-gap v"])
     with connect() as redis:
         for key in ("large", "small"):
