@@ -44,9 +44,10 @@ bool Target::commit(Target& first, const store::Event& first_event, Target& seco
       Editor::commit(first.editor(), first_event, second.editor(), second_event));
 }
 
-void store_result(Call& call, Editor& result, const store::Event& event) {
+void store_result(Call& call, Editor& result, const store::Event& event,
+                  std::span<const store::Key> sources) {
   const size_t size = result->size();
-  if (!call.failed(result.commit(event))) call.out.count(size);
+  if (!call.failed(result.commit(event, sources))) call.out.count(size);
 }
 
 }  // namespace larder::commands

@@ -78,7 +78,8 @@ class Target {
 inline void confirm_destination(Call& call) { call.operations.confirm(call.key(2)); }
 
 // Makes `result` the value of the command's first key, or deletes that key if it is empty. Replies
-// with its size.
-void store_result(Call& call, Editor& result, const store::Event& event);
+// with its size. `sources` are the keys that it was made from.
+void store_result(Call& call, Editor& result, const store::Event& event,
+                  std::span<const store::Key> sources);
 
 }  // namespace larder::commands

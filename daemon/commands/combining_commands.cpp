@@ -16,6 +16,7 @@ struct Combining {
   Type type;  // of the result
   Operator how;
   Outcome outcome;
+  std::vector<store::Key> source_keys{};
   Combination combination{};
   bool with_scores = false;
   int64_t limit = 0;
@@ -25,7 +26,7 @@ struct Combining {
   bool read_sources(size_t first, size_t count) {
     Operations& operations = call.operations;
     for (size_t i = first; i < first + count; ++i) {
-      const Entry entry = operations.find_for_read(call.key(i));
+      const Entry entry = operations.find_for_read(source_keys.emplace_back(call.key(i)));
       operations.touch(entry);
       if (entry && entry.type() != type && entry.type() != Type::kSet) {
         call.out.error(kWrongType);
@@ -34,8 +35,8 @@ struct Combining {
     }
     // Only now, since finding one key may expire it, and so make the other entries stale.
     combination.sources.reserve(count);
-    for (size_t i = first; i < first + count; ++i) {
-      combination.sources.push_back({operations.collection_of(operations.find(call.key(i)))});
+    for (const store::Key& key : source_keys) {
+      combination.sources.push_back({operations.collection_of(operations.find(key))});
     }
     return true;
   }
@@ -93,7 +94,7 @@ struct Combining {
     combination.build(how, *result);
     if (!is_complete()) return;
     if (outcome == Outcome::kStored) {
-      store_result(call, result, {type == Type::kSet ? 's' : 'z', call.command.name});
+      store_result(call, result, {type == Type::kSet ? 's' : 'z', call.command.name}, source_keys);
     } else if (result->fault() != store::Revision::Fault::kNone) {
       call.error("the result is larger than 200 MiB; combine fewer keys at a time");
     } else if (type == Type::kSet) {

@@ -32,7 +32,10 @@ Editor::Editor(Operations& operations, const store::Key& key, const Entry& entry
 Editor::~Editor() { give_up_revision(); }
 
 void Editor::give_up_revision() {
-  if (edits_before_) revision_->rewind(*std::exchange(edits_before_, std::nullopt));
+  if (edits_before_) {
+    revision_->rewind(*std::exchange(edits_before_, std::nullopt));
+    operations_.transaction()->note_memory(*revision_);
+  }
   if (revision_ && revision_->memory() > kMostSpareMemory) {
     std::ranges::replace(operations_.revisions_, revision_, std::shared_ptr<Revision>());
   }
@@ -130,10 +133,10 @@ store::Change Editor::change_for(const store::Event& event) {
           .event = &event};
 }
 
-Reply Editor::commit(const store::Event& event) {
+Reply Editor::commit(const store::Event& event, std::span<const store::Key> sources) {
   if (const std::optional<Reply> fault = fault_under(key_)) return *fault;
   store::Change change = change_for(event);
-  return operations_.commit({&change, 1});
+  return operations_.commit({&change, 1}, sources);
 }
 
 Reply Editor::commit(Editor& first, const store::Event& first_event, Editor& second,
@@ -142,7 +145,7 @@ Reply Editor::commit(Editor& first, const store::Event& first_event, Editor& sec
     if (const std::optional<Reply> fault = each->fault_under(each->key_)) return *fault;
   }
   std::array batch{first.change_for(first_event), second.change_for(second_event)};
-  return first.operations_.commit(batch);
+  return first.operations_.commit(batch, std::array{first.key_, second.key_});
 }
 
 }  // namespace larder::commands

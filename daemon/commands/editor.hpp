@@ -30,8 +30,8 @@ class Editor {
   void remove_range(size_t first, size_t count);
   void keep_range(size_t first, size_t count);
 
-  // A collection that is left empty is deleted.
-  Reply commit(const store::Event& event);
+  // A collection that is left empty is deleted. A new one may have been made from `sources`.
+  Reply commit(const store::Event& event, std::span<const store::Key> sources = {});
   // Two keys at once. Their events are announced in this order.
   static Reply commit(Editor& first, const store::Event& first_event, Editor& second,
                       const store::Event& second_event);

@@ -122,7 +122,7 @@ Reply Operations::transfer(const store::Key& from, const store::Key& to, Cause c
     if (const std::optional<Reply> fault = editor->fault_under(to)) return *fault;
     batch[1].revision = &**editor;
   }
-  if (cause == Cause::kCopy) return commit(std::span(batch).last(1), &from);
+  if (cause == Cause::kCopy) return commit(std::span(batch).last(1), {&from, 1});
   if (const auto& item = entry.item()) {
     batch[1].access = engine_.evictor().tracker().modified(item->access());
   }

@@ -123,7 +123,7 @@ std::optional<Reply> Operations::hold_back(std::span<const store::Change> batch)
   return std::nullopt;
 }
 
-Reply Operations::commit(std::span<store::Change> batch, const store::Key* source) {
+Reply Operations::commit(std::span<store::Change> batch, std::span<const store::Key> sources) {
   for (const store::Change& change : batch) {
     if (change.key.bytes.size() > shm::kMaxKeySize || change.value.size() > shm::kMaxValueSize) {
       return failure(Status::kTooLarge, "a key may have 64 KiB and a value 64 MiB; split it up");
@@ -140,7 +140,7 @@ Reply Operations::commit(std::span<store::Change> batch, const store::Key* sourc
   SharedString owner;
   if (may_stop_ && !batch.empty()) {
     reservation = &progress_->reservation();
-    reservation->spare(source != nullptr ? *source : batch.front().key);
+    reservation->spare(sources.empty() ? std::span(&std::as_const(batch.front().key), 1) : sources);
     if (batch.back().value.size() > kLongBytes && (owner = owner_of(batch.back().value))) {
       batch.back().value_owner = &owner;
     }

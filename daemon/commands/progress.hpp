@@ -43,7 +43,8 @@ class Progress final : private store::Listener {
   // Before each run. False if the turn has gone on making room.
   bool resume();
   void end_run(bool finished) {
-    if (finished && (under_way_ || input_ || watching_ || reservation_.is_queued())) [[unlikely]] {
+    if (finished && (under_way_ || input_ || watching_ || reservation_.needs_reset()))
+        [[unlikely]] {
       reset();
     }
     under_way_ = !finished;

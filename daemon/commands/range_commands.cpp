@@ -167,7 +167,7 @@ void query_range(Call& call, RangeQuery query) {
   }
   Editor result(call.operations, call.key(), Entry(), Type::kSortedSet);
   result->put_all(*set, positions.first, positions.count);
-  store_result(call, result, {'z', "zrangestore"});
+  store_result(call, result, {'z', "zrangestore"}, std::array{call.key(query.key_index())});
 }
 
 template <By kBy, Direction kDirection>

@@ -23,7 +23,12 @@ class ScriptHost final : public lua::Host {
   void call(Words words, reply::Writer& out) override {
     // An error counts even if the script catches it.
     out.on_error = [this](std::string_view error) { eval_.out.on_error(error); };
-    eval_.commands.run_for_script(eval_.client, words, read_only_, out);
+    if (transaction_.is_too_large()) {
+      // It will be refused, and may have a copy that was cut short, which no command must read.
+      out.error(Transaction::kTooLarge);
+    } else {
+      eval_.commands.run_for_script(eval_.client, words, read_only_, out);
+    }
     out.on_error = nullptr;
   }
   size_t memory() const override { return transaction_.memory() - memory_before_; }

@@ -156,6 +156,12 @@ void Transaction::note_edits(const Change& change) {
   revision_memory_ += now.memory;
 }
 
+void Transaction::note_memory(const store::Revision& revision) {
+  size_t& noted = edited_[last_edited_.at(&revision)].memory;
+  revision_memory_ -= std::exchange(noted, revision.memory());
+  revision_memory_ += noted;
+}
+
 Transaction::Write& Transaction::write_for(const store::Key& key) {
   const store::Key name = name_of(key);
   const auto found = last_writes_.find(name);
@@ -237,7 +243,9 @@ void Transaction::roll_back(const Savepoint& savepoint) {
     last_edited_[undone.revision.get()] = undone.previous;
     renamed_bytes_ += edited_[undone.previous].renamed_bytes;
     revision_memory_ += edited_[undone.previous].memory;
-    if (undone.previous < savepoint.edits) undone.revision->rewind(edited_[undone.previous].edits);
+    if (undone.previous >= savepoint.edits) continue;
+    undone.revision->rewind(edited_[undone.previous].edits);
+    note_memory(*undone.revision);
   }
   databases_ = savepoint.databases;
   dividers_.resize(savepoint.dividers);

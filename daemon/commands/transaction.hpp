@@ -62,6 +62,9 @@ class Transaction {
   // Sets `existed` in each change, as a commit would. It keeps a share of each revision, which
   // later commands go on editing.
   void write(std::span<store::Change> batch);
+  // For one of those revisions, after edits that had no effect or were taken back. It still holds
+  // their bytes.
+  void note_memory(const store::Revision& revision);
   void clear(int database);
   void clear_all();
   void swap(int first, int second);

@@ -179,7 +179,7 @@ class Keyspace {
     bool spares(int database, Slot victim);
 
    private:
-    using Name = std::pair<int, uint64_t>;
+    using Name = Reservation::Name;
 
     Keyspace& keyspace_;
     Reservation* reservation_;

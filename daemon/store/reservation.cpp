@@ -89,6 +89,7 @@ void Reservation::restart() {
 void Reservation::reset() {
   restart();
   restarts_ = 0;
+  if (spared_.capacity() > kMostKeptNames) spared_ = std::vector<Name>();
   if (std::exchange(queued_, false)) std::erase(keyspace_.long_writes_, this);
 }
 

@@ -5,8 +5,11 @@
 // simply finds it free.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <span>
+#include <utility>
 #include <vector>
 
 #include "daemon/store/change.hpp"
@@ -28,9 +31,13 @@ class Reservation {
   Reservation& operator=(const Reservation&) = delete;
   ~Reservation() { reset(); }
 
-  // The key that the write reads, which is not evicted for its sake while others can be. Otherwise
-  // a long APPEND could evict its own value, and then find nothing to append to.
-  void spare(const Key& key) { spared_ = {key.database, key.hash}; }
+  // The keys that the write reads, which are not evicted for its sake while others can be.
+  // Otherwise a long APPEND could evict its own value, and then find nothing to append to.
+  void spare(std::span<const Key> keys) {
+    spared_.clear();
+    for (const Key& key : keys) spared_.emplace_back(key.database, key.hash);
+    if (spared_.size() > 1) std::ranges::sort(spared_);
+  }
 
   // After Refusal::kNotYet: does a slice of the work. True if the commit should be tried again.
   bool advance();
@@ -39,16 +46,17 @@ class Reservation {
   // Gives everything back, and is ready for another write.
   void reset();
 
-  bool is_queued() const { return queued_; }
+  // After a write that was done in one turn.
+  bool needs_reset() const { return queued_ || spared_.size() > kMostKeptNames; }
   bool is_out_of_restarts() const { return restarts_ >= kMaxRestarts; }
 
  private:
   friend Keyspace;
 
-  struct Name {
-    int database = -1;
-    uint64_t hash = 0;
-  };
+  using Name = std::pair<int, uint64_t>;  // a key's database and hash
+
+  // The memory for this many stays for the next write.
+  static constexpr size_t kMostKeptNames = 64;
 
   // Long writes gather memory one at a time, in order. Together they would evict for all their
   // values at once, even if each replaces the last. True if this one is first.
@@ -64,7 +72,7 @@ class Reservation {
 
   Keyspace& keyspace_;
   const Clock& clock_;
-  Name spared_;
+  std::vector<Name> spared_;   // sorted
   std::optional<Need> unmet_;  // less the draft's pages
   int restarts_ = 0;
   bool queued_ = false;

@@ -10,7 +10,7 @@ namespace {
 constexpr int64_t kSliceUs = 1000;
 // A small write is done before it has read the clock once.
 constexpr int kUnitsBetweenClockReadings = 8;
-// If the policy offers the spared key this often in a row, there is little else left to evict.
+// If the policy offers spared keys this often in a row, there is little else left to evict.
 constexpr size_t kMostSparedInARow = 32;
 // The same for the keys that a batch gives new deadlines. A queue may offer each several times.
 constexpr size_t kMostRenewedInARow = 10'000;
@@ -47,7 +47,7 @@ bool Keyspace::Slice::ends_after_unit() {
   if (spared_in_a_row_ < kMostSparedInARow) {
     return ++units_ % kUnitsBetweenClockReadings == 0 && ends_after_step();
   }
-  // The write must read its key once more, and then evict it without letting go of the loop.
+  // The write must read its keys once more, and then evict them without letting go of the loop.
   reservation_->restarts_ = Reservation::kMaxRestarts;
   return true;
 }
@@ -59,11 +59,8 @@ bool Keyspace::Slice::ends_after_step() {
 }
 
 bool Keyspace::Slice::is_spared(int database, uint64_t hash) const {
-  if (can_end() && database == reservation_->spared_.database &&
-      hash == reservation_->spared_.hash) {
-    return true;
-  }
   const Name name(database, hash);
+  if (can_end() && std::ranges::binary_search(reservation_->spared_, name)) return true;
   return std::ranges::binary_search(renewed_, name) || std::ranges::binary_search(pinned_, name);
 }
 

@@ -94,6 +94,30 @@ def test_a_command_that_would_move_too_much_of_a_collection_does_nothing(start):
         assert (client("exists", "l"), client("llen", "m")) == (0, 5)
 
 
+@pytest.mark.parametrize(
+    "command",
+    ["'sadd', 's', ARGV[1]", "'srem', 's', ARGV[1] .. 'x'", "'sadd', 's', ARGV[1] .. 'x', ARGV[2]"],
+)
+def test_edits_that_come_to_nothing_count_toward_a_scripts_memory(client, command):
+    assert client("config", "set", "script-time-limit", "10s", "script-memory-limit", "8mb") == OK
+    script = f"redis.call('sadd', 's', ARGV[1]) for _ = 1, 400 do redis.pcall({command}) end"
+    reply = client("eval", script, 0, "m" * 60 * KIB, "m" * 65 * KIB)
+    assert is_error(reply, "script-memory-limit") and client("exists", "s") == 0
+
+
+def test_a_script_runs_no_command_once_it_is_too_large_to_be_applied(start):
+    with start("300mb").connect() as client:
+        assert client("config", "set", "script-time-limit", "10s") == OK
+        assert client("config", "set", "script-memory-limit", "1gb") == OK
+        for _ in range(5):
+            client("rpush", "l", bytes(45 * MIB))
+        # After a write and a swap, a new deadline takes a copy of the list, which is cut short.
+        script = """redis.call('set', 'x', 1) redis.call('swapdb', 2, 3)
+                    redis.call('expire', 'l', 100) return redis.call('memory', 'usage', 'l')"""
+        assert is_error(client("eval", script, 0), "200 MiB")
+        assert (client("llen", "l"), client("ttl", "l"), client("exists", "x")) == (5, -1, 0)
+
+
 def test_the_cost_of_combining_follows_the_smallest_set(client):
     assert client(*adding("set", "large", names(0, 20_000))) == 20_000
     assert client("sadd", "small", "member-7", "other") == 2
@@ -139,6 +163,40 @@ def test_removals_succeed_in_a_full_cache(start):
                 fill()
                 reply = client(*form.format(prefix).split())
                 assert reply and not is_error(reply), (form, prefix)
+
+
+def fill_with_strings(client, prefix, until_used):
+    for first in count(0, 500):
+        if int(client.info("memory")["used_memory"]) >= until_used:
+            return
+        pairs = ((prefix + name, "v" * 200) for name in names(first, first + 500))
+        assert client("mset", *chain(*pairs)) == OK
+
+
+@pytest.mark.parametrize(
+    "kind, command, reply",
+    [
+        ("list", "lmove large small left right", bytes(20 * MIB)),
+        ("set", "sunionstore result large small", 40_100),
+        ("zset", "zunionstore result 2 small large", 40_100),
+        ("zset", "zrangestore result large 0 -1", 40_000),
+    ],
+    ids=lambda value: "long" if len(str(value)) > 100 else None,
+)
+def test_a_write_that_makes_room_over_several_turns_evicts_no_key_that_it_reads(
+    start, kind, command, reply
+):
+    with start("64mb", "allkeys-s3fifo").connect() as client:
+        # These go first, and take more than one turn. The two collections are next in line.
+        fill_with_strings(client, b"older-", 2 * MIB)
+        client(*adding(kind, "small", names(0, 100)))
+        long_names = [name.ljust(200) for name in names(0, 40_000)]
+        client(*adding(kind, "large", [bytes(20 * MIB), "e"] if kind == "list" else long_names))
+        fill_with_strings(client, b"newer-", 63 * MIB + 512 * KIB)
+        assert client.info("stats")["evicted_keys"] == "0"
+        is_right = client(*command.split()) == reply  # apart, or a failure would print it
+        assert is_right and client("exists", "large") == 1
+        assert int(client.info("stats")["evicted_keys"]) > 10_000
 
 
 # ---- Chance and cursors ----
