@@ -31,30 +31,35 @@ class LarderSource final : public KeySource {
 
   Outcome read(Type type, const Request& request, Piece& piece) override {
     if (type == Type::kString) return read_string(request[1], piece);
-    const Answer<Reply> reply = client_.command(request);
-    if (reply.code() == LARDER_WRONG_TYPE || is_reply_too_large(reply)) {
-      piece.state = reply.code() == LARDER_WRONG_TYPE ? Piece::kOtherType : Piece::kReplyTooLarge;
-      return {};
-    }
-    if (!reply) return outcome_of_command(reply);
-    ReplyView members = *reply;
+    std::vector<std::string_view> words = {"withdeadline"};
+    words.insert(words.end(), request.begin(), request.end());
+    const Answer<Reply> reply = client_.command(words);
+    if (!reply) return note_error(reply.message(), outcome_of_command(reply), piece);
+    const int64_t deadline = (*reply)[0].integer();
+    if (deadline == -2) piece.state = Piece::kGone;
+    if (deadline >= 0) piece.deadline_ms = deadline;
+    ReplyView members = (*reply)[1];
+    if (members.type() == LARDER_REPLY_ERROR)
+      return note_error(members.bytes(), {kRefused, printable(members.bytes())}, piece);
     if (type != Type::kList) {
       piece.cursor = members[0].bytes();
       members = members[1];
     }
     for (size_t i = 0; i < members.size(); ++i) piece.strings.emplace_back(members[i].bytes());
-
-    // After the members, since a key that is gone reads as the end of a collection.
-    const Answer<Reply> deadline = client_.command({"pexpiretime", request[1]});
-    if (deadline->integer() == -2) piece.state = Piece::kGone;
-    if (deadline->integer() >= 0) piece.deadline_ms = deadline->integer();
-    return outcome_of_command(deadline);
+    return {};
   }
 
  private:
-  static bool is_reply_too_large(const Status& status) {
-    const std::string_view message = status.message();
-    return status.failed() && message.find("reply is larger than") != std::string_view::npos;
+  // The copier gets past two errors by reading in another way. Any other is `failure`.
+  static Outcome note_error(std::string_view error, Outcome failure, Piece& piece) {
+    if (error.starts_with("WRONGTYPE ")) {
+      piece.state = Piece::kOtherType;
+    } else if (error.find("reply is larger than") != std::string_view::npos) {
+      piece.state = Piece::kReplyTooLarge;
+    } else {
+      return failure;
+    }
+    return {};
   }
 
   // One read gives the value and the deadline, so that they belong together.

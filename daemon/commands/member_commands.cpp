@@ -96,6 +96,24 @@ void draw_members(Call& call, Type type, std::string_view values_option) {
 
 using enum Command::Flag;
 
+// ---- Larder's own ----
+
+// A key's PEXPIRETIME and another command's reply, as of one instant. Export needs that, and has
+// neither MULTI nor, on the read-only socket, scripts.
+void with_deadline(Call& call) {
+  const Words words = call.words.subspan(1);
+  const Command* read = call.commands.table().find(words);
+  if (read == nullptr || !read->has(kOnCollections) || read->has(kWrites) ||
+      !read->takes(words.size()) || read->keys.first != 1 || read->keys.last != 1) {
+    return call.error("WITHDEADLINE takes a whole command that reads one collection");
+  }
+  const Entry entry = call.operations.find(call.key(2));
+  call.out.array(2);
+  call.out.integer(!entry ? -2 : entry.deadline() == shm::kNoDeadline ? -1 : entry.deadline());
+  Call inner{call.commands, call.client, *read, words, call.out};
+  read->run(inner);
+}
+
 // clang-format off
 constexpr Command kMemberCommands[] = {
     {"hlen", 2, [](Call& c) { count_members(c, Type::kHash); }, kReads | kQuick, kOneKey},
@@ -123,6 +141,7 @@ constexpr Command kMemberCommands[] = {
     {"srandmember", -2, [](Call& c) { draw_members(c, Type::kSet, {}); }, kReads, kOneKey},
     {"zrandmember", -2, [](Call& c) { draw_members(c, Type::kSortedSet, "withscores"); },
      kReads, kOneKey},
+    {"withdeadline", -3, with_deadline, kReads, {2, 2, 1}},
 };
 // clang-format on
 

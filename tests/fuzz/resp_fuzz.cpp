@@ -128,6 +128,7 @@ constexpr std::array kScripts = {
     "slowlog get 2\nslowlog reset\nevalsha_ro 0 0\ninfo commandstats\n",
     "hset h f 1 g 2\nhsetnx h i 3\nhincrby h f 2\nhincrbyfloat h g .5\nhmget h f x\nhdel h f\n",
     "hmset h f v\nhgetall h\nhkeys h\nhvals h\nhstrlen h f\nhscan h 0 match f*\nhlen h\nget h\n",
+    "hset h f v\nwithdeadline hscan h 0 count 5\nwithdeadline llen h\nwithdeadline get h\n",
     "hello 3\nhset h f v\nhrandfield h -3 withvalues\nhexists h f\nhget h f\nrename h a\ntype a\n",
     "sadd s 3 1 x\nsmove s t 1\nsunionstore u s t\nsinter s u\nsdiff u s\nsintercard 2 s u\n",
     "sadd s 1 2 3\nspop s 2\nsrandmember s 5\nsmismember s 1\nsscan s 0\nsmembers s\nsrem s 1\n",

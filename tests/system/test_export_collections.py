@@ -3,12 +3,14 @@
 import json
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
 from conftest import PATIENCE, program, wait_until
 from contents import PART, YEAR_2100_MS, add, contents, fill, numbered, value_of
 from contents import cli_fixture, front_fixture, larder_fixture  # noqa: F401
+from redis_front import is_error
 from test_export import BAD_FILE, DONE, GOOD, REFUSED, lines_of
 
 STAGING = "larder-cli:importing:*"
@@ -240,3 +242,33 @@ def test_members_that_stay_are_exported_while_others_go(front, larder, kind):
     _, imported = export_around(front, larder, (remove, "k", *members[PART:]))
     value = imported[b"k"][0]
     assert set(members[:PART]) <= set(value if kind == "set" else dict(value)) < set(members)
+
+
+def test_a_collection_is_never_exported_with_the_deadline_of_another_value(front, cli):
+    become_hash = "redis.call('del', 'k') redis.call('hset', 'k', 'f', 'v') " \
+                  f"redis.call('pexpireat', 'k', '{YEAR_2100_MS}')"
+    deadlines = []
+
+    def export_until_enough():
+        while len(deadlines) < 40:
+            lines = map(json.loads, cli("export").stdout.splitlines())
+            deadlines.extend(line["deadline_ms"] for line in lines if "members" in line)
+
+    with ThreadPoolExecutor(1) as pool, front.connect() as writer:
+        exporting = pool.submit(export_until_enough)
+        while not exporting.done():
+            writer("eval", become_hash, 0)
+            writer("set", "k", "never expires")
+        exporting.result()
+    assert set(deadlines) == {YEAR_2100_MS}
+
+
+def test_withdeadline_takes_any_read_of_one_collection(larder):
+    larder("rpush", "l", "a", "b")
+    assert larder("withdeadline", "LRANGE", "l", 0, -1) == [-1, [b"a", b"b"]]
+    larder("pexpireat", "l", 2**62 + 1)
+    assert larder("withdeadline", "llen", "l") == [2**62 + 1, 2]
+    assert larder("withdeadline", "scard", "absent") == [-2, 0]
+    assert is_error(larder("withdeadline", "scard", "l")[1], "WRONGTYPE")
+    for words in ("lpop l", "lrange l", "get l", "sunion l", "nonsense l", "withdeadline llen l"):
+        assert is_error(larder("withdeadline", *words.split()), "reads one collection"), words
