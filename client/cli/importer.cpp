@@ -77,11 +77,16 @@ Outcome Importer::add(Entry entry, uint64_t line) {
   batch_.last_line = line;
   if (entry.deadline_ms <= now_ms()) {
     ++batch_.expired;
-  } else {
-    batch_.bytes += size;
-    batch_.entries.push_back(std::move(entry));
+    return {};
   }
-  return {};
+  const bool is_large_collection = entry.type != Type::kString && size > kBatchBytes;
+  batch_.bytes += size;
+  batch_.entries.push_back(std::move(entry));
+  if (!is_large_collection) return {};
+  // It has the batch to itself, so a refusal is about this key.
+  Outcome outcome = flush();
+  if (outcome.code == kRefused) outcome.code = kLeftOut;
+  return outcome;
 }
 
 Outcome Importer::finish() {

@@ -59,7 +59,7 @@ class RedisImport {
       : options_(options),
         upstreams_(upstreams),
         source_(source),
-        longest_string_(std::min<uint64_t>(maxmemory, LARDER_MAX_VALUE_SIZE)),
+        maxmemory_(maxmemory),
         importer_(options, upstreams) {}
 
   Outcome copy(std::span<const SourceDatabase> databases, const std::string& pattern) {
@@ -122,11 +122,16 @@ class RedisImport {
     for (size_t i = 0; i < keys.size(); ++i) {
       SourceKey& key = keys[i];
       const auto [length, key_bytes] = sizes[i];
-      if (key.type == Type::kString && length > longest_string_) {
+      key.member_bytes = 1 + key_bytes / std::max<uint64_t>(length, 1);
+      bool is_too_large = key.type == Type::kString &&
+                          length > std::min<uint64_t>(maxmemory_, LARDER_MAX_VALUE_SIZE);
+      if (key.type != Type::kString && key_bytes > maxmemory_) {
+        if (Outcome measured = measure(key, is_too_large); !measured) return measured;
+      }
+      if (is_too_large) {
         left_out_.add(key.type, "too large", key.name);
         continue;
       }
-      key.member_bytes = 1 + key_bytes / std::max<uint64_t>(length, 1);
       bytes +=
           key.type == Type::kString ? length : key.member_bytes * std::min(length, kPartMembers);
       pipeline.push_back(std::move(key));
@@ -135,6 +140,24 @@ class RedisImport {
       bytes = 0;
     }
     return copy_keys(target, pipeline);
+  }
+
+  // A collection that can never fit would evict every other key before it was refused. What it
+  // takes in the source is no proof, since it may take far less here, so this counts its members'
+  // bytes.
+  Outcome measure(const SourceKey& key, bool& is_too_large) {
+    uint64_t bytes = 0;
+    const auto count = [&](const Entry& part) -> Outcome {
+      if (part.part == 1) bytes = 0;
+      // A score is stored in fewer bytes than its digits.
+      const size_t step = part.type == Type::kSortedSet ? 2 : 1;
+      for (size_t i = 0; i < part.strings.size(); i += step) bytes += part.strings[i].size();
+      return bytes > maxmemory_ ? kLeftOut : kDone;
+    };
+    LeftOut counted_later;
+    const Outcome outcome = KeyCopier(source_, 0, count, counted_later).copy(key);
+    is_too_large = outcome.code == kLeftOut;
+    return is_too_large ? Outcome() : outcome;
   }
 
   Outcome copy_keys(int target, const std::vector<SourceKey>& keys) {
@@ -164,7 +187,7 @@ class RedisImport {
   const Options& options_;
   const Upstreams& upstreams_;
   RedisSource& source_;
-  uint64_t longest_string_;
+  uint64_t maxmemory_;
   Importer importer_;
   LeftOut left_out_;
 };

@@ -166,6 +166,28 @@ def test_a_cache_that_is_too_small_is_reported(cli, server, redis, larder):
     assert b"before that: imported %d keys" % larder("dbsize") in result.stderr
 
 
+@pytest.mark.parametrize("policy", ["noeviction", "allkeys-lru"])
+@pytest.mark.parametrize("count, size", [(1, 9 << 20), (1, (8 << 20) - 2000), (12_000, 1000)])
+def test_a_collection_that_can_never_fit_costs_no_other_key(
+    cli, server, redis, larder, policy, count, size
+):
+    larder("config", "set", "maxmemory", "8mb", "maxmemory-policy", policy)
+    larder("mset", *(word for i in range(100) for word in (f"ours {i}", bytes(20_000))))
+    redis("mset", *(word for i in range(100) for word in (f"theirs {i}", i)))
+    redis("rpush", "list", *[bytes(size)] * count)
+    result = cli("import", "--from", server.url)
+    assert result.returncode == LEFT_OUT and b"1 of type list, too large" in result.stderr
+    assert larder("dbsize") == 200
+
+
+def test_a_collection_that_takes_more_in_redis_than_maxmemory_may_fit(cli, server, redis, larder):
+    larder("config", "set", "maxmemory", "2mb")
+    add(redis, "set", "k", numbered(50 * PART))
+    assert redis("memory", "usage", "k") > 2 << 20
+    assert cli("import", "--from", server.url).returncode == DONE
+    assert_copied(redis, larder)
+
+
 @pytest.mark.parametrize(
     "kind, moment, commands",
     [
