@@ -169,7 +169,11 @@ void Commands::run(Client& client, const Request& request, reply::Writer& out) {
     const std::string_view refusal = durability_.refusal(
         command != nullptr ? command->has(Command::kOnlyRemoves) : shm::only_removes(request.op));
     if (!refusal.empty()) [[unlikely]] {
-      if (command != nullptr) return out.error(fmt::format("MISCONF {}", refusal));
+      if (command != nullptr) {
+        const std::string error = fmt::format("MISCONF {}", refusal);
+        if (Transaction* transaction = operations_.transaction()) transaction->refusal = error;
+        return out.error(error);
+      }
       if (request.op == Op::kFulfil) leases().release(request.amount, client);
       return client.complete(failure(Status::kUnavailable, refusal));
     }
@@ -238,6 +242,7 @@ Commands::Abort Commands::transact(const std::function<Abort(Transaction&)>& bod
   operations_.begin(transaction);
   Abort abort = body(transaction);
   if (!abort && transaction.is_too_large()) abort = Transaction::kTooLarge;
+  if (!abort) abort = transaction.refusal;
   time_for_reads.reset();
   const Reply committed = operations_.end_transaction(/*commits=*/!abort);
   transaction_peak_ = std::max(transaction_peak_, transaction.memory());

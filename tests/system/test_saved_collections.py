@@ -16,6 +16,7 @@ from saved_collections import ADDERS, add, change, differences, dump, fill, ok
 
 FIXTURE = Path(__file__).parent.parent / "fixtures" / "v2"
 SNAPSHOTS = ("--persistence", "snapshot")
+UNAVAILABLE = 3
 LEFT_OUT = 9
 
 
@@ -262,6 +263,26 @@ def test_a_move_repeated_after_a_gap_loses_nothing(start_daemon, listen, connect
     daemon.reboot()
     with connect() as redis:
         assert not differences(dump(redis), expected)
+
+
+def test_a_transaction_that_the_journal_refuses_in_part_applies_nothing(
+    start_daemon, listen, connect
+):
+    daemon = start_daemon(*listen, *ALWAYS)
+    with connect() as redis:
+        ok(redis, "rpush", "k", "old")
+    (daemon.dir / "snapshot.new").mkdir()
+    journals(daemon)[-1].unlink()
+    wait_until(lambda: daemon.info("last_journal_error"), "the fault")
+    with connect() as redis:
+        for command in ("multi", "del k", "rpush k new"):
+            ok(redis, *command.split())
+        assert is_error(redis("exec"), "MISCONF")
+        script = "redis.call('del', 'k') redis.pcall('rpush', 'k', 'new')"
+        assert is_error(redis("eval", script, 0), "MISCONF")
+        line = b'{"key": "k", "type": "list", "members": ["new"]}'
+        assert daemon.cli("import", stdin=line).returncode == UNAVAILABLE
+        assert redis("lrange", "k", 0, -1) == [b"old"]
 
 
 @pytest.mark.parametrize("mode", ["none", "journal"])
