@@ -145,7 +145,7 @@ Reply Editor::commit(Editor& first, const store::Event& first_event, Editor& sec
     if (const std::optional<Reply> fault = each->fault_under(each->key_)) return *fault;
   }
   std::array batch{first.change_for(first_event), second.change_for(second_event)};
-  return first.operations_.commit(batch, std::array{first.key_, second.key_});
+  return first.operations_.commit(batch, {&second.key_, 1});
 }
 
 }  // namespace larder::commands

@@ -140,7 +140,7 @@ Reply Operations::commit(std::span<store::Change> batch, std::span<const store::
   SharedString owner;
   if (may_stop_ && !batch.empty()) {
     reservation = &progress_->reservation();
-    reservation->spare(sources.empty() ? std::span(&std::as_const(batch.front().key), 1) : sources);
+    reservation->spare(batch.front().key, sources);
     if (batch.back().value.size() > kLongBytes && (owner = owner_of(batch.back().value))) {
       batch.back().value_owner = &owner;
     }

@@ -197,7 +197,7 @@ class Operations {
                     store::Cause cause) const;
   // One that nobody else holds, and that has yet to be started.
   std::shared_ptr<store::Revision> spare_revision();
-  // `sources` are the keys that the request has read, unless that is just the batch's first.
+  // `sources` are the keys that the request has read, besides the batch's first.
   Reply commit(std::span<store::Change> batch, std::span<const store::Key> sources = {});
   // While the journal is congested: the reply, if the batch is too long to be added now.
   std::optional<Reply> hold_back(std::span<const store::Change> batch);

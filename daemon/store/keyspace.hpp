@@ -167,7 +167,10 @@ class Keyspace {
   class Slice {
    public:
     Slice(Keyspace& keyspace, Reservation* reservation, std::span<const Change> batch = {});
-    ~Slice() { keyspace_.slice_ = nullptr; }
+    ~Slice() {
+      keyspace_.slice_ = nullptr;
+      if (can_end()) reservation_->spared_in_a_row_ = spared_in_a_row_;
+    }
 
     bool can_end() const { return reservation_ != nullptr; }
     // To be asked after each unit of work, such as one eviction; and after each longer step.

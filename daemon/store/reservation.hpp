@@ -31,12 +31,16 @@ class Reservation {
   Reservation& operator=(const Reservation&) = delete;
   ~Reservation() { reset(); }
 
-  // The keys that the write reads, which are not evicted for its sake while others can be.
-  // Otherwise a long APPEND could evict its own value, and then find nothing to append to.
-  void spare(std::span<const Key> keys) {
+  // The write's key and the others that it reads, which are not evicted for its sake while other
+  // keys can be. Otherwise a long APPEND could evict its own value, and then find nothing to append
+  // to.
+  void spare(const Key& key, std::span<const Key> sources) {
+    spared_in_a_row_ = 0;
     spared_.clear();
-    for (const Key& key : keys) spared_.emplace_back(key.database, key.hash);
-    if (spared_.size() > 1) std::ranges::sort(spared_);
+    spared_.emplace_back(key.database, key.hash);
+    if (sources.empty()) return;
+    for (const Key& source : sources) spared_.emplace_back(source.database, source.hash);
+    std::ranges::sort(spared_);
   }
 
   // After Refusal::kNotYet: does a slice of the work. True if the commit should be tried again.
@@ -72,8 +76,9 @@ class Reservation {
 
   Keyspace& keyspace_;
   const Clock& clock_;
-  std::vector<Name> spared_;   // sorted
-  std::optional<Need> unmet_;  // less the draft's pages
+  std::vector<Name> spared_;    // sorted
+  size_t spared_in_a_row_ = 0;  // as the last turn left it
+  std::optional<Need> unmet_;   // less the draft's pages
   int restarts_ = 0;
   bool queued_ = false;
   size_t times_awaited_ = 0;  // by the rest of the queue, since its own last turn

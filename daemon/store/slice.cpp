@@ -12,15 +12,17 @@ constexpr int64_t kSliceUs = 1000;
 constexpr int kUnitsBetweenClockReadings = 8;
 // If the policy offers spared keys this often in a row, there is little else left to evict.
 constexpr size_t kMostSparedInARow = 32;
-// The same for the keys that a batch gives new deadlines. A queue may offer each several times.
+// The same for the keys that a batch gives new deadlines.
 constexpr size_t kMostRenewedInARow = 10'000;
-constexpr size_t kOffersOfEachRenewed = 10;
+// Both grow with the number of such keys, since a queue may offer each several times.
+constexpr size_t kOffersOfEachKey = 10;
 
 }  // namespace
 
 Keyspace::Slice::Slice(Keyspace& keyspace, Reservation* reservation, std::span<const Change> batch)
     : keyspace_(keyspace), reservation_(reservation) {
   keyspace.slice_ = this;
+  if (can_end()) spared_in_a_row_ = reservation->spared_in_a_row_;
   for (const Change& change : batch) {
     if (const Key* origin = origin_of(change)) pinned_.emplace_back(origin->database, origin->hash);
     if (change.kind != Change::kDeadline) continue;
@@ -33,7 +35,7 @@ Keyspace::Slice::Slice(Keyspace& keyspace, Reservation* reservation, std::span<c
 
 bool Keyspace::Slice::evict_one() {
   const size_t spared = renewed_.size() + pinned_.size();
-  if (spared_in_a_row_ > kMostRenewedInARow + kOffersOfEachRenewed * spared) {
+  if (spared_in_a_row_ > kMostRenewedInARow + kOffersOfEachKey * spared) {
     // There seems to be no other victim. A renewed key may go after all, but no pinned one.
     if (renewed_.empty()) return false;
     renewed_.clear();
@@ -44,7 +46,9 @@ bool Keyspace::Slice::evict_one() {
 
 bool Keyspace::Slice::ends_after_unit() {
   if (!can_end()) return false;
-  if (spared_in_a_row_ < kMostSparedInARow) {
+  // Keys that were written together lie together in a queue, so each may add its offers.
+  const size_t most = kMostSparedInARow + kOffersOfEachKey * reservation_->spared_.size();
+  if (spared_in_a_row_ < std::min(most, kMostRenewedInARow)) {
     return ++units_ % kUnitsBetweenClockReadings == 0 && ends_after_step();
   }
   // The write must read its keys once more, and then evict them without letting go of the loop.

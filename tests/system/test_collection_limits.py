@@ -199,6 +199,21 @@ def test_a_write_that_makes_room_over_several_turns_evicts_no_key_that_it_reads(
         assert int(client.info("stats")["evicted_keys"]) > 10_000
 
 
+def test_a_union_of_many_sets_evicts_neither_them_nor_the_old_result(start):
+    front = start("64mb", "allkeys-s3fifo")
+    with front.connect() as client, front.connect() as listener:
+        assert client("config", "set", "notify-keyspace-events", "Kes") == OK
+        fill_with_strings(client, b"older-", 2 * MIB)
+        keys = names(0, 100)
+        for key in ["result", *keys]:
+            members = [(b"%r" % key + name).ljust(200) for name in names(0, 400)]
+            assert client(*adding("set", key, members)) == 400
+        fill_with_strings(client, b"newer-", 63 * MIB + 512 * KIB)
+        listener("subscribe", "__keyspace@0__:result")
+        assert client("sunionstore", "result", *keys) == 40_000
+        assert (client("exists", *keys), listener.read()[2]) == (len(keys), b"sunionstore")
+
+
 # ---- Chance and cursors ----
 
 
