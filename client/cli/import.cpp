@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "client/cli/importer.hpp"
+#include "client/cli/info.hpp"
 #include "client/cli/json_lines.hpp"
 #include "client/cli/transfer.hpp"
 #include "shm/fd.hpp"
@@ -108,13 +109,22 @@ class EntryReader {
 };
 
 // Reads a regular file through, and goes back. Other input can be read only once.
-Outcome check_first(int fd, const std::string& name, const Options& options,
+Outcome check_first(int fd, const std::string& name, const Context& context,
                     const Upstreams& upstreams) {
   if (struct stat status{}; fstat(fd, &status) != 0 || !S_ISREG(status.st_mode)) return {};
   const off_t start = lseek(fd, 0, SEEK_CUR);
-  Outcome outcome = EntryReader(fd, name, options, upstreams).read([](const Entry&, uint64_t) {
-    return Outcome();
-  });
+  // Zero if the daemon does not answer, which the first write will report.
+  const uint64_t maxmemory = count_in(parse_info(*context.client.info("memory")), "maxmemory");
+  uint64_t bytes = 0;
+  // A collection that can never fit would evict every other key before it was refused.
+  const auto check_size = [&](const Entry& entry, uint64_t line) -> Outcome {
+    bytes = (entry.part == 1 ? 0 : bytes) + least_bytes_for(entry);
+    if (entry.type == Type::kString || maxmemory == 0 || bytes <= maxmemory) return {};
+    if (entry.deadline_ms <= now_ms()) return {};  // it will be skipped
+    return {kRefused, fmt::format("{}, line {}: {} is larger than maxmemory ({}); raise maxmemory",
+                                  name, line, excerpt(entry.key), human_size(maxmemory))};
+  };
+  Outcome outcome = EntryReader(fd, name, context.options, upstreams).read(check_size);
   lseek(fd, start, SEEK_SET);
   if (!outcome) outcome.message += "; nothing was imported";
   return outcome;
@@ -126,8 +136,7 @@ Outcome import_keys(const Context& context, const std::string& path, const Upstr
   const std::string name = path == "-" ? "standard input" : quote(path);
   const shm::Fd file(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) return {kInputOutput, fmt::format("cannot read {}: {}", name, describe_errno(errno))};
-  if (Outcome checked = check_first(file.get(), name, context.options, upstreams); !checked)
-    return checked;
+  if (Outcome checked = check_first(file.get(), name, context, upstreams); !checked) return checked;
 
   Importer importer(context.options, upstreams);
   Outcome outcome = EntryReader(file.get(), name, context.options, upstreams)

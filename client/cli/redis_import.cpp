@@ -125,7 +125,8 @@ class RedisImport {
       key.member_bytes = 1 + key_bytes / std::max<uint64_t>(length, 1);
       bool is_too_large = key.type == Type::kString &&
                           length > std::min<uint64_t>(maxmemory_, LARDER_MAX_VALUE_SIZE);
-      if (key.type != Type::kString && key_bytes > maxmemory_) {
+      // The source judges a collection by a few members, so it may be several times as large.
+      if (key.type != Type::kString && key_bytes > maxmemory_ / 8) {
         if (Outcome measured = measure(key, is_too_large); !measured) return measured;
       }
       if (is_too_large) {
@@ -148,10 +149,7 @@ class RedisImport {
   Outcome measure(const SourceKey& key, bool& is_too_large) {
     uint64_t bytes = 0;
     const auto count = [&](const Entry& part) -> Outcome {
-      if (part.part == 1) bytes = 0;
-      // A score is stored in fewer bytes than its digits.
-      const size_t step = part.type == Type::kSortedSet ? 2 : 1;
-      for (size_t i = 0; i < part.strings.size(); i += step) bytes += part.strings[i].size();
+      bytes = (part.part == 1 ? 0 : bytes) + least_bytes_for(part);
       return bytes > maxmemory_ ? kLeftOut : kDone;
     };
     LeftOut counted_later;

@@ -152,6 +152,16 @@ def test_a_collection_that_does_not_fit_keeps_the_old_value(cli, larder, policy,
         assert contents(larder) == {b"k": (old, deadline)}
 
 
+def test_a_file_with_a_collection_that_can_never_fit_changes_nothing(cli, larder, scratch):
+    larder("config", "set", "maxmemory", "8mb", "maxmemory-policy", "allkeys-lru")
+    larder("set", "other", bytes(2 << 20))
+    in_parts = [part(i, i < 100, ["x" * 100_000]) for i in range(1, 101)]
+    (scratch / "in").write_bytes(GOOD + lines_of(*in_parts))
+    result = cli("import", scratch / "in")
+    assert result.returncode == REFUSED and b"larger than maxmemory" in result.stderr
+    assert larder("keys", "*") == [b"other"]
+
+
 def test_other_keys_are_evicted_before_the_old_value(front, larder):
     larder("config", "set", "maxmemory", "2mb", "maxmemory-policy", "volatile-ttl")
     larder("set", "k", "old", "ex", 300)

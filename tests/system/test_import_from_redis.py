@@ -167,14 +167,19 @@ def test_a_cache_that_is_too_small_is_reported(cli, server, redis, larder):
 
 
 @pytest.mark.parametrize("policy", ["noeviction", "allkeys-lru"])
-@pytest.mark.parametrize("count, size", [(1, 9 << 20), (1, (8 << 20) - 2000), (12_000, 1000)])
+@pytest.mark.parametrize(
+    "sizes",
+    # Redis judges the last by its first elements, and takes it for less than maxmemory.
+    [[9 << 20], [(8 << 20) - 2000], [1000] * 12_000, [10] * 6000 + [20_000] * 600],
+    ids=len,
+)
 def test_a_collection_that_can_never_fit_costs_no_other_key(
-    cli, server, redis, larder, policy, count, size
+    cli, server, redis, larder, policy, sizes
 ):
     larder("config", "set", "maxmemory", "8mb", "maxmemory-policy", policy)
     larder("mset", *(word for i in range(100) for word in (f"ours {i}", bytes(20_000))))
     redis("mset", *(word for i in range(100) for word in (f"theirs {i}", i)))
-    redis("rpush", "list", *[bytes(size)] * count)
+    redis("rpush", "list", *map(bytes, sizes))
     result = cli("import", "--from", server.url)
     assert result.returncode == LEFT_OUT and b"1 of type list, too large" in result.stderr
     assert larder("dbsize") == 200
