@@ -61,14 +61,21 @@ constexpr size_t strings_per_member(Type type) {
   return type == Type::kHash || type == Type::kSortedSet ? 2 : 1;
 }
 
-// Larder needs more memory than this for the entry. Scores take fewer bytes than their digits, so
-// they are not counted.
-inline uint64_t least_bytes_for(const Entry& entry) {
-  uint64_t bytes = 0;
-  const size_t step = entry.type == Type::kSortedSet ? 2 : 1;
-  for (size_t i = 0; i < entry.strings.size(); i += step) bytes += entry.strings[i].size();
-  return bytes;
-}
+// Given entries in order, it tells the least memory that Larder needs for the latest key.
+class LeastBytes {
+ public:
+  // Returns the sum over that key's parts so far.
+  uint64_t add(const Entry& entry) {
+    if (entry.part == 1) bytes_ = 0;
+    // Scores take fewer bytes than their digits, so they are not counted.
+    const size_t step = entry.type == Type::kSortedSet ? 2 : 1;
+    for (size_t i = 0; i < entry.strings.size(); i += step) bytes_ += entry.strings[i].size();
+    return bytes_;
+  }
+
+ private:
+  uint64_t bytes_ = 0;
+};
 
 // The most bytes that Larder takes at this place in Entry::strings.
 constexpr size_t size_limit(Type type, size_t index) {

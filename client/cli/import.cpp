@@ -115,10 +115,10 @@ Outcome check_first(int fd, const std::string& name, const Context& context,
   const off_t start = lseek(fd, 0, SEEK_CUR);
   // Zero if the daemon does not answer, which the first write will report.
   const uint64_t maxmemory = count_in(parse_info(*context.client.info("memory")), "maxmemory");
-  uint64_t bytes = 0;
+  LeastBytes least_bytes;
   // A collection that can never fit would evict every other key before it was refused.
   const auto check_size = [&](const Entry& entry, uint64_t line) -> Outcome {
-    bytes = (entry.part == 1 ? 0 : bytes) + least_bytes_for(entry);
+    const uint64_t bytes = least_bytes.add(entry);
     if (entry.type == Type::kString || maxmemory == 0 || bytes <= maxmemory) return {};
     if (entry.deadline_ms <= now_ms()) return {};  // it will be skipped
     return {kRefused, fmt::format("{}, line {}: {} is larger than maxmemory ({}); raise maxmemory",

@@ -147,10 +147,9 @@ class RedisImport {
   // takes in the source is no proof, since it may take far less here, so this counts its members'
   // bytes.
   Outcome measure(const SourceKey& key, bool& is_too_large) {
-    uint64_t bytes = 0;
+    LeastBytes least_bytes;
     const auto count = [&](const Entry& part) -> Outcome {
-      bytes = (part.part == 1 ? 0 : bytes) + least_bytes_for(part);
-      return bytes > maxmemory_ ? kLeftOut : kDone;
+      return least_bytes.add(part) > maxmemory_ ? kLeftOut : kDone;
     };
     LeftOut counted_later;
     const Outcome outcome = KeyCopier(source_, 0, count, counted_later).copy(key);

@@ -74,8 +74,8 @@ class Transaction {
   size_t bytes() const { return bytes_; }
   size_t memory() const;
   bool is_too_large() const;
-  // Set if the journal has refused one of its writes. That takes deletes even then, and the DEL of
-  // a key that was to be replaced must not be applied alone.
+  // Set if the journal has refused one of its writes. A failing journal still takes deletes, and
+  // the DEL of a key that was to be replaced must not be applied alone.
   std::optional<std::string> refusal;
 
   // For a script inside an EXEC, which may be stopped while the other commands go on.

@@ -13,10 +13,10 @@ from conftest import wait_until
 from persistence import ALWAYS, journals, now_ms, saved_files, sleep_past
 from redis_front import OK, Client, is_error
 from saved_collections import ADDERS, add, change, differences, dump, fill, ok
+from test_export import UNAVAILABLE
 
 FIXTURE = Path(__file__).parent.parent / "fixtures" / "v2"
 SNAPSHOTS = ("--persistence", "snapshot")
-UNAVAILABLE = 3
 LEFT_OUT = 9
 
 
