@@ -1,5 +1,6 @@
 """What the tests of near caches share: servers that can be stopped, and daemons in front."""
 
+import json
 import signal
 import subprocess
 import tempfile
@@ -15,7 +16,8 @@ DATABASE = 1  # the local one that has the upstream
 class Server:
     """A private redis-server on a loopback port and a Unix socket, which it keeps over restarts."""
 
-    def __init__(self, scratch, *flags):
+    def __init__(self, scratch, *flags, program="redis-server"):
+        self.program = program
         self.folder = Path(tempfile.mkdtemp(dir=scratch))
         self.socket = self.folder / "redis.sock"
         self.port = free_port()
@@ -40,7 +42,7 @@ class Server:
     def start(self):
         listen = ("--bind", "127.0.0.1", "--port", self.port, "--unixsocket", self.socket)
         files = ("--dir", self.folder, "--save", "", "--logfile", "log")
-        argv = ["redis-server", *map(str, (*listen, *files, *self.flags))]
+        argv = [self.program, *map(str, (*listen, *files, *self.flags))]
         self.process = subprocess.Popen(argv, preexec_fn=die_with_parent)
 
         def listens():
@@ -51,7 +53,7 @@ class Server:
                 return False
             return True
 
-        wait_until(listens, "redis-server to listen")
+        wait_until(listens, f"{self.program} to listen")
 
     def kill(self):
         self.process.kill()
@@ -70,9 +72,9 @@ def server_fixture(scratch):
         yield started
 
 
-def write_config(scratch, url, **keys):
-    """A file that binds DATABASE to `url`. max_stale="50ms" sets max-stale."""
-    lines = ["[[upstream]]", f"database = {DATABASE}", f'url = "{url}"']
+def write_config(scratch, url, database=DATABASE, **keys):
+    """A file that binds `database`, a number or "all", to `url`. max_stale="1s" sets max-stale."""
+    lines = ["[[upstream]]", f"database = {json.dumps(database)}", f'url = "{url}"']
     lines += [f'{key.replace("_", "-")} = "{value}"' for key, value in keys.items()]
     path = Path(tempfile.mkdtemp(dir=scratch)) / "larder.toml"
     path.write_text("\n".join(lines) + "\n")
@@ -80,13 +82,13 @@ def write_config(scratch, url, **keys):
     return path
 
 
-def link_info(daemon):
-    fields = daemon.info(f"upstream_db{DATABASE}").split(",")
+def link_info(daemon, database=DATABASE):
+    fields = daemon.info(f"upstream_db{database}").split(",")
     return dict(field.split("=", 1) for field in fields if "=" in field)
 
 
-def link_count(daemon, field):
-    return int(link_info(daemon)[field])
+def link_count(daemon, field, database=DATABASE):
+    return int(link_info(daemon, database)[field])
 
 
 def connect(front):
@@ -96,15 +98,15 @@ def connect(front):
     return client
 
 
-def wait_for_link(daemon, state="up"):
-    wait_until(lambda: link_info(daemon)["link"] == state, f"the link to be {state}")
+def wait_for_link(daemon, state="up", database=DATABASE):
+    wait_until(lambda: link_info(daemon, database)["link"] == state, f"the link to be {state}")
 
 
-def start_near_cache(start_daemon, scratch, url, *flags, linked=True, **keys):
+def start_near_cache(start_daemon, scratch, url, *flags, linked=True, database=DATABASE, **keys):
     """A redis_front.Front. Unless told otherwise, it returns once the link is up."""
     size = ("--maxmemory", "16mb", "--maxmemory-policy", "allkeys-lru")
-    config = write_config(scratch, url, **keys)
+    config = write_config(scratch, url, database, **keys)
     front = start_front(start_daemon, scratch, "--config", config, *size, *flags)
     if linked:
-        wait_for_link(front.daemon)
+        wait_for_link(front.daemon, database=0 if database == "all" else database)
     return front
