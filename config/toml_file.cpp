@@ -1,6 +1,7 @@
 #include "config/toml_file.hpp"
 
 #include <fmt/format.h>
+#include <fnmatch.h>
 #include <toml++/toml.h>
 
 #include <algorithm>
@@ -188,6 +189,8 @@ Result<const Setting*> apply_entry(const Entry& entry, std::string_view document
     const std::string below = key + " belongs below a line that says [[upstream]]";
     if (key == "user") return Error{below + "; Larder has no ACL users of its own"};
     if (key == "password") return Error{below + "; Larder's own is requirepass"};
+    if (key == "mode") return Error{below + "; the socket's is socket-mode"};
+    if (key.starts_with("tls-")) return Error{below + "; Larder's own port does not speak TLS"};
     return Error{key == "password-file" ? below + "; Larder's own is requirepass-file" : below};
   }
   auto setting = find_setting(entry.name);
@@ -201,12 +204,39 @@ Result<const Setting*> apply_entry(const Entry& entry, std::string_view document
   return setting;
 }
 
+// For what other clients call a key of their own. The first match wins.
+std::optional<std::string_view> advice_for_foreign_key(const std::string& key) {
+  static constexpr std::pair<std::string_view, std::string_view> kAdvice[] = {
+      {"tls ssl use-tls use-ssl secure", "for TLS, start its url with rediss://"},
+      {"*insecure* *verify* ssl-cert-reqs *check-hostname",
+       "certificates and names are always verified, against tls-ca-file and tls-server-name if "
+       "they are given"},
+      {"tls-key*pass* ssl-password", "give a tls-key-file that is not encrypted"},
+      {"ca ca-* cacert* cafile ssl-ca* tls-ca*", "the authorities' certificates go in tls-ca-file"},
+      {"cert cert-file certfile ssl-cert*", "the client's certificate goes in tls-cert-file"},
+      {"key key-file keyfile ssl-key*", "the client's key goes in tls-key-file"},
+      {"sni servername", "the name to verify is tls-server-name"},
+      {"sentinel sentinels master master-name mastername sentinel-master* service-name",
+       "the sentinels and the master's name go in its url: redis+sentinel://HOST,HOST/MASTER"},
+      {"transparent proxy", "write mode = \"transparent\""},
+  };
+  for (const auto& [patterns, advice] : kAdvice) {
+    for (const std::string_view pattern : split_words(patterns)) {
+      if (fnmatch(std::string(pattern).c_str(), key.c_str(), 0) == 0) return advice;
+    }
+  }
+  return std::nullopt;
+}
+
 std::string advice_for_stray_key(std::string_view name) {
   const std::string key = canonical(name);
   const std::string_view in_url = "the upstream's host, port and database go in its url";
   if (key == "host" || key == "db")
     return fmt::format("[[upstream]] has no key {}; {}", key, in_url);
   if (!find_setting(key)) {
+    if (const auto advice = advice_for_foreign_key(key)) {
+      return fmt::format("[[upstream]] has no key {}; {}", echo(name), *advice);
+    }
     if (const auto near = nearest(key, upstream_keys())) {
       return fmt::format("[[upstream]] has no key {}; the nearest is {}", echo(name), *near);
     }
@@ -224,10 +254,10 @@ std::string advice_for_stray_key(std::string_view name) {
 
 Result<std::string> text_of_upstream_value(std::string_view key, const toml::node& value,
                                            std::string_view document) {
-  if (key == "database" || key == "max-stale") return text_of(value);
+  if (key == "database" || key == "max-stale" || key == "stale-if-error") return text_of(value);
   if (!value.is_string()) return Error{"takes a string; put it in quotes"};
   const bool has_login = key == "url" && value.as_string()->get().find('@') != std::string::npos;
-  return key == "password" || has_login ? text_of_secret(value, document) : text_of(value);
+  return key.ends_with("password") || has_login ? text_of_secret(value, document) : text_of(value);
 }
 
 Result<> add_upstream(const std::string& path, std::string_view document, const toml::table& table,
@@ -244,6 +274,12 @@ Result<> add_upstream(const std::string& path, std::string_view document, const 
   const size_t line = table.source().begin.line;
   const Result<Upstream> upstream = parse_upstream(values, fs::path(path).parent_path());
   if (!upstream) return mistake(path, line, "[[upstream]] " + upstream.error().message);
+  if (!settings.upstreams.empty() &&
+      (upstream->database == Upstream::kAll || settings.upstreams[0].database == Upstream::kAll)) {
+    return mistake(path, line,
+                   "database = \"all\" leaves none for another [[upstream]]; keep one table, or "
+                   "give each a number");
+  }
   if (std::ranges::count(settings.upstreams, upstream->database, &Upstream::database) != 0) {
     return mistake(
         path, line,

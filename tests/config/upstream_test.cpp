@@ -19,6 +19,10 @@ std::string table(const std::string& url = "redis://cache", int database = 1) {
   return "[[upstream]]\ndatabase = " + std::to_string(database) + "\nurl = '" + url + "'\n";
 }
 
+std::string table_for_all(const std::string& url = "redis://cache") {
+  return "[[upstream]]\ndatabase = 'All'\nurl = '" + url + "'\n";
+}
+
 class UpstreamTest : public ConfigTest {
  protected:
   Upstream upstream(const std::string& text) { return settings(text).upstreams.at(0); }
@@ -96,13 +100,128 @@ TEST_F(UpstreamTest, AnEndpointIsShownWithoutCredentials) {
   }
 }
 
+TEST_F(UpstreamTest, AUrlIsShownWithItsSchemeAndNoCredentials) {
+  for (const auto& [url, shown] :
+       Cases{{"valkey://app:pw@cache/1", "redis://cache:6379"},
+             {"unix://:pw@/s?db=1", "unix:///s"},
+             {"VALKEYS://:pw@[::1]/1", "rediss://[::1]:6379"},
+             {"redis-sentinel://:pw@A, b:1/Main/2", "redis+sentinel://a:26379,b:1/Main"},
+             {"rediss+sentinel://[::1],[::2]:1/7/0", "rediss+sentinel://[::1]:26379,[::2]:1/7"}}) {
+    EXPECT_EQ(upstream(table(url)).shown_url(), shown);
+  }
+}
+
+TEST_F(UpstreamTest, TheParserForPlainUrlsRefusesTlsAndSentinel) {
+  for (const auto& [url, expected] : Cases{{"rediss://:pw@cache", "TLS"},
+                                           {"VALKEYS://cache", "TLS"},
+                                           {"rediss+sentinel://a/m", "TLS"},
+                                           {"redis+sentinel://a/m", "the master's own url"}}) {
+    const Result<RedisUrl> parsed = parse_redis_url(url);
+    ASSERT_FALSE(parsed) << url;
+    EXPECT_PRED2(contains, parsed.error().message, expected);
+  }
+}
+
+TEST_F(UpstreamTest, ModeAndStaleIfErrorAreRead) {
+  EXPECT_TRUE(upstream(table() + "mode = 'Transparent'").transparent);
+  EXPECT_EQ(upstream(table() + "mode = 'COPIES'"), upstream(table()));
+  EXPECT_EQ(upstream(table() + "stale_if_error = '30 days'").stale_if_error, 720h);
+  EXPECT_EQ(upstream(table() + "stale-if-error = 1").stale_if_error, 1s);
+  for (const std::string off : {"0", "'0s'", "'Off'", "false"}) {
+    EXPECT_EQ(upstream(table() + "stale-if-error = " + off), upstream(table())) << off;
+  }
+}
+
+TEST_F(UpstreamTest, AllMapsEachDatabaseToTheSameNumber) {
+  const Upstream all = upstream(table_for_all("redis://cache/0"));
+  EXPECT_TRUE(all.covers(0) && all.covers(15));
+  EXPECT_EQ(all.remote_of(7), 7);
+  const Upstream one = upstream(table("redis://cache/3"));
+  EXPECT_TRUE(one.covers(1) && !one.covers(3));
+  EXPECT_EQ(one.remote_of(1), 3);
+}
+
+TEST_F(UpstreamTest, TlsFilesStartAtTheConfigurationsFolder) {
+  const std::string start = table("rediss://cache") + "tls-cert-file = 'c.pem'\n";
+  const Upstream parsed =
+      upstream(start + "tls-key-file = '/k.pem'\ntls-ca-file = 'ca.pem'\ntls-server-name = 'A.b'");
+  EXPECT_TRUE(parsed.tls);
+  EXPECT_EQ(parsed.tls_ca_file, folder_ + "/ca.pem");
+  EXPECT_EQ(parsed.tls_cert_file, folder_ + "/c.pem");
+  EXPECT_EQ(parsed.tls_key_file, "/k.pem");
+  EXPECT_EQ(parsed.tls_server_name, "a.b");
+  EXPECT_EQ(upstream(start).tls_key_file, folder_ + "/c.pem");
+}
+
+TEST_F(UpstreamTest, SentinelsHaveALoginOfTheirOwn) {
+  std::ofstream(folder_ + "/pw") << "theirs\r\n";
+  const std::string start = table("redis+sentinel://app:pw@a,b:1/Main/2") + "sentinel-user = 's'\n";
+  const Upstream parsed = upstream(start + "sentinel-password-file = 'pw'");
+  EXPECT_EQ(parsed, (Upstream{.database = 1,
+                              .endpoint = {"a", 26379},
+                              .remote_database = 2,
+                              .user = "app",
+                              .password = "pw",
+                              .sentinels = {{"a", 26379}, {"b", 1}},
+                              .sentinel_master = "Main",
+                              .sentinel_user = "s",
+                              .sentinel_password = "theirs"}));
+  EXPECT_EQ(upstream(start + "sentinel-password = 'theirs'"), parsed);
+}
+
+TEST_F(UpstreamTest, KeysThatDoNotGoTogetherGiveCauseAndRemedy) {
+  const std::string tls = table("rediss://cache");
+  const std::string sentinel = table("redis+sentinel://a/m");
+  for (const auto& [text, expected] :
+       Cases{{table() + "tls-ca-file = 'a'", "not ask for TLS; start the url with rediss://"},
+             {sentinel + "tls-server-name = 'a'", "start the url with rediss+sentinel://"},
+             {tls + "tls-key-file = 'a'", "no certificate for it; add tls-cert-file"},
+             {tls + "tls-ca-file = ''", "tls-ca-file is empty; give a path"},
+             {tls + "tls-server-name = 'a:6379'", "with no scheme, port or *"},
+             {table() + "sentinel-password = 'a'", "url is not Sentinel's; remove the key, or"},
+             {sentinel + "sentinel-user = 'a'", "no password for it; add sentinel-password"},
+             {sentinel + "sentinel-password = 'a'\nsentinel-password-file = 'a'", "keep one"},
+             {sentinel + "sentinel-password = '$PW'", "set sentinel-password-file"},
+             {sentinel + R"(sentinel-password = "a\tb")", "would not be read as typed"},
+             {table_for_all("redis://cache/1"), "take that out of the url"},
+             {table_for_all() + table(), ":4: database = \"all\" leaves none for another"},
+             {table() + table_for_all(), ":4: database = \"all\" leaves none for another"},
+             {table() + "stale-if-error = '31d'", "at most 30 days; write"},
+             {table() + "stale-if-error = true", "such as \"30s\""}}) {
+    EXPECT_PRED2(contains, refusal(text), expected);
+  }
+}
+
+TEST_F(UpstreamTest, OtherClientsKeysAreTranslated) {
+  for (const auto& [line, expected] :
+       Cases{{"tls = true", "start its url with rediss://"},
+             {"SSL = true", "start its url with rediss://"},
+             {"ssl_ca_certs = 'a'", "go in tls-ca-file"},
+             {"tls-ca-cert-file = 'a'", "go in tls-ca-file"},
+             {"ssl_cert_reqs = 'none'", "always verified"},
+             {"master-name = 'm'", "redis+sentinel://HOST,HOST/MASTER"},
+             {"sentinels = ['a']", "redis+sentinel://HOST,HOST/MASTER"},
+             {"transparent = true", "write mode = \"transparent\""},
+             {"mode = 'proxy'", "write \"transparent\" for every command"},
+             {"mode = transparent", "write it as: mode = '"}}) {
+    EXPECT_PRED2(contains, refusal(table() + line), expected);
+  }
+  EXPECT_PRED2(contains, refusal("tls-cert-file = 'a'"), "own port does not speak TLS");
+}
+
 TEST_F(UpstreamTest, ABadUrlGivesCauseAndRemedyButNotItself) {
   for (const auto& [url, expected] :
        Cases{{"", "no known scheme; write redis://"},
              {":QZ@cache:6379", "no known scheme; write redis://"},
              {"http://:QZ@cache", "no known scheme; write redis://"},
-             {"rediss://:QZ@cache", "TLS, which Larder does not speak; use a local tunnel"},
-             {"VALKEYS://:QZ@cache", "TLS"},
+             {"sentinel://:QZ@cache/m", "for Sentinel, redis+sentinel://"},
+             {"redis+sentinel://:QZ@a,b", "names no master; write redis+sentinel://"},
+             {"redis+sentinel://:QZ@a,b/0", "names no master; write redis+sentinel://"},
+             {"redis+sentinel://a/QZ%0d%0a", "no valid name for its master; write"},
+             {"redis+sentinel://a,/QZ", "no valid host; write redis+sentinel://"},
+             {"redis+sentinel://a,A:26379/QZ", "a sentinel twice; give each once"},
+             {"redis+sentinel://a,b,c,d,e,f,g,h,i,j,k,l,m,n,o,p,q/QZ", "give at most 16"},
+             {"redis+sentinel://a/m/QZ", "database that is not a number; write"},
              {"redis://:QZ@", "no valid host; write"},
              {"redis://:QZ", "no valid host; write"},
              {"redis://:QZ@my cache", "no valid host; write"},
@@ -215,8 +334,9 @@ TEST_F(UpstreamTest, NoMistakeOnAPasswordsLineShowsIt) {
                                 "“Q7”",     "['Q7'", "'''Q7",    "\nQ7"};
   for (const std::string start :
        {"password = ", "password ", "Password: ", "\"password\" = ", "pasword = ", "password",
-        "requirepass = ", "url = redis://:", "redis://:", "upstream.password = ",
-        "more = {password = ", "more = [\n{password = ", "- password: "}) {
+        "sentinel-password ", "sentinel_pasword = ", "sentinel-password = ", "requirepass = ",
+        "url = redis://:", "redis://:", "upstream.password = ", "more = {password = ",
+        "more = [\n{password = ", "- password: "}) {
     for (const std::string& value : values) {
       const std::string line = start + value + '\n';
       const std::string message = refusal(table() + line);
