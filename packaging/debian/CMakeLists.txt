@@ -22,6 +22,8 @@ set(CPACK_DEBIAN_DAEMON_DESCRIPTION
     "${about}This package has the daemon, its systemd units and the command-line tools.")
 set(CPACK_DEBIAN_DAEMON_PACKAGE_DEPENDS
     "systemd | systemd-standalone-sysusers | systemd-sysusers")
+# The authorities that a rediss:// upstream is verified against, unless tls-ca-file names others.
+set(CPACK_DEBIAN_DAEMON_PACKAGE_RECOMMENDS ca-certificates)
 set(CPACK_DEBIAN_DAEMON_PACKAGE_CONTROL_EXTRA conffiles postinst prerm postrm)
 list(TRANSFORM CPACK_DEBIAN_DAEMON_PACKAGE_CONTROL_EXTRA PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 
