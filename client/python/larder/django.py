@@ -43,6 +43,7 @@ class LarderCache(BaseCache):  # type: ignore[misc]
         if identity not in _clients:
             _clients.setdefault(identity, Client(location or None, lazy_connect=True, **options))
         self.client = _clients[identity]
+        self._database = options.get("database", 0)
 
     def _key(self, key: Any, version: int | None) -> str:
         made: str = self.make_key(key, version=version)
@@ -125,4 +126,13 @@ class LarderCache(BaseCache):  # type: ignore[misc]
         raise Unavailable(f"others kept changing {key!r}, and nothing was added; try again")
 
     def clear(self) -> None:
+        # Dropping the copies would look like success, and the next read would fetch each key again.
+        upstream = self.client.info("upstream").get(f"upstream_db{self._database:d}")
+        if upstream is not None and "mode=transparent" not in upstream.split(","):
+            raise ImproperlyConfigured(
+                f"clear() cannot empty database {self._database}, which holds copies of an "
+                'upstream\'s keys; set mode = "transparent" in its [[upstream]] to empty the '
+                f"upstream's database, or run larder-cli -n {self._database} dropcopies to drop "
+                "only this host's copies"
+            )
         self.client.clear()
