@@ -93,6 +93,14 @@ struct Daemon {
     return check_dir();
   }
 
+  // Every other command there means the upstream's keys, so these would be taken to as well.
+  Outcome with_upstreams_named(Outcome outcome, std::string_view fate) const {
+    if (const Databases databases = upstreams_in(info).transparent; databases.any()) {
+      outcome.add_line(fmt::format("the upstream's keys, in {}, {}", name_of(databases), fate));
+    }
+    return outcome;
+  }
+
   // In a container, the same path can be another cache's.
   Outcome check_dir() const {
     auto file = disk::real_file_system().open(dir + "/control", disk::FileSystem::Access::kRead);
@@ -115,11 +123,11 @@ struct Daemon {
     if (!info.contains("segment_id")) {
       return {kUnavailable, "this daemon cannot restore a snapshot; upgrade larderd"};
     }
-    for (const UpstreamState& upstream : upstreams_in(info)) {
-      if (snapshot.has_keys[shm::table_of(snapshot.reader.header().order, upstream.database)]) {
+    for (const int database : numbers_of(upstreams_in(info).any)) {
+      if (snapshot.has_keys[shm::table_of(snapshot.reader.header().order, database)]) {
         return {kRefused, fmt::format("the snapshot has keys in database {}, which now has an "
                                       "upstream; start larderd without that [[upstream]] first",
-                                      upstream.database)};
+                                      database)};
       }
     }
     // An idle client holds on to the old segment, so its memory cannot be counted on.
@@ -193,7 +201,7 @@ Outcome back_up(const Context& context, const std::string& path) {
   } else {
     whole.add_line(quote(path) + " has the rest; back up again when those are replaced less often");
   }
-  return whole;
+  return daemon.with_upstreams_named(whole, "are not in the backup; use export with -n");
 }
 
 Outcome restore(const Context& context, const std::string& path) {
@@ -210,7 +218,8 @@ Outcome restore(const Context& context, const std::string& path) {
   if (step) step = daemon.check_fit(*snapshot);
   if (step) step = stage(*snapshot, daemon.dir);
   if (step) step = await_restore(context, daemon);
-  return step ? with_left_out(step, snapshot->left_out) : step;
+  if (!step) return step;
+  return daemon.with_upstreams_named(with_left_out(step, snapshot->left_out), "are as they were");
 }
 
 Outcome restore_at_next_start(const std::string& path, const std::string& dir) {

@@ -1,6 +1,6 @@
 #include "client/cli/dashboard.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -91,6 +91,22 @@ std::vector<std::string> refusal_lines(const Refusals& refusals, size_t columns,
   return lines;
 }
 
+// Empty if there is none.
+std::string upstream_trouble(const Upstreams& upstreams) {
+  std::string text;
+  const auto add = [&](std::string_view what, Databases databases) {
+    if (databases.none()) return;
+    text += databases.all()
+                ? fmt::format("{} for every database; ", what)
+                : fmt::format("{} for db{}; ", what, fmt::join(numbers_of(databases), " db"));
+  };
+  add("UPSTREAM UNAVAILABLE", upstreams.unavailable & ~upstreams.stale);
+  add("SERVING STALE COPIES", upstreams.stale);
+  if (const uint64_t down = upstreams.nodes_down; text.empty() && down != 0)
+    text = fmt::format("{} UPSTREAM NODE{} DOWN; ", down, down == 1 ? "" : "S");
+  return text;
+}
+
 }  // namespace
 
 void Dashboard::add(const JsonValue& info, Activity activity, std::string fault) {
@@ -103,12 +119,8 @@ void Dashboard::add(const JsonValue& info, Activity activity, std::string fault)
 
 std::string Dashboard::heading() const {
   if (!fault_.empty()) return "NO ANSWER, retrying: " + fault_;
-  std::string unavailable;
-  for (const UpstreamState& each : upstreams_in(info_)) {
-    if (!each.available) unavailable += fmt::format(" db{}", each.database);
-  }
-  if (!unavailable.empty())
-    return fmt::format("UPSTREAM UNAVAILABLE for{}; see larder-cli info upstream", unavailable);
+  if (const std::string trouble = upstream_trouble(upstreams_in(info_)); !trouble.empty())
+    return trouble + "see larder-cli info upstream";
   return fmt::format("Larder {}  up {}  start: {}  {} of {}  q quits",
                      text_in(info_, "larder_version"),
                      short_time(count_in(info_, "uptime_in_seconds")), text_in(info_, "last_start"),

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 
 #include "base/text.hpp"
@@ -12,7 +12,8 @@ namespace {
 
 class LarderSource final : public KeySource {
  public:
-  explicit LarderSource(const Client& client) : client_(client) {}
+  LarderSource(const Client& client, bool is_transparent)
+      : client_(client), may_have_field_ttls_(is_transparent) {}
 
   Outcome read_type(const std::string& key, std::string& name) override {
     const Answer<Reply> reply = client_.command({"type", key});
@@ -46,10 +47,35 @@ class LarderSource final : public KeySource {
       members = members[1];
     }
     for (size_t i = 0; i < members.size(); ++i) piece.strings.emplace_back(members[i].bytes());
-    return {};
+    return type == Type::kHash ? check_field_ttls(request[1], piece) : Outcome();
   }
 
  private:
+  // An upstream's hash may have them, and a copy without them would keep those fields for ever.
+  Outcome check_field_ttls(std::string_view key, Piece& piece) {
+    if (!may_have_field_ttls_ || piece.strings.empty()) return {};
+    const std::string count = std::to_string(piece.strings.size() / 2);
+    std::vector<std::string_view> words = {"hpttl", key, "fields", count};
+    for (size_t i = 0; i < piece.strings.size(); i += 2) words.emplace_back(piece.strings[i]);
+    const Answer<Reply> ttls = client_.command(words);
+    if (!ttls) {
+      const std::string_view error = ttls.message();
+      may_have_field_ttls_ = error.find("unknown command") == std::string_view::npos;
+      return may_have_field_ttls_ ? note_error(error, outcome_of_command(ttls), piece) : Outcome();
+    }
+    // -2 is a field that has gone since it was read, as it would if its TTL had just ended.
+    std::vector<std::string> kept;
+    for (size_t i = 0; i < ttls->size() && 2 * i < piece.strings.size(); ++i) {
+      const int64_t ttl = (*ttls)[i].integer();
+      if (ttl >= 0) piece.state = Piece::kHasFieldTtls;
+      if (ttl != -1) continue;
+      kept.push_back(std::move(piece.strings[2 * i]));
+      kept.push_back(std::move(piece.strings[2 * i + 1]));
+    }
+    piece.strings = std::move(kept);
+    return {};
+  }
+
   // The copier gets past two errors by reading in another way. Any other is `failure`.
   static Outcome note_error(std::string_view error, Outcome failure, Piece& piece) {
     if (error.starts_with("WRONGTYPE ")) {
@@ -83,18 +109,19 @@ class LarderSource final : public KeySource {
   }
 
   const Client& client_;
+  bool may_have_field_ttls_;
   std::string buffer_;
 };
 
 class Exporter {
  public:
   // `name` is the destination's, for messages.
-  Exporter(const Options& options, Databases databases, std::string name, LeftOut& left_out)
-      : options_(options), databases_(databases), name_(std::move(name)), left_out_(left_out) {}
+  Exporter(const Options& options, const Upstreams& upstreams, std::string name, LeftOut& left_out)
+      : options_(options), upstreams_(upstreams), name_(std::move(name)), left_out_(left_out) {}
 
   Outcome write_to(std::FILE* file) {
-    for (int database = 0; database < LARDER_DATABASES; ++database) {
-      if (!databases_[database]) continue;
+    const std::optional<int> named = options_.database;
+    for (const int database : named ? std::vector{*named} : numbers_of(~upstreams_.any)) {
       if (Outcome outcome = write_database(database, file); !outcome) return outcome;
     }
     return std::fflush(file) == 0 ? Outcome() : cannot_write(name_);
@@ -107,7 +134,7 @@ class Exporter {
     constexpr size_t kStep = 1000;
     const Answer<Client> client = options_.connect(database, kTransferTimeout);
     if (!client) return client;
-    LarderSource source(*client);
+    LarderSource source(*client, upstreams_.transparent[database]);
     KeyCopier copier(source, database, std::bind_front(&Exporter::write_entry, this, file),
                      left_out_);
     Outcome outcome;
@@ -130,15 +157,15 @@ class Exporter {
   }
 
   const Options& options_;
-  Databases databases_;
+  const Upstreams& upstreams_;
   std::string name_;
   LeftOut& left_out_;
   uint64_t keys_ = 0;
 };
 
-Outcome export_databases(const Context& context, const std::string& path, Databases databases,
-                         LeftOut& left_out) {
-  Exporter exporter(context.options, databases, path == "-" ? "standard output" : quote(path),
+Outcome export_databases(const Context& context, const std::string& path,
+                         const Upstreams& upstreams, LeftOut& left_out) {
+  Exporter exporter(context.options, upstreams, path == "-" ? "standard output" : quote(path),
                     left_out);
   if (path == "-") return exporter.write_to(stdout);
 
@@ -160,20 +187,23 @@ Outcome export_databases(const Context& context, const std::string& path, Databa
 
 Outcome export_keys(const Context& context, const std::string& path, const Upstreams& upstreams) {
   const std::optional<int> named = context.options.database;
+  // An empty file would take the place of the last good one.
+  if (!named && upstreams.transparent.all()) {
+    return {kRefused, "every database has an upstream; name one with -n to export its keys"};
+  }
   LeftOut left_out;
-  Outcome outcome =
-      export_databases(context, path, named ? Databases().set(*named) : ~upstreams.any, left_out);
+  Outcome outcome = export_databases(context, path, upstreams, left_out);
   if (!outcome) return outcome;
   outcome = left_out.outcome();
   if (named || upstreams.any.none()) return outcome;
-  std::string numbers;
-  for (int database = 0; database < LARDER_DATABASES; ++database) {
-    if (upstreams.any[database])
-      numbers += fmt::format("{}{}", numbers.empty() ? "" : ", ", database);
-  }
+  const std::string_view what = upstreams.transparent.none() ? "its copies"
+                                : upstreams.transparent == upstreams.any
+                                    ? "the upstream's keys"
+                                    : "its copies, or if it is transparent, the upstream's keys";
   outcome.add_line(fmt::format(
-      "left out each database that has an upstream ({}); name one with -n to export its copies",
-      numbers));
+      "left out each database that has an upstream ({}); name one with -n to export {}",
+      upstreams.any.all() ? "all" : fmt::to_string(fmt::join(numbers_of(upstreams.any), ", ")),
+      what));
   return outcome;
 }
 

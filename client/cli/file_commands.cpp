@@ -80,12 +80,7 @@ Action with_upstreams(std::function<Outcome(const Context&, const Upstreams&)> t
   return [transfer = std::move(transfer)](const Context& c) -> Outcome {
     const Answer<std::string> info = c.client.info("upstream");
     if (!info) return info;
-    Upstreams upstreams;
-    for (const UpstreamState& each : upstreams_in(parse_info(*info))) {
-      upstreams.any[each.database] = true;
-      upstreams.clusters[each.database] = each.is_cluster;
-    }
-    return transfer(c, upstreams);
+    return transfer(c, upstreams_in(parse_info(*info)));
   };
 }
 

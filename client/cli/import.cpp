@@ -67,9 +67,10 @@ class EntryReader {
       }
       named_database_ = entry->database;
     }
-    if (target_ && upstreams_.any[*target_] && entry->type != Type::kString) {
-      return bad_line(
-          fmt::format("database {} has an upstream, so it takes only strings", *target_));
+    if (target_ && !upstreams_.takes_collections(*target_) && entry->type != Type::kString) {
+      return bad_line(fmt::format(
+          "database {} has an upstream, so it takes only strings, unless its mode is transparent",
+          *target_));
     }
     if (Outcome in_order = check_order(*entry); !in_order) return in_order;
     return visit(std::move(*entry), line_number_);
@@ -121,6 +122,7 @@ Outcome check_first(int fd, const std::string& name, const Context& context,
     const uint64_t bytes = least_bytes.add(entry);
     if (entry.type == Type::kString || maxmemory == 0 || bytes <= maxmemory) return {};
     if (entry.deadline_ms <= now_ms()) return {};  // it will be skipped
+    if (is_for_upstream(context.options, upstreams)) return {};
     return {kRefused, fmt::format("{}, line {}: {} is larger than maxmemory ({}); raise maxmemory",
                                   name, line, excerpt(entry.key), human_size(maxmemory))};
   };

@@ -21,7 +21,10 @@ for _, key in ipairs(KEYS) do
 end
 )";
 
-Outcome replace_keys(const Client& client, const std::vector<Entry>& entries) {
+// Redis holds a script to its maxmemory only at the first write, and lets a DEL through.
+constexpr std::string_view kCheckRoom = "redis.call('set', KEYS[1], '')";
+
+Outcome replace_keys(const Client& client, const std::vector<Entry>& entries, bool is_upstream) {
   std::vector<std::string_view> keys;
   std::vector<std::string_view> arguments;
   std::vector<std::string> numbers;
@@ -34,7 +37,11 @@ Outcome replace_keys(const Client& client, const std::vector<Entry>& entries) {
     arguments.emplace_back(numbers.emplace_back(std::to_string(entry.strings.size())));
     append_members(arguments, entry.type, entry.strings);
   }
-  return outcome_of_command(client.eval(kReplaceKeys, keys, arguments));
+  if (!is_upstream) return outcome_of_command(client.eval(kReplaceKeys, keys, arguments));
+  // There, a script that fails keeps its earlier writes.
+  Outcome outcome = client.eval(std::string(kCheckRoom).append(kReplaceKeys), keys, arguments);
+  outcome.message = printable(outcome.message);
+  return outcome;
 }
 
 Outcome set_strings(const Client& client, const std::vector<Entry>& entries) {
@@ -67,7 +74,7 @@ Outcome Importer::add(Entry entry, uint64_t line) {
     return {};
   }
 
-  // A cluster refuses one write to keys of several slots.
+  // A cluster refuses one write to keys of several slots, or else applies it in parts.
   const size_t most_keys = upstreams_.clusters[database] ? 1 : kBatchKeys;
   if (database != batch_.database || batch_.entries.size() == most_keys ||
       batch_.bytes + size > kBatchBytes) {
@@ -111,7 +118,8 @@ Outcome Importer::stage(const Entry& entry, int database) {
     return {};
   }
   if (Outcome connected = connect(database); !connected) return connected;
-  if (!staged_) staged_.emplace(clients_[database], entry.key, entry.type);
+  if (!staged_)
+    staged_.emplace(clients_[database], entry.key, entry.type, upstreams_.any[database]);
   if (Outcome added = staged_->add(entry.strings); !added || !is_last) return added;
   Outcome outcome = staged_->put_in_place(entry.deadline_ms);
   if (outcome) ++imported_;
@@ -133,7 +141,9 @@ Outcome Importer::write(const Batch& batch) {
   if (Outcome connected = connect(batch.database); !connected) return connected;
   const bool only_strings = std::ranges::all_of(
       batch.entries, [](const Entry& entry) { return entry.type == Type::kString; });
-  return (only_strings ? set_strings : replace_keys)(clients_[batch.database], batch.entries);
+  const Client& client = clients_[batch.database];
+  return only_strings ? set_strings(client, batch.entries)
+                      : replace_keys(client, batch.entries, upstreams_.any[batch.database]);
 }
 
 Outcome Importer::connect(int database) {
@@ -144,12 +154,12 @@ Outcome Importer::connect(int database) {
 }
 
 Outcome Importer::not_stored(Outcome cause, uint64_t last_line) const {
+  const bool is_in_doubt = cause.code == kOutcomeUnknown || cause.code == kScriptFailed;
   cause.message =
       fmt::format("{} {}: {}",
                   last_line == kNoLine ? "the last keys"
                                        : fmt::format("lines {} to {}", done_line_ + 1, last_line),
-                  cause.code == kOutcomeUnknown ? "may or may not be stored" : "were not stored",
-                  cause.message);
+                  is_in_doubt ? "may or may not be stored" : "were not stored", cause.message);
   return cause;
 }
 

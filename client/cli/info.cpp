@@ -1,8 +1,10 @@
 #include "client/cli/info.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <charconv>
-#include <larder/larder.hpp>
+#include <map>
 
 #include "base/text.hpp"
 
@@ -66,14 +68,35 @@ JsonValue parse_info(std::string_view text) {
   return fields;
 }
 
-std::vector<UpstreamState> upstreams_in(const JsonValue& info) {
-  std::vector<UpstreamState> upstreams;
+std::vector<int> numbers_of(Databases databases) {
+  std::vector<int> numbers;
+  for (int database = 0; database < LARDER_DATABASES; ++database) {
+    if (databases[database]) numbers.push_back(database);
+  }
+  return numbers;
+}
+
+std::string name_of(Databases databases) {
+  if (databases.all()) return "every database";
+  return fmt::format("database{} {}", databases.count() == 1 ? "" : "s",
+                     fmt::join(numbers_of(databases), ", "));
+}
+
+Upstreams upstreams_in(const JsonValue& info) {
+  Upstreams upstreams;
+  std::map<std::string, uint64_t> nodes_down;  // by url, as several databases may share the nodes
   for (int database = 0; database < LARDER_DATABASES; ++database) {
     const auto list = info.find("upstream_db" + std::to_string(database));
     if (list == info.end()) continue;
-    upstreams.push_back(
-        {database, text_in(*list, "link") == "up", count_in(*list, "cluster") != 0});
+    upstreams.any[database] = true;
+    upstreams.transparent[database] = text_in(*list, "mode") == "transparent";
+    upstreams.clusters[database] = count_in(*list, "cluster") != 0;
+    upstreams.unavailable[database] = text_in(*list, "link") != "up";
+    upstreams.stale[database] = count_in(*list, "stale") != 0;
+    uint64_t& down = nodes_down[text_in(*list, "url")];
+    down = std::max(down, count_in(*list, "nodes_down"));
   }
+  for (const auto& [url, down] : nodes_down) upstreams.nodes_down += down;
   return upstreams;
 }
 

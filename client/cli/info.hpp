@@ -1,6 +1,9 @@
 // INFO's text as data.
 #pragma once
 
+#include <larder/larder.h>
+
+#include <bitset>
 #include <string_view>
 #include <vector>
 
@@ -18,13 +21,26 @@ JsonValue parse_info(std::string_view text);
 // Turns each \xNN into its byte. parse_info() does this for values, and not for the fields' names.
 std::string unescape_listed(std::string_view text);
 
-struct UpstreamState {
-  int database;
-  bool available;
-  bool is_cluster;
+using Databases = std::bitset<LARDER_DATABASES>;
+
+// In order.
+std::vector<int> numbers_of(Databases databases);
+// "database 1", "databases 1, 2" or "every database".
+std::string name_of(Databases databases);
+
+// The databases that have one, and of those, which are what.
+struct Upstreams {
+  Databases any;
+  Databases transparent;
+  Databases clusters;
+  Databases unavailable;
+  Databases stale;  // served under stale-if-error
+  uint64_t nodes_down = 0;
+
+  bool takes_collections(int database) const { return !any[database] || transparent[database]; }
 };
 
-std::vector<UpstreamState> upstreams_in(const JsonValue& info);
+Upstreams upstreams_in(const JsonValue& info);
 
 // Zero, or empty, for a field that this daemon does not have.
 uint64_t count_in(const JsonValue& object, const char* field);

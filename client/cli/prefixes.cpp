@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "client/cli/activity.hpp"
 #include "client/cli/command.hpp"
+#include "client/cli/info.hpp"
 #include "client/cli/json.hpp"
 
 namespace larder::cli {
@@ -92,10 +93,15 @@ Outcome print_prefixes(const Context& c, const Grouping& grouping) {
     c.out.line(fmt::format(kPrefixRow, "KEYS", "WITH TTL", "BYTES", "SHARE", "PREFIX"));
   for (const auto& [prefix, holding] : rows) print_holding(c, prefix, holding, all_bytes);
   if (others.keys != 0) print_holding(c, std::nullopt, others, all_bytes);
-  if (!overflowed) return kDone;
-  return {kDone,
-          fmt::format("only the first {} prefixes were ranked; try a lower --depth, or --match",
-                      kMaxPrefixes)};
+  Outcome outcome;
+  const Upstreams upstreams = upstreams_in(parse_info(*c.client.info("upstream")));
+  if (upstreams.transparent[c.options.database.value_or(0)])
+    outcome.add_line("these are this host's copies, not all of the upstream's keys");
+  if (overflowed) {
+    outcome.add_line(fmt::format(
+        "only the first {} prefixes were ranked; try a lower --depth, or --match", kMaxPrefixes));
+  }
+  return outcome;
 }
 
 }  // namespace

@@ -172,7 +172,7 @@ class RedisImport {
   Outcome store(Entry entry) {
     const Type type = entry.type;
     const std::string key = entry.key;
-    if (type != Type::kString && upstreams_.any[entry.database.value_or(0)]) {
+    if (type != Type::kString && !upstreams_.takes_collections(entry.database.value_or(0))) {
       left_out_.add(type, "which a database with an upstream does not take", key);
       return kLeftOut;
     }
@@ -219,7 +219,9 @@ Outcome import_from_redis(const Context& context, const RedisUrl& url, const std
   const Answer<std::string> own_text = context.client.info();
   if (!own_text) return own_text;
   const JsonValue before = parse_info(*own_text);
-  RedisImport import(context.options, upstreams, source, count_in(before, "maxmemory"));
+  const bool is_local = !is_for_upstream(context.options, upstreams);
+  RedisImport import(context.options, upstreams, source,
+                     is_local ? count_in(before, "maxmemory") : UINT64_MAX);
   Outcome outcome = import.copy(databases, pattern);
   const Outcome left_out = import.left_out().outcome();
   if (outcome) {
@@ -232,7 +234,7 @@ Outcome import_from_redis(const Context& context, const RedisUrl& url, const std
 
   if (text_in(info, "master_link_status") == "down")
     outcome.add_line("the source is a replica that has lost its primary, so it may be out of date");
-  if (outcome.code != kDone && outcome.code != kLeftOut) return outcome;
+  if (!is_local || (outcome.code != kDone && outcome.code != kLeftOut)) return outcome;
   const uint64_t evicted = count_in(parse_info(*context.client.info("stats")), "evicted_keys");
   if (const uint64_t earlier = count_in(before, "evicted_keys"); evicted > earlier) {
     outcome.add_line(

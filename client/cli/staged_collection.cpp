@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <boost/crc.hpp>
 #include <random>
 
 #include "client/cli/info.hpp"
@@ -36,6 +37,13 @@ end
 return redis.call(ARGV[1], KEYS[1])
 )";
 
+// An upstream evicts by rules of its own, and may be too old for PEXPIRETIME.
+constexpr std::string_view kAddMembersUpstream = R"(
+redis.call(ARGV[3], KEYS[1], unpack(ARGV, 5))
+redis.call('expire', KEYS[1], 600)
+return redis.call(ARGV[1], KEYS[1])
+)";
+
 constexpr std::string_view kPutInPlace = R"(
 redis.call('rename', KEYS[1], KEYS[2])
 if ARGV[3] == '' then redis.call('persist', KEYS[2]) else redis.call('pexpireat', KEYS[2], ARGV[3]) end
@@ -55,9 +63,25 @@ int64_t room_for_both(const Client& client) {
   return evicts ? maxmemory / 4 * 3 : INT64_MAX;
 }
 
-std::string new_staging_key() {
+// As in a Redis Cluster: a CRC of the key, or of its {tag}.
+int slot_of(std::string_view key) {
+  const size_t open = key.find('{');
+  if (const size_t close = key.find('}', open); close != key.npos && close > open + 1)
+    key = key.substr(open + 1, close - open - 1);
+  boost::crc_xmodem_t crc;
+  crc.process_bytes(key.data(), key.size());
+  return crc.checksum() % 16384;
+}
+
+// A cluster renames only within a slot. Not every key can be written as a tag, so this tries
+// numbers, which takes a few milliseconds.
+std::string new_staging_key(std::string_view key, bool in_its_slot) {
   std::random_device random;
-  return fmt::format("{}{:08x}{:08x}", kStagingPrefix, random(), random());
+  const int slot = slot_of(key);
+  for (std::mt19937_64 numbers(uint64_t{random()} << 32 | random());;) {
+    std::string name = fmt::format("{}{:016x}", kStagingPrefix, numbers());
+    if (!in_its_slot || slot_of(name) == slot) return name;
+  }
 }
 
 }  // namespace
@@ -72,11 +96,13 @@ void append_members(std::vector<std::string_view>& arguments, Type type,
   for (size_t i = 0; i < strings.size(); ++i) arguments.emplace_back(strings[i ^ swap]);
 }
 
-StagedCollection::StagedCollection(const Client& client, std::string key, Type type)
+StagedCollection::StagedCollection(const Client& client, std::string key, Type type,
+                                   bool is_upstream)
     : client_(client),
       key_(std::move(key)),
-      staging_key_(new_staging_key()),
+      staging_key_(new_staging_key(key_, is_upstream)),
       type_(type),
+      is_upstream_(is_upstream),
       room_(room_for_both(client)) {
   // Without SA_RESTART the signal ends a wait for input. A second one ends the program at once.
   struct sigaction action {};
@@ -106,8 +132,8 @@ Outcome StagedCollection::add(std::span<const std::string> strings) {
     // A sorted set keeps each member twice.
     const std::string room =
         std::to_string(room_ - static_cast<int64_t>(bytes * (type_ == Type::kSortedSet ? 2 : 1)));
-    if (Outcome added = run(kAddMembers, {commands_for(type_).add, room}, strings.first(count));
-        !added)
+    const std::string_view script = is_upstream_ ? kAddMembersUpstream : kAddMembers;
+    if (Outcome added = run(script, {commands_for(type_).add, room}, strings.first(count)); !added)
       return added;
     strings = strings.subspan(count);
   }
@@ -133,7 +159,9 @@ Outcome StagedCollection::run(std::string_view script,
   const Answer<Reply> reply =
       client_.eval(std::string(kCheckLength).append(script), {staging_key_, key_}, arguments);
   Outcome outcome = outcome_of_command(reply);
-  if (outcome.code == kRefused) outcome.code = kLeftOut;
+  // An upstream's error, such as NOPERM, says nothing of this collection's size.
+  const bool is_about_size = !is_upstream_ || reply.code() != LARDER_COMMAND_FAILED;
+  if (outcome.code == kRefused && is_about_size) outcome.code = kLeftOut;
   if (!outcome) return outcome;
   members_ = reply->integer();
   if (members_ >= 0) return {};

@@ -25,7 +25,7 @@ void append_members(std::vector<std::string_view>& arguments, Type type,
 // At most one may exist at a time.
 class StagedCollection {
  public:
-  StagedCollection(const Client& client, std::string key, Type type);
+  StagedCollection(const Client& client, std::string key, Type type, bool is_upstream);
   StagedCollection(const StagedCollection&) = delete;
   StagedCollection& operator=(const StagedCollection&) = delete;
   // Deletes the staging key. If the program is killed first, that key's TTL does.
@@ -45,6 +45,7 @@ class StagedCollection {
   std::string key_;
   std::string staging_key_;
   Type type_;
+  bool is_upstream_;
   int64_t room_;  // in bytes, for the old value and the new one together
   int64_t members_ = 0;
   bool is_in_place_ = false;

@@ -87,9 +87,10 @@ Outcome print_samples(const Context& c, Schedule schedule) {
     std::this_thread::sleep_until(sampler.due());
     const Activity activity = sampler.take();
     JsonValue fields = sample_json(activity.sample);
-    for (const UpstreamState& each : upstreams_in(sampler.info())) {
-      if (!each.available) fields["unavailable_databases"].push_back(each.database);
-    }
+    const Upstreams links = upstreams_in(sampler.info());
+    if (links.unavailable.any()) fields["unavailable_databases"] = numbers_of(links.unavailable);
+    if (links.stale.any()) fields["stale_databases"] = numbers_of(links.stale);
+    if (links.nodes_down != 0) fields["upstream_nodes_down"] = links.nodes_down;
     const JsonValue refusals = recent_refusals_json(activity.refusals);
     for (const auto& [name, list] : refusals.items()) {
       if (c.options.json || !list.empty()) fields[name] = list;

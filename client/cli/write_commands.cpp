@@ -127,6 +127,14 @@ Action flush(Arguments& args) {
   return [](const Context& c) { return c.print_ok((c.writer().*kClear)()); };
 }
 
+Action dropcopies(Arguments&) {
+  return [](const Context& c) {
+    Outcome outcome = outcome_of_command(c.client.command({"dropcopies"}));
+    if (outcome) c.out.line("OK");
+    return outcome;
+  };
+}
+
 }  // namespace
 
 std::vector<Command> write_commands() {
@@ -146,6 +154,7 @@ std::vector<Command> write_commands() {
       {"decrby", "KEY N [EXPIRY] [XX] [WITHDEADLINE]", "Subtract N", add_amount<-1>, kPostable},
       {"flushdb", "", "Empty the database", flush<&Writer::clear>, kPostable},
       {"flushall", "", "Empty every database", flush<&Writer::clear_all>, kPostable},
+      {"dropcopies", "", "Drop this host's copies of the upstream's keys", dropcopies},
   };
 }
 
