@@ -152,7 +152,8 @@ LARDER_API larder_status larder_set(larder_client* client, const void* key, size
 /* Takes every flag, and at most one of the three conditions. */
 LARDER_API larder_status larder_set_with(larder_client* client, const larder_write* write,
                                          unsigned flags, const void* expected, size_t expected_len);
-/* All or none; at most 1,048,576 keys and 128 MiB. Takes POST and DEADLINE. */
+/* All or none, except across the slots of a transparent upstream that is a cluster. At most
+ * 1,048,576 keys and 128 MiB. Takes POST and DEADLINE. */
 LARDER_API larder_status larder_set_many(larder_client* client, const larder_write* writes,
                                          size_t count, unsigned flags);
 
@@ -182,12 +183,14 @@ LARDER_API larder_status larder_expire(larder_client* client, const void* key, s
 /* OK, MISS, or CONDITION_FAILED if the key had no TTL. Takes POST. */
 LARDER_API larder_status larder_persist(larder_client* client, const void* key, size_t key_len,
                                         unsigned flags);
-/* Empties the handle's database, or all of them. Both take POST. */
+/* Empties the handle's database, or all of them. Both take POST. In a database with an upstream,
+ * they empty the upstream if its mode is transparent, and otherwise only this host's copies. */
 LARDER_API larder_status larder_clear(larder_client* client, unsigned flags);
 LARDER_API larder_status larder_clear_all(larder_client* client, unsigned flags);
 
 /* A post returns once queued, waiting up to the timeout for room, and is applied even if the client
- * then exits. One thread's writes apply in order; a read may overtake a post. */
+ * then exits. One thread's writes apply in order; a read may overtake a post. Posts to an upstream
+ * are pipelined, in that order too. */
 LARDER_API larder_status larder_post_set(larder_client* client, const void* key, size_t key_len,
                                          const void* value, size_t len, int64_t ttl_ms);
 /* Waits for all that any thread posted through the handle, and reports the gravest failure that no
@@ -325,16 +328,18 @@ LARDER_API const larder_reply* larder_reply_element(const larder_reply* reply, s
 
 /* One step of a walk over the keys that match a Redis glob (NULL: all; at most 1024 bytes). Start
  * with *cursor = 0, and stop when it is 0 again. A key that is there throughout comes at least
- * once. `count` says about how many keys to look at, up to 10,000. */
+ * once. `count` says about how many keys to look at, up to 10,000. With an upstream, the keys are
+ * the upstream's if its mode is transparent, and otherwise this host's copies. */
 LARDER_API larder_status larder_scan(larder_client* client, uint64_t* cursor, const void* pattern,
                                      size_t pattern_len, size_t count, larder_bytes_fn on_key,
                                      void* context);
 /* A scan that also gives each value's size and deadline. Like a scan, it is no hit or miss, and no
- * access for eviction. */
+ * access for eviction. With an upstream, it sees only this host's copies, in either mode. */
 LARDER_API larder_status larder_survey(larder_client* client, uint64_t* cursor, const void* pattern,
                                        size_t pattern_len, size_t count, larder_key_info_fn on_key,
                                        void* context);
-/* The keys in the handle's database, with those that have expired but are not yet reclaimed. */
+/* The keys in the handle's database, with those that have expired but are not yet reclaimed.
+ * With an upstream, it counts the keys that larder_scan() would give. */
 LARDER_API larder_status larder_size(larder_client* client, uint64_t* keys);
 /* Redis's "name:value" lines, as one text. A NULL section is all but "clientstats". */
 LARDER_API larder_status larder_info(larder_client* client, const char* section,

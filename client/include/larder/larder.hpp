@@ -257,6 +257,7 @@ class Client : public Writer {
   // ---- Questions for the daemon ----
 
   Status ping() const { return larder_ping(handle_); }
+  // With an upstream, this and a scan mean its keys if it is transparent, and otherwise the copies.
   Answer<uint64_t> size() const {
     uint64_t keys = 0;
     Status status = larder_size(handle_, &keys);
@@ -284,6 +285,7 @@ class Client : public Writer {
     }
   }
   // The whole walk, with sizes and deadlines: on_key(const larder_key_info&). It counts as no read.
+  // With an upstream, it sees only this host's copies, in either mode.
   template <class OnKey>
   Status survey(std::string_view pattern, OnKey on_key) const {
     constexpr size_t kStep = 1000;

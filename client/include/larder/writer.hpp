@@ -30,7 +30,8 @@ class Writer {
     return larder_set_with(handle_, &write, flags, expected.data(), expected.size());
   }
 
-  // All or none. The expiries may be durations or times, but not some of each.
+  // All or none, except across the slots of a transparent upstream that is a cluster. The expiries
+  // may be durations or times, but not some of each.
   Status set_many(std::span<const KeyValue> entries) const {
     std::vector<larder_write> writes;
     writes.reserve(entries.size());
@@ -67,6 +68,7 @@ class Writer {
   Status persist(std::string_view key) const {
     return larder_persist(handle_, key.data(), key.size(), flags_);
   }
+  // These empty a transparent upstream. Of any other, they drop only this host's copies.
   Status clear() const { return larder_clear(handle_, flags_); }
   Status clear_all() const { return larder_clear_all(handle_, flags_); }
 
