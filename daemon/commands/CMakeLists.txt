@@ -5,5 +5,6 @@ larder_library(commands
           list_commands.cpp member_commands.cpp member_replies.cpp numbers.cpp operations.cpp
           pop_commands.cpp progress.cpp publish_commands.cpp range_commands.cpp router.cpp
           score_commands.cpp script_commands.cpp server_commands.cpp set_commands.cpp slow_log.cpp
-          statistics.cpp string_commands.cpp string_operations.cpp transaction.cpp walk_commands.cpp
+          statistics.cpp string_commands.cpp string_operations.cpp transaction.cpp transparent.cpp
+          walk_commands.cpp
   LINK larder_eviction larder_expiry larder_lua larder_pubsub)

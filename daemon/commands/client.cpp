@@ -15,14 +15,36 @@ void Client::set_account(std::string_view name) {
   account_.emplace(statistics_.accounts(), name).take_turn();
 }
 
-Client::LateReply Client::defer_reply() {
-  awaits_reply_ = true;
-  return [this, weak = weak_from_this()](const reply::Value& reply) {
-    const auto alive = weak.lock();
-    if (!alive) return;
-    awaits_reply_ = false;
-    on_late_reply(reply);
+OnValue Client::defer_reply() {
+  deferred_queue_.emplace_back();
+  ++awaited_;
+  return [this, weak = weak_from_this(), number = ++deferred_](reply::Value reply) {
+    if (const auto alive = weak.lock()) on_reply(number, std::move(reply));
   };
+}
+
+void Client::start_in_turn(std::function<void()> start) {
+  awaited_ == 1 ? start() : void(deferred_queue_.back().start = std::move(start));
+}
+
+void Client::on_reply(uint64_t number, reply::Value reply) {
+  deferred_queue_[awaited_ - 1 - (deferred_ - number)].reply = std::move(reply);
+  // A start below may have its reply at once.
+  if (std::exchange(is_passing_on_, true)) return;
+  while (awaited_ != 0) {
+    Deferred& first = deferred_queue_.front();
+    if (first.start) std::exchange(first.start, nullptr)();
+    if (!first.reply) break;
+    const reply::Value next = std::move(*first.reply);
+    deferred_queue_.pop_front();
+    --awaited_;
+    on_late_reply(next);
+  }
+  is_passing_on_ = false;
+}
+
+void Client::end_input() {
+  for (const auto& [upstream, forwarder] : forwarders) forwarder->end_input();
 }
 
 }  // namespace larder::commands

@@ -1,13 +1,15 @@
 // A client as the commands see it, whichever front it came through.
 #pragma once
 
+#include <deque>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 
 #include "daemon/commands/progress.hpp"
 #include "daemon/commands/statistics.hpp"
-#include "daemon/reply/value.hpp"
+#include "daemon/commands/upstream.hpp"
 
 namespace larder::commands {
 
@@ -17,7 +19,15 @@ struct Command;
 // A record's reply comes through complete(). A Redis command's is written to out().
 class Client : public Completion {
  public:
-  using LateReply = std::function<void(const reply::Value&)>;
+  // For the router: the requests that await an upstream's replies. Each is numbered by
+  // deferred_replies().
+  struct Pipeline {
+    int database = -1;
+    bool fetches = false;  // or else they were forwarded
+    size_t bytes = 0;
+    uint64_t last = 0;
+    uint64_t last_needed = 0;  // the last that no copy could have answered
+  };
 
   // `out` may be a member of the derived class: it is not used here.
   Client(Commands& commands, reply::Buffer& out, std::string_view account_name);
@@ -29,9 +39,16 @@ class Client : public Completion {
   // Then it must wait until the fronts are told of the journal's progress.
   bool is_throttled() const { return progress_.throttle().holds(journal_); }
 
-  // For a command whose reply may come later. The client starts no other request meanwhile.
-  LateReply defer_reply();
-  bool awaits_reply() const { return awaits_reply_; }
+  // For a command whose reply may come later. Meanwhile the client starts no other request, unless
+  // Commands::may_follow() allows it. Replies are passed on in the order of their requests.
+  OnValue defer_reply();
+  // Calls `start` once every reply before the last deferred one has been passed on.
+  void start_in_turn(std::function<void()> start);
+  bool awaits_reply() const { return awaited_ != 0; }
+  size_t awaited_replies() const { return awaited_; }
+  uint64_t deferred_replies() const { return deferred_; }
+  // It will send no more.
+  void end_input();
 
   // ---- What a front adds to the checks of a Redis command ----
 
@@ -43,6 +60,7 @@ class Client : public Completion {
   virtual void reject(const Command* /*command*/, std::string_view error) { out_.error(error); }
   // True if the command is kept for later, and has had its reply.
   virtual bool queue(const Command& /*command*/, Words /*words*/) { return false; }
+  virtual bool is_queuing() const { return false; }
   // After a command has read keys, if `tracks_reads` is set.
   virtual void on_read(const Command& /*command*/, Words /*words*/) {}
   // A subscriber in RESP2, which can do little else.
@@ -50,6 +68,20 @@ class Client : public Completion {
   // These two are for SLOWLOG.
   virtual std::string address() const { return "linked:0"; }
   virtual std::string_view name() const { return account_->name(); }
+
+  // ---- For an upstream ----
+
+  // Whether it is a Redis client.
+  virtual bool has_connection() const { return false; }
+  virtual int protocol() const { return 2; }
+  // These two are about its subscriptions and watches there.
+  virtual void on_upstream_push(const reply::Value& /*push*/) {}
+  virtual void on_upstream_lost() {}
+
+  std::map<const Upstream*, std::shared_ptr<Forwarder>> forwarders;
+  Forwarder* watches_through = nullptr;
+  Forwarder* subscribes_through = nullptr;
+  Pipeline pipeline;
 
   int database = 0;
   const Command* last_command = nullptr;
@@ -63,12 +95,22 @@ class Client : public Completion {
   virtual void on_late_reply(const reply::Value& reply) = 0;
 
  private:
+  struct Deferred {
+    std::optional<reply::Value> reply;
+    std::function<void()> start;
+  };
+
+  void on_reply(uint64_t number, reply::Value reply);
+
   reply::Buffer& out_;
   Statistics& statistics_;
   const JournalProgress& journal_;
   std::optional<Accounts::Reference> account_;
   Progress progress_;
-  bool awaits_reply_ = false;
+  std::deque<Deferred> deferred_queue_;
+  size_t awaited_ = 0;  // its size, which every command asks for
+  uint64_t deferred_ = 0;
+  bool is_passing_on_ = false;
 };
 
 }  // namespace larder::commands

@@ -65,7 +65,7 @@ void get_keys(Call& call) {
   const Words words = call.words.subspan(2);
   const Command* command = call.commands.table().find(words);
   if (command == nullptr) return call.error("Invalid command specified");
-  if (command->keys.step == 0 && command->keys.counted_by == 0) {
+  if (!command->has_keys()) {
     return call.error("The command has no key arguments");
   }
   if (!command->takes(words.size())) {
@@ -106,7 +106,7 @@ CommandTable::CommandTable() {
   }
 }
 
-void CommandTable::add(Family family, uint16_t flags) {
+void CommandTable::add(Family family, uint32_t flags) {
   for (const Command& row : family) {
     Command& command = rows_.emplace_back(row);
     command.flags |= flags;

@@ -24,13 +24,23 @@ enum class Route : uint8_t {
   kForwardWithinDatabase,  // refused with the option DB
   kFetchValues,            // these two: the keys that have no copy are fetched
   kFetchPresence,
+  kFetchHash,  // these two: forwarded if the key has no copy, which is then made
+  kFetchSet,
+  kRelay,  // the row is the upstream's own
   kLease,
   kRefuseMove,
   kRefuseTransaction,
 };
 
+// In transparent mode only rows that name such a route are answered from copies. Any other has
+// replies that depend on the upstream's version or encodings.
+constexpr bool reads_copies(Route route) {
+  return route == Route::kCopyOrForward || route == Route::kFetchValues ||
+         route == Route::kFetchPresence || route == Route::kFetchHash || route == Route::kFetchSet;
+}
+
 struct Command {
-  enum Flag : uint16_t {
+  enum Flag : uint32_t {
     kReads = 1 << 0,
     kWrites = 1 << 1,
     kOnlyRemoves = 1 << 2,
@@ -43,7 +53,13 @@ struct Command {
     kNotInScripts = 1 << 9,
     kNeedsSession = 1 << 10,   // it is about a Redis client's connection
     kHasSecrets = 1 << 11,     // its arguments stay out of SLOWLOG
-    kOnCollections = 1 << 12,  // so it is refused in a database that has an upstream
+    kOnCollections = 1 << 12,  // so it is refused by an upstream that is not transparent
+    // These are for an upstream's rows.
+    kBlocks = 1 << 13,
+    kWritesAnyKey = 1 << 14,  // not only those that its words name
+    kRunsScript = 1 << 15,
+    kAdministers = 1 << 16,
+    kUnlisted = 1 << 17,
   };
 
   // Which words are keys. A negative `last` counts from the end.
@@ -59,7 +75,7 @@ struct Command {
   std::string_view name;  // "get"; for a subcommand, "client|id"
   int arity;              // words, the name included; if negative, the least number
   void (*run)(Call&);
-  uint16_t flags = 0;
+  uint32_t flags = 0;
   Keys keys{};
   Route special_route = Route::kUsual;
   uint16_t number = 0;  // its place in the table
@@ -68,6 +84,10 @@ struct Command {
   bool takes(size_t words) const {
     return arity >= 0 ? words == static_cast<size_t>(arity) : words >= static_cast<size_t>(-arity);
   }
+  bool has_keys() const { return keys.step != 0 || keys.counted_by != 0; }
+  bool concerns_keys_or_channels() const {
+    return has_keys() || (flags & (kReads | kWrites | kPublishes)) != 0;
+  }
   // Few words are part of it, since each may be a member to look up.
   bool is_quick(Words words) const { return has(kQuick) && words.size() <= kMaxQuickWords; }
   Route route() const {
@@ -75,12 +95,13 @@ struct Command {
     return keys.step == 0 ? Route::kLocal : has(kWrites) ? Route::kForward : Route::kCopyOrForward;
   }
 
-  // The number of words is one that it takes.
   template <class Visit>
   void for_each_key(Words words, Visit visit) const {
     if (keys.step != 0) {
-      const size_t last = keys.last < 0 ? words.size() + keys.last : keys.last;
-      for (size_t i = keys.first; i <= last; i += keys.step) visit(words[i]);
+      const int64_t size = std::ssize(words);
+      const int64_t last =
+          keys.last < 0 ? size + keys.last : std::min<int64_t>(keys.last, size - 1);
+      for (int64_t i = keys.first; i <= last; i += keys.step) visit(words[i]);
     }
     if (keys.counted_by != 0) [[unlikely]] {
       for (const std::string_view key : counted_keys(words)) visit(key);
@@ -88,6 +109,7 @@ struct Command {
   }
   // None if the count is wrong.
   Words counted_keys(Words words) const {
+    if (std::ssize(words) <= keys.counted_by) return {};
     const Words rest = words.subspan(keys.counted_by + 1);
     const auto count = static_cast<size_t>(parse_integer(words[keys.counted_by]).value_or(0));
     return rest.first(count <= rest.size() ? count : 0);
@@ -130,7 +152,7 @@ class CommandTable {
   // With the families above.
   CommandTable();
   // For a front's own commands. Each gets `flags` too.
-  void add(Family family, uint16_t flags = 0);
+  void add(Family family, uint32_t flags = 0);
 
   // The command or subcommand that the words begin with, in any letter case. Null if there is none.
   const Command* find(Words words) const;
@@ -142,6 +164,12 @@ class CommandTable {
   std::deque<Command> rows_;
   Listings listings_;
 };
+
+// Whether WITHDEADLINE takes this command, which may be null.
+inline bool reads_one_collection(const Command* read, Words words) {
+  return read != nullptr && read->has(Command::kOnCollections) && !read->has(Command::kWrites) &&
+         read->takes(words.size()) && read->keys.first == 1 && read->keys.last == 1;
+}
 
 // Replies with the subcommands of the command that was called.
 void list_subcommands(Call& call);

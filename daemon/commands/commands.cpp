@@ -13,8 +13,9 @@ namespace {
 constexpr int64_t kQuickCallsPerTiming = 16;
 constexpr int64_t kLongestQuickCallUs = 2000;
 
-std::string describe_unknown(const Command* container, Words words) {
-  if (container != nullptr) {
+std::string describe_unknown(const CommandTable& table, Words words) {
+  const CommandTable::Listing* listing = table.find_listing(words[0]);
+  if (listing != nullptr && !listing->subcommands.empty() && words.size() > 1) {
     return fmt::format("ERR unknown subcommand '{}'. Try {} HELP.", excerpt(words[1]),
                        to_upper(words[0]));
   }
@@ -66,41 +67,77 @@ void Commands::release_spare_memory() {
 
 // ---- Checking ----
 
-const Command* Commands::find_command(Client& client, Words words) {
-  if (const Command* command = table_.find(words)) [[likely]] {
-    return command;
+[[gnu::always_inline]] inline Result<const Command*> Commands::choose(const Client& client,
+                                                                      Words words) const {
+  if (router_.is_transparent(client.database) && client.trusted()) [[unlikely]] {
+    return choose_transparent(client, words);
   }
-  // Before AUTH anyone could fill the list of names, and the log.
-  if (!client.trusted()) return nullptr;
-  const Command* container = table_.find(words.first(1));
-  statistics_.count_unknown(
-      client.account(),
-      container != nullptr ? fmt::format("{}|{}", container->name, excerpt(words[1])) : words[0]);
-  return nullptr;
+  return table_.find(words);
 }
 
-// In Redis's order. Null if the command has had its reply.
+// In Redis's order. Empty if there is none.
+[[gnu::always_inline]] inline std::string Commands::objection_to(const Client& client,
+                                                                 const Command& command,
+                                                                 Words words) {
+  std::string error =
+      command.takes(words.size()) ? client.objection(command) : Call::arity_error_of(command);
+  if (error.empty() && has_too_long_a_key(command, words) &&
+      command.special_route != Route::kRelay) {
+    error = fmt::format("ERR {}", kKeyTooLong);
+  }
+  return error;
+}
+
+void Commands::count_unknown(Client& client, Words words) {
+  // Before AUTH anyone could fill the list of names, and the log.
+  if (!client.trusted()) return;
+  const Command* container = table_.find(words.first(1));
+  statistics_.count_unknown(client.account(),
+                            container != nullptr && words.size() > 1
+                                ? fmt::format("{}|{}", container->name, excerpt(words[1]))
+                                : words[0]);
+}
+
+// Null if the command has had its reply.
 const Command* Commands::admit(Client& client, Words words) {
-  const Command* command = find_command(client, words);
+  const Result<const Command*> chosen = choose(client, words);
+  if (!chosen) [[unlikely]] {
+    client.reject(nullptr, chosen.error().message);
+    return nullptr;
+  }
+  const Command* command = *chosen;
   if (command == nullptr) [[unlikely]] {
-    client.reject(nullptr, describe_unknown(table_.find(words.first(1)), words));
+    count_unknown(client, words);
+    client.reject(nullptr, describe_unknown(table_, words));
     return nullptr;
   }
   client.last_command = command;
-  std::string error =
-      command->takes(words.size()) ? client.objection(*command) : Call::arity_error_of(*command);
-  if (error.empty() && has_too_long_a_key(*command, words)) {
-    error = fmt::format("ERR {}", kKeyTooLong);
-  }
+  const std::string error = objection_to(client, *command, words);
   if (error.empty()) return client.queue(*command, words) ? nullptr : command;
   ++statistics_.of_command(command->number).rejected;
   client.reject(command, error);
   return nullptr;
 }
 
+// Whatever would be answered at once must wait, or its reply would overtake the others.
+bool Commands::may_follow(Client& client, Request request) {
+  if (request.op == Op::kCommand) {
+    const Result<const Command*> chosen = choose(client, request.words);
+    if (!chosen || *chosen == nullptr || !objection_to(client, **chosen, request.words).empty()) {
+      return false;
+    }
+    request.command = *chosen;
+    request.key = {client.database, {}};
+  }
+  return request.key.bytes.size() <= shm::kMaxKeySize && router_.may_follow(client, request);
+}
+
 void Commands::run_for_script(Client& client, Words words, bool read_only, reply::Writer& out) {
-  const Command* command = find_command(client, words);
-  if (command == nullptr) return out.error("ERR Unknown Redis command called from script");
+  const Command* command = table_.find(words);
+  if (command == nullptr) {
+    count_unknown(client, words);
+    return out.error("ERR Unknown Redis command called from script");
+  }
   std::string_view error;
   if (!command->takes(words.size())) {
     error = "Wrong number of args calling Redis command from script";
@@ -158,11 +195,6 @@ void Commands::run(Client& client, const Request& request, reply::Writer& out) {
     return client.complete(failure(Status::kTooLarge, kKeyTooLong));
   }
   if (router_.upstream_of(request.key.database) != nullptr) [[unlikely]] {
-    if (command != nullptr && command->has(Command::kOnCollections)) {
-      // Under a name of its own, since INFO has a line for the known command too.
-      statistics_.count_unknown(client.account(), fmt::format("{}@upstream", command->name));
-      return out.error(fmt::format("ERR {}", kNoUpstreamCollections));
-    }
     if (router_.route(client, request, out)) return;
   }
   if (writes) {

@@ -39,6 +39,9 @@ class Commands {
   // Runs a record, or with Op::kCommand a Redis command. False if it is unfinished: the front calls
   // this again on a later turn, and the request's bytes must last until then.
   bool execute(Client& client, const Request& request);
+  // Whether that may be called although the client awaits replies, which is how a pipeline reaches
+  // an upstream in one round trip.
+  bool may_follow(Client& client, Request request);
   // The string that holds these bytes of the request in hand or of its reply, if it can be shared.
   SharedString owner_of(std::string_view bytes) const { return operations_.owner_of(bytes); }
   // On every tick: gives back what one huge value or transaction has taken.
@@ -81,7 +84,11 @@ class Commands {
 
  private:
   const Command* admit(Client& client, Words words);
-  const Command* find_command(Client& client, Words words);
+  // The daemon's row or an upstream's, or null for none. An error is the reply.
+  Result<const Command*> choose(const Client& client, Words words) const;
+  Result<const Command*> choose_transparent(const Client& client, Words words) const;
+  static std::string objection_to(const Client& client, const Command& command, Words words);
+  void count_unknown(Client& client, Words words);
   void run(Client& client, const Request& request, reply::Writer& out);
   void run_record(Client& client, const Request& request);
   Reply configuration(const Request& request);
@@ -94,7 +101,7 @@ class Commands {
   Durability& durability_;
   Statistics statistics_;
   Operations operations_{engine_, durability_, statistics_};
-  Router router_{engine_.keyspace(), operations_};
+  Router router_{engine_.keyspace(), operations_, statistics_};
   CommandTable table_;
   pubsub::Channels channels_;
   pubsub::Notifier notifier_{engine_.keyspace(), channels_, settings_};

@@ -51,8 +51,10 @@ constexpr Command kDeadlineCommands[] = {
     {"expireat", -3, [](Call& c) { expire(c, kUnixSeconds); }, kWrites | kQuick, kOneKey},
     {"pexpireat", -3, [](Call& c) { expire(c, kUnixMilliseconds); }, kWrites | kQuick, kOneKey},
     {"persist", 2, persist, kWrites | kQuick, kOneKey},
-    {"ttl", 2, [](Call& c) { report(c, kSeconds); }, kReads | kQuick, kOneKey},
-    {"pttl", 2, [](Call& c) { report(c, kMilliseconds); }, kReads | kQuick, kOneKey},
+    {"ttl", 2, [](Call& c) { report(c, kSeconds); }, kReads | kQuick, kOneKey,
+     Route::kCopyOrForward},
+    {"pttl", 2, [](Call& c) { report(c, kMilliseconds); }, kReads | kQuick, kOneKey,
+     Route::kCopyOrForward},
     // A copy's deadline is early by as long as its fetch took.
     {"expiretime", 2, [](Call& c) { report(c, kUnixSeconds); }, kReads | kQuick, kOneKey,
      Route::kForward},

@@ -9,17 +9,22 @@ namespace {
 
 using Reading = Router::Reading;
 
-// Counts the answers that are awaited. After the first failure it asks for and takes no more.
+// Other clients' fetches take turns with those of a long batch, instead of waiting behind it.
+constexpr size_t kMaxAwaited = 256;
+
+// Reads key after key. After the first failure it asks for and takes no more.
 class Gathering : public std::enable_shared_from_this<Gathering> {
  public:
+  explicit Gathering(Router& router) : router_(router) {}
   virtual ~Gathering() = default;
 
-  void read(Router& router, const store::Key& key, Reading reading, size_t room,
-            std::function<void(const Reply&)> add) {
-    if (!has_failed()) router.read(key, reading, room, await<Reply>(std::move(add)));
+  // As far as it can for now. It goes on by itself as answers come.
+  void proceed() {
+    if (std::exchange(is_proceeding_, true)) return;
+    while (!has_failed() && has_more_ && awaited_ < kMaxAwaited) has_more_ = read_next();
+    is_proceeding_ = false;
+    if (awaited_ == 0) finish(failure_);
   }
-  // Once every key has been asked for.
-  void close() { count_down(); }
 
   bool has_failed() const { return failure_.status != Status::kOk; }
   void fail(Status status, std::string_view message) {
@@ -27,23 +32,27 @@ class Gathering : public std::enable_shared_from_this<Gathering> {
   }
 
  protected:
-  // The reply waits for the function that this returns to be called.
-  template <class Answer>
-  std::function<void(const Answer&)> await(std::function<void(const Answer&)> add) {
-    ++awaited_;
-    return [self = shared_from_this(), add = std::move(add)](const Answer& answer) {
-      if (!self->has_failed()) add(answer);
-      self->count_down();
-    };
-  }
+  // False if there was none left.
+  virtual bool read_next() = 0;
   virtual void finish(const Reply& failure) = 0;
 
- private:
-  void count_down() {
-    if (--awaited_ == 0) finish(failure_);
+  // The reply waits for the function that this returns to be called.
+  template <class Answer, class Add>
+  auto await(Add add) {
+    ++awaited_;
+    return [self = shared_from_this(), add](const Answer& answer) {
+      if (!self->has_failed()) add(answer);
+      --self->awaited_;
+      self->proceed();
+    };
   }
 
-  size_t awaited_ = 1;  // one more than there are, until close()
+  Router& router_;
+
+ private:
+  size_t awaited_ = 0;
+  bool has_more_ = true;
+  bool is_proceeding_ = false;
   Reply failure_;
   std::string message_;
 };
@@ -72,7 +81,40 @@ std::optional<Wanted> take_wanted(std::string_view& rest) {
 
 class FoundEntries final : public Gathering {
  public:
-  FoundEntries(Upstream::Done done, size_t room) : room_left(room), done_(std::move(done)) {}
+  FoundEntries(Router& router, const store::Keyspace& keyspace, const Request& request,
+               Upstream::Done done)
+      : Gathering(router),
+        keyspace_(keyspace),
+        database_(request.key.database),
+        rest_(request.value),
+        room_(std::clamp<int64_t>(request.amount, 0, shm::kMaxValueSize)),
+        done_(std::move(done)) {}
+
+  // Before the request's bytes go away.
+  void keep_rest() { rest_ = kept_rest_ = rest_; }
+
+ private:
+  bool read_next() override {
+    if (rest_.empty()) return false;
+    const std::optional<Wanted> wanted = take_wanted(rest_);
+    const uint32_t index = count_++;
+    if (!wanted || index == shm::kMaxWantedKeys) {
+      fail(Status::kInvalidArgument, kMalformedBatch);
+      return false;
+    }
+    const store::Key key = keyspace_.key(database_, wanted->key);
+    size_t most = std::min(wanted->room, room_left_);
+    // One turn copies one slice of local values. The client asks again for the others.
+    if (const Entry entry = router_.find_locally(key); entry && !entry.is_collection()) {
+      most = std::min(most, kLongBytes - std::min(kLongBytes, room_ - room_left_));
+      if (entry.size() > most && entry.size() <= wanted->room) return true;
+    }
+    router_.read(key, Reading::kValue, most,
+                 await<Reply>([this, index, room = wanted->room](const Reply& reply) {
+                   add(index, room, reply);
+                 }));
+    return true;
+  }
 
   // `room` is what the client has for this key.
   void add(uint32_t index, size_t room, const Reply& reply) {
@@ -82,19 +124,23 @@ class FoundEntries final : public Gathering {
     if (!is_answer(reply) && !too_long) return fail(reply.status, reply.data);
     const size_t size = too_long ? reply.integer : reply.data.size();
     // It would fit the client's buffer but not this reply, so the client will ask again.
-    if (too_long ? size <= room : size > room_left) return;
-    room_left -= reply.data.size();
+    if (too_long ? size <= room : size > room_left_) return;
+    room_left_ -= reply.data.size();
     const shm::FoundEntry entry{index, static_cast<uint32_t>(size), reply.deadline, reply.status};
     bytes_.append(bytes_of(entry)).append(reply.data);
   }
 
-  size_t room_left;  // for values
-
- private:
   void finish(const Reply& failure) override {
     done_(has_failed() ? failure : Reply{.data = bytes_});
   }
 
+  const store::Keyspace& keyspace_;
+  const int database_;
+  std::string_view rest_;
+  std::string kept_rest_;
+  uint32_t count_ = 0;
+  const size_t room_;  // for values
+  size_t room_left_ = room_;
   Upstream::Done done_;
   std::string bytes_;
 };
@@ -106,13 +152,27 @@ constexpr std::string_view kReplyTooLong =
 
 class FoundValues final : public Gathering {
  public:
-  FoundValues(Upstream& upstream, const Command& command, Words keys, Reading reading,
-              Client::LateReply done)
-      : upstream_(upstream),
-        command_(command),
-        keys_(keys.begin(), keys.end()),
-        values_(reading == Reading::kValue ? keys.size() : 0),
+  FoundValues(Router& router, const store::Keyspace& keyspace, const Request& request,
+              Reading reading, OnValue done)
+      : Gathering(router),
+        keyspace_(keyspace),
+        database_(request.key.database),
+        command_(*request.command),
+        reading_(reading),
+        keys_(request.words.begin() + 1, request.words.end()),
+        values_(reading == Reading::kValue ? keys_.size() : 0),
         done_(std::move(done)) {}
+
+ private:
+  using Value = reply::Value;
+
+  bool read_next() override {
+    if (next_ == keys_.size()) return false;
+    const size_t index = next_++;
+    router_.read(keyspace_.key(database_, keys_[index]), reading_, shm::kMaxValueSize,
+                 await<Reply>([this, index](const Reply& reply) { add(index, reply); }));
+    return true;
+  }
 
   void add(size_t index, const Reply& reply) {
     switch (reply.status) {
@@ -120,26 +180,22 @@ class FoundValues final : public Gathering {
       case Status::kMiss: return;
       case Status::kWrongType:
       case Status::kInvalidArgument:
+      case Status::kTooLarge:
       case Status::kPermissionDenied: return relay(index);
       default: return fail(reply.status, fmt::format("ERR {}", reply.data));
     }
   }
 
- private:
-  using Value = reply::Value;
-
   // The upstream has refused the fetch. The command itself gets its exact words, or an answer:
   // MGET and EXISTS take keys of any type.
   void relay(size_t index) {
     const std::array<std::string_view, 2> words{command_.name, keys_[index]};
-    upstream_.relay(words, std::span(words).last(1), /*writes=*/false,
-                    await<Value>([this, index](const Value& reply) {
-                      if (reply.kind == Value::kError) {
-                        return fail(status_in(reply), reply.text);
-                      }
-                      const Value& one = reply.elements.empty() ? reply : reply.elements[0];
-                      if (one.kind == Value::kBulk || one.integer > 0) add_found(index, one.text);
-                    }));
+    router_.upstream_of(database_)->ask(
+        database_, words, await<Value>([this, index](const Value& reply) {
+          if (reply.kind == Value::kError) return fail(status_in(reply), reply.text);
+          const Value& one = reply.elements.empty() ? reply : reply.elements[0];
+          if (one.kind == Value::kBulk || one.integer > 0) add_found(index, one.text);
+        }));
   }
 
   void add_found(size_t index, std::string_view value) {
@@ -152,60 +208,47 @@ class FoundValues final : public Gathering {
   void finish(const Reply& failure) override {
     if (has_failed()) return done_(error_reply(failure.status, failure.data));
     if (values_.empty()) return done_({Value::kInteger, found_});
-    if (command_.keys.last == command_.keys.first) return done_(values_[0]);
+    if (command_.keys.last == command_.keys.first) return done_(std::move(values_[0]));
     done_({.kind = Value::kArray, .elements = std::move(values_)});
   }
 
-  Upstream& upstream_;
+  const store::Keyspace& keyspace_;
+  const int database_;
   const Command& command_;
+  const Reading reading_;
   std::vector<std::string> keys_;
+  size_t next_ = 0;
   std::vector<Value> values_;  // empty if it only counts them
-  Client::LateReply done_;
+  OnValue done_;
   int64_t found_ = 0;
   size_t bytes_ = 0;
 };
 
 }  // namespace
 
-void Router::fetch_for_command(Client& client, const Request& request, Words keys,
-                               Reading reading) {
+void Router::fetch_for_command(Client& client, const Request& request, Reading reading) {
   const int database = request.key.database;
-  const auto found = std::make_shared<FoundValues>(*upstream_of(database), *request.command, keys,
-                                                   reading, client.defer_reply());
+  const Words keys = request.words.subspan(1);
+  // Behind other reads it is run only in its turn, so that none overtakes another. By then this
+  // fetch has left a copy.
+  if (const store::Key key = keyspace_.key(database, keys[0]);
+      client.awaits_reply() && !operations_.find(key)) {
+    upstream_of(database)->fetch(key, [](const Reply&) {});
+  }
+  const auto found =
+      std::make_shared<FoundValues>(*this, keyspace_, request, reading, client.defer_reply());
   if (reading == Reading::kValue && size_of_local_values(database, keys) > reply::kMaxSize) {
     found->fail(Status::kTooLarge, kReplyTooLong);
   }
-  for (size_t i = 0; i < keys.size(); ++i) {
-    found->read(*this, keyspace_.key(database, keys[i]), reading, shm::kMaxValueSize,
-                [&self = *found, i](const Reply& reply) { self.add(i, reply); });
-  }
-  found->close();
+  client.start_in_turn([found] { found->proceed(); });
 }
 
 void Router::get_many(const Request& request, Completion& completion) {
   if (answer_long_first_key(request, completion)) return;
-  const size_t room = std::clamp<int64_t>(request.amount, 0, shm::kMaxValueSize);
-  const auto found = std::make_shared<FoundEntries>(answer_to(completion), room);
-  std::string_view rest = request.value;
-  for (uint32_t index = 0; !rest.empty() && !found->has_failed(); ++index) {
-    const std::optional<Wanted> wanted = take_wanted(rest);
-    if (!wanted || index == shm::kMaxWantedKeys) {
-      found->fail(Status::kInvalidArgument, kMalformedBatch);
-      break;
-    }
-    const store::Key key = keyspace_.key(request.key.database, wanted->key);
-    size_t most = std::min(wanted->room, found->room_left);
-    // One turn copies one slice of local values. The client asks again for the others.
-    if (const Entry entry = find_locally(key); entry && !entry.is_collection()) {
-      most = std::min(most, kLongBytes - std::min(kLongBytes, room - found->room_left));
-      if (entry.size() > most && entry.size() <= wanted->room) continue;
-    }
-    found->read(*this, key, Reading::kValue, most,
-                [&self = *found, index, own_room = wanted->room](const Reply& reply) {
-                  self.add(index, own_room, reply);
-                });
-  }
-  found->close();
+  const auto found =
+      std::make_shared<FoundEntries>(*this, keyspace_, request, answer_to(completion));
+  found->proceed();
+  found->keep_rest();
 }
 
 // A long value is copied in slices, so it has a reply to itself.

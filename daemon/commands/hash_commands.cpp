@@ -118,10 +118,10 @@ constexpr Command kHashCommands[] = {
     {"hsetnx", 4, hsetnx, kWrites | kQuick, kOneKey},
     {"hincrby", 4, hincrby, kWrites | kQuick, kOneKey},
     {"hincrbyfloat", 4, hincrbyfloat, kWrites, kOneKey},
-    {"hstrlen", 3, hstrlen, kReads | kQuick, kOneKey},
-    {"hgetall", 2, hgetall, kReads, kOneKey},
-    {"hkeys", 2, hkeys, kReads, kOneKey},
-    {"hvals", 2, hvals, kReads, kOneKey},
+    {"hstrlen", 3, hstrlen, kReads | kQuick, kOneKey, Route::kFetchHash},
+    {"hgetall", 2, hgetall, kReads, kOneKey, Route::kFetchHash},
+    {"hkeys", 2, hkeys, kReads, kOneKey, Route::kFetchHash},
+    {"hvals", 2, hvals, kReads, kOneKey, Route::kFetchHash},
 };
 
 }  // namespace

@@ -147,7 +147,7 @@ constexpr Command kKeyCommands[] = {
     {"unlink", -2, remove_keys, kWrites | kOnlyRemoves, kAllKeys},
     {"exists", -2, exists, kReads, kAllKeys, Route::kFetchPresence},
     {"touch", -2, touch, kReads, kAllKeys},
-    {"type", 2, type, kReads, kOneKey},
+    {"type", 2, type, kReads, kOneKey, Route::kCopyOrForward},
     {"rename", 3, [](Call& c) { rename(c, /*replace=*/true); }, kWrites, kTwoKeys},
     {"renamenx", 3, [](Call& c) { rename(c, /*replace=*/false); }, kWrites, kTwoKeys},
     {"copy", -3, copy, kWrites, kTwoKeys, Route::kForwardWithinDatabase},

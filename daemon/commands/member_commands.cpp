@@ -103,10 +103,7 @@ using enum Command::Flag;
 void with_deadline(Call& call) {
   const Words words = call.words.subspan(1);
   const Command* read = call.commands.table().find(words);
-  if (read == nullptr || !read->has(kOnCollections) || read->has(kWrites) ||
-      !read->takes(words.size()) || read->keys.first != 1 || read->keys.last != 1) {
-    return call.error("WITHDEADLINE takes a whole command that reads one collection");
-  }
+  if (!reads_one_collection(read, words)) return call.error(kNoCollectionRead);
   const Entry entry = call.operations.find(call.key(2));
   call.out.array(2);
   call.out.integer(!entry ? -2 : entry.deadline() == shm::kNoDeadline ? -1 : entry.deadline());
@@ -116,17 +113,22 @@ void with_deadline(Call& call) {
 
 // clang-format off
 constexpr Command kMemberCommands[] = {
-    {"hlen", 2, [](Call& c) { count_members(c, Type::kHash); }, kReads | kQuick, kOneKey},
-    {"scard", 2, [](Call& c) { count_members(c, Type::kSet); }, kReads | kQuick, kOneKey},
+    {"hlen", 2, [](Call& c) { count_members(c, Type::kHash); }, kReads | kQuick, kOneKey,
+     Route::kFetchHash},
+    {"scard", 2, [](Call& c) { count_members(c, Type::kSet); }, kReads | kQuick, kOneKey,
+     Route::kFetchSet},
     {"zcard", 2, [](Call& c) { count_members(c, Type::kSortedSet); }, kReads | kQuick, kOneKey},
     {"llen", 2, [](Call& c) { count_members(c, Type::kList); }, kReads | kQuick, kOneKey},
-    {"hget", 3, [](Call& c) { look_up(c, Type::kHash, Asked::kValue); }, kReads | kQuick, kOneKey},
-    {"hmget", -3, [](Call& c) { look_up(c, Type::kHash, Asked::kValue); }, kReads, kOneKey},
+    {"hget", 3, [](Call& c) { look_up(c, Type::kHash, Asked::kValue); }, kReads | kQuick, kOneKey,
+     Route::kFetchHash},
+    {"hmget", -3, [](Call& c) { look_up(c, Type::kHash, Asked::kValue); }, kReads, kOneKey,
+     Route::kFetchHash},
     {"hexists", 3, [](Call& c) { look_up(c, Type::kHash, Asked::kPresence); },
-     kReads | kQuick, kOneKey},
+     kReads | kQuick, kOneKey, Route::kFetchHash},
     {"sismember", 3, [](Call& c) { look_up(c, Type::kSet, Asked::kPresence); },
-     kReads | kQuick, kOneKey},
-    {"smismember", -3, [](Call& c) { look_up(c, Type::kSet, Asked::kPresence); }, kReads, kOneKey},
+     kReads | kQuick, kOneKey, Route::kFetchSet},
+    {"smismember", -3, [](Call& c) { look_up(c, Type::kSet, Asked::kPresence); }, kReads, kOneKey,
+     Route::kFetchSet},
     {"zscore", 3, [](Call& c) { look_up(c, Type::kSortedSet, Asked::kValue); },
      kReads | kQuick, kOneKey},
     {"zmscore", -3, [](Call& c) { look_up(c, Type::kSortedSet, Asked::kValue); }, kReads, kOneKey},
@@ -141,7 +143,7 @@ constexpr Command kMemberCommands[] = {
     {"srandmember", -2, [](Call& c) { draw_members(c, Type::kSet, {}); }, kReads, kOneKey},
     {"zrandmember", -2, [](Call& c) { draw_members(c, Type::kSortedSet, "withscores"); },
      kReads, kOneKey},
-    {"withdeadline", -3, with_deadline, kReads, {2, 2, 1}},
+    {"withdeadline", -3, with_deadline, kReads, {2, 2, 1}, Route::kForward},
 };
 // clang-format on
 

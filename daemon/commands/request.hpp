@@ -1,6 +1,7 @@
 // What a front asks of the commands, and what it gets back.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string_view>
 
@@ -30,10 +31,16 @@ inline constexpr std::string_view kMalformedBatch = "the batch is malformed";
 inline constexpr std::string_view kStaysWithUpstream =
     "keys cannot pass into or out of a database that has an upstream; use GET and SET";
 inline constexpr std::string_view kNoUpstreamTransactions =
-    "a database with an upstream takes no MULTI or WATCH, and no scripts; send plain commands";
+    "a database with an upstream takes no MULTI or WATCH, and no scripts; send plain commands, or "
+    "set mode = \"transparent\"";
+inline constexpr std::string_view kNoMixedTransactions =
+    "a transaction, a watch or a script cannot span an upstream and another database; select one "
+    "before it begins";
 inline constexpr std::string_view kNoUpstreamCollections =
-    "a database with an upstream has only strings; send this to the upstream, or use another "
-    "database";
+    "a database with an upstream has only strings; use another database, or set mode = "
+    "\"transparent\"";
+inline constexpr std::string_view kNoCollectionRead =
+    "WITHDEADLINE takes a whole command that reads one collection";
 
 // The fields mean what shm/records.hpp says for each Op. None of them has been checked.
 struct Request {
@@ -63,6 +70,8 @@ inline Reply failure(Status status, std::string_view message) {
 }
 
 inline Reply wrong_type() { return failure(Status::kWrongType, kWrongType); }
+
+using OnValue = std::function<void(reply::Value)>;
 
 // An error as a command's late reply. It carries the status that a linked client is to get, since
 // "ERR" does not say whether the command may have been applied.

@@ -7,87 +7,180 @@
 namespace larder::commands {
 namespace {
 
-Route route_of(const Request& request) {
-  if (request.command != nullptr) return request.command->route();
-  switch (request.op) {
-    case Op::kGet: return Route::kFetchValues;
-    case Op::kPeek: return Route::kFetchPresence;
-    case Op::kLease: return Route::kLease;
-    default:
-      // A write that names no key is a clear, which drops only the copies.
-      const bool names_keys = shm::traits_of(request.op).keys != shm::OpTraits::kNoKey;
-      return shm::changes_keys(request.op) && names_keys ? Route::kForward : Route::kLocal;
-  }
+// What one client may have under way. A client with more waits for all of it.
+constexpr size_t kMaxPipelinedRequests = 1024;
+constexpr size_t kMaxPipelinedFetches = 256;
+constexpr size_t kMaxPipelinedBytes = 4 << 20;
+
+bool fetches_strings(Route route) {
+  return route == Route::kFetchValues || route == Route::kFetchPresence;
 }
 
-// Why a command cannot take its route. Empty if it can.
-std::string_view refusal_of(Route route, Words words, size_t keys, bool in_transaction) {
-  const auto is_db = [](std::string_view word) { return equals_lower(word, "db"); };
-  if (route == Route::kRefuseTransaction || in_transaction) return kNoUpstreamTransactions;
-  if (route == Route::kRefuseMove ||
-      (route == Route::kForwardWithinDatabase && std::ranges::any_of(words.subspan(3), is_db))) {
-    return kStaysWithUpstream;
-  }
-  return keys > kMaxUpstreamKeys ? kTooManyUpstreamKeys : std::string_view();
+size_t size_of(const Request& request) {
+  size_t bytes = request.key.bytes.size() + request.value.size() + request.extra.size();
+  for (const std::string_view word : request.words) bytes += word.size();
+  return bytes;
 }
 
 }  // namespace
 
+bool names_database_option(Words copy) {
+  return std::ranges::any_of(copy.subspan(3), [](auto word) { return equals_lower(word, "db"); });
+}
+
+Route Router::route_of(const Request& request) const {
+  const bool transparent = is_transparent(request.key.database);
+  if (const Command* command = request.command) {
+    const Route route = command->route();
+    if (!transparent || route == Route::kRelay) return route;
+    // A local transaction, or a script, that has selected this database.
+    if (operations_.transaction() != nullptr && command->concerns_keys_or_channels()) {
+      return Route::kRefuseTransaction;
+    }
+    return command->has(Command::kNeedsSession) ? Route::kLocal : route;
+  }
+  switch (request.op) {
+    case Op::kGet: return Route::kFetchValues;
+    case Op::kPeek: return Route::kFetchPresence;
+    case Op::kLease: return Route::kLease;
+    case Op::kScan:
+    case Op::kSize:
+    case Op::kClear:
+    case Op::kClearAll: return transparent ? Route::kForward : Route::kLocal;
+    default: return shm::changes_keys(request.op) ? Route::kForward : Route::kLocal;
+  }
+}
+
+std::string_view Router::refusal_of(const Request& request, Route route) const {
+  const Command* command = request.command;
+  if (command == nullptr || route == Route::kRelay) return {};
+  const bool transparent = is_transparent(request.key.database);
+  if (!transparent && command->has(Command::kOnCollections)) return kNoUpstreamCollections;
+  if (route == Route::kLocal) return {};
+  if (route == Route::kRefuseTransaction || operations_.transaction() != nullptr) {
+    return transparent ? kNoMixedTransactions : kNoUpstreamTransactions;
+  }
+  if (route == Route::kRefuseMove ||
+      (route == Route::kForwardWithinDatabase && names_database_option(request.words))) {
+    return kStaysWithUpstream;
+  }
+  size_t keys = 0;
+  if (request.words.size() > kMaxUpstreamKeys) {
+    command->for_each_key(request.words, [&](std::string_view) { ++keys; });
+  }
+  return keys > kMaxUpstreamKeys ? kTooManyUpstreamKeys : std::string_view();
+}
+
 bool Router::route(Client& client, const Request& request, reply::Writer& out) {
   const Route route = route_of(request);
+  if (const std::string_view refusal = refusal_of(request, route); !refusal.empty()) {
+    if (refusal == kNoUpstreamCollections) {
+      // Under a name of its own, since INFO has a line for the known command too.
+      statistics_.count_unknown(client.account(),
+                                fmt::format("{}@upstream", request.command->name));
+    }
+    out.error(fmt::format("ERR {}", refusal));
+    return true;
+  }
   if (route == Route::kLocal) return false;
-  Words keys{&request.key.bytes, 1};
-  std::vector<std::string_view> named;
-  if (request.command != nullptr) {
-    request.command->for_each_key(request.words, [&](auto key) { named.push_back(key); });
-    keys = named;
-    const std::string_view refusal =
-        refusal_of(route, request.words, keys.size(), operations_.transaction() != nullptr);
-    if (!refusal.empty()) {
-      out.error(fmt::format("ERR {}", refusal));
-      return true;
+  if (route == Route::kLease) {
+    forward_lease(request, client);
+    return true;
+  }
+  const bool follows = client.awaits_reply();
+  // A copy could be older than a watch, or than a write that has yet to be answered.
+  const bool may_use_copies = reads_copies(route) && client.watches_through == nullptr &&
+                              (!follows || client.pipeline.fetches);
+  if (may_use_copies && !follows && has_copies(client, request, route)) return false;
+
+  Client::Pipeline& pipeline = client.pipeline;
+  if (!follows) {
+    pipeline = {.database = request.key.database,
+                .fetches = may_use_copies && fetches_strings(route)};
+  }
+  if (pipeline.fetches) {
+    fetch(client, request, route == Route::kFetchValues ? Reading::kValue : Reading::kPresence);
+  } else {
+    forward(client, request);
+    if (route == Route::kFetchHash || route == Route::kFetchSet) {
+      const store::Key key = keyspace_.key(request.key.database, request.words[1]);
+      const shm::Type type = route == Route::kFetchHash ? shm::Type::kHash : shm::Type::kSet;
+      if (may_use_copies) upstream_of(key.database)->fetch_collection(key, type);
     }
   }
-  const auto has_copy = [&](std::string_view key) {
-    return static_cast<bool>(find_locally(keyspace_.key(request.key.database, key)));
-  };
-  const bool fetches = route == Route::kFetchValues || route == Route::kFetchPresence;
-  if ((fetches || route == Route::kCopyOrForward) && std::ranges::all_of(keys, has_copy)) {
-    return false;
-  }
-  if (fetches) {
-    fetch(client, request, keys,
-          route == Route::kFetchValues ? Reading::kValue : Reading::kPresence);
-  } else if (route == Route::kLease) {
-    forward_lease(request, client);
-  } else {
-    forward(client, request, keys);
-  }
+  pipeline.bytes += size_of(request);
+  pipeline.last = client.deferred_replies();
+  if (!follows || !reads_copies(route)) pipeline.last_needed = pipeline.last;
   return true;
 }
 
-void Router::fetch(Client& client, const Request& request, Words keys, Reading reading) {
-  if (request.command != nullptr) return fetch_for_command(client, request, keys, reading);
+bool Router::may_follow(Client& client, const Request& request) {
+  const Client::Pipeline& pipeline = client.pipeline;
+  const size_t awaited = client.awaited_replies();
+  if (pipeline.last != client.deferred_replies() || pipeline.database != request.key.database ||
+      pipeline.bytes > kMaxPipelinedBytes || awaited >= kMaxPipelinedRequests) {
+    return false;
+  }
+  const Route route = route_of(request);
+  if (route == Route::kLocal || route == Route::kLease || request.op == Op::kFulfil ||
+      !refusal_of(request, route).empty()) {
+    return false;
+  }
+  if (pipeline.fetches) {
+    return fetches_strings(route) && request.words.size() == 2 && awaited < kMaxPipelinedFetches;
+  }
+  // Or the reads of a client that is never idle would go on following each other, past the copies.
+  const bool needs_upstream = pipeline.last - pipeline.last_needed < awaited;
+  if (reads_copies(route) && (!needs_upstream || request.command == nullptr)) return false;
+  return forwarder_of(client, request.key.database).can_follow(request);
+}
+
+bool Router::has_copies(const Client& client, const Request& request, Route route) {
+  Upstream& upstream = *upstream_of(request.key.database);
+  bool has_all = upstream.is_fresh(request.key.database);
+  const auto look = [&](std::string_view name) {
+    if (!has_all) return;
+    const store::Key key = keyspace_.key(request.key.database, name);
+    if (!operations_.find(key)) {
+      has_all =
+          (route == Route::kFetchHash || route == Route::kFetchSet) && upstream.knows_absence(key);
+    } else if (client.counts_accesses && route != Route::kFetchPresence) {
+      upstream.on_hit(key);
+    }
+  };
+  request.command != nullptr ? request.command->for_each_key(request.words, look)
+                             : look(request.key.bytes);
+  return has_all;
+}
+
+void Router::fetch(Client& client, const Request& request, Reading reading) {
+  if (request.command != nullptr) return fetch_for_command(client, request, reading);
   read(request.key, reading, std::max<int64_t>(request.amount, 0), answer_to(client));
 }
 
-void Router::forward(Client& client, const Request& request, Words keys) {
-  Upstream& upstream = *upstream_of(request.key.database);
-  if (request.command != nullptr) {
-    upstream.relay(request.words, keys, request.command->has(Command::kWrites),
-                   client.defer_reply());
-  } else if (request.op == Op::kFulfil) {
-    forward_fulfil(request, client);
-  } else {
-    upstream.write(request, answer_to(client));
-  }
+Forwarder& Router::forwarder_of(Client& client, int database) {
+  Upstream* upstream = upstream_of(database);
+  std::shared_ptr<Forwarder>& forwarder = client.forwarders[upstream];
+  if (!forwarder) forwarder = upstream->open(client);
+  return *forwarder;
+}
+
+void Router::forward(Client& client, const Request& request) {
+  Forwarder& forwarder = forwarder_of(client, request.key.database);
+  if (request.command != nullptr) return forwarder.relay(request, client.defer_reply());
+  if (request.op == Op::kFulfil) return forward_fulfil(request, client);
+  if ((request.flags & shm::kPost) == 0) return forwarder.run(request, answer_to(client));
+  // Others may follow it, so it takes its place among the deferred replies.
+  forwarder.run(request, [late = client.defer_reply()](const Reply& reply) {
+    late(is_answer(reply) ? reply::Value() : error_reply(reply.status, reply.data));
+  });
 }
 
 // ---- Reading ----
 
 Entry Router::find_locally(const store::Key& key) {
   const Upstream* upstream = upstream_of(key.database);
-  return upstream == nullptr || upstream->refusal().empty() ? operations_.find(key) : Entry();
+  return upstream == nullptr || upstream->is_fresh(key.database) ? operations_.find(key) : Entry();
 }
 
 size_t Router::size_of_local_values(int database, Words keys) {
@@ -101,9 +194,8 @@ size_t Router::size_of_local_values(int database, Words keys) {
 
 void Router::read(const store::Key& key, Reading reading, size_t room, Upstream::Done done) {
   Upstream* upstream = upstream_of(key.database);
-  if (upstream != nullptr) {
-    const std::string_view refusal = upstream->refusal();
-    if (!refusal.empty()) return done(failure(Status::kUnavailable, refusal));
+  if (upstream != nullptr && !upstream->is_fresh(key.database)) {
+    return done(failure(Status::kUnavailable, upstream->unavailability()));
   }
   // The reply to a key that exists, if that carries no value.
   const auto without_value = [reading, room](size_t size,
@@ -116,7 +208,10 @@ void Router::read(const store::Key& key, Reading reading, size_t room, Upstream:
       reading == Reading::kUncounted ? operations_.find(key) : operations_.find_for_read(key);
   if (!entry) {
     if (upstream == nullptr) return done({.status = Status::kMiss});
-    return upstream->fetch(key, [without_value, done = std::move(done)](const Reply& reply) {
+    return upstream->fetch(key, [=, done = std::move(done)](const Reply& reply) {
+      if (reply.status == Status::kWrongType && reading != Reading::kValue) {
+        return done({.deadline = reply.deadline});
+      }
       if (reply.status != Status::kOk) return done(reply);
       done(without_value(reply.data.size(), reply.deadline).value_or(reply));
     });
@@ -126,6 +221,7 @@ void Router::read(const store::Key& key, Reading reading, size_t room, Upstream:
   }
   if (const auto reply = without_value(entry.size(), entry.deadline())) return done(*reply);
   operations_.touch(entry);
+  if (upstream != nullptr) upstream->on_hit(key);
   done({.deadline = entry.deadline(), .data = operations_.value_of(entry)});
 }
 
@@ -149,7 +245,7 @@ void Router::forward_lease(const Request& request, Completion& completion) {
 }
 
 // The lease lasts until the upstream has answered, so that its waiters find the value.
-void Router::forward_fulfil(Request request, Completion& completion) {
+void Router::forward_fulfil(Request request, Client& completion) {
   Leases& leases = operations_.leases();
   const auto done = [&leases, token = request.amount,
                      weak = completion.weak_from_this()](const Reply& reply) {
@@ -163,7 +259,7 @@ void Router::forward_fulfil(Request request, Completion& completion) {
   }
   // Another host may have set it, with the invalidation still on its way.
   if (!keyspace_.find(request.key)) request.flags |= shm::kIfAbsent;
-  upstream_of(request.key.database)->write(request, done);
+  forwarder_of(completion, request.key.database).run(request, done);
 }
 
 }  // namespace larder::commands

@@ -15,14 +15,20 @@ class Router {
  public:
   enum class Reading { kValue, kPresence, kUncounted };
 
-  Router(store::Keyspace& keyspace, Operations& operations)
-      : keyspace_(keyspace), operations_(operations) {}
+  Router(store::Keyspace& keyspace, Operations& operations, Statistics& statistics)
+      : keyspace_(keyspace), operations_(operations), statistics_(statistics) {}
 
   void set_upstream(int database, Upstream* upstream) { upstreams_[database] = upstream; }
   Upstream* upstream_of(int database) const { return upstreams_[database]; }
+  bool is_transparent(int database) const {
+    return upstreams_[database] != nullptr && upstreams_[database]->settings().transparent;
+  }
+  Forwarder& forwarder_of(Client& client, int database);
 
   // The request's database has an upstream. False if it is to run on the local copies.
   bool route(Client& client, const Request& request, reply::Writer& out);
+  // Whether the request can be routed while the client awaits replies, and then runs in its order.
+  bool may_follow(Client& client, const Request& request);
 
   // The key, unless reading it is a matter for its upstream.
   Entry find_locally(const store::Key& key);
@@ -36,19 +42,27 @@ class Router {
   void get_many(const Request& request, Completion& completion);
 
  private:
-  void fetch(Client& client, const Request& request, Words keys, Reading reading);
-  void forward(Client& client, const Request& request, Words keys);
+  Route route_of(const Request& request) const;
+  // Why a command cannot take its route. Empty if it can.
+  std::string_view refusal_of(const Request& request, Route route) const;
+  bool has_copies(const Client& client, const Request& request, Route route);
+  void fetch(Client& client, const Request& request, Reading reading);
+  void forward(Client& client, const Request& request);
   void forward_lease(const Request& request, Completion& completion);
-  void forward_fulfil(Request request, Completion& completion);
+  void forward_fulfil(Request request, Client& completion);
 
   // gathering.cpp
-  void fetch_for_command(Client& client, const Request& request, Words keys, Reading reading);
+  void fetch_for_command(Client& client, const Request& request, Reading reading);
   bool answer_long_first_key(const Request& request, Completion& completion);
 
   store::Keyspace& keyspace_;
   Operations& operations_;
+  Statistics& statistics_;
   std::array<Upstream*, shm::kDatabases> upstreams_{};
 };
+
+// Whether a COPY has the option DB.
+bool names_database_option(Words copy);
 
 // Completes the request, if its client is still there by then.
 inline Upstream::Done answer_to(Completion& completion) {

@@ -36,6 +36,14 @@ void flush(Call& call) {
   call.ok(call.operations.run({.op = kOp, .key = {call.client.database, {}}}));
 }
 
+void drop_copies(Call& call) {
+  if (call.commands.router().upstream_of(call.client.database) == nullptr) {
+    return call.error("this database has no upstream, so it has no copies; select one that has");
+  }
+  call.keyspace().clear(call.client.database);
+  call.out.ok();
+}
+
 // There are no functions, but test suites flush them.
 void flush_functions(Call& call) {
   call.ends_with_flush_mode(2) ? call.out.ok()
@@ -195,6 +203,7 @@ constexpr Command kServerCommands[] = {
     {"dbsize", 1, size, kReads},
     {"flushdb", -1, flush<Op::kClear>, kWrites | kOnlyRemoves},
     {"flushall", -1, flush<Op::kClearAll>, kWrites | kOnlyRemoves},
+    {"dropcopies", 1, drop_copies, kNotInMulti | kNotInScripts},
     {"swapdb", 3, swap, kWrites},
     {"time", 1, time},
     {"info", -1, info},

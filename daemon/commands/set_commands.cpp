@@ -46,7 +46,7 @@ using enum Command::Flag;
 
 constexpr Command kSetCommands[] = {
     {"sadd", -3, sadd, kWrites | kQuick, kOneKey},
-    {"smembers", 2, smembers, kReads, kOneKey},
+    {"smembers", 2, smembers, kReads, kOneKey, Route::kFetchSet},
     {"smove", 4, smove, kWrites, kTwoKeys},
 };
 

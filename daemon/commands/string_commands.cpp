@@ -182,8 +182,9 @@ constexpr Command::Keys kPairs{1, -1, 2};
 constexpr Command kStringCommands[] = {
     {"get", 2, [](Call& c) { c.value(read(c)); }, kReads | kQuick, kOneKey, Route::kFetchValues},
     {"mget", -2, get_many, kReads, kAllKeys, Route::kFetchValues},
-    {"strlen", 2, [](Call& c) { c.number(c.operations.get_range(c.key(), 1, 0)); }, kReads, kOneKey},
-    {"getrange", 4, get_range, kReads, kOneKey},
+    {"strlen", 2, [](Call& c) { c.number(c.operations.get_range(c.key(), 1, 0)); }, kReads, kOneKey,
+     Route::kCopyOrForward},
+    {"getrange", 4, get_range, kReads, kOneKey, Route::kCopyOrForward},
     {"substr", 4, get_range, kReads, kOneKey},
     {"set", -3, set, kWrites | kQuick, kOneKey},
     {"setnx", 3, [](Call& c) { c.whether(c.operations.run(set_request(c, 2, shm::kIfAbsent))); },

@@ -103,6 +103,7 @@ void AccessTracker::apply(const Touch& touch) {
   const shm::ItemView item = keyspace_.view(slot);
   if (keyspace_.is_expired(item)) return keyspace_.remove(database, slot, store::Cause::kExpired);
   if (touch.kind == Touch::kExpired) return;
+  if (on_read[database]) on_read[database](touch.hash);
   keyspace_.set_access(slot, touched(item.access(), touch));
 }
 

@@ -6,6 +6,7 @@
 // unranked.
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "daemon/store/keyspace.hpp"
@@ -39,6 +40,8 @@ class AccessTracker {
   uint64_t idle_ticks(Access access) const { return shm::idle_ticks(access, now_); }
 
   void apply(std::span<const shm::Touch> touches);
+  // By database. Where it is set, it hears the hash of each key that a touch says was read.
+  std::array<std::function<void(uint64_t)>, shm::kDatabases> on_read;
 
  private:
   void apply(const shm::Touch& touch);

@@ -64,7 +64,7 @@ void Receiver::fill_inbox() {
 
 bool Receiver::serve() {
   if (!has_unread() && !hung_up_) fill_inbox();
-  if (!has_unread() || awaited_ || garbled_ != nullptr) return false;
+  if (!has_unread() || awaited_ || waits_for_posts_ || garbled_ != nullptr) return false;
   if (is_throttled()) [[unlikely]] {
     if (!waits_for_journal()) on_holding();
     throttled_ = true;
@@ -140,7 +140,8 @@ void Receiver::bind_payload(Parsed& parsed, std::string_view payload) const {
   parsed.request.extra = {parsed.request.value.end(), record.extra_size};
 }
 
-// False if the record has to come again: it waits for the transfer budget, or is unfinished.
+// False if the record has to come again: it waits for posts or for the transfer budget, or is
+// unfinished.
 bool Receiver::dispatch(Parsed& parsed) {
   if (progress().under_way()) return execute(parsed);
   const Record& record = parsed.record;
@@ -148,6 +149,10 @@ bool Receiver::dispatch(Parsed& parsed) {
   if (record.number <= last_number_) {
     garbled_ = "it repeated a request";
     return true;
+  }
+  if (awaits_reply() && !may_follow_posts(parsed)) [[unlikely]] {
+    waits_for_posts_ = true;
+    return false;
   }
   if (record.op == Op::kMore) {
     last_number_ = record.number;
@@ -182,6 +187,17 @@ bool Receiver::dispatch(Parsed& parsed) {
     progress().set_input(std::move(payload));
   }
   return execute(parsed);
+}
+
+bool Receiver::may_follow_posts(const Parsed& parsed) {
+  const Record& record = parsed.record;
+  if ((record.flags & (shm::kPost | shm::kStreamed)) != shm::kPost ||
+      rights_ == Rights::kReadOnly || refusal_of(record)) {
+    return false;
+  }
+  commands::Request request = parsed.request;
+  return (record.op != Op::kCommand || take_words(request)) &&
+         shared_.commands.may_follow(*this, request);
 }
 
 std::optional<Reply> Receiver::refusal_of(const Record& record) const {
@@ -221,6 +237,10 @@ bool Receiver::execute(Parsed& parsed) {
                       progress().memory() + encoder_.position());
     return false;
   }
+  if (awaits_reply() && last_was_post_) [[unlikely]] {
+    forwarded_posts_.push_back(record.number);
+    awaited_.reset();
+  }
   // A reply that comes later cannot wait for the budget, so it takes its share now.
   if (awaited_ && may_reply_at_length(record)) {
     transfer_.emplace(shared_.transfer_bytes, record.number,
@@ -252,7 +272,7 @@ void Receiver::take_piece(const Parsed& parsed) {
 
 bool Receiver::park(bool looks_soon) {
   // The daemon itself will wake it.
-  if (awaited_ || waits_for_budget_ || throttled_) return true;
+  if (awaited_ || waits_for_budget_ || waits_for_posts_ || throttled_) return true;
   channel_.daemon_looks_soon.store(looks_soon ? 1 : 0, kRelaxed);
   channel_.daemon_awake.store(0, kRelaxed);
   // Pairs with the fence in Sender::signal(): either the client sees the flags, or we see its
@@ -272,6 +292,7 @@ bool Receiver::park(bool looks_soon) {
 void Receiver::hang_up() {
   if (!std::exchange(hung_up_, true)) fill_inbox();
   shared_.commands.leases().release_all(*this);
+  end_input();
 }
 
 uint32_t Receiver::reader_slots() const {

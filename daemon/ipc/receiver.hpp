@@ -62,7 +62,8 @@ class Receiver : public commands::Client {
   void hang_up();
   // Whether it can be closed: it is garbled, or has hung up and is done.
   bool ended() const {
-    return garbled_ != nullptr || (hung_up_ && !has_unread() && !awaited_ && held_.empty());
+    return garbled_ != nullptr ||
+           (hung_up_ && !has_unread() && !awaited_ && !awaits_reply() && held_.empty());
   }
   const char* garbled() const { return garbled_; }
 
@@ -113,6 +114,8 @@ class Receiver : public commands::Client {
   bool dispatch(Parsed& parsed);
   std::optional<commands::Reply> refusal_of(const shm::Record& record) const;
   bool execute(Parsed& parsed);
+  bool may_follow_posts(const Parsed& parsed);
+  bool take_words(commands::Request& request);
   bool execute_command(commands::Request& request);
   void complete_command(bool had_effect);
   void answer(const commands::Reply& reply, SharedString owner);
@@ -136,6 +139,7 @@ class Receiver : public commands::Client {
   std::vector<shm::Cell> inbox_;
   size_t next_cell_ = 0;
   std::optional<Awaited> awaited_;
+  std::deque<uint64_t> forwarded_posts_;  // that an upstream has yet to answer
   std::vector<Held> held_;
   uint64_t in_mailbox_ = 0;  // the request whose reply is there
   std::optional<Transfer> transfer_;
@@ -145,6 +149,7 @@ class Receiver : public commands::Client {
   const char* garbled_ = nullptr;
   bool executing_ = false;
   bool waits_for_budget_ = false;
+  bool waits_for_posts_ = false;
   bool throttled_ = false;
   bool hung_up_ = false;
   bool last_was_post_ = false;

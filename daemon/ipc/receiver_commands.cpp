@@ -16,7 +16,8 @@ bool only_reads_keys(const Command* command) {
 
 }  // namespace
 
-bool Receiver::execute_command(commands::Request& request) {
+// False if they are malformed.
+bool Receiver::take_words(commands::Request& request) {
   std::vector<std::string_view>& words = shared_.words;
   words.clear();
   std::string_view rest = request.value;
@@ -25,7 +26,14 @@ bool Receiver::execute_command(commands::Request& request) {
     if (!word) break;
     words.push_back(*word);
   }
-  if (words.empty() || !rest.empty()) {
+  request.words = words;
+  database = request.key.database;
+  return !words.empty() && rest.empty();
+}
+
+bool Receiver::execute_command(commands::Request& request) {
+  std::vector<std::string_view>& words = shared_.words;
+  if (!take_words(request)) {
     complete(commands::failure(Status::kInvalidArgument,
                                "the command is malformed, or has over 1,048,576 words"));
     return true;
@@ -34,8 +42,6 @@ bool Receiver::execute_command(commands::Request& request) {
     complete(commands::failure(Status::kPermissionDenied, kOnlyReading));
     return true;
   }
-  request.words = words;
-  database = request.key.database;
   const uint64_t applied_before = shared_.commands.applied_transactions();
   const bool finished = shared_.commands.execute(*this, request);
   if (finished && awaited_ && !awaits_reply()) {
@@ -57,11 +63,18 @@ std::string Receiver::objection(const Command& command) const {
 }
 
 void Receiver::on_late_reply(const reply::Value& reply) {
+  if (!forwarded_posts_.empty()) {
+    awaited_ = {forwarded_posts_.front(), true};
+    forwarded_posts_.pop_front();
+    waits_for_posts_ &= !forwarded_posts_.empty();
+  }
   if (reply.kind == reply::Value::kError && commands::status_in(reply) != Status::kCommandFailed) {
     return complete(commands::failure(commands::status_in(reply), reply.text));
   }
   reply.write_to(encoder_);
-  complete_command(/*had_effect=*/false);
+  // An upstream does not say how far a script got before it failed.
+  complete_command(/*had_effect=*/last_command != nullptr &&
+                   last_command->has(Command::kWritesAnyKey));
 }
 
 void Receiver::complete_command(bool had_effect) {

@@ -14,13 +14,17 @@ Result<SavedFile> verify_snapshot(disk::FileSystem& file_system, const std::stri
   if (!file) return file;
   const Result<> read =
       file->read(file_system, [&](std::span<const disk::Record> frame) -> Result<> {
-        for (const config::Upstream& upstream : upstreams) {
-          const int table = shm::table_of(file->header.order, upstream.database);
-          if (std::ranges::count(frame, table, &disk::Record::table) == 0) continue;
+        for (int database = 0; database < shm::kDatabases; ++database) {
+          const auto covers = [&](const config::Upstream& each) { return each.covers(database); };
+          const int table = shm::table_of(file->header.order, database);
+          if (std::ranges::none_of(upstreams, covers) ||
+              std::ranges::count(frame, table, &disk::Record::table) == 0) {
+            continue;
+          }
           return Error{
               fmt::format("{} has keys in database {}, which now has an upstream; start larderd "
                           "without that [[upstream]] first",
-                          quote(path), upstream.database)};
+                          quote(path), database)};
         }
         return {};
       });

@@ -9,7 +9,23 @@
 namespace larder::reply {
 
 struct Value {
-  enum Kind : uint8_t { kNil, kInteger, kBulk, kStatus, kError, kArray };
+  enum Kind : uint8_t {
+    kNil,
+    kInteger,
+    kBulk,
+    kStatus,
+    kError,
+    kArray,
+    kNullArray,
+    kBoolean,
+    kReal,
+    kBigNumber,
+    kVerbatim,  // the text starts with its format and a colon
+    kSet,
+    kMap,  // names and values in turn
+    kPush,
+    kNothing,  // the command has had its reply in pushes
+  };
 
   // NOLINTNEXTLINE(misc-no-recursion): whoever makes a value limits how deep it is.
   void write_to(Writer& out) const {
@@ -19,10 +35,18 @@ struct Value {
       case kBulk: return out.bulk(text);
       case kStatus: return out.status(text);
       case kError: return out.error(text);
-      case kArray:
-        out.array(elements.size());
-        for (const Value& element : elements) element.write_to(out);
+      case kNullArray: return out.null_array();
+      case kBoolean: return out.boolean(integer != 0);
+      case kReal: return out.real(text);
+      case kBigNumber: return out.big_number(text);
+      case kVerbatim: return out.verbatim(std::string_view(text).substr(4), text.substr(0, 3));
+      case kNothing: return;
+      case kArray: out.array(elements.size()); break;
+      case kSet: out.set(elements.size()); break;
+      case kMap: out.map(elements.size() / 2); break;
+      case kPush: out.push(elements.size()); break;
     }
+    for (const Value& element : elements) element.write_to(out);
   }
 
   Kind kind = kNil;

@@ -10,14 +10,10 @@ namespace {
 
 std::string client_flags(const Session& session, const SocketState& socket) {
   const std::pair<char, bool> letters[] = {
-      {'P', session.subscription_count() != 0},
-      {'x', session.multi.open},
-      {'t', session.tracker.is_on()},
-      {'B', session.tracker.mode == Tracker::Mode::kBroadcast},
-      {'d', session.watcher.tripped},
-      {'c', session.closing()},
-      {'U', socket.is_unix},
-      {'e', session.no_evict},
+      {'P', session.is_subscriber()},  {'x', session.multi.open},
+      {'t', session.tracker.is_on()},  {'B', session.tracker.mode == Tracker::Mode::kBroadcast},
+      {'d', session.watcher.tripped},  {'c', session.closing()},
+      {'U', socket.is_unix},           {'e', session.no_evict},
       {'T', !session.counts_accesses},
   };
   std::string flags;

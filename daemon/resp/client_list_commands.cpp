@@ -12,7 +12,7 @@ bool is_connected(const Session& session) { return session.dropped() == nullptr;
 enum class ClientType { kNormal, kPubSub, kReplication };
 
 ClientType type_of_client(const Session& session) {
-  return session.subscription_count() != 0 ? ClientType::kPubSub : ClientType::kNormal;
+  return session.is_subscriber() ? ClientType::kPubSub : ClientType::kNormal;
 }
 
 // Replies with the error if it returns nothing.

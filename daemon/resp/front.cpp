@@ -48,6 +48,7 @@ class Front::SocketSession final : public Session {
   uint32_t events = EPOLLIN;              // that it waits for
   bool scheduled = false;
   bool input_ended = false;
+  bool has_hung_up = false;  // its last requests may be unread, and still run
   size_t accounted = 0;
   int64_t stalled_since_us = 0;  // 0: it is not waiting for its peer
 
@@ -86,13 +87,8 @@ void Front::admit(Fd socket) {
   }
   auto client = std::make_shared<SocketSession>(*this, std::move(socket));
   client->watch.emplace(loop_, fd, EPOLLIN, [this, &self = *client](uint32_t events) {
-    if (self.wants_input() || self.closing()) {
-      receive(self);
-    } else if ((events & (EPOLLHUP | EPOLLERR)) != 0 && !self.can_work() && !self.is_throttled()) {
-      // It awaits a reply, and the requests behind that one still run.
-      receive(self);
-      if (self.input_ended) self.watch.reset();
-    }
+    if (self.wants_input() || self.closing()) receive(self);
+    self.has_hung_up |= (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
     take_turn(self);
   });
   if (!client->watch->active()) return;
@@ -133,6 +129,7 @@ void Front::take_turn(SocketSession& client) {
   served_ = true;
   client.work();
   if (client.dropped() != nullptr) return close(client);
+  if (client.input_ended || client.has_hung_up) client.end_input();
   send(client);
   if (client.waits_for_journal()) holding_.insert(&client);
   const bool done = client.is_idle() && client.unsent() == 0;
@@ -144,9 +141,8 @@ void Front::take_turn(SocketSession& client) {
     const bool reads =
         !client.input_ended && (client.wants_input() || client.can_work() || client.closing());
     client.events = (reads ? EPOLLIN : 0U) | (client.sendable().empty() ? 0U : EPOLLOUT);
-    // A hang-up is reported whether or not it is asked for, and must wait until the client may
-    // work.
-    client.watch->set_events(client.events == 0 && client.is_throttled() ? EPOLLET : client.events);
+    // While the client may not work, a hang-up is to be reported only once.
+    client.watch->set_events(client.events == 0 ? EPOLLET | EPOLLRDHUP : client.events);
   }
   account(client);
   if (memory_ > kMaxClientMemory) keep_within_memory();

@@ -89,7 +89,15 @@ void Session::work() {
 void Session::run_next() {
   output_.begin_reply();
   if (progress().under_way()) return run_request();
-  switch (parser_.next(trusted())) {
+  const Parser::Outcome outcome =
+      held_ ? *std::exchange(held_, std::nullopt) : parser_.next(trusted());
+  if (awaits_reply() && outcome != Parser::Outcome::kIncomplete) [[unlikely]] {
+    if (outcome == Parser::Outcome::kMalformed || !may_follow()) {
+      held_ = outcome;
+      return;
+    }
+  }
+  switch (outcome) {
     case Parser::Outcome::kIncomplete: starved_ = true; break;
     case Parser::Outcome::kMalformed:
       output_.error("ERR Protocol error: " + parser_.problem());
@@ -101,6 +109,12 @@ void Session::run_next() {
       if (parser_.request_is_long()) progress().set_input(parser_.give_up_request());
       run_request();
   }
+}
+
+// A reply that is muted, or that invalidations come after, must be the only one under way.
+bool Session::may_follow() {
+  return !muted_ && replies_ == Replies::kOn && !tracks_reads &&
+         hub_.commands.may_follow(*this, {.op = shm::Op::kCommand, .words = parser_.request()});
 }
 
 void Session::run_request() {
@@ -134,10 +148,7 @@ std::string Session::objection(const Command& command) const {
         "allowed in this context",
         command.name);
   }
-  if (multi.on_upstream && (command.keys.step != 0 || command.keys.counted_by != 0)) {
-    return fmt::format("ERR {}", commands::kNoUpstreamTransactions);
-  }
-  return {};
+  return multi.open ? objection_in_transaction(*this, command) : std::string();
 }
 
 void Session::reject(const Command* command, std::string_view error) {
@@ -159,9 +170,7 @@ bool Session::queue(const Command& command, Words words) {
   // So that a transaction that would reach an upstream is refused whole.
   if (command.name == "select") {
     const int64_t number = parse_integer(words[1]).value_or(-1);
-    if (number >= 0 && number < shm::kDatabases) {
-      multi.on_upstream = hub_.commands.router().upstream_of(static_cast<int>(number)) != nullptr;
-    }
+    if (number >= 0 && number < shm::kDatabases) multi.database = static_cast<int>(number);
   }
   if (multi.add(command, words)) {
     output_.status("QUEUED");
@@ -201,11 +210,23 @@ Output& Session::begin_message() {
   return out;
 }
 
-void Session::deliver(Words message) {
-  if (closing_) return;
-  if (unsent() + messages_.unsent() >= kMaxUnsent) {
-    return drop("it fell 32 MiB behind with its subscriptions");
+bool Session::keeps_up_with_messages() {
+  if (!closing_ && unsent() + messages_.unsent() >= kMaxUnsent) {
+    drop("it fell 32 MiB behind with its subscriptions");
   }
+  return !closing_;
+}
+
+void Session::on_upstream_push(const reply::Value& push) {
+  if (!keeps_up_with_messages()) return;
+  push.write_to(begin_message());
+  wake();
+}
+
+void Session::on_upstream_lost() { drop("the upstream has lost its watches or subscriptions"); }
+
+void Session::deliver(Words message) {
+  if (!keeps_up_with_messages()) return;
   Output& out = begin_message();
   out.push(message.size());
   for (const std::string_view word : message) out.bulk(word);
@@ -272,14 +293,21 @@ void Session::set_replies(Replies replies) {
   muted_ = replies != Replies::kOn;
 }
 
+void Session::unwatch() {
+  hub_.watches.unwatch(watcher);
+  if (watches_through != nullptr) std::exchange(watches_through, nullptr)->unwatch();
+}
+
 void Session::end_multi() {
   multi = {};
-  hub_.watches.unwatch(watcher);
+  unwatch();
 }
 
 void Session::reset() {
   end_multi();
   hub_.commands.channels().unsubscribe_all(*this);
+  subscribes_through = nullptr;
+  forwarders.clear();
   hub_.tracking.stop(*this);
   no_evict = false;
   counts_accesses = true;
@@ -302,7 +330,7 @@ size_t Session::memory() const {
 }
 
 void Session::release_spare_memory() {
-  if (!progress().under_way()) parser_.release_spare_memory();
+  if (!progress().under_way() && !held_) parser_.release_spare_memory();
   output_.release_spare_memory();
   messages_.release_spare_memory();
 }

@@ -19,19 +19,15 @@ struct Hub;
 
 // What lies between MULTI and EXEC.
 struct CommandQueue {
-  struct Queued {
-    const Command* command;
-    std::vector<std::string> words;
-  };
-
   // False if it would pass a limit.
   bool add(const Command& command, Words request);
   size_t memory() const { return bytes + words * 2 * sizeof(std::string); }
 
   bool open = false;
-  bool doomed = false;       // a command was refused, so none will run
-  bool on_upstream = false;  // the next command's database has one
-  std::vector<Queued> commands;
+  bool doomed = false;        // a command was refused, so none will run
+  int database = 0;           // of the next command
+  bool is_forwarded = false;  // it began in a transparent database
+  std::vector<commands::QueuedCommand> commands;
   size_t words = 0;
   size_t bytes = 0;
 };
@@ -58,13 +54,13 @@ class Session : public commands::Client, public pubsub::Subscriber {
   // Runs commands for a short while.
   void work();
   bool can_work() const {
-    return !closing_ && !awaits_reply() && !is_throttled() &&
+    return !closing_ && !(held_ && awaits_reply()) && !is_throttled() &&
            (progress().under_way() || (!is_backed_up() && !starved_));
   }
   // A client that is backed up is still read from: many write a whole pipeline before they read.
   // But an unfinished request's words must not move.
   bool wants_input() const {
-    return !closing_ && !awaits_reply() && !progress().under_way() && (starved_ || is_backed_up());
+    return !closing_ && !held_ && !progress().under_way() && (starved_ || is_backed_up());
   }
   // Whether every request received so far has been run.
   bool is_idle() const { return closing_ || (starved_ && !awaits_reply()); }
@@ -100,7 +96,8 @@ class Session : public commands::Client, public pubsub::Subscriber {
   // A subscription is confirmed even under CLIENT REPLY OFF, since its client waits for that.
   Output& output_for_confirmation() { return muted_ ? begin_message() : output_; }
   bool trusted() const override;
-  bool only_listens() const override { return !output_.resp3 && subscription_count() != 0; }
+  bool is_subscriber() const { return subscription_count() != 0 || subscribes_through != nullptr; }
+  bool only_listens() const override { return !output_.resp3 && is_subscriber(); }
   void reject(const Command* command, std::string_view error) override;
 
   // Saves a snapshot, and replies once that is done.
@@ -113,6 +110,7 @@ class Session : public commands::Client, public pubsub::Subscriber {
   std::string_view name() const override { return name_; }
   void set_name(std::string_view name);
   void set_replies(Replies replies);
+  void unwatch();
   void end_multi();
   void reset();
   void close_after_reply() { closing_ = true; }
@@ -140,13 +138,21 @@ class Session : public commands::Client, public pubsub::Subscriber {
 
   std::string objection(const Command& command) const override;
   bool queue(const Command& command, Words words) override;
+  bool is_queuing() const override { return multi.open; }
   void on_read(const Command& command, Words words) override;
   void on_late_reply(const reply::Value& reply) override;
+  bool has_connection() const override { return true; }
+  int protocol() const override { return output_.resp3 ? 3 : 2; }
+  void on_upstream_push(const reply::Value& push) override;
+  void on_upstream_lost() override;
 
   // Whether a message would land in the middle of a reply.
   bool is_replying() const { return working_ || progress().is_replying(); }
   Output& begin_message();
+  // False if it has been dropped.
+  bool keeps_up_with_messages();
   void run_next();
+  bool may_follow();
   void run_request();
   void finish_reply();
   void hold_from(size_t offset);
@@ -158,7 +164,9 @@ class Session : public commands::Client, public pubsub::Subscriber {
   Output messages_;                  // those that came while a reply was being written
   size_t unsent_invalidations_ = 0;  // in bytes, at most
   std::deque<Hold> holds_;
-  LateReply saved_;  // for the SAVE under way
+  // What the parser has found, and must wait for the replies before it.
+  std::optional<Parser::Outcome> held_;
+  commands::OnValue saved_;  // for the SAVE under way
   Replies replies_ = Replies::kOn;
   bool muted_ = false;  // for the command under way
   bool working_ = false;
@@ -168,5 +176,9 @@ class Session : public commands::Client, public pubsub::Subscriber {
   const int64_t created_ms_;
   int64_t last_active_ms_;
 };
+
+// transaction_commands.cpp. The error, if an upstream keeps the command out of the open
+// transaction.
+std::string objection_in_transaction(const Session& session, const Command& command);
 
 }  // namespace larder::resp

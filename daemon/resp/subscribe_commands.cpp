@@ -17,8 +17,26 @@ void confirm(Call& call, Topic topic, std::optional<std::string_view> name) {
   out.count(topic == kShard ? shards : session.subscription_count() - shards);
 }
 
+// True if it has. A client's subscriptions stay together, whichever database it selects later.
+bool forward(Call& call) {
+  Session& session = session_of(call);
+  commands::Router& router = call.commands.router();
+  commands::Forwarder* forwarder = session.subscribes_through;
+  if (!session.is_subscriber() && router.is_transparent(session.database)) {
+    forwarder = &router.forwarder_of(session, session.database);
+  }
+  if (forwarder == nullptr) return false;
+  if (call.operations.transaction() != nullptr) {
+    call.error(commands::kNoMixedTransactions);
+  } else {
+    forwarder->subscribe(session.database, call.words, session.defer_reply());
+  }
+  return true;
+}
+
 template <Topic kTopic>
 void subscribe(Call& call) {
+  if (forward(call)) return;
   for (const std::string_view name : call.words.subspan(1)) {
     if (!call.commands.channels().subscribe(session_of(call), kTopic, name)) {
       return call.error(
@@ -31,6 +49,7 @@ void subscribe(Call& call) {
 
 template <Topic kTopic>
 void unsubscribe(Call& call) {
+  if (forward(call)) return;
   const auto leave = [&](std::string_view name) {
     call.commands.channels().unsubscribe(session_of(call), kTopic, name);
     confirm(call, kTopic, name);

@@ -60,6 +60,9 @@ std::string_view tracking_objection(const TrackingOptions& options, Session& ses
   if (options.broadcast && (options.opt_in || options.opt_out)) {
     return "OPTIN and OPTOUT are not compatible with BCAST";
   }
+  if (options.broadcast && session.hub().commands.router().is_transparent(session.database)) {
+    return "BCAST cannot tell of an upstream's keys; track without it, or read without a cache";
+  }
   if (options.opt_in && options.opt_out) return "You can't specify both OPTIN mode and OPTOUT mode";
   if ((options.opt_in && current == TrackingMode::kOptOut) ||
       (options.opt_out && current == TrackingMode::kOptIn)) {

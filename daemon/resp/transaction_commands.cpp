@@ -10,7 +10,8 @@ using Abort = commands::Commands::Abort;
 void multi(Call& call) {
   CommandQueue& queue = session_of(call).multi;
   if (std::exchange(queue.open, true)) return call.error("MULTI calls can not be nested");
-  queue.on_upstream = call.commands.router().upstream_of(call.client.database) != nullptr;
+  queue.database = call.client.database;
+  queue.is_forwarded = call.commands.router().is_transparent(queue.database);
   call.out.ok();
 }
 
@@ -36,6 +37,45 @@ Abort run_queued(Call& call, const commands::Transaction& transaction) {
   return std::nullopt;
 }
 
+// A watch protects a transaction only if both are in one place.
+bool watches_elsewhere(Session& session) {
+  if (!session.multi.is_forwarded) return session.watches_through != nullptr;
+  const commands::Forwarder& forwarder =
+      session.hub().commands.router().forwarder_of(session, session.database);
+  return !session.watcher.keys.empty() ||
+         (session.watches_through != nullptr && session.watches_through != &forwarder);
+}
+
+void forward_queued(Session& session) {
+  std::vector<std::pair<size_t, int>> selections;  // by place in the reply
+  for (size_t i = 0; i < session.multi.commands.size(); ++i) {
+    auto& [command, words] = session.multi.commands[i];
+    if (command->name != "select") continue;
+    const int64_t number = parse_integer(words[1]).value_or(-1);
+    // The upstream may have more databases than Larder, and is to refuse those too.
+    if (number >= shm::kDatabases && number <= INT32_MAX) words[1] = "-1";
+    if (number >= 0 && number < shm::kDatabases) selections.emplace_back(i, number);
+  }
+  commands::Router& router = session.hub().commands.router();
+  router.forwarder_of(session, session.database)
+      .transact(session.database, session.multi.commands,
+                [&session, weak = session.weak_from_this(), selections,
+                 late = session.defer_reply()](reply::Value reply) {
+                  if (weak.expired()) return;
+                  for (const auto& [place, database] : selections) {
+                    const bool is_done = place < reply.elements.size() &&
+                                         reply.elements[place].kind == reply::Value::kStatus;
+                    if (is_done) session.database = database;
+                  }
+                  late(std::move(reply));
+                });
+  if (!session.tracks_reads) return;
+  for (const auto& [command, words] : session.multi.commands) {
+    const std::vector<std::string_view> views(words.begin(), words.end());
+    if (command->has(Command::kReads)) session.hub().tracking.on_read(session, *command, views);
+  }
+}
+
 void exec(Call& call) {
   Session& session = session_of(call);
   if (!session.multi.open) return call.error("EXEC without MULTI");
@@ -43,6 +83,10 @@ void exec(Call& call) {
   const int database = session.database;
   if (session.multi.doomed) {
     call.out.error("EXECABORT Transaction discarded because of previous errors.");
+  } else if (watches_elsewhere(session)) {
+    return session.reject(&call.command, commands::kNoMixedTransactions);
+  } else if (session.multi.is_forwarded) {
+    forward_queued(session);
   } else if (session.hub().watches.tripped(session.watcher)) {
     call.out.null_array();
   } else if (const Abort abort = call.commands.transact(
@@ -63,6 +107,14 @@ void discard(Call& call) {
 void watch(Call& call) {
   Session& session = session_of(call);
   if (session.multi.open) return call.error("WATCH inside MULTI is not allowed");
+  if (commands::Router& router = call.commands.router(); router.is_transparent(session.database)) {
+    commands::Forwarder& forwarder = router.forwarder_of(session, session.database);
+    if (session.watches_through != nullptr && session.watches_through != &forwarder) {
+      return call.error(commands::kNoMixedTransactions);
+    }
+    session.watches_through = &forwarder;
+    return forwarder.watch(session.database, call.words, session.defer_reply());
+  }
   if (session.watcher.keys.size() + call.size() - 1 > kMaxWatchedKeys) {
     return call.error("a client may watch 262,144 keys; UNWATCH first");
   }
@@ -72,7 +124,7 @@ void watch(Call& call) {
 }
 
 void unwatch(Call& call) {
-  session_of(call).hub().watches.unwatch(session_of(call).watcher);
+  session_of(call).unwatch();
   call.out.ok();
 }
 
@@ -87,6 +139,28 @@ constexpr Command kTransactionCommands[] = {
 };
 
 }  // namespace
+
+std::string objection_in_transaction(const Session& session, const Command& command) {
+  const commands::Router& router = session.hub().commands.router();
+  const commands::Upstream* upstream = router.upstream_of(session.multi.database);
+  if (upstream == nullptr || (command.has(kNeverQueued) && !command.has_keys())) return {};
+  if (!upstream->settings().transparent) {
+    return command.has_keys() ? fmt::format("ERR {}", commands::kNoUpstreamTransactions) : "";
+  }
+  const std::string_view name = command.name;
+  const bool maps_all = upstream->settings().database == config::Upstream::kAll;
+  if (session.multi.is_forwarded ? name == "select" && !maps_all
+                                 : command.concerns_keys_or_channels()) {
+    return fmt::format("ERR {}", commands::kNoMixedTransactions);
+  }
+  // The daemon's other commands would be run by the upstream, which is not what they mean.
+  const bool means_the_same =
+      command.special_route == commands::Route::kRelay || reads_copies(command.special_route) ||
+      name == "select" || name == "ping" || name == "echo" || name == "watch" || name == "unwatch";
+  return means_the_same || !session.multi.is_forwarded
+             ? ""
+             : "ERR Command not allowed inside a transaction that goes to an upstream";
+}
 
 Family transaction_commands() { return kTransactionCommands; }
 

@@ -284,19 +284,24 @@ void Server::describe_replication(InfoText& text) {
 void Server::describe_upstreams(InfoText& text) {
   for (upstream::NearCache& cache : near_caches_) {
     const upstream::Link& link = cache.link();
-    const upstream::NearCache::Statistics& counts = cache.statistics();
     const std::optional<int64_t> unconfirmed_us = cache.unconfirmed_us();
-    const char* state = !link.up() ? "down" : cache.refusal().empty() ? "up" : "silent";
-    text.add(
-        fmt::format("upstream_db{}", cache.settings().database),
-        fmt::format("url={},link={},cluster={},nodes={},connects={},fetches={},shared_fetches={},"
-                    "absent_hits={},forwarded={},invalidations={},drops={},lag_us={},unconfirmed_"
-                    "ms={},last_error={}",
-                    escape_listed(cache.settings().endpoint.shown()), state, int{link.is_cluster()},
-                    link.nodes(), link.connects(), counts.fetches, counts.shared_fetches,
-                    counts.absent_hits, counts.forwarded, counts.invalidations, counts.drops,
-                    link.lag_us(), unconfirmed_us ? *unconfirmed_us / 1000 : -1,
-                    escape_listed(link.last_failure())));
+    const char* state = !link.up() ? "down" : cache.is_confirmed() ? "up" : "silent";
+    for (const upstream::Copies& copies : cache.databases()) {
+      const upstream::Copies::Statistics& counts = copies.statistics;
+      const bool is_stale = !cache.is_confirmed() && cache.is_fresh(copies.database());
+      text.add(
+          fmt::format("upstream_db{}", copies.database()),
+          fmt::format("url={},link={},cluster={},nodes={},connects={},fetches={},"
+                      "shared_fetches={},absent_hits={},forwarded={},invalidations={},"
+                      "drops={},lag_us={},unconfirmed_ms={},mode={},stale={},nodes_down={},"
+                      "touched={},last_error={}",
+                      escape_listed(cache.settings().shown_url()), state, int{link.is_cluster()},
+                      link.nodes(), link.connects(), counts.fetches, counts.shared_fetches,
+                      counts.absent_hits, counts.forwarded, cache.invalidations(), counts.drops,
+                      link.lag_us(), unconfirmed_us ? *unconfirmed_us / 1000 : -1,
+                      cache.settings().transparent ? "transparent" : "copies", int{is_stale},
+                      link.nodes_down(), cache.touched(), escape_listed(link.last_failure())));
+    }
   }
 }
 

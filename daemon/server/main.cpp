@@ -16,8 +16,15 @@ Result<> check(config::Settings settings) {
   settings.maxmemory = *maxmemory;
   for (const auto& [name, value] : config::describe(settings)) fmt::print("{} {}\n", name, value);
   for (const config::Upstream& each : settings.upstreams) {
-    fmt::print("upstream database={} url={} remote-database={} max-stale={}ms\n", each.database,
-               each.endpoint.shown(), each.remote_database, each.max_stale.count());
+    if (const auto loaded = upstream::load_certificates(each); !loaded) return loaded.error();
+    const auto shown = [all = each.database == config::Upstream::kAll](int database) {
+      return all ? "all" : std::to_string(database);
+    };
+    fmt::print(
+        "upstream database={} url={} remote-database={} max-stale={}ms mode={} "
+        "stale-if-error={}ms\n",
+        shown(each.database), each.shown_url(), shown(each.remote_database), each.max_stale.count(),
+        each.transparent ? "transparent" : "copies", each.stale_if_error.count());
   }
   return {};
 }

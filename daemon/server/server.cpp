@@ -52,6 +52,14 @@ Result<> Server::start() {
   loop_ = std::move(*loop);
   if (Result<> watching = watch_signals(); !watching) return watching;
 
+  // Before anything has been changed.
+  std::vector<upstream::Certificates> certificates;
+  for (const config::Upstream& each : settings_.upstreams) {
+    const Result<upstream::Certificates> loaded = upstream::load_certificates(each);
+    if (!loaded) return loaded.error();
+    certificates.push_back(*loaded);
+  }
+
   auto control = ControlFile::open(settings_.dir);
   if (!control) return control.error();
   control_ = std::move(*control);
@@ -66,7 +74,7 @@ Result<> Server::start() {
 
   if (Result<> opened = open_cache(); !opened) return opened;
   commands_.emplace(engine(), settings_, *this, *persistence_);
-  link_upstreams();
+  link_upstreams(certificates);
 
   shm::Header& header = segment().header();
   control_->record_maxmemory(*maxmemory);
@@ -118,9 +126,9 @@ void Server::show_activity(std::string_view activity) {
   notify_status(activity.empty() ? status_ : activity);
 }
 
-void Server::link_upstreams() {
-  for (const config::Upstream& each : settings_.upstreams)
-    near_caches_.emplace_back(*loop_, *commands_, each);
+void Server::link_upstreams(std::span<const upstream::Certificates> certificates) {
+  for (size_t i = 0; i < certificates.size(); ++i)
+    near_caches_.emplace_back(*loop_, *commands_, settings_.upstreams[i], certificates[i]);
   if (!near_caches_.empty() &&
       !config::name_of(settings_.maxmemory_policy).starts_with("allkeys")) {
     log::warning(

@@ -67,7 +67,7 @@ class Server final : public commands::Administration {
   // server.cpp
   Result<> open_cache();
   void show_activity(std::string_view activity);
-  void link_upstreams();
+  void link_upstreams(std::span<const upstream::Certificates> certificates);
   Result<> listen();
   Result<> listen_for_redis_clients();
   Result<> watch_signals();

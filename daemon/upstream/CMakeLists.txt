@@ -1,7 +1,9 @@
-pkg_check_modules(hiredis REQUIRED IMPORTED_TARGET hiredis)
+find_package(OpenSSL 3 REQUIRED)
 
 larder_library(upstream
-  SOURCES absences.cpp connection.cpp link.cpp near_cache.cpp node.cpp routing.cpp slots.cpp
-          waiting_copies.cpp writes.cpp
+  SOURCES catalog.cpp collection_copies.cpp connection.cpp copies.cpp expiring_keys.cpp failure.cpp
+          forwarder.cpp forwarder_records.cpp forwarder_state.cpp greeting.cpp hot_keys.cpp link.cpp
+          near_cache.cpp node.cpp reply_parser.cpp routing.cpp sentinels.cpp slot_table.cpp slots.cpp
+          socket.cpp splitting.cpp tls.cpp waiting_copies.cpp writes.cpp
   LINK larder_commands)
-target_link_libraries(larder_upstream PRIVATE PkgConfig::hiredis)
+target_link_libraries(larder_upstream PRIVATE OpenSSL::SSL)

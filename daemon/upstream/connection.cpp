@@ -1,38 +1,38 @@
+// A connection's commands and replies. greeting.cpp has what comes before them.
 #include "daemon/upstream/connection.hpp"
 
 #include <fmt/core.h>
-#include <hiredis/hiredis.h>
-#include <sys/socket.h>
 
-#include "base/buffers.hpp"
 #include "base/text.hpp"
 
 namespace larder::upstream {
 namespace {
 
-constexpr int kMaxReplyDepth = 8;
+using commands::Status;
+
 constexpr size_t kMaxErrorSize = 200;
-constexpr size_t kKeptOutputSize = 1 << 20;
 // So that what follows a long value does not make the buffer move it.
 constexpr size_t kRoomForOptions = 4096;
-// A server that owes a reply is given up after max-stale of silence, but no sooner than this.
-constexpr std::chrono::microseconds kLeastPatience = std::chrono::seconds(1);
+constexpr int64_t kLeastPatienceUs = 1'000'000;
+constexpr int64_t kSilenceCheckUs = 100'000;
+constexpr int64_t kResolverPollUs = 1'000;
+constexpr int64_t kMaxProbeIntervalUs = 250'000;
+constexpr int64_t kRetryStepUs = 10'000;
+constexpr int64_t kMaxRetryUs = 500'000;
 
-// NOLINTNEXTLINE(misc-no-recursion): to kMaxReplyDepth.
-Value copy_of(const redisReply& reply, int depth = 0) {
-  switch (reply.type) {
-    case REDIS_REPLY_INTEGER: return {Value::kInteger, reply.integer};
-    case REDIS_REPLY_STRING: return {Value::kBulk, 0, {reply.str, reply.len}};
-    case REDIS_REPLY_STATUS: return {Value::kStatus, 0, {reply.str, reply.len}};
-    case REDIS_REPLY_ERROR: return {Value::kError, 0, {reply.str, reply.len}};
-    case REDIS_REPLY_ARRAY: break;
-    default: return {};
+void add_header(std::string& bytes, char marker, size_t count) {
+  ((bytes += marker) += std::to_string(count)) += "\r\n";
+}
+
+void encode(const Command& command, Connection::Expect expect, std::string& bytes) {
+  add_header(bytes, '*', command.size());
+  for (const std::string& word : command) {
+    add_header(bytes, '$', word.size());
+    if (word.size() > kRoomForOptions) bytes.reserve(bytes.size() + word.size() + kRoomForOptions);
+    bytes.append(word).append("\r\n");
   }
-  Value array{Value::kArray};
-  for (size_t i = 0; i < reply.elements && depth < kMaxReplyDepth; ++i) {
-    array.elements.push_back(copy_of(*reply.element[i], depth + 1));
-  }
-  return array;
+  // Its reply shows that the command's last push has come.
+  if (expect == Connection::Expect::kPushes) bytes += "*1\r\n$4\r\nPING\r\n";
 }
 
 // A server that is full, or in protected mode, says so whatever it has been sent.
@@ -47,92 +47,214 @@ std::string describe_error(const Value& error) {
   return quote(std::string_view(error.text).substr(0, kMaxErrorSize));
 }
 
-void LinkContext::fail(const Endpoint& where, std::string_view cause) {
-  if (failure.empty()) failure = fmt::format("{}: {}", where.shown(), cause);
+const Value* find_field(const Value& map, std::string_view name) {
+  for (size_t i = 0; i + 1 < map.elements.size(); i += 2) {
+    if (map.elements[i].text == name) return &map.elements[i + 1];
+  }
+  return nullptr;
 }
 
-void Connection::Free::operator()(redisContext* context) const { redisFree(context); }
+// ---- What connections share ----
 
-Connection::Connection(LinkContext& shared, Endpoint endpoint, const std::string& address,
-                       OnReply on_message)
-    : shared_(shared),
-      endpoint_(std::move(endpoint)),
-      on_message_(std::move(on_message)),
-      context_(endpoint_.is_unix() ? redisConnectUnixNonBlock(endpoint_.host.c_str())
-                                   : redisConnectNonBlock(address.c_str(), endpoint_.port)) {
-  if (!context_) throw std::bad_alloc();
-  if (context_->err != 0) {
-    fail(context_->errstr);
+LinkContext::~LinkContext() {
+  for (Connection* connection : all_) due_.push_back(std::move(connection->self_));
+  due_.clear();
+  resolving_.clear();
+}
+
+void LinkContext::step() {
+  if (const int64_t now = now_us(); now >= next_check_us_) {
+    next_check_us_ = now + kSilenceCheckUs;
+    for (Connection* connection : all_) connection->check_silence(now);
+  }
+  for (const auto& connection : std::exchange(resolving_, {})) connection->schedule();
+  // A failure's handlers may queue more.
+  while (!due_.empty()) {
+    for (const auto& connection : std::exchange(due_, {})) connection->step();
+  }
+}
+
+int64_t LinkContext::due_us() const {
+  if (!due_.empty()) return 0;
+  return resolving_.empty() ? next_check_us_ : now_us() + kResolverPollUs;
+}
+
+int64_t LinkContext::probe_interval_us() const {
+  return std::min(max_stale_us() / 4, kMaxProbeIntervalUs);
+}
+
+int64_t LinkContext::patience_us() const { return std::max(max_stale_us(), kLeastPatienceUs); }
+
+int64_t LinkContext::retry_pause_us(size_t failures) {
+  return std::min(kRetryStepUs * static_cast<int64_t>(failures), kMaxRetryUs);
+}
+
+void LinkContext::close_connections_to_other_servers(const std::string& run_id) {
+  for (Connection* connection : all_) {
+    if (connection->terms_.run_id.value_or(run_id) != run_id) {
+      connection->fail("another server has taken its place");
+    }
+  }
+}
+
+// ---- Sending ----
+
+std::shared_ptr<Connection> Connection::open(LinkContext& context, Terms terms) {
+  auto connection = std::make_shared<Connection>(context, std::move(terms));
+  connection->schedule();
+  return connection;
+}
+
+Connection::Connection(LinkContext& context, Terms terms)
+    : context_(context), terms_(std::move(terms)), protocol_(terms_.protocol) {
+  context_.all_.insert(this);
+}
+
+Connection::~Connection() { context_.all_.erase(this); }
+
+void Connection::send(const Command& command, OnReply on_reply, Expect expect) {
+  blocking_ += expect == Expect::kReplyAtAnyTime;
+  enqueue(command, {std::move(on_reply), expect});
+}
+
+void Connection::send_first(const Command& command, OnReply on_reply) {
+  if (!greeted_ || !failure_.empty()) return send(command, std::move(on_reply));
+  transmit(command, {std::move(on_reply)});
+}
+
+void Connection::require(const Command& command) {
+  auto check = [this, name = command[0]](const Value& reply) {
+    if (reply.kind != Value::kError) return;
+    fail(fmt::format("it answered {} with {}", name, describe_error(reply)));
+  };
+  // Reads need not wait: once the connection has failed, their replies are never looked at.
+  enqueue(command, {.on_reply = std::move(check), .holds_back = !terms_.only_reads});
+}
+
+void Connection::select(int database) {
+  if (std::exchange(database_, database) != database) require({"SELECT", std::to_string(database)});
+}
+
+void Connection::speak(int protocol) {
+  if (std::exchange(protocol_, protocol) != protocol) require({"HELLO", std::to_string(protocol)});
+}
+
+void Connection::enqueue(const Command& command, Request request) {
+  if (failure_.empty() && waiting_.empty() && has_room()) {
+    return transmit(command, std::move(request));
+  }
+  encode(command, request.expect, request.bytes);
+  waiting_.push_back(std::move(request));
+  schedule();
+}
+
+void Connection::transmit(const Command& command, Request request) {
+  encode(command, request.expect, socket_->output());
+  note_sent(std::move(request));
+  schedule();
+}
+
+void Connection::note_sent(Request request) {
+  if (sent_.empty()) on_progress();
+  held_back_ |= request.holds_back;
+  sent_.push_back(std::move(request));
+}
+
+void Connection::end_output() {
+  if (!std::exchange(ends_output_, true)) schedule();
+}
+
+void Connection::schedule() {
+  if (!std::exchange(scheduled_, true)) context_.due_.push_back(shared_from_this());
+}
+
+void Connection::step() {
+  if (failure_.empty()) {
+    if (std::exchange(must_dial_, false)) dial();
+    for (; !waiting_.empty() && has_room(); waiting_.pop_front()) {
+      socket_->output() += std::exchange(waiting_.front().bytes, {});
+      note_sent(std::move(waiting_.front()));
+    }
+    if (ends_output_ && greeted_ && waiting_.empty()) socket_->end_output();
+  }
+  scheduled_ = false;
+  self_ = failure_.empty() && !is_idle() ? shared_from_this() : nullptr;
+  if (failure_.empty()) {
+    socket_->step();
+    if (socket_->is_resolving()) context_.resolving_.push_back(shared_from_this());
     return;
   }
-  watch_.emplace(shared.loop, context_->fd, EPOLLIN, [this](uint32_t events) {
-    last_progress_us_ = shared_.now_us();
-    if ((events & EPOLLOUT) != 0) write();
-    if ((events & ~EPOLLOUT) != 0 && watch_) receive();
-  });
-  if (!watch_->active()) fail("the kernel cannot watch another socket");
-}
-
-Connection::~Connection() = default;
-
-void Connection::send(const Command& command, OnReply on_reply) {
-  if (!watch_) return;
-  fmt::format_to(std::back_inserter(output_), "*{}\r\n", command.size());
-  for (const std::string& word : command) {
-    fmt::format_to(std::back_inserter(output_), "${}\r\n", word.size());
-    output_.reserve(output_.size() + word.size() + kRoomForOptions);
-    output_.append(word).append("\r\n");
+  context_.engine.begin_batch();
+  parser_.reset();
+  blocking_ = 0;
+  if (on_failure) std::exchange(on_failure, nullptr)(failure_);
+  for (const Request& request : std::exchange(sent_, {})) {
+    request.on_reply(commands::error_reply(Status::kOutcomeUnknown, failure_));
   }
-  if (idle()) last_progress_us_ = shared_.now_us();
-  awaited_.push_back(std::move(on_reply));
-  has_news_ = true;
+  for (const Request& request : std::exchange(waiting_, {})) {
+    request.on_reply(commands::error_reply(Status::kUnavailable, failure_));
+  }
 }
 
-void Connection::step(int64_t now_us) {
-  if (std::exchange(has_news_, false) && watch_) write();
-  const auto patience =
-      std::max<std::chrono::microseconds>(shared_.settings.max_stale, kLeastPatience);
-  if (!idle() && now_us - last_progress_us_ > patience.count()) fail("it does not answer");
-}
+// ---- Receiving ----
 
-void Connection::write() {
-  const ssize_t size =
-      ::send(context_->fd, output_.data() + sent_, output_.size() - sent_, MSG_NOSIGNAL);
-  if (size < 0 && errno != EAGAIN) return fail(describe_errno(errno));
-  sent_ += std::max<ssize_t>(size, 0);
-  if (sent_ >= output_.size() / 2) output_.erase(0, std::exchange(sent_, 0));
-  release_spare(output_, kKeptOutputSize);
-  watch_->set_events(output_.empty() ? EPOLLIN : EPOLLIN | EPOLLOUT);
-}
-
-void Connection::receive() {
-  if (redisBufferRead(context_.get()) != REDIS_OK) return fail(context_->errstr);
-  shared_.engine.begin_batch();
-  // After a failure anywhere on the link, a reply may be from a server that tracks nothing.
-  while (shared_.failure.empty()) {
-    void* raw = nullptr;
-    if (redisGetReplyFromReader(context_.get(), &raw) != REDIS_OK) {
-      return fail("it does not speak the Redis protocol, or it wants TLS");
-    }
-    if (raw == nullptr) return;
-    Value reply = copy_of(*static_cast<redisReply*>(raw));
-    freeReplyObject(raw);
-    if (turns_away(reply)) return fail("it turns connections away: " + describe_error(reply));
-    if (on_message_ && reply.elements.size() == 3 && reply.elements[0].text == "message") {
-      on_message_(std::move(reply.elements[2]));
-    } else if (idle()) {
-      return fail("it sent a reply that was not asked for");
-    } else {
-      const OnReply on_reply = std::move(awaited_.front());
-      awaited_.pop_front();
-      on_reply(std::move(reply));
+void Connection::on_bytes(std::string_view bytes) {
+  // Its owner may let go of it in a handler, and the socket has yet to return.
+  schedule();
+  context_.engine.begin_batch();
+  for (Value reply; failure_.empty() && !must_dial_;) {
+    switch (parser_->next(bytes, reply)) {
+      case ReplyParser::Outcome::kIncomplete: return;
+      case ReplyParser::Outcome::kReply: on_reply(std::exchange(reply, {})); break;
+      case ReplyParser::Outcome::kMalformed:
+        return fail("it does not speak the Redis protocol, or it wants TLS");
     }
   }
+}
+
+void Connection::on_reply(Value reply) {
+  if (reply.kind == Value::kPush) return on_push ? on_push(reply) : void();
+  if (!greeted_ && turns_away(reply)) {
+    return fail("it turns connections away: " + describe_error(reply));
+  }
+  if (sent_.empty()) return fail("it sent a reply that was not asked for");
+  if (sent_.front().expect == Expect::kPushes) {
+    if (reply.kind == Value::kError && !refusal_) {
+      refusal_ = std::move(reply);
+      return;
+    }
+    reply = std::exchange(refusal_, std::nullopt).value_or(Value{Value::kNothing});
+  }
+  const Request request = std::move(sent_.front());
+  sent_.pop_front();
+  blocking_ -= request.expect == Expect::kReplyAtAnyTime;
+  held_back_ &= !request.holds_back;
+  request.on_reply(std::move(reply));
+}
+
+// ---- Failing ----
+
+void Connection::check_silence(int64_t now_us) {
+  if (sent_.empty() || sent_.front().expect == Expect::kReplyAtAnyTime) return;
+  // The resolver has limits of its own, and dialling again would only start another thread.
+  if (socket_->is_resolving()) on_progress();
+  if (now_us - last_progress_us_ <= terms_.patience_us) return;
+  fail(greeted_ || !context_.certificates ? "it does not answer"
+                                          : "it does not answer; if it has no TLS, write redis://");
+}
+
+void Connection::on_closed(std::string_view cause) {
+  const bool may_want_tls = !greeted_ && !context_.certificates && !endpoint().is_unix() &&
+                            (cause.ends_with("closed the connection") || cause.ends_with("peer"));
+  fail(fmt::format("{}{}", cause, may_want_tls ? "; if it wants TLS, write rediss://" : ""));
 }
 
 void Connection::fail(std::string_view cause) {
-  watch_.reset();
-  shared_.fail(endpoint_, cause);
+  if (!failure_.empty()) return;
+  failure_ = fmt::format("{}: {}", endpoint().shown(), cause);
+  if (context_.certificates) failure_.insert(std::string_view("redis").size(), "s");
+  if (socket_) socket_->close();
+  schedule();
 }
 
 }  // namespace larder::upstream

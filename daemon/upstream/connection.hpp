@@ -1,4 +1,4 @@
-// One socket to a server, through hiredis. It never waits.
+// One connection to a server: it logs in, sends commands in order, and hands each its reply.
 #pragma once
 
 #include <deque>
@@ -6,71 +6,176 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
-#include "base/event_loop.hpp"
-#include "config/upstream.hpp"
 #include "daemon/commands/engine.hpp"
-#include "daemon/commands/upstream.hpp"
-
-struct redisContext;
+#include "daemon/commands/request.hpp"
+#include "daemon/upstream/reply_parser.hpp"
+#include "daemon/upstream/socket.hpp"
 
 namespace larder::upstream {
 
-using reply::Value;
 using Command = std::vector<std::string>;
 using OnReply = std::function<void(Value)>;
 
 // An upstream's error, cut short and escaped.
 std::string describe_error(const Value& error);
+// Whether the connection has failed, and made this error in place of the server's reply. Its status
+// is then kOutcomeUnknown if the command may have gone out, and otherwise kUnavailable.
+inline bool is_lost(const Value& reply) {
+  return reply.kind == Value::kError && reply.integer != 0;
+}
 
-// What the connections of one link share.
-struct LinkContext {
+class Connection;
+
+// What the connections of one link share. It outlives them.
+class LinkContext {
+ public:
+  LinkContext(EventLoop& event_loop, commands::Engine& cache, const config::Upstream& upstream,
+              Certificates loaded)
+      : loop(event_loop), engine(cache), settings(upstream), certificates(std::move(loaded)) {}
+  ~LinkContext();
+
+  // Sends what has been queued, and tells of failures and of silence. All that happens here,
+  // between events, so that no handler is called from within the code that it may destroy.
+  void step();
+  int64_t due_us() const;
+  bool is_resolving() const { return !resolving_.empty(); }
+
+  int64_t now_us() const { return engine.clock().monotonic_us(); }
+  int64_t max_stale_us() const { return std::chrono::microseconds(settings.max_stale).count(); }
+  // From one proof to the next.
+  int64_t probe_interval_us() const;
+  // How long a server that owes a reply may be silent.
+  int64_t patience_us() const;
+  // Before connecting again, after so many failures in a row.
+  static int64_t retry_pause_us(size_t failures);
+
+  // Of those that had to reach one server, closes all that have reached another than this.
+  void close_connections_to_other_servers(const std::string& run_id);
+
   EventLoop& loop;
   commands::Engine& engine;
   const config::Upstream& settings;
-  // The first. The link acts on it between events, so that no handler destroys its own caller.
-  std::string failure{};
-
-  int64_t now_us() const { return engine.clock().monotonic_us(); }
-  void fail(const Endpoint& where, std::string_view cause);
-};
-
-class Connection {
- public:
-  // A host has been resolved to `address`. Messages of a subscription go to `on_message`.
-  Connection(LinkContext& shared, Endpoint endpoint, const std::string& address,
-             OnReply on_message = nullptr);
-  ~Connection();
-
-  // Goes out at the next step. If the connection fails, `on_reply` is never called.
-  void send(const Command& command, OnReply on_reply);
-  // Sends what it can, and fails if the server has been silent for too long.
-  void step(int64_t now_us);
-
-  bool idle() const { return awaited_.empty(); }
-  bool has_news() const { return has_news_; }
+  const Certificates certificates;
 
  private:
-  struct Free {
-    void operator()(redisContext* context) const;
+  friend Connection;
+
+  size_t reply_memory_ = 0;
+  std::unordered_set<Connection*> all_;
+  std::vector<std::shared_ptr<Connection>> due_;
+  std::vector<std::shared_ptr<Connection>> resolving_;
+  int64_t next_check_us_ = 0;
+};
+
+class Connection final : public std::enable_shared_from_this<Connection>, private Socket::Listener {
+ public:
+  struct Terms {
+    Socket::Target target;
+    int protocol = 2;
+    int64_t patience_us = 0;
+    size_t window = SIZE_MAX;  // commands in flight
+    bool is_sentinel = false;
+    bool only_reads = false;
+    bool asks_run_id = false;
+    // The one that it must find. A balancer may give it another server, and then it dials again.
+    std::optional<std::string> run_id{};
   };
 
-  void receive();
-  void write();
+  enum class Expect : uint8_t {
+    kReply,
+    kReplyAtAnyTime,  // the command may block
+    kPushes,          // its reply is then an error, or kNothing
+  };
+
+  static std::shared_ptr<Connection> open(LinkContext& context, Terms terms);
+  // Use open().
+  Connection(LinkContext& context, Terms terms);
+  ~Connection() override;
+
+  // `on_reply` is called exactly once, and never from within this call.
+  void send(const Command& command, OnReply on_reply, Expect expect = Expect::kReply);
+  // The same, but ahead of those that wait for room in the window.
+  void send_first(const Command& command, OnReply on_reply);
+  // Fails the connection unless the command succeeds, and then no later one has an effect.
+  void require(const Command& command);
+  // These two are for the commands that follow.
+  void select(int database);
+  void speak(int protocol);
+  // After a SELECT that select() did not send.
+  void forget_database() { database_ = -1; }
+  void set_window(size_t commands) { terms_.window = commands; }
+
+  // Makes the server give up the commands that block, as it does when their client hangs up.
+  void end_output();
   void fail(std::string_view cause);
 
-  LinkContext& shared_;
-  const Endpoint endpoint_;
-  OnReply on_message_;
-  std::unique_ptr<redisContext, Free> context_;
-  std::optional<EventLoop::Watch> watch_;  // gone once it has failed
-  // Not hiredis's, which moves all that is left after each write: seconds, for a long value.
-  std::string output_;
-  size_t sent_ = 0;
-  std::deque<OnReply> awaited_;
+  bool is_usable() const { return failure_.empty() && !ends_output_; }
+  bool is_idle() const { return sent_.empty() && waiting_.empty(); }
+  bool is_blocked() const { return blocking_ != 0; }
+  const Endpoint& endpoint() const { return terms_.target.endpoint; }
+  // These two are known once a command has had its reply.
+  const std::string& address() const { return socket_->address(); }
+  const std::optional<std::string>& run_id() const { return run_id_; }
+
+  std::function<void(const Value&)> on_push;
+  // Before the commands that it leaves unanswered hear of it.
+  std::function<void(const std::string& failure)> on_failure;
+
+ private:
+  friend LinkContext;
+
+  struct Request {
+    OnReply on_reply;
+    Expect expect = Expect::kReply;
+    bool holds_back = false;  // those behind it wait for its reply
+    std::string bytes{};      // while it waits
+  };
+
+  // connection.cpp
+  void on_progress() override { last_progress_us_ = context_.now_us(); }
+  void on_bytes(std::string_view bytes) override;
+  void on_closed(std::string_view cause) override;
+  void on_reply(Value reply);
+  void enqueue(const Command& command, Request request);
+  void transmit(const Command& command, Request request);
+  void note_sent(Request request);
+  bool has_room() const { return greeted_ && !held_back_ && sent_.size() < terms_.window; }
+  void schedule();
+  void step();
+  void check_silence(int64_t now_us);
+
+  // greeting.cpp
+  void dial();
+  void log_in();
+  void on_hello(const Value& reply);
+  void on_info(const Value& reply);
+
+  LinkContext& context_;
+  Terms terms_;
+  std::shared_ptr<Connection> self_;  // while it owes replies, so that its owner may let go of it
+  std::optional<Socket> socket_;
+  std::optional<ReplyParser> parser_;
+  std::deque<Request> waiting_;
+  std::deque<Request> sent_;
+  std::optional<Value> refusal_;  // of the first in `sent_`, which expects pushes
+  size_t blocking_ = 0;
+  int database_ = 0;
+  int protocol_;
+  std::optional<std::string> run_id_;
+  std::string failure_;
   int64_t last_progress_us_ = 0;
-  bool has_news_ = false;  // commands that no write has been tried for
+  int dials_ = 0;
+  bool must_dial_ = true;
+  bool greeted_ = false;
+  bool held_back_ = false;
+  bool ends_output_ = false;
+  bool scheduled_ = false;
 };
+
+// In a map, or in the flat array that RESP2 makes of one. Null if it has no such name.
+const Value* find_field(const Value& map, std::string_view name);
 
 }  // namespace larder::upstream

@@ -1,4 +1,4 @@
-// The link's nodes, and its rounds. routing.cpp carries the commands.
+// The link's nodes, and what their proofs add up to. routing.cpp carries the commands.
 #include "daemon/upstream/link.hpp"
 
 #include <set>
@@ -8,83 +8,203 @@
 namespace larder::upstream {
 namespace {
 
-using namespace std::chrono_literals;
-
 constexpr size_t kMaxNodes = 1000;
-// Rounds come four times in max-stale, and at least this often.
-constexpr std::chrono::microseconds kMaxRoundInterval = 250ms;
-// The pause before connecting again grows by the first of these with each failure.
-constexpr int64_t kRetryStepUs = 10'000;
-constexpr int64_t kMaxRetryUs = 500'000;
-constexpr int64_t kResolverPollUs = 1'000;
+
+std::string name_of_databases(const config::Upstream& settings) {
+  return settings.database == config::Upstream::kAll
+             ? "every database"
+             : fmt::format("database {}", settings.database);
+}
 
 }  // namespace
 
 Link::Link(EventLoop& loop, commands::Engine& engine, const config::Upstream& settings,
-           InvalidationHandler& handler)
-    : shared_{loop, engine, settings}, handler_(handler), seeds_{settings.endpoint} {}
-
-void Link::step(int64_t now_us) {
-  if (!round_ && now_us >= next_round_us_ && shared_.failure.empty()) begin_round(now_us);
-  for (auto& [endpoint, node] : nodes_) node.step(now_us);
-  if (!shared_.failure.empty()) start_afresh(now_us);
+           Certificates certificates, Listener& listener)
+    : context_(loop, engine, settings, std::move(certificates)),
+      listener_(listener),
+      seeds_{settings.endpoint} {
+  if (settings.sentinels.empty()) return;
+  sentinels_.emplace(context_, [this](const std::string& failure) {
+    due_us_ = 0;
+    if (!failure.empty()) note_failure(failure, "has lost a Sentinel");
+  });
 }
 
-int64_t Link::due_us() const {
-  if (!shared_.failure.empty()) return 0;
-  // Silence is noticed on the daemon's ticks.
-  int64_t due_us = round_ ? INT64_MAX : next_round_us_;
-  for (const auto& [endpoint, node] : nodes_) {
-    if (node.has_news()) return 0;
-    if (node.resolving()) due_us = std::min(due_us, shared_.now_us() + kResolverPollUs);
+void Link::step(int64_t now_us) {
+  if (now_us >= due_us_) review(now_us);
+  if (now_us >= context_.due_us() || context_.is_resolving()) context_.step();
+}
+
+void Link::review(int64_t now_us) {
+  due_us_ = INT64_MAX;
+  context_.engine.begin_batch();
+  if (sentinels_) {
+    sentinels_->step(now_us);
+    if (const auto& master = sentinels_->master(); master && *master != seeds_[0]) {
+      seeds_ = {*master};
+      if (!nodes_.empty()) start_afresh("the Sentinels have named another master");
+    }
+    due_us_ = std::min(due_us_, sentinels_->due_us());
   }
-  return due_us;
+  if (nodes_.empty()) find_first_node(now_us);
+  for (const auto& [endpoint, node] : nodes_) {
+    node->step(now_us);
+    due_us_ = std::min(due_us_, node->due_us());
+  }
+  confirm(now_us);
+  retire_unused_nodes();
+}
+
+size_t Link::nodes_down() const {
+  return std::ranges::count_if(nodes_, [&](const auto& each) {
+    const Node& node = *each.second;
+    return !node.failure().empty() || (up_ && node.is_linked() && !node.is_source);
+  });
+}
+
+std::string Link::silence() const {
+  if (!up_) return last_failure_;
+  const int64_t oldest_us = context_.now_us() - context_.max_stale_us();
+  if (sentinels_ && sentinels_->confirmed_us() <= oldest_us) {
+    return "too few of its Sentinels confirm the master";
+  }
+  return is_cluster_ ? "too many of its masters have been silent for max-stale"
+                     : "it has been silent for max-stale";
+}
+
+int64_t Link::lag_us() const {
+  int64_t longest = 0;
+  for (const auto& [endpoint, node] : nodes_) longest = std::max(longest, node->lag_us());
+  return longest;
 }
 
 // ---- Nodes ----
 
-Node* Link::node_at(const Endpoint& endpoint) {
-  if (nodes_.size() >= kMaxNodes && !nodes_.contains(endpoint)) {
-    shared_.fail(endpoint, "the cluster has more than 1000 masters");
-    return nullptr;
+void Link::find_first_node(int64_t now_us) {
+  if (now_us < retry_us_) {
+    due_us_ = std::min(due_us_, retry_us_);
+  } else if (!sentinels_ || sentinels_->master()) {
+    node_at(seeds_[attempts_ % seeds_.size()]);
   }
-  const auto on_invalidation = [this](const Value& keys) {
-    if (keys.kind != Value::kArray) handler_.on_all_changed();
-    for (const Value& key : keys.elements) handler_.on_changed(key.text);
-  };
-  const size_t lap = attempts_ / seeds_.size();
-  return &nodes_.try_emplace(endpoint, shared_, endpoint, lap, on_invalidation).first->second;
 }
 
-void Link::start_afresh(int64_t now_us) {
-  const std::string failure = std::exchange(shared_.failure, {});
+Node* Link::node_at(const Endpoint& endpoint) {
+  if (const auto found = nodes_.find(endpoint); found != nodes_.end()) return found->second.get();
+  if (nodes_.size() >= kMaxNodes) {
+    last_failure_ = "the cluster has more than 1000 masters";
+    return nullptr;
+  }
+  due_us_ = 0;
+  Node::Listener& listener = *this;
+  const size_t lap = attempts_ / seeds_.size();
+  return (nodes_[endpoint] = std::make_shared<Node>(context_, endpoint, lap, listener)).get();
+}
+
+void Link::on_dialled(Connection& tracking) {
+  if (sentinels_) check_role(tracking);
+  if (!context_.settings.transparent || nodes_.size() > 1) return;
+  tracking.send({"COMMAND"}, [this, &tracking](const Value& list) {
+    list.kind == Value::kError ? tracking.fail("it answered COMMAND with " + describe_error(list))
+                               : listener_.on_command_list(list);
+  });
+}
+
+void Link::on_invalidation(const Value& keys) {
+  if (keys.kind != Value::kArray) listener_.on_all_changed();
+  for (const Value& key : keys.elements) listener_.on_changed(key.text);
+}
+
+void Link::on_failure(const std::string& failure, bool is_news) {
+  due_us_ = 0;
+  if (std::ranges::none_of(nodes_, [](const auto& each) { return each.second->is_linked(); })) {
+    start_afresh(failure);
+  } else if (is_news) {
+    note_failure(failure, "has lost a node of its upstream");
+  }
+}
+
+void Link::start_afresh(const std::string& failure) {
   // A cluster's seeds each fail in their own words, so after one lap there is no news.
   if (up_ || (failure != last_failure_ && (seeds_.size() == 1 || attempts_ < seeds_.size()))) {
-    log::warning("database {} has no link to its upstream: {}", shared_.settings.database, failure);
+    note_failure(failure, "has no link to its upstream");
   }
   last_failure_ = failure;
   attempts_ = std::exchange(up_, false) ? 0 : attempts_ + 1;
-  next_round_us_ =
-      now_us + std::min(kRetryStepUs * static_cast<int64_t>(attempts_ + 1), kMaxRetryUs);
-  round_.reset();
-  owners_.clear();
-  moved_.clear();
-  unsettled_.assign(kSlots, false);
-  nodes_.clear();
-  shared_.engine.begin_batch();
-  while (busy()) finish(pending_.begin(), {Outcome::kLost, failure});
+  retry_us_ = context_.now_us() + LinkContext::retry_pause_us(attempts_ + 1);
+  is_cluster_ = false;
+  slots_.clear();
+  for (const auto& [endpoint, node] : std::exchange(nodes_, {})) node->close(failure);
 }
 
-// Only between rounds, when no node is in one of its own handlers.
-void Link::retire_idle_nodes() {
-  if (!is_cluster() || !moved_.empty()) return;
-  std::set<const Node*> serving;
-  for (int slot = 0; slot < kSlots; ++slot) {
-    if (slot == 0 || owners_[slot] != owners_[slot - 1]) serving.insert(owners_[slot]);
-  }
+void Link::note_failure(const std::string& failure, std::string_view consequence) {
+  last_failure_ = failure;
+  log::warning("{} {}: {}", name_of_databases(context_.settings), consequence, failure);
+}
+
+void Link::retire_unused_nodes() {
+  if (!up_) return;
   std::erase_if(nodes_, [&](const auto& each) {
-    return !serving.contains(&each.second) && each.second.idle();
+    // An exchange holds its node.
+    const auto& [endpoint, node] = each;
+    if (slots_.refers_to(*node) || node.use_count() > 1) return false;
+    // One that a slot is on its way to will be asked again soon.
+    if (context_.now_us() < node->last_use_us + context_.probe_interval_us()) return false;
+    node->close("it has no slots");
+    return true;
   });
+}
+
+// ---- Probes ----
+
+Command Link::probe() const {
+  const bool discovers = slots_.owner(0) == nullptr && !sentinels_;
+  return is_cluster_ || discovers ? Command{"CLUSTER", "SLOTS"} : Command{"PING"};
+}
+
+std::string Link::on_probed(Node& node, const Value& reply) {
+  due_us_ = 0;
+  if (auto map = parse_slot_map(reply, node.endpoint())) {
+    // So answers a node that has been taken out of its cluster. Another seed may know better.
+    if (map->empty()) return "it knows of no slots; assign them, or name a node of the cluster";
+    is_cluster_ = true;
+    adopt_map(node, std::move(*map));
+  } else {
+    // That is how a standalone server, or one whose user is kept from it, answers CLUSTER SLOTS.
+    // Only the url may lead to one: any other seed's address has passed to a stranger.
+    const bool no_cluster = !sentinels_ && !node.is_linked() && node.endpoint() == seeds_[0] &&
+                            (reply.text.starts_with("ERR") || reply.text.starts_with("NOPERM"));
+    if (is_cluster_ || (reply.kind != Value::kStatus && !no_cluster)) {
+      return reply.kind == Value::kError ? "it answered " + describe_error(reply)
+                                         : "its CLUSTER SLOTS makes no sense";
+    }
+    for (int slot = 0; slot < kSlots && !node.is_linked(); ++slot) slots_.move(slot, &node, 0);
+  }
+  // Tracking begins anew with each connection.
+  if (up_ && (!node.is_linked() || !node.is_source))
+    listener_.on_untracked(slots_.relying_on(node));
+  node.is_source = true;
+  return {};
+}
+
+// Nodes disagree while news spreads, so only what a node has changed its mind about counts, unless
+// the owner is down. A master that is cut off, and has been replaced, cannot then take its slots
+// back.
+void Link::adopt_map(Node& sender, SlotMap map) {
+  if (map == sender.last_map && nodes_down() == 0) return;
+  const int64_t now_us = context_.now_us();
+  const auto now = owners_in(map);
+  const SlotMap last_map = sender.last_map.value_or(SlotMap());
+  const auto before = owners_in(last_map);
+  for (int slot = 0; slot < kSlots; ++slot) {
+    const Node* owner = slots_.owner(slot);
+    if (now[slot] == nullptr || (owner != nullptr && owner->endpoint() == *now[slot])) continue;
+    const bool is_news = before[slot] == nullptr || *before[slot] != *now[slot];
+    if (is_news || owner == nullptr || !owner->failure().empty()) {
+      slots_.move(slot, node_at(*now[slot]), now_us);
+    }
+  }
+  remember_seeds(map);
+  sender.last_map = std::move(map);
 }
 
 // Replicas too: they are all that is left when a cluster's only master dies.
@@ -99,98 +219,55 @@ void Link::remember_seeds(const SlotMap& map) {
   seeds_.insert(seeds_.end(), others.begin(), others.end());
 }
 
-// ---- Rounds ----
+// ---- Proofs ----
 
-void Link::begin_round(int64_t now_us) {
-  if (up_) retire_idle_nodes();
-  const bool discovers = nodes_.empty();
-  if (discovers) node_at(seeds_[attempts_ % seeds_.size()]);
-  round_ = {.began_us = now_us, .awaited = nodes_.size()};
-  const Command probe = discovers || is_cluster() ? Command{"CLUSTER", "SLOTS"} : Command{"PING"};
-  for (auto& [endpoint, node] : nodes_) {
-    round_->nodes.push_back(&node);
-    node.send(probe, [this, &asked = node](const Value& reply) { on_probed(asked, reply); });
-  }
+// Early enough that readers of the other nodes' copies never see the time run out.
+int64_t Link::give_up_time_us(const Node& node) const {
+  const std::chrono::microseconds grace = context_.settings.stale_if_error;
+  const int64_t time_us = node.proof_us() + context_.max_stale_us() / 4 * 3 + grace.count();
+  // If it was the daemon that was held up, the node has yet to have its chance.
+  return node.is_linked() ? std::max(time_us, node.asked_us() + context_.probe_interval_us())
+                          : time_us;
 }
 
-void Link::on_probed(Node& node, const Value& reply) {
-  if (auto map = parse_slot_map(reply, node.endpoint())) {
-    // So answers a node that has been taken out of its cluster. Another seed may know better.
-    if (map->empty() && !is_cluster()) {
-      return shared_.fail(node.endpoint(),
-                          "it knows of no slots; assign them, or name a node of the cluster");
+void Link::confirm(int64_t now_us) {
+  if (const auto settled = slots_.settle(); settled && up_) listener_.on_untracked(*settled);
+  std::vector<int64_t> proofs_us;
+  for (const int slot : slots_.first_slots()) proofs_us.push_back(slots_.owner(slot)->proof_us());
+  // Masters on the smaller side of a partition go on answering after they have been replaced.
+  int64_t time_us = time_of_half(std::move(proofs_us));
+  if (sentinels_) time_us = std::min(time_us, sentinels_->confirmed_us());
+  if (time_us == 0) return;
+  agreed_us_ = time_us;
+  if (!up_) come_up();
+
+  for (const auto& [endpoint, node] : nodes_) {
+    if (!node->is_source || !slots_.refers_to(*node)) continue;
+    // Giving it up gains nothing unless the others have answered since it was last asked.
+    if (node->proof_us() + context_.probe_interval_us() < agreed_us_) {
+      if (now_us >= give_up_time_us(*node)) {
+        node->is_source = false;
+        listener_.on_untracked(slots_.relying_on(*node));
+        continue;
+      }
+      due_us_ = std::min(due_us_, give_up_time_us(*node));
     }
-    adopt_map(node, std::move(*map));
-  } else {
-    // That is how a standalone server, or one whose user is kept from it, answers CLUSTER SLOTS.
-    // Only the url may lead to one: any other seed's address has passed to a stranger.
-    const bool no_cluster = !up_ && node.endpoint() == seeds_[0] &&
-                            (reply.text.starts_with("ERR") || reply.text.starts_with("NOPERM"));
-    if (is_cluster() || (reply.kind != Value::kStatus && !no_cluster)) {
-      return shared_.fail(node.endpoint(), reply.kind == Value::kError
-                                               ? "it answered " + describe_error(reply)
-                                               : "its CLUSTER SLOTS makes no sense");
-    }
+    time_us = std::min(time_us, node->proof_us());
   }
-  if (--round_->awaited == 0) ping_invalidations();
+  if (time_us > confirmed_us_) listener_.on_confirmed(confirmed_us_ = time_us);
 }
 
-void Link::ping_invalidations() {
-  round_->moved = std::exchange(moved_, {});
-  round_->awaited = round_->nodes.size();
-  for (Node* node : round_->nodes) {
-    node->ping_invalidations([this, sent_us = shared_.now_us()] {
-      if (--round_->awaited != 0) return;
-      lag_us_ = shared_.now_us() - sent_us;
-      end_round();
-    });
-  }
-}
-
-void Link::end_round() {
-  const Round round = std::move(*round_);
-  round_.reset();
-  for (const int slot : round.moved) unsettled_[slot] = false;
-  for (const int slot : moved_) unsettled_[slot] = true;
-  if (!up_) {
-    // It has found the rest of a cluster, which must answer too.
-    if (nodes_.size() > round.nodes.size()) return;
-    handler_.on_all_changed();
-    up_ = true;
-    ++connects_;
-    log::notice("database {} is linked to {}{}", shared_.settings.database,
-                shared_.settings.endpoint.shown(), is_cluster() ? ", a cluster" : "");
-  }
-  handler_.on_confirmed(round.began_us, round.moved);
-  const std::chrono::microseconds max_stale = shared_.settings.max_stale;
-  next_round_us_ = round.began_us + std::min(max_stale / 4, kMaxRoundInterval).count();
-}
-
-// ---- Slots ----
-
-// Nodes disagree while news spreads, so only what a node has changed its mind about counts. A
-// master that is cut off, and has been replaced, cannot then take its slots back.
-void Link::adopt_map(Node& sender, SlotMap map) {
-  if (map == sender.last_map) return;
-  owners_.resize(kSlots);
-  const auto now = owners_in(map);
-  const SlotMap last_map = sender.last_map.value_or(SlotMap());
-  const auto before = owners_in(last_map);
-  for (int slot = 0; slot < kSlots; ++slot) {
-    if (now[slot] == nullptr || (before[slot] != nullptr && *before[slot] == *now[slot])) continue;
-    if (owners_[slot] == nullptr || owners_[slot]->endpoint() != *now[slot]) {
-      move_slot(slot, node_at(*now[slot]));
-    }
-  }
-  if (!map.empty()) remember_seeds(map);
-  sender.last_map = std::move(map);
-}
-
-void Link::move_slot(int slot, Node* owner) {
-  Node* const last_owner = std::exchange(owners_[slot], owner);
-  if (last_owner == nullptr || last_owner == owner) return;
-  unsettled_[slot] = true;
-  moved_.push_back(slot);
+void Link::come_up() {
+  listener_.on_all_changed();
+  up_ = true;
+  ++connects_;
+  const Node& node = *any_node();
+  if (!is_cluster_ && node.run_id()) context_.close_connections_to_other_servers(*node.run_id());
+  log::notice("{} is linked to {}{}", name_of_databases(context_.settings),
+              context_.settings.shown_url(),
+              is_cluster_  ? ", a cluster"
+              : sentinels_ ? ", whose master is " + node.endpoint().shown()
+                           : "");
 }
 
 }  // namespace larder::upstream

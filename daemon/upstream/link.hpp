@@ -1,17 +1,15 @@
-// The link to one upstream, standalone or a cluster: it takes commands to the right node, and
-// proves, round after round, that no invalidation has been missed.
+// The link to one upstream: a server, a Sentinel's master or a cluster. It takes commands to the
+// right node, and sums its nodes' proofs up in one time before which no change has been missed.
 //
-// A round first asks each node something on its command connection. The answer shows that tracking
-// was still on and, in a cluster, which slots have moved. It then pings each node's other
-// connection, whose reply comes after every invalidation made before the round began.
-//
-// If any connection fails, some tracking is lost, and the whole link starts afresh.
+// A master of a cluster that falls silent is given up, with the copies that rely on it, so that the
+// others can go on. If no node is left, the link starts afresh.
 #pragma once
 
 #include <list>
 #include <map>
 
-#include "daemon/upstream/node.hpp"
+#include "daemon/upstream/sentinels.hpp"
+#include "daemon/upstream/slot_table.hpp"
 
 namespace larder::upstream {
 
@@ -25,98 +23,128 @@ struct Outcome {
 
   Kind kind = kAnswered;
   std::string error{};
-  std::vector<Value> replies{};  // if answered, one for each command
-  bool tracked = false;          // the link will hear if what was read changes
+  std::vector<Value> replies{};  // one for each command; if atomic and answered, only EXEC's
+  // The link will hear if what was read changes. With Exchange::awaits_invalidations, it has also
+  // heard of all that was written.
+  bool tracked = false;
 };
 
 // Commands that go to one node together. They may be sent again, so several must either be atomic
 // or only read.
 struct Exchange {
-  int slot = 0;
+  static constexpr int kAnySlot = -1;
+
+  int database = 0;  // the local one
+  int slot = kAnySlot;
   std::vector<Command> commands{};
+  // Gives null if there is no longer anyone to send them for.
+  std::function<Connection*(Node&)> connection{};
+  Connection::Expect expect = Connection::Expect::kReply;
   bool atomic = false;
+  bool follows_redirections = true;
+  bool may_forge_errors = false;  // a client's script can give any
+  bool awaits_invalidations = false;
+  std::function<void()> on_first_reply{};
   std::function<void(Outcome)> done{};
 };
 
-class Link {
+class Link final : private Node::Listener {
  public:
-  class InvalidationHandler {
+  class Listener {
    public:
-    virtual ~InvalidationHandler() = default;
+    virtual ~Listener() = default;
     virtual void on_changed(std::string_view key) = 0;
     virtual void on_all_changed() = 0;
-    // Every change made before `time_us` has been told, except in the slots that have `moved`.
-    virtual void on_confirmed(int64_t time_us, std::span<const int> moved) = 0;
+    // Changes in these slots may have been missed.
+    virtual void on_untracked(const SlotSet& slots) = 0;
+    // Every other change made before `time_us` has been told.
+    virtual void on_confirmed(int64_t time_us) = 0;
+    // In transparent mode, before the link is up: the reply to COMMAND.
+    virtual void on_command_list(const Value& list) = 0;
   };
 
   Link(EventLoop& loop, commands::Engine& engine, const config::Upstream& settings,
-       InvalidationHandler& handler);
+       Certificates certificates, Listener& listener);
 
+  // `done` is called exactly once, at once or later.
   void send(Exchange exchange);
+  // Takes a connection that Node::lend() gave, if it is as good as new.
+  void take_back(std::shared_ptr<Connection> connection);
   // On every turn of the loop, which may sleep until due_us().
   void step(int64_t now_us);
-  int64_t due_us() const;
+  int64_t due_us() const { return std::min(due_us_, context_.due_us()); }
 
   bool up() const { return up_; }
-  bool is_cluster() const { return !owners_.empty(); }
-  bool busy() const { return !pending_.empty(); }
+  bool is_cluster() const { return is_cluster_; }
+  const SlotTable& slots() const { return slots_; }
+  // Whether a command that does not block has yet to be answered.
+  bool busy() const;
   size_t nodes() const { return nodes_.size(); }
-  // Why it last went down, or could not come up. Empty until then.
+  size_t nodes_down() const;
+  // Why it, or a part of it, last failed. Empty until then.
   const std::string& last_failure() const { return last_failure_; }
-  // How long the last round waited behind invalidations.
-  int64_t lag_us() const { return lag_us_; }
+  // Why no proof has come for max-stale.
+  std::string silence() const;
+  // How long the slowest node's last probe took.
+  int64_t lag_us() const;
   uint64_t connects() const { return connects_; }
 
  private:
   struct Pending : Exchange {
     size_t bytes = 0;
     int redirections = 0;
+    bool asking = false;
+    std::shared_ptr<Node> node{};
     std::vector<Value> replies{};
   };
   using Ticket = std::list<Pending>::iterator;
 
-  struct Round {
-    int64_t began_us = 0;
-    size_t awaited = 0;
-    std::vector<Node*> nodes{};
-    std::vector<int> moved{};
-  };
-
   // link.cpp
+  void on_invalidation(const Value& keys) override;
+  void on_dialled(Connection& tracking) override;
+  Command probe() const override;
+  std::string on_probed(Node& node, const Value& reply) override;
+  void on_failure(const std::string& failure, bool is_news) override;
+
+  void review(int64_t now_us);
+  void find_first_node(int64_t now_us);
   Node* node_at(const Endpoint& endpoint);
-  void start_afresh(int64_t now_us);
-  void begin_round(int64_t now_us);
-  void on_probed(Node& node, const Value& reply);
-  void ping_invalidations();
-  void end_round();
+  void start_afresh(const std::string& failure);
+  void note_failure(const std::string& failure, std::string_view consequence);
   void adopt_map(Node& sender, SlotMap map);
-  void move_slot(int slot, Node* owner);
-  void retire_idle_nodes();
   void remember_seeds(const SlotMap& map);
+  void retire_unused_nodes();
+  void confirm(int64_t now_us);
+  void come_up();
+  int64_t give_up_time_us(const Node& node) const;
 
   // routing.cpp
-  void dispatch(Ticket ticket, Node* node, bool asking);
-  void on_replies(Ticket ticket, Node& node, bool asking);
+  Node* any_node() const;
+  void dispatch(Ticket ticket, Node* node);
+  void transmit(Ticket ticket, Connection& connection);
+  void on_replies(Ticket ticket);
+  void on_error(Ticket ticket, Outcome refusal);
+  static void check_role(Connection& tracking);
+  void conclude(Ticket ticket, Outcome outcome);
   void finish(Ticket ticket, Outcome outcome);
 
-  LinkContext shared_;
-  InvalidationHandler& handler_;
-  std::map<Endpoint, Node> nodes_;
+  LinkContext context_;
+  Listener& listener_;
+  std::optional<Sentinels> sentinels_;
+  std::map<Endpoint, std::shared_ptr<Node>> nodes_;
   std::vector<Endpoint> seeds_;  // where to begin, in turn: the url, and the cluster as last seen
-  std::vector<Node*> owners_;    // by slot; empty unless it is a cluster
-  // A slot that has moved is unsettled until the end of a round whose pings came later. By then a
-  // migration has invalidated all its keys, and any that are left were never going to be.
-  std::vector<bool> unsettled_ = std::vector<bool>(kSlots);
-  std::vector<int> moved_;  // and not yet part of a round
+  SlotTable slots_;
+  bool is_cluster_ = false;
 
   std::list<Pending> pending_;
   size_t pending_bytes_ = 0;
-  std::optional<Round> round_;
-  int64_t next_round_us_ = 0;
   bool up_ = false;
   size_t attempts_ = 0;  // since it was last up
+  int64_t retry_us_ = 0;
+  int64_t due_us_ = 0;
+  int64_t agreed_us_ = 0;  // when half of the masters, or of the Sentinels, were last heard
+  int64_t confirmed_us_ = 0;
   std::string last_failure_;
-  int64_t lag_us_ = 0;
   uint64_t connects_ = 0;
 };
 

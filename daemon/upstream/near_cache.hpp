@@ -1,11 +1,9 @@
-// One database's copies of its upstream's keys: fetched once, and dropped when they change.
+// One [[upstream]]: its link, and the copies in each of its databases.
 #pragma once
 
-#include "base/string_map.hpp"
-#include "daemon/commands/commands.hpp"
-#include "daemon/upstream/absences.hpp"
-#include "daemon/upstream/link.hpp"
-#include "daemon/upstream/waiting_copies.hpp"
+#include "daemon/upstream/catalog.hpp"
+#include "daemon/upstream/copies.hpp"
+#include "daemon/upstream/hot_keys.hpp"
 
 namespace larder::upstream {
 
@@ -13,76 +11,67 @@ namespace larder::upstream {
 // if one of them has keys of its own.
 Result<> assign_databases(store::Keyspace& keyspace, std::span<const config::Upstream> upstreams);
 
-class NearCache final : public commands::Upstream,
-                        private Link::InvalidationHandler,
-                        private store::Listener {
+class NearCache final : public commands::Upstream, private Link::Listener, private store::Listener {
  public:
-  struct Statistics {
-    uint64_t fetches = 0;
-    uint64_t shared_fetches = 0;  // misses that waited for another's fetch
-    uint64_t absent_hits = 0;
-    uint64_t forwarded = 0;
-    uint64_t invalidations = 0;
-    uint64_t drops = 0;  // of every copy at once
-  };
-
-  NearCache(EventLoop& loop, commands::Commands& commands, config::Upstream settings);
+  NearCache(EventLoop& loop, commands::Commands& commands, config::Upstream settings,
+            Certificates certificates);
   ~NearCache() override;
 
-  std::string_view refusal() const override;
+  const config::Upstream& settings() const override { return settings_; }
+  bool is_fresh(int database) const override;
+  std::string unavailability() const override;
   void fetch(const store::Key& key, Done done) override;
-  void write(const commands::Request& request, Done done) override;
-  void relay(Words command, Words keys, bool writes,
-             std::function<void(const Value&)> done) override;
+  void fetch_collection(const store::Key& key, shm::Type type) override;
+  bool knows_absence(const store::Key& key) override;
+  void ask(int database, Words words, commands::OnValue done) override;
+  void on_hit(const store::Key& key) override { hot_keys_.on_hit(key.database, key.hash); }
+  const commands::Command* describe(Words words) const override { return catalog_.find(words); }
+  std::shared_ptr<commands::Forwarder> open(commands::Client& client) override;
 
   // On every turn of the loop, which may sleep until due_us().
-  void step(int64_t now_us) {
-    link_.step(now_us);
-    waiting_copies_.step();
-  }
-  int64_t due_us() const { return waiting_copies_.empty() ? link_.due_us() : 0; }
+  void step(int64_t now_us);
+  int64_t due_us() const;
+
+  // ---- For forwarders. The upstream's invalidations do not name a database, so nor do these. ----
+
+  void void_leases(std::string_view key);
+  void drop(std::string_view key);
+  void drop_all();
+  Copies::Shared& shared() { return shared_; }
+
+  // ---- For INFO ----
 
   Link& link() { return link_; }
-  const config::Upstream& settings() const { return settings_; }
+  std::deque<Copies>& databases() { return copies_; }
+  Copies& copies_in(int database) { return copies_[copies_.size() == 1 ? 0 : database]; }
+  // Whether the copies are within max-stale, with no help from stale-if-error.
+  bool is_confirmed() const;
   // How stale a copy could be. Nothing until the link has first been up.
   std::optional<int64_t> unconfirmed_us() const;
-  const Statistics& statistics() const { return statistics_; }
-  void reset_statistics() { statistics_ = {}; }
+  uint64_t invalidations() const { return invalidations_; }
+  uint64_t touched() const { return hot_keys_.touched; }
+  void reset_statistics();
 
  private:
-  struct Fetch {
-    std::string key;
-    int64_t began_us;
-    int64_t began_ms;
-    std::vector<Done> waiters;
-  };
-
   void on_changed(std::string_view key) override;
-  void on_all_changed() override;
-  void on_confirmed(int64_t time_us, std::span<const int> moved) override;
+  void on_all_changed() override { drop_all(); }
+  void on_untracked(const SlotSet& slots) override;
+  void on_confirmed(int64_t time_us) override;
+  void on_command_list(const Value& list) override;
   void on_commit(std::span<const store::Change> batch) override;
 
-  void on_fetched(const Fetch& fetch, Outcome outcome);
-  void void_leases(std::span<const std::string> keys);
-  void send_write(std::vector<std::string> keys, std::vector<Command> commands,
-                  std::function<void(Outcome)> done);
-  void drop(std::string_view key);
-  commands::Reply failure_of(const Outcome& outcome, bool writes) const;
   int64_t now_us() const { return commands_.engine().clock().monotonic_us(); }
 
   commands::Commands& commands_;
   store::Keyspace& keyspace_;
   const config::Upstream settings_;
-  // Those under way whose keys have not changed since. Any other still answers its waiters, but
-  // gains no more, and leaves no copy.
-  StringMap<std::shared_ptr<Fetch>> fetches_;
-  Absences absences_;
-  WaitingCopies waiting_copies_{commands_.engine(), settings_.database};
-  std::vector<uint32_t> copies_ = std::vector<uint32_t>(kSlots);  // by slot
-  std::optional<int64_t> confirmed_us_;
-  mutable std::string message_;  // of the last failure
-  Statistics statistics_;
+  Catalog catalog_{commands_.table()};
   Link link_;
+  Copies::Shared shared_{commands_, settings_, link_};
+  std::deque<Copies> copies_;
+  HotKeys hot_keys_{keyspace_, link_};
+  std::optional<int64_t> confirmed_us_;
+  uint64_t invalidations_ = 0;
 };
 
 }  // namespace larder::upstream

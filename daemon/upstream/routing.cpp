@@ -6,88 +6,162 @@ namespace {
 
 constexpr size_t kMaxPending = size_t{1} << 18;
 constexpr size_t kMaxPendingBytes = size_t{512} << 20;
+// Past the limit on bytes, a request this small is still taken, so that long ones starve nobody.
+constexpr size_t kSmallRequestBytes = 2048;
 constexpr size_t kWordOverhead = sizeof(std::string);
 constexpr int kMaxRedirections = 16;
-
-const Value* first_error(const std::vector<Value>& replies) {
-  const auto found = std::ranges::find(replies, Value::kError, &Value::kind);
-  return found != replies.end() ? &*found : nullptr;
-}
 
 }  // namespace
 
 void Link::send(Exchange exchange) {
   if (!up_) return exchange.done({Outcome::kNotSent, last_failure_});
-  if (pending_.size() >= kMaxPending || pending_bytes_ >= kMaxPendingBytes) {
+  size_t bytes = 0;
+  for (const Command& command : exchange.commands) {
+    for (const std::string& word : command) bytes += word.size() + kWordOverhead;
+  }
+  if (pending_.size() >= kMaxPending ||
+      (pending_bytes_ >= kMaxPendingBytes && bytes > kSmallRequestBytes)) {
     return exchange.done({Outcome::kNotSent, "262,144 requests or 512 MiB wait for it already"});
   }
-  const auto ticket = pending_.insert(pending_.end(), {std::move(exchange)});
-  for (const Command& command : ticket->commands) {
-    for (const std::string& word : command) ticket->bytes += word.size() + kWordOverhead;
-  }
-  pending_bytes_ += ticket->bytes;
-  dispatch(ticket, is_cluster() ? owners_[ticket->slot] : &nodes_.begin()->second,
-           /*asking=*/false);
+  const auto ticket = pending_.insert(pending_.end(), {std::move(exchange), bytes});
+  pending_bytes_ += bytes;
+  dispatch(ticket, ticket->slot == Exchange::kAnySlot ? any_node() : slots_.owner(ticket->slot));
 }
 
-void Link::dispatch(Ticket ticket, Node* node, bool asking) {
+bool Link::busy() const {
+  return std::ranges::any_of(pending_, [](const Pending& each) {
+    return each.expect != Connection::Expect::kReplyAtAnyTime;
+  });
+}
+
+void Link::take_back(std::shared_ptr<Connection> connection) {
+  const auto found = nodes_.find(connection->endpoint());
+  if (found != nodes_.end()) found->second->take_back(std::move(connection));
+}
+
+Node* Link::any_node() const {
+  Node* node = nullptr;
+  for (const int slot : slots_.first_slots()) {
+    node = slots_.owner(slot);
+    if (node->is_linked() && node->is_source) break;
+  }
+  return node;
+}
+
+void Link::dispatch(Ticket ticket, Node* node) {
   if (node == nullptr) return finish(ticket, {Outcome::kNotSent, "no node serves the key's slot"});
+  ticket->node = node->shared_from_this();
+  if (!node->failure().empty()) return finish(ticket, {Outcome::kNotSent, node->failure()});
+  if (!node->is_linked()) return node->when_settled([=, this] { dispatch(ticket, node); });
+  // Sent to a silent upstream, a write's outcome would be unknown.
+  node->last_use_us = context_.now_us();
+  const int64_t oldest_us = node->last_use_us - context_.max_stale_us();
+  if (agreed_us_ <= oldest_us) return finish(ticket, {Outcome::kNotSent, silence()});
+  if (node->proof_us() <= oldest_us) {
+    return finish(ticket, {Outcome::kNotSent, "the key's master has been silent for max-stale"});
+  }
+  const int database = context_.settings.remote_of(ticket->database);
+  if (const std::string_view refusal = node->refusal_of(database); !refusal.empty()) {
+    return finish(ticket, {Outcome::kRefused, std::string(refusal)});
+  }
+  Connection* connection = ticket->connection(*node);
+  if (connection == nullptr) return finish(ticket, {Outcome::kNotSent, "its client has left"});
+  connection->select(database);
+  transmit(ticket, *connection);
+}
+
+void Link::transmit(Ticket ticket, Connection& connection) {
   const auto ignore = [](const Value&) {};
-  const size_t expected = ticket->commands.size() + (ticket->atomic ? 2 : 0);
-  const auto gather = [this, ticket, node, asking, expected](Value reply) {
+  const auto gather = [this, ticket](Value reply) {
+    if (ticket->on_first_reply) std::exchange(ticket->on_first_reply, nullptr)();
     ticket->replies.push_back(std::move(reply));
-    if (ticket->replies.size() == expected) on_replies(ticket, *node, asking);
+    const size_t expected = ticket->commands.size() + (ticket->atomic ? 2 : 0);
+    if (ticket->replies.size() == expected) on_replies(ticket);
   };
-  ticket->replies.clear();
   // ASKING holds for one command, or for one transaction.
   if (ticket->atomic) {
-    if (asking) node->send({"ASKING"}, ignore);
-    node->send({"MULTI"}, gather);
+    if (ticket->asking) connection.send({"ASKING"}, ignore);
+    connection.send({"MULTI"}, gather);
   }
   for (const Command& command : ticket->commands) {
-    if (asking && !ticket->atomic) node->send({"ASKING"}, ignore);
-    node->send(command, gather);
+    if (ticket->asking && !ticket->atomic) connection.send({"ASKING"}, ignore);
+    connection.send(command, gather, ticket->expect);
   }
-  if (ticket->atomic) node->send({"EXEC"}, gather);
+  if (ticket->atomic) connection.send({"EXEC"}, gather);
 }
 
-void Link::on_replies(Ticket ticket, Node& node, bool asking) {
-  std::vector<Value> replies = std::move(ticket->replies);
+void Link::on_replies(Ticket ticket) {
+  std::vector<Value> replies = std::exchange(ticket->replies, {});
+  if (const Value& last = replies.back(); is_lost(last)) {
+    const bool went_out = commands::status_in(last) == commands::Status::kOutcomeUnknown;
+    return finish(ticket, {went_out ? Outcome::kLost : Outcome::kNotSent, last.text});
+  }
   if (ticket->atomic && replies[0].kind == Value::kError) {
     return finish(ticket, {Outcome::kLost, "it refused MULTI, and ran the commands one by one: " +
                                                describe_error(replies[0])});
   }
-  if (ticket->atomic && first_error(replies) == nullptr) {
-    replies = std::exchange(replies.back().elements, {});
-    if (replies.size() != ticket->commands.size()) {
-      return shared_.fail(node.endpoint(), "its reply to EXEC makes no sense");
-    }
+  const auto error = std::ranges::find(replies, Value::kError, &Value::kind);
+  if (error != replies.end()) {
+    return on_error(ticket, {Outcome::kRefused, error->text, std::move(replies)});
   }
-  const int slot = ticket->slot;
-  const Value* error = first_error(replies);
-  if (error == nullptr) {
-    const bool tracked = !is_cluster() || (!asking && owners_[slot] == &node && !unsettled_[slot]);
-    return finish(ticket, {Outcome::kAnswered, {}, std::move(replies), tracked});
-  }
+  if (ticket->atomic) replies.erase(replies.begin(), replies.end() - 1);
+  conclude(ticket, {Outcome::kAnswered, {}, std::move(replies)});
+}
 
-  const auto redirection = parse_redirection(*error, node.endpoint());
-  if (!redirection) {
-    // A name that led to the master may lead to its successor by now.
-    if (error->text.starts_with("READONLY")) shared_.fail(node.endpoint(), "it is a replica");
-    return finish(ticket, {Outcome::kRefused, error->text});
-  }
-  if (!is_cluster() || ++ticket->redirections > kMaxRedirections) {
-    return finish(ticket, {Outcome::kNotSent,
-                           is_cluster() ? "its nodes disagree on who has the key's slot"
-                                        : "it is a cluster; allow the user CLUSTER SLOTS"});
+void Link::on_error(Ticket ticket, Outcome refusal) {
+  Node& node = *ticket->node;
+  // A name that led to the master may lead to its successor by now.
+  if (refusal.error.starts_with("READONLY") && node.is_linked()) check_role(node.tracking());
+  const auto redirection = parse_redirection(refusal.error, node.endpoint());
+  // A script must not be able to make the daemon take its password to a server of its choice.
+  const bool is_believed =
+      redirection && ticket->follows_redirections &&
+      (!ticket->may_forge_errors || (is_cluster_ && nodes_.contains(redirection->to)));
+  if (!is_believed) return conclude(ticket, std::move(refusal));
+  if (!is_cluster_ || ++ticket->redirections > kMaxRedirections) {
+    return finish(ticket, {Outcome::kNotSent, !up_          ? last_failure_
+                                              : is_cluster_ ? "its nodes disagree on who has the "
+                                                              "key's slot"
+                                                            : "it is a cluster; allow the user "
+                                                              "CLUSTER SLOTS"});
   }
   Node* next = node_at(redirection->to);
-  if (redirection->lasting) move_slot(slot, next);
-  dispatch(ticket, next, !redirection->lasting);
+  if (redirection->lasting && !ticket->may_forge_errors) {
+    slots_.move(redirection->slot, next, context_.now_us());
+  }
+  ticket->slot = redirection->slot;
+  ticket->asking = !redirection->lasting;
+  dispatch(ticket, next);
+}
+
+void Link::check_role(Connection& tracking) {
+  tracking.send_first({"HELLO", "3"}, [&tracking](const Value& reply) {
+    const Value* role = find_field(reply, "role");
+    if (role != nullptr && role->text != "master") tracking.fail("it is a replica");
+  });
+}
+
+// The commands have run, or have been refused by the node that has their slot.
+void Link::conclude(Ticket ticket, Outcome outcome) {
+  const auto is_tracked = [this, ticket] {
+    const Node& node = *ticket->node;
+    return node.is_linked() && !ticket->asking &&
+           (ticket->slot == Exchange::kAnySlot || slots_.is_tracked(ticket->slot, node));
+  };
+  if (!ticket->awaits_invalidations) {
+    outcome.tracked = is_tracked();
+    return finish(ticket, std::move(outcome));
+  }
+  due_us_ = 0;
+  ticket->node->after_invalidations([=, this, outcome = std::move(outcome)](bool told) mutable {
+    outcome.tracked = told && is_tracked();
+    finish(ticket, std::move(outcome));
+  });
 }
 
 void Link::finish(Ticket ticket, Outcome outcome) {
   const auto done = std::move(ticket->done);
+  const std::shared_ptr<Node> node = std::move(ticket->node);  // which may be the caller
   pending_bytes_ -= ticket->bytes;
   pending_.erase(ticket);
   done(std::move(outcome));

@@ -10,19 +10,19 @@ namespace {
 
 using reply::Value;
 
-std::optional<Endpoint> endpoint_of(std::string_view host, int64_t port, const Endpoint& sender) {
-  if (host.empty() && !sender.is_unix()) host = sender.host;
-  if (!is_host(host) || port < 1 || port > UINT16_MAX) return std::nullopt;
-  return Endpoint{std::string(host), static_cast<int>(port)};
-}
-
 // As CLUSTER SLOTS lists a node: its host, its port, and more.
-std::optional<Endpoint> endpoint_of(const Value& node, const Endpoint& sender) {
+std::optional<Endpoint> listed_endpoint(const Value& node, const Endpoint& sender) {
   if (node.elements.size() < 2) return std::nullopt;
   return endpoint_of(node.elements[0].text, node.elements[1].integer, sender);
 }
 
 }  // namespace
+
+std::optional<Endpoint> endpoint_of(std::string_view host, int64_t port, const Endpoint& sender) {
+  if (host.empty() && !sender.is_unix()) host = sender.host;
+  if (!is_host(host) || port < 1 || port > UINT16_MAX) return std::nullopt;
+  return Endpoint{std::string(host), static_cast<int>(port)};
+}
 
 int slot_of(std::string_view key) {
   // A {tag} stands for the whole key.
@@ -53,26 +53,28 @@ std::optional<SlotMap> parse_slot_map(const Value& reply, const Endpoint& sender
     if (parts.size() < 3) return std::nullopt;
     const int64_t first = parts[0].integer;
     const int64_t last = parts[1].integer;
-    const auto owner = endpoint_of(parts[2], sender);
+    const auto owner = listed_endpoint(parts[2], sender);
     if (first < 0 || first > last || last >= kSlots || !owner) return std::nullopt;
     map.push_back({static_cast<int>(first), static_cast<int>(last), *owner});
     for (size_t i = 3; i < parts.size(); ++i) {
-      if (const auto replica = endpoint_of(parts[i], sender))
+      if (const auto replica = listed_endpoint(parts[i], sender))
         map.back().replicas.push_back(*replica);
     }
   }
   return map;
 }
 
-std::optional<Redirection> parse_redirection(const Value& reply, const Endpoint& sender) {
-  if (reply.kind != Value::kError) return std::nullopt;
-  const std::vector<std::string_view> words = split_words(reply.text);
-  if (words.size() != 3 || (words[0] != "MOVED" && words[0] != "ASK")) return std::nullopt;
+std::optional<Redirection> parse_redirection(std::string_view error, const Endpoint& sender) {
+  if (!error.starts_with("MOVED ") && !error.starts_with("ASK ")) return std::nullopt;
+  constexpr size_t kLongEnough = 512;
+  const std::vector<std::string_view> words = split_words(error.substr(0, kLongEnough));
+  if (words.size() != 3) return std::nullopt;
   const size_t colon = words[2].rfind(':');
   const auto to = endpoint_of(words[2].substr(0, colon),
                               parse_integer(words[2].substr(colon + 1)).value_or(0), sender);
-  if (!to) return std::nullopt;
-  return Redirection{words[0] == "MOVED", *to};
+  const int64_t slot = parse_integer(words[1]).value_or(-1);
+  if (!to || slot < 0 || slot >= kSlots) return std::nullopt;
+  return Redirection{words[0] == "MOVED", static_cast<int>(slot), *to};
 }
 
 }  // namespace larder::upstream

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/redis_url.hpp"
-#include "daemon/commands/upstream.hpp"
+#include "daemon/reply/value.hpp"
 
 namespace larder::upstream {
 
@@ -29,11 +29,13 @@ std::vector<const Endpoint*> owners_in(const SlotMap& map);
 
 struct Redirection {
   bool lasting;  // MOVED, and not ASK
+  int slot;
   Endpoint to;
 };
 
-// Each gives nothing if the reply is not of that kind. A node with no host shares the sender's.
+// Each gives nothing if its input is not of that kind. A node with no host shares the sender's.
+std::optional<Endpoint> endpoint_of(std::string_view host, int64_t port, const Endpoint& sender);
 std::optional<SlotMap> parse_slot_map(const reply::Value& reply, const Endpoint& sender);
-std::optional<Redirection> parse_redirection(const reply::Value& reply, const Endpoint& sender);
+std::optional<Redirection> parse_redirection(std::string_view error, const Endpoint& sender);
 
 }  // namespace larder::upstream

@@ -12,8 +12,6 @@ using commands::Request;
 using commands::Status;
 using Replies = std::vector<Value>;
 
-constexpr int64_t kAbsentPttl = -2;
-
 // What no command does in one step, on every version. They look at a key only with GET and PTTL,
 // which a fetch needs anyway, so that the upstream's user needs no further rights.
 constexpr const char* kSetIfEqual =
@@ -185,7 +183,7 @@ Result<Translation> translate(const Request& request, int64_t now) {
 }
 
 int64_t deadline_from(const Value& pttl, int64_t asked_ms) {
-  if (pttl.integer == -1) return shm::kNoDeadline;
+  if (pttl.integer == kNoPttl) return shm::kNoDeadline;
   return asked_ms + std::clamp<int64_t>(pttl.integer, 0, shm::kNoDeadline - 1 - asked_ms);
 }
 

@@ -9,6 +9,10 @@ inline constexpr commands::Reply kValueTooLarge{
     .status = commands::Status::kTooLarge,
     .data = "the upstream's value is longer than 64 MiB; read it from there"};
 
+// Two replies to PTTL.
+inline constexpr int64_t kNoPttl = -1;
+inline constexpr int64_t kAbsentPttl = -2;
+
 struct Translation {
   std::vector<std::string> keys;
   std::vector<Command> commands;  // atomic, if there are several

@@ -1,4 +1,4 @@
-// The keys that the upstream did not have, a moment ago.
+// Names of keys, each remembered for a moment, such as those that the upstream did not have.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +9,7 @@
 
 namespace larder::upstream {
 
-class Absences {
+class ExpiringKeys {
  public:
   // Past this, the oldest are forgotten early.
   static constexpr size_t kMaxBytes = size_t{16} << 20;
@@ -21,13 +21,13 @@ class Absences {
   bool contains(std::string_view key, int64_t now_us) const;
 
  private:
-  struct Absence {
+  struct Entry {
     std::string key;
     int64_t until_us;
   };
 
-  std::list<Absence> oldest_first_;
-  std::unordered_map<std::string_view, std::list<Absence>::iterator> by_key_;
+  std::list<Entry> oldest_first_;
+  std::unordered_map<std::string_view, std::list<Entry>::iterator> by_key_;
   size_t bytes_ = 0;
 };
 
