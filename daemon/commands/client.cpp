@@ -35,10 +35,10 @@ void Client::on_reply(uint64_t number, reply::Value reply) {
     Deferred& first = deferred_queue_.front();
     if (first.start) std::exchange(first.start, nullptr)();
     if (!first.reply) break;
-    const reply::Value next = std::move(*first.reply);
+    reply::Value next = std::move(*first.reply);
     deferred_queue_.pop_front();
     --awaited_;
-    on_late_reply(next);
+    on_late_reply(std::move(next));
   }
   is_passing_on_ = false;
 }

@@ -75,7 +75,7 @@ class Client : public Completion {
   virtual bool has_connection() const { return false; }
   virtual int protocol() const { return 2; }
   // These two are about its subscriptions and watches there.
-  virtual void on_upstream_push(const reply::Value& /*push*/) {}
+  virtual void on_upstream_push(reply::Value&& /*push*/) {}
   virtual void on_upstream_lost() {}
 
   std::map<const Upstream*, std::shared_ptr<Forwarder>> forwarders;
@@ -92,7 +92,7 @@ class Client : public Completion {
   void set_account(std::string_view name);
   void count_error(std::string_view error) { statistics_.count_error(*account_, error); }
   // The reply that was deferred. It may come before Commands::execute() has returned.
-  virtual void on_late_reply(const reply::Value& reply) = 0;
+  virtual void on_late_reply(reply::Value reply) = 0;
 
  private:
   struct Deferred {

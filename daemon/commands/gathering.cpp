@@ -21,9 +21,11 @@ class Gathering : public std::enable_shared_from_this<Gathering> {
   // As far as it can for now. It goes on by itself as answers come.
   void proceed() {
     if (std::exchange(is_proceeding_, true)) return;
-    while (!has_failed() && has_more_ && awaited_ < kMaxAwaited) has_more_ = read_next();
+    while (!has_failed() && has_more_ && !is_paused_ && awaited_ < kMaxAwaited) {
+      has_more_ = read_next();
+    }
     is_proceeding_ = false;
-    if (awaited_ == 0) finish(failure_);
+    if (awaited_ == 0 && !is_paused_) finish(failure_);
   }
 
   bool has_failed() const { return failure_.status != Status::kOk; }
@@ -47,12 +49,21 @@ class Gathering : public std::enable_shared_from_this<Gathering> {
     };
   }
 
+  void pause_for_a_turn(Upstream& upstream) {
+    is_paused_ = true;
+    upstream.on_next_turn([self = shared_from_this()] {
+      self->is_paused_ = false;
+      self->proceed();
+    });
+  }
+
   Router& router_;
 
  private:
   size_t awaited_ = 0;
   bool has_more_ = true;
   bool is_proceeding_ = false;
+  bool is_paused_ = false;
   Reply failure_;
   std::string message_;
 };
@@ -168,6 +179,11 @@ class FoundValues final : public Gathering {
 
   bool read_next() override {
     if (next_ == keys_.size()) return false;
+    if (bytes_ - bytes_at_pause_ > kLongBytes) {
+      bytes_at_pause_ = bytes_;
+      pause_for_a_turn(*router_.upstream_of(database_));
+      return true;
+    }
     const size_t index = next_++;
     router_.read(keyspace_.key(database_, keys_[index]), reading_, shm::kMaxValueSize,
                  await<Reply>([this, index](const Reply& reply) { add(index, reply); }));
@@ -222,6 +238,7 @@ class FoundValues final : public Gathering {
   OnValue done_;
   int64_t found_ = 0;
   size_t bytes_ = 0;
+  size_t bytes_at_pause_ = 0;
 };
 
 }  // namespace

@@ -138,19 +138,23 @@ bool Router::may_follow(Client& client, const Request& request) {
 bool Router::has_copies(const Client& client, const Request& request, Route route) {
   Upstream& upstream = *upstream_of(request.key.database);
   bool has_all = upstream.is_fresh(request.key.database);
+  size_t bytes = 0;
   const auto look = [&](std::string_view name) {
     if (!has_all) return;
     const store::Key key = keyspace_.key(request.key.database, name);
-    if (!operations_.find(key)) {
+    const Entry entry = operations_.find(key);
+    if (!entry) {
       has_all =
           (route == Route::kFetchHash || route == Route::kFetchSet) && upstream.knows_absence(key);
-    } else if (client.counts_accesses && route != Route::kFetchPresence) {
-      upstream.on_hit(key);
+    } else if (route != Route::kFetchPresence) {
+      if (client.counts_accesses) upstream.on_hit(key);
+      if (route == Route::kFetchValues && !entry.is_collection()) bytes += entry.size();
     }
   };
   request.command != nullptr ? request.command->for_each_key(request.words, look)
                              : look(request.key.bytes);
-  return has_all;
+  // A long MGET is gathered over several turns.
+  return has_all && (bytes <= kLongBytes || request.words.size() <= 2);
 }
 
 void Router::fetch(Client& client, const Request& request, Reading reading) {

@@ -39,6 +39,8 @@ class Upstream {
   virtual bool knows_absence(const store::Key& key) = 0;
   // Sends a read whose second word is its key. It leaves no copy.
   virtual void ask(int database, Words words, OnValue done) = 0;
+  // For work on copies that would hold the loop, and so the proof of their freshness, too long.
+  virtual void on_next_turn(std::function<void()> work) = 0;
   // A copy has been read.
   virtual void on_hit(const store::Key& key) = 0;
 

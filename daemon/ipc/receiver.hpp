@@ -104,7 +104,7 @@ class Receiver : public commands::Client {
   };
 
   std::string objection(const commands::Command& command) const override;
-  void on_late_reply(const reply::Value& reply) override;
+  void on_late_reply(reply::Value reply) override;
 
   bool has_unread() const { return next_cell_ < inbox_.size(); }
   void fill_inbox();

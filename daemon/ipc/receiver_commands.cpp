@@ -62,7 +62,7 @@ std::string Receiver::objection(const Command& command) const {
                      command.name);
 }
 
-void Receiver::on_late_reply(const reply::Value& reply) {
+void Receiver::on_late_reply(reply::Value reply) {
   if (!forwarded_posts_.empty()) {
     awaited_ = {forwarded_posts_.front(), true};
     forwarded_posts_.pop_front();
@@ -71,7 +71,7 @@ void Receiver::on_late_reply(const reply::Value& reply) {
   if (reply.kind == reply::Value::kError && commands::status_in(reply) != Status::kCommandFailed) {
     return complete(commands::failure(commands::status_in(reply), reply.text));
   }
-  reply.write_to(encoder_);
+  std::move(reply).write_to(encoder_);
   // An upstream does not say how far a script got before it failed.
   complete_command(/*had_effect=*/last_command != nullptr &&
                    last_command->has(Command::kWritesAnyKey));

@@ -28,11 +28,11 @@ struct Value {
   };
 
   // NOLINTNEXTLINE(misc-no-recursion): whoever makes a value limits how deep it is.
-  void write_to(Writer& out) const {
+  void write_to(Writer& out) && {
     switch (kind) {
       case kNil: return out.null();
       case kInteger: return out.integer(integer);
-      case kBulk: return out.bulk(text);
+      case kBulk: return out.take_bulk(std::move(text));
       case kStatus: return out.status(text);
       case kError: return out.error(text);
       case kNullArray: return out.null_array();
@@ -46,7 +46,7 @@ struct Value {
       case kMap: out.map(elements.size() / 2); break;
       case kPush: out.push(elements.size()); break;
     }
-    for (const Value& element : elements) element.write_to(out);
+    for (Value& element : elements) std::move(element).write_to(out);
   }
 
   Kind kind = kNil;

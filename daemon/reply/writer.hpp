@@ -37,6 +37,8 @@ class Writer {
   virtual void counted_error(std::string_view text) = 0;
   virtual void integer(int64_t value) = 0;
   virtual void bulk(std::string_view bytes) = 0;
+  // The same, for a string that the writer may keep instead of copying it.
+  virtual void take_bulk(std::string&& bytes) { bulk(bytes); }
   virtual void null() = 0;
   virtual void null_array() { null(); }
   virtual void boolean(bool value) { integer(value ? 1 : 0); }

@@ -22,6 +22,17 @@ void Output::bulk(std::string_view bytes) {
   tail_ += "\r\n";
 }
 
+// A block costs a system call of its own, so only a reply that is long already is worth it.
+void Output::take_bulk(std::string&& bytes) {
+  constexpr size_t kWorthABlock = 16 << 10;
+  if (bytes.size() < kWorthABlock || reply_size() + bytes.size() <= kLongBytes) return bulk(bytes);
+  if (!has_room(bytes.size())) return;
+  number('$', bytes.size());
+  const auto owner = std::make_shared<const std::string>(std::move(bytes));
+  add_block({owner, *owner});
+  tail_ += "\r\n";
+}
+
 void Output::verbatim(std::string_view text, std::string_view format) {
   if (!resp3) return bulk(text);
   if (!has_room(text.size())) return;

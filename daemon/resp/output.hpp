@@ -33,6 +33,7 @@ class Output final : public reply::Buffer {
   void counted_error(std::string_view text) override { line('-', text); }
   void integer(int64_t value) override { number(':', value); }
   void bulk(std::string_view bytes) override;
+  void take_bulk(std::string&& bytes) override;
   void null() override { tail_ += resp3 ? "_\r\n" : "$-1\r\n"; }
   void null_array() override { tail_ += resp3 ? "_\r\n" : "*-1\r\n"; }
   void boolean(bool value) override {

@@ -182,10 +182,10 @@ bool Session::queue(const Command& command, Words words) {
 
 // ---- What comes later ----
 
-void Session::on_late_reply(const reply::Value& reply) {
-  if (working_) return reply.write_to(output_);
+void Session::on_late_reply(reply::Value reply) {
+  if (working_) return std::move(reply).write_to(output_);
   output_.begin_reply();
-  reply.write_to(output_);
+  std::move(reply).write_to(output_);
   finish_reply();
   if (tracks_reads) Tracking::on_late_reply_written(*this);
   wake();
@@ -217,9 +217,9 @@ bool Session::keeps_up_with_messages() {
   return !closing_;
 }
 
-void Session::on_upstream_push(const reply::Value& push) {
+void Session::on_upstream_push(reply::Value&& push) {
   if (!keeps_up_with_messages()) return;
-  push.write_to(begin_message());
+  std::move(push).write_to(begin_message());
   wake();
 }
 

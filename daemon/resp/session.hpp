@@ -140,10 +140,10 @@ class Session : public commands::Client, public pubsub::Subscriber {
   bool queue(const Command& command, Words words) override;
   bool is_queuing() const override { return multi.open; }
   void on_read(const Command& command, Words words) override;
-  void on_late_reply(const reply::Value& reply) override;
+  void on_late_reply(reply::Value reply) override;
   bool has_connection() const override { return true; }
   int protocol() const override { return output_.resp3 ? 3 : 2; }
-  void on_upstream_push(const reply::Value& push) override;
+  void on_upstream_push(reply::Value&& push) override;
   void on_upstream_lost() override;
 
   // Whether a message would land in the middle of a reply.

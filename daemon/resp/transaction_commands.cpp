@@ -143,7 +143,14 @@ constexpr Command kTransactionCommands[] = {
 std::string objection_in_transaction(const Session& session, const Command& command) {
   const commands::Router& router = session.hub().commands.router();
   const commands::Upstream* upstream = router.upstream_of(session.multi.database);
-  if (upstream == nullptr || (command.has(kNeverQueued) && !command.has_keys())) return {};
+  if (upstream == nullptr) return {};
+  if (session.multi.is_forwarded && command.has(kNeverQueued)) {
+    // Valkey gives a transaction up at a MULTI or WATCH within it, where Redis goes on.
+    const Command* listed = upstream->describe({&command.name, 1});
+    if (listed == nullptr || !listed->has(kNotInMulti)) return {};
+    return fmt::format("ERR Command '{}' not allowed inside a transaction", command.name);
+  }
+  if (command.has(kNeverQueued) && !command.has_keys()) return {};
   if (!upstream->settings().transparent) {
     return command.has_keys() ? fmt::format("ERR {}", commands::kNoUpstreamTransactions) : "";
   }
@@ -154,9 +161,9 @@ std::string objection_in_transaction(const Session& session, const Command& comm
     return fmt::format("ERR {}", commands::kNoMixedTransactions);
   }
   // The daemon's other commands would be run by the upstream, which is not what they mean.
-  const bool means_the_same =
-      command.special_route == commands::Route::kRelay || reads_copies(command.special_route) ||
-      name == "select" || name == "ping" || name == "echo" || name == "watch" || name == "unwatch";
+  const bool means_the_same = command.special_route == commands::Route::kRelay ||
+                              reads_copies(command.special_route) || name == "select" ||
+                              name == "ping" || name == "echo" || name == "unwatch";
   return means_the_same || !session.multi.is_forwarded
              ? ""
              : "ERR Command not allowed inside a transaction that goes to an upstream";

@@ -92,6 +92,7 @@ void Catalog::add(const Value& description) {
            {Flag::kBlocks,
             waits || lists(parts, kFlags, "blocking") || lists(parts, kCategories, "@blocking")},
            {Flag::kNeedsSession, waits},
+           {Flag::kNotInMulti, lists(parts, kFlags, "no_multi")},
            {Flag::kAdministers, lists(parts, kFlags, "admin")}}) {
     if (holds) command.flags |= flag;
   }

@@ -213,7 +213,7 @@ void Connection::on_bytes(std::string_view bytes) {
 }
 
 void Connection::on_reply(Value reply) {
-  if (reply.kind == Value::kPush) return on_push ? on_push(reply) : void();
+  if (reply.kind == Value::kPush) return on_push ? on_push(std::move(reply)) : void();
   if (!greeted_ && turns_away(reply)) {
     return fail("it turns connections away: " + describe_error(reply));
   }

@@ -120,7 +120,7 @@ class Connection final : public std::enable_shared_from_this<Connection>, privat
   const std::string& address() const { return socket_->address(); }
   const std::optional<std::string>& run_id() const { return run_id_; }
 
-  std::function<void(const Value&)> on_push;
+  OnReply on_push;
   // Before the commands that it leaves unanswered hear of it.
   std::function<void(const std::string& failure)> on_failure;
 

@@ -80,7 +80,7 @@ class Forwarder final : public commands::Forwarder, public std::enable_shared_fr
   void run_on_database(const Request& request, commands::Upstream::Done done);
 
   // forwarder_state.cpp
-  void on_push(const Value& push);
+  void on_push(Value push);
   void close_client_on_failure(Connection& connection, std::function<bool(Forwarder&)> has_state);
 
   NearCache& cache_;

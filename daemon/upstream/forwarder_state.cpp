@@ -153,8 +153,8 @@ void Forwarder::subscribe(int database, Words words, OnValue done) {
     if (subscriber) subscriber->on_failure = nullptr;
     subscriber = node.lend(3);
     subscriber->speak(3);
-    subscriber->on_push = [weak](const Value& push) {
-      if (const auto alive = weak.lock()) alive->on_push(push);
+    subscriber->on_push = [weak](Value push) {
+      if (const auto alive = weak.lock()) alive->on_push(std::move(push));
     };
     self->close_client_on_failure(*subscriber, [](Forwarder& each) {
       return each.subscriptions_ + each.shard_subscriptions_ != 0;
@@ -166,7 +166,7 @@ void Forwarder::subscribe(int database, Words words, OnValue done) {
   });
 }
 
-void Forwarder::on_push(const Value& push) {
+void Forwarder::on_push(Value push) {
   // A confirmation ends with how many subscriptions are left.
   if (push.elements.size() == 3 && push.elements[2].kind == Value::kInteger) {
     const std::string& kind = push.elements[0].text;
@@ -174,7 +174,7 @@ void Forwarder::on_push(const Value& push) {
     (is_sharded ? shard_subscriptions_ : subscriptions_) = push.elements[2].integer;
     client_.subscribes_through = subscriptions_ + shard_subscriptions_ != 0 ? this : nullptr;
   }
-  client_.on_upstream_push(push);
+  client_.on_upstream_push(std::move(push));
 }
 
 }  // namespace larder::upstream

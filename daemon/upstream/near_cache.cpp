@@ -57,13 +57,18 @@ NearCache::~NearCache() {
 }
 
 void NearCache::step(int64_t now_us) {
+  if (!next_turn_.empty()) {
+    commands_.engine().begin_batch();
+    for (const auto& work : std::exchange(next_turn_, {})) work();
+  }
   hot_keys_.step(now_us);
   link_.step(now_us);
   for (Copies& copies : copies_) copies.step();
 }
 
 int64_t NearCache::due_us() const {
-  return std::ranges::any_of(copies_, &Copies::has_work) ? 0 : link_.due_us();
+  return !next_turn_.empty() || std::ranges::any_of(copies_, &Copies::has_work) ? 0
+                                                                                : link_.due_us();
 }
 
 void NearCache::reset_statistics() {

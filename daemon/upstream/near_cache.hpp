@@ -24,6 +24,7 @@ class NearCache final : public commands::Upstream, private Link::Listener, priva
   void fetch_collection(const store::Key& key, shm::Type type) override;
   bool knows_absence(const store::Key& key) override;
   void ask(int database, Words words, commands::OnValue done) override;
+  void on_next_turn(std::function<void()> work) override { next_turn_.push_back(std::move(work)); }
   void on_hit(const store::Key& key) override { hot_keys_.on_hit(key.database, key.hash); }
   const commands::Command* describe(Words words) const override { return catalog_.find(words); }
   std::shared_ptr<commands::Forwarder> open(commands::Client& client) override;
@@ -70,6 +71,7 @@ class NearCache final : public commands::Upstream, private Link::Listener, priva
   Copies::Shared shared_{commands_, settings_, link_};
   std::deque<Copies> copies_;
   HotKeys hot_keys_{keyspace_, link_};
+  std::vector<std::function<void()>> next_turn_;
   std::optional<int64_t> confirmed_us_;
   uint64_t invalidations_ = 0;
 };

@@ -50,7 +50,7 @@ class PlainClient : public commands::Client {
 
  private:
   std::string objection(const commands::Command& /*command*/) const override { return {}; }
-  void on_late_reply(const reply::Value& reply) override { reply.write_to(text_); }
+  void on_late_reply(reply::Value reply) override { std::move(reply).write_to(text_); }
 
   commands::Commands& commands_;
   ReplyText text_;
