@@ -21,6 +21,7 @@ endfunction()
 
 larder_fuzzer(channel channel_fuzz.cpp)
 larder_fuzzer(journal journal_fuzz.cpp saved_file.cpp)
+larder_fuzzer(reply reply_fuzz.cpp ${PROJECT_SOURCE_DIR}/daemon/upstream/reply_parser.cpp)
 larder_fuzzer(resp resp_fuzz.cpp)
 larder_fuzzer(segment segment_fuzz.cpp)
 target_include_directories(segment_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/client/include)
