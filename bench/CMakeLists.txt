@@ -5,8 +5,9 @@ pkg_check_modules(lmdb REQUIRED IMPORTED_TARGET lmdb)
 add_executable(larder-bench
                bench.cpp collection_writes.cpp collections.cpp connections.cpp cpu.cpp crowds.cpp
                durability.cpp field_reads.cpp footprint.cpp holds.cpp hot_keys.cpp larder_store.cpp
-               lmdb_store.cpp main.cpp map_store.cpp misses.cpp near_cache.cpp redis_connection.cpp
-               redis_store.cpp resp.cpp speed.cpp upkeep.cpp waking.cpp workload.cpp)
+               lmdb_store.cpp main.cpp map_store.cpp misses.cpp near_cache.cpp redis_benchmark.cpp
+               redis_connection.cpp redis_store.cpp resp.cpp speed.cpp upkeep.cpp waking.cpp
+               workload.cpp)
 target_link_libraries(larder-bench PRIVATE larder_base larder_test_support absl::flat_hash_map
                                            PkgConfig::hiredis PkgConfig::lmdb)
 

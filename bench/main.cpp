@@ -70,6 +70,8 @@ constexpr auto kRows = std::to_array<Row>({
     {"scale", "get, with ten times the keys", rows::scale},
     {"misses", "miss ratios, beside exact LRU's with as many keys", rows::misses},
     {"near-get", "get, when it hits in a database that has an upstream", rows::near_get},
+    {"near-forward", "Redis clients and posts, through a near cache and past it",
+     rows::near_forward},
     {"near-lag", "from a write upstream to the last stale read here", rows::near_lag},
     {"near-saved", "what 32 processes spare their upstream", rows::near_saved},
     {"idle", "larderd's CPU time, holding every key, with one silent client", rows::idle},

@@ -5,6 +5,7 @@
 #include <stdexcept>
 #include <thread>
 
+#include "bench/redis_benchmark.hpp"
 #include "bench/rows.hpp"
 
 namespace larder::bench::rows {
@@ -12,25 +13,29 @@ namespace {
 
 constexpr size_t kProcesses = 32;
 
-std::string write_config(const test::Scratch& folder, const RedisStore& upstream) {
+std::string write_config(const test::Scratch& folder, const RedisStore& upstream,
+                         std::string_view more) {
   std::string path = folder / "larder.toml";
-  std::ofstream(path) << fmt::format("[[upstream]]\ndatabase = 0\nurl = 'redis://127.0.0.1:{}'\n",
-                                     upstream.port());
+  std::ofstream(path) << fmt::format("[[upstream]]\ndatabase = 0\nurl = 'redis://127.0.0.1:{}'\n{}",
+                                     upstream.port(), more);
   return path;
 }
 
 // The upstream has every key, and Larder none yet.
 struct Pair {
-  explicit Pair(Bench& bench)
+  explicit Pair(Bench& bench, std::string_view more_settings = {})
       : upstream(bench.options().redis, bench.workload().keys(), RedisStore::kLoopback),
-        near({}, "none", LarderStore::room_for(bench.options().keys), "allkeys-lru",
-             {"--config", write_config(folder, upstream)}) {
+        near(
+            {}, "none", LarderStore::room_for(bench.options().keys), "allkeys-lru",
+            {"--config", write_config(folder, upstream, more_settings), "--unixsocket", socket()}) {
     upstream.call("CONFIG", "SET", "tracking-table-max-keys", "0");
     const auto first = std::span(bench.workload().keys()).first(1);
     if (!test::wait_until([&] { return near.get_each(first) == 1; })) {
       throw std::runtime_error("larderd did not link to its upstream:\n" + near.daemon().log());
     }
   }
+
+  std::string socket() const { return folder / "redis.sock"; }
 
   test::Scratch folder = test::Scratch::on_disk();
   RedisStore upstream;
@@ -95,7 +100,7 @@ void near_get(Bench& bench) {
   const std::array stores = {&bench.larder(), &pair.near};
   for (LarderStore* store : stores) store->get_each(keys);  // takes the page faults
 
-  const double fetched = calls_of(pair.upstream, "get");
+  const double fetched = calls_of(pair.upstream, "getrange");
   std::vector<Key> trace;
   size_t turns = 0;
   take_turns("ns each", {"a local database", "a near cache"}, bench.options().rounds,
@@ -103,7 +108,46 @@ void near_get(Bench& bench) {
                if (turns++ % 2 == 0) trace = bench.workload().next_trace(bench.options().reads);
                return nanoseconds_each(trace, std::bind_front(&Store::get_each, stores[index]));
              });
-  fmt::print("  Reads that were not hits: {}\n", calls_of(pair.upstream, "get") - fetched);
+  fmt::print("  Reads that were not hits: {}\n", calls_of(pair.upstream, "getrange") - fetched);
+}
+
+void near_forward(Bench& bench) {
+  const Options& options = bench.options();
+  Pair pair(bench, "mode = 'transparent'\n");
+  constexpr size_t kKeys = 1000;
+  const std::vector<std::string> set = {"-t", "SET"};
+  const std::vector<std::string> script = {"EVAL", "return redis.call('incr', KEYS[1])", "1", "n"};
+  const std::vector<std::string> ping = {"-t", "PING_MBULK"};
+  const std::string direct = std::to_string(pair.upstream.port());
+  const size_t few = options.reads / 100 + 32;
+
+  // PING never leaves the daemon, so it is what a local round trip costs.
+  const auto compare = [&](std::string_view name, const Traffic& traffic) {
+    fmt::print("  {}, {} clients, -P {}\n", name, traffic.clients, traffic.depth);
+    take_turns("ns each", {"through Larder", "direct", "PING to Larder"}, options.rounds,
+               [&](size_t index) {
+                 Traffic own = traffic;
+                 if (index == 2) own.command = ping;
+                 return nanoseconds_a_request(index == 1 ? direct : pair.socket(), own);
+               });
+  };
+  compare("SET", {set, 1, few, kKeys, 1});
+  compare("SET", {set, 32, 8 * few, kKeys, 1});
+  compare("SET", {set, 1, 2 * few, kKeys});
+  compare("EVAL", {script, 1, few, kKeys, 1});
+  compare("GET", {{"-t", "GET"}, 1, 2 * few, kKeys});
+  compare("GET", {{"-t", "GET"}, 32, 32 * few, kKeys});
+
+  fmt::print("  A linked client's writes\n");
+  take_turns("ns each", {"posted", "one by one", "direct, pipelined"}, options.rounds,
+             [&](size_t index) {
+               const std::vector<Key> keys = bench.workload().next_trace(few);
+               return nanoseconds_each(keys, [&](std::span<const Key> some) {
+                 return index == 0   ? pair.near.post_each(some)
+                        : index == 1 ? pair.near.set_each(some)
+                                     : pair.upstream.post_each(some);
+               });
+             });
 }
 
 void near_lag(Bench& bench) {
@@ -134,7 +178,7 @@ void near_saved(Bench& bench) {
     for (size_t round = 0; round < bench.few_rounds(); ++round) {
       pair.upstream.call("CONFIG", "RESETSTAT");
       replay(pair.near, bench.workload().next_trace(bench.options().reads), write_every);
-      const double seen = calls_of(pair.upstream, "get") + calls_of(pair.upstream, "set");
+      const double seen = calls_of(pair.upstream, "getrange") + calls_of(pair.upstream, "set");
       fmt::print("{:8.1f}", 100 - 100 * seen / static_cast<double>(bench.options().reads));
     }
     fmt::print("\n");

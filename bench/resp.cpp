@@ -3,6 +3,7 @@
 #include <list>
 #include <stdexcept>
 
+#include "bench/redis_benchmark.hpp"
 #include "bench/rows.hpp"
 
 namespace larder::bench {
@@ -44,37 +45,9 @@ class Contenders {
   std::vector<std::string> sockets_;
 };
 
-struct Traffic {
-  // "-t" and the name of one of redis-benchmark's own tests, or the words of a command.
-  std::vector<std::string> command;
-  size_t depth;  // of each client's pipeline
-  size_t requests;
-  size_t keys;
-};
-
 // The clients send whole pipelines, so a multiple of the depth is exactly what the server gets.
 size_t requests_in_a_round(const Options& options, size_t depth) {
   return (options.reads / (depth == 1 ? 20 : 2) / depth + 1) * depth;
-}
-
-// The inverse of the rate that redis-benchmark reports. It fails on any error reply.
-double nanoseconds_a_request(const std::string& socket, const Traffic& traffic) {
-  using std::to_string;
-  std::vector<std::string> words = {"redis-benchmark", "--csv", "-s", socket};
-  words.insert(words.end(), {"-P", to_string(traffic.depth), "-n", to_string(traffic.requests)});
-  words.insert(words.end(), {"-r", to_string(traffic.keys), "-d", to_string(sizeof(Value))});
-  words.insert(words.end(), traffic.command.begin(), traffic.command.end());
-  const test::Scratch folder = test::Scratch::on_disk();
-  test::Process program = test::Process::spawn(words, folder / "report");
-  const std::optional<int> status = program.wait(std::chrono::minutes(10));
-  const std::string report = test::read_file(folder / "report");
-  // The last row is the result, and its second field is the rate.
-  constexpr std::string_view kSeparator = R"(",")";
-  const size_t separator = report.find(kSeparator, report.rfind("\n\""));
-  if (status != 0 || separator == std::string::npos) {
-    throw std::runtime_error("redis-benchmark, of the package redis-tools, failed:\n" + report);
-  }
-  return 1e9 / std::stod(report.substr(separator + kSeparator.size()));
 }
 
 // A fixed-window rate limiter. Its arguments are a request's cost and the window in milliseconds.

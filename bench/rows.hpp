@@ -62,6 +62,7 @@ void misses(Bench& bench);
 
 // near_cache.cpp
 void near_get(Bench& bench);
+void near_forward(Bench& bench);
 void near_lag(Bench& bench);
 void near_saved(Bench& bench);
 
