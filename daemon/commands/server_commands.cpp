@@ -14,12 +14,20 @@ namespace {
 constexpr size_t kMaxSettingPatterns = 256;
 
 void ping(Call& call) {
+  using reply::Value;
   if (call.size() > 2) return call.arity_error();
-  const std::string_view message = call.size() == 2 ? call[1] : "";
+  Value pong = call.size() == 2 ? Value{Value::kBulk, 0, std::string(call[1])}
+                                : Value{Value::kStatus, 0, "PONG"};
   if (call.client.only_listens()) {
-    return call.out.bulks(std::array<std::string_view, 2>{"pong", message});
+    pong = {.kind = Value::kArray,
+            .elements = {{Value::kBulk, 0, "pong"},
+                         {Value::kBulk, 0, call.size() == 2 ? pong.text : ""}}};
   }
-  call.size() == 2 ? call.out.bulk(message) : call.out.status("PONG");
+  // A subscriber pings to learn that its messages still come.
+  Forwarder* forwarder = call.client.subscribes_through;
+  forwarder != nullptr&& call.operations.transaction() == nullptr
+      ? forwarder->ping_subscriptions(std::move(pong), call.client.defer_reply())
+      : std::move(pong).write_to(call.out);
 }
 
 void select(Call& call) {

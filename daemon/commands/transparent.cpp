@@ -79,7 +79,8 @@ Result<const Command*> Commands::choose_transparent(const Client& client, Words 
     return Error{fmt::format("ERR {}", kStaysWithUpstream)};
   }
   // A transaction is sent only at its end, too late for the upstream to turn one command down.
-  return listed->has(Command::kUnlisted) && client.is_queuing() ? nullptr : listed;
+  const bool can_ask = !client.is_queuing() && !client.only_listens();
+  return listed->has(Command::kUnlisted) && !can_ask ? nullptr : listed;
 }
 
 }  // namespace larder::commands

@@ -76,6 +76,8 @@ class Forwarder {
   virtual void transact(int database, std::span<const QueuedCommand> queue, OnValue done) = 0;
   // For SUBSCRIBE, UNSUBSCRIBE and their kin, whose confirmations come as pushes.
   virtual void subscribe(int database, Words words, OnValue done) = 0;
+  // Gives `pong` once the upstream has answered on the connection for subscriptions.
+  virtual void ping_subscriptions(reply::Value pong, OnValue done) = 0;
 };
 
 }  // namespace larder::commands

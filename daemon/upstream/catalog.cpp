@@ -46,8 +46,8 @@ void Catalog::load(const Value& list) {
     if (description.elements.size() <= kSubcommands) continue;
     for (const Value& subcommand : description.elements[kSubcommands].elements) add(subcommand);
   }
-  // It could do anything.
-  unlisted_ = {.name = "(unknown)",
+  // It could do anything. The name is what CLIENT LIST shows for an unknown command.
+  unlisted_ = {.name = "NULL",
                .arity = -1,
                .run = nullptr,
                .flags = Flag::kUnlisted | Flag::kBlocks | Flag::kWritesAnyKey | Flag::kRunsScript,

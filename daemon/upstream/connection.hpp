@@ -177,5 +177,7 @@ class Connection final : public std::enable_shared_from_this<Connection>, privat
 
 // In a map, or in the flat array that RESP2 makes of one. Null if it has no such name.
 const Value* find_field(const Value& map, std::string_view name);
+// In the text of INFO. Empty if it has none.
+std::string_view info_field(std::string_view info, std::string_view name);
 
 }  // namespace larder::upstream

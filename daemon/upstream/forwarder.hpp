@@ -42,6 +42,7 @@ class Forwarder final : public commands::Forwarder, public std::enable_shared_fr
   void transact(int database, std::span<const commands::QueuedCommand> queue,
                 OnValue done) override;
   void subscribe(int database, Words words, OnValue done) override;
+  void ping_subscriptions(Value pong, OnValue done) override;
 
  private:
   using OnOutcome = std::function<void(Outcome)>;

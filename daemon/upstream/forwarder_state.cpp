@@ -16,6 +16,10 @@ std::function<Connection*(Node&)> always(std::shared_ptr<Connection> connection)
   return [connection = std::move(connection)](Node&) { return connection.get(); };
 }
 
+Value explain_loss(Value reply) {
+  return is_lost(reply) ? reply_of({Outcome::kLost, reply.text}, /*writes=*/false) : reply;
+}
+
 void end_watch_on(Connection& connection) {
   connection.on_failure = nullptr;
   connection.send({"UNWATCH"}, [&connection](const Value& reply) {
@@ -131,11 +135,7 @@ void Forwarder::subscribe(int database, Words words, OnValue done) {
   Command command(words.begin(), words.end());
   if (subscriber_ && subscriptions_ + shard_subscriptions_ != 0) {
     return subscriber_->send(
-        command,
-        [done = std::move(done)](Value reply) {
-          done(is_lost(reply) ? reply_of({Outcome::kLost, reply.text}, /*writes=*/false)
-                              : std::move(reply));
-        },
+        command, [done = std::move(done)](Value reply) { done(explain_loss(std::move(reply))); },
         Connection::Expect::kPushes);
   }
   const bool is_sharded = equals_lower(words[0], "ssubscribe");
@@ -163,6 +163,12 @@ void Forwarder::subscribe(int database, Words words, OnValue done) {
   };
   send(std::move(parts), {}, [done = std::move(done)](Outcome outcome) {
     done(reply_of(std::move(outcome), /*writes=*/false));
+  });
+}
+
+void Forwarder::ping_subscriptions(Value pong, OnValue done) {
+  subscriber_->send({"PING"}, [pong = std::move(pong), done = std::move(done)](Value reply) {
+    done(reply.kind == Value::kError ? explain_loss(std::move(reply)) : pong);
   });
 }
 

@@ -10,15 +10,15 @@ namespace {
 // With five servers behind a balancer that picks at random, one connection in a million fails.
 constexpr int kMaxDials = 64;
 
-std::string run_id_in(std::string_view info) {
-  constexpr std::string_view kField = "\nrun_id:";
-  const size_t start = info.find(kField);
-  if (start == std::string_view::npos) return {};
-  info.remove_prefix(start + kField.size());
-  return std::string(info.substr(0, info.find_first_of("\r\n")));
-}
-
 }  // namespace
+
+std::string_view info_field(std::string_view info, std::string_view name) {
+  const std::string label = fmt::format("\n{}:", name);
+  const size_t start = info.find(label);
+  if (start == std::string_view::npos) return {};
+  info.remove_prefix(start + label.size());
+  return info.substr(0, info.find_first_of("\r\n"));
+}
 
 void Connection::dial() {
   const config::Upstream& settings = context_.settings;
@@ -80,7 +80,7 @@ void Connection::on_info(const Value& reply) {
   // The released rights do not have INFO.
   const bool is_denied = reply.text.starts_with("NOPERM") || reply.text.starts_with("ERR");
   if (reply.kind != Value::kError) {
-    run_id_ = run_id_in(reply.text);
+    run_id_ = info_field(reply.text, "run_id");
   } else if (!is_denied || terms_.run_id || context_.settings.transparent) {
     return fail("it answered INFO with " + describe_error(reply));
   }

@@ -9,6 +9,8 @@ namespace larder::upstream {
 namespace {
 
 constexpr size_t kMaxNodes = 1000;
+// Asking costs the upstream as much as a hundred pings, too much for every proof of a large fleet.
+constexpr int64_t kSwapCheckUs = 5'000'000;
 
 std::string name_of_databases(const config::Upstream& settings) {
   return settings.database == config::Upstream::kAll
@@ -53,6 +55,7 @@ void Link::review(int64_t now_us) {
   }
   confirm(now_us);
   retire_unused_nodes();
+  if (up_ && now_us >= next_swap_check_us_) look_for_swaps(now_us);
 }
 
 size_t Link::nodes_down() const {
@@ -257,10 +260,26 @@ void Link::confirm(int64_t now_us) {
   if (time_us > confirmed_us_) listener_.on_confirmed(confirmed_us_ = time_us);
 }
 
+// Redis sends no invalidation for SWAPDB, so its statistics are the only sign of one.
+void Link::look_for_swaps(int64_t now_us) {
+  next_swap_check_us_ = now_us + kSwapCheckUs;
+  const Node& node = *any_node();
+  if (is_cluster_ || !node.is_linked() || !node.run_id()) return;
+  node.tracking().send_first({"INFO", "commandstats"}, [this](const Value& reply) {
+    if (reply.kind == Value::kError) return;
+    const std::string_view line = info_field(reply.text, "cmdstat_swapdb");
+    const std::string_view calls = line.substr(0, line.find(','));
+    if (swaps_ && swaps_ != calls) listener_.on_all_changed();
+    swaps_ = calls;
+  });
+}
+
 void Link::come_up() {
   listener_.on_all_changed();
   up_ = true;
   ++connects_;
+  swaps_.reset();
+  next_swap_check_us_ = 0;
   const Node& node = *any_node();
   if (!is_cluster_ && node.run_id()) context_.close_connections_to_other_servers(*node.run_id());
   log::notice("{} is linked to {}{}", name_of_databases(context_.settings),

@@ -116,6 +116,7 @@ class Link final : private Node::Listener {
   void retire_unused_nodes();
   void confirm(int64_t now_us);
   void come_up();
+  void look_for_swaps(int64_t now_us);
   int64_t give_up_time_us(const Node& node) const;
 
   // routing.cpp
@@ -144,6 +145,8 @@ class Link final : private Node::Listener {
   int64_t due_us_ = 0;
   int64_t agreed_us_ = 0;  // when half of the masters, or of the Sentinels, were last heard
   int64_t confirmed_us_ = 0;
+  int64_t next_swap_check_us_ = 0;
+  std::optional<std::string> swaps_;  // how many, in the upstream's words
   std::string last_failure_;
   uint64_t connects_ = 0;
 };
