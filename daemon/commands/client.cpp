@@ -19,7 +19,10 @@ OnValue Client::defer_reply() {
   deferred_queue_.emplace_back();
   ++awaited_;
   return [this, weak = weak_from_this(), number = ++deferred_](reply::Value reply) {
-    if (const auto alive = weak.lock()) on_reply(number, std::move(reply));
+    const auto alive = weak.lock();
+    if (!alive) return;
+    deferred_queue_[awaited_ - 1 - (deferred_ - number)].reply = std::move(reply);
+    pass_on_replies();
   };
 }
 
@@ -27,12 +30,14 @@ void Client::start_in_turn(std::function<void()> start) {
   awaited_ == 1 ? start() : void(deferred_queue_.back().start = std::move(start));
 }
 
-void Client::on_reply(uint64_t number, reply::Value reply) {
-  deferred_queue_[awaited_ - 1 - (deferred_ - number)].reply = std::move(reply);
+void Client::pass_on_replies() {
   // A start below may have its reply at once.
   if (std::exchange(is_passing_on_, true)) return;
-  while (awaited_ != 0) {
+  has_paused_replies_ = false;
+  for (const size_t end = out_.position() + kLongBytes; awaited_ != 0;) {
     Deferred& first = deferred_queue_.front();
+    has_paused_replies_ = first.start && (out_.position() > end || !takes_replies());
+    if (has_paused_replies_) break;
     if (first.start) std::exchange(first.start, nullptr)();
     if (!first.reply) break;
     reply::Value next = std::move(*first.reply);
@@ -41,6 +46,11 @@ void Client::on_reply(uint64_t number, reply::Value reply) {
     on_late_reply(std::move(next));
   }
   is_passing_on_ = false;
+}
+
+void Client::pause_upstreams(bool pauses) {
+  if (std::exchange(has_paused_upstreams_, pauses) == pauses && !pauses) return;
+  for (const auto& [upstream, forwarder] : forwarders) forwarder->pause(pauses);
 }
 
 void Client::end_input() {

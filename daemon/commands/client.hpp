@@ -93,14 +93,19 @@ class Client : public Completion {
   void count_error(std::string_view error) { statistics_.count_error(*account_, error); }
   // The reply that was deferred. It may come before Commands::execute() has returned.
   virtual void on_late_reply(reply::Value reply) = 0;
+  // What start_in_turn() has put off waits while this is false, and once a turn's share of bytes
+  // has been passed on. The front then calls pass_on_replies() in a later turn.
+  virtual bool takes_replies() const { return true; }
+  bool has_paused_replies() const { return has_paused_replies_; }
+  void pass_on_replies();
+  // Leaves replies with the upstreams, which would have to hold them without Larder too.
+  void pause_upstreams(bool pauses);
 
  private:
   struct Deferred {
     std::optional<reply::Value> reply;
     std::function<void()> start;
   };
-
-  void on_reply(uint64_t number, reply::Value reply);
 
   reply::Buffer& out_;
   Statistics& statistics_;
@@ -111,6 +116,8 @@ class Client : public Completion {
   size_t awaited_ = 0;  // its size, which every command asks for
   uint64_t deferred_ = 0;
   bool is_passing_on_ = false;
+  bool has_paused_replies_ = false;
+  bool has_paused_upstreams_ = false;
 };
 
 }  // namespace larder::commands

@@ -131,7 +131,9 @@ bool Router::may_follow(Client& client, const Request& request) {
   }
   // Or the reads of a client that is never idle would go on following each other, past the copies.
   const bool needs_upstream = pipeline.last - pipeline.last_needed < awaited;
-  if (reads_copies(route) && (!needs_upstream || request.command == nullptr)) return false;
+  // Their replies may be long, so they must not pile up on a connection that others share.
+  const bool has_own = client.has_connection() && is_transparent(request.key.database);
+  if (reads_copies(route) && (!needs_upstream || !has_own)) return false;
   return forwarder_of(client, request.key.database).can_follow(request);
 }
 

@@ -32,7 +32,7 @@ bool is_among(std::span<const Name> names, Words words) {
   return std::ranges::any_of(names, [&](const Name& each) {
     return equals_lower(words[0], each.command) &&
            (each.subcommand.empty() ||
-            (words.size() > 1 && equals_lower(words[1], each.subcommand)));
+            (words.size() > 1 && equals_lower(excerpt(words[1]), each.subcommand)));
   });
 }
 
@@ -57,6 +57,12 @@ Result<const Command*> Commands::choose_transparent(const Client& client, Words 
   const Upstream& upstream = *router_.upstream_of(client.database);
   const Command* listed = upstream.describe(words);
   const Command* head = table_.find(words.first(1));
+  // Redis compares names only as far as a NUL, so such a name could pass for any command.
+  const auto has_nul = [](std::string_view word) { return word.find('\0') != word.npos; };
+  if (has_nul(words[0]) || (listed != nullptr && listed->has(Command::kUnlisted) &&
+                            upstream.describe(words.first(1)) != listed && has_nul(words[1]))) {
+    return nullptr;
+  }
   const bool is_administrative = is_among(kAdministrative, words);
   // A linked client knows whom it is talking to.
   const bool asks_daemon =

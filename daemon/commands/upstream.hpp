@@ -68,6 +68,8 @@ class Forwarder {
   virtual void relay(const Request& request, OnValue done) = 0;
   // The client will send no more, so its commands must not block.
   virtual void end_input() = 0;
+  // Stops reading replies on the client's own connections, or goes on.
+  virtual void pause(bool pauses) = 0;
 
   // ---- For a Redis client in transparent mode, while it awaits no reply ----
 

@@ -292,7 +292,6 @@ bool Receiver::park(bool looks_soon) {
 void Receiver::hang_up() {
   if (!std::exchange(hung_up_, true)) fill_inbox();
   shared_.commands.leases().release_all(*this);
-  end_input();
 }
 
 uint32_t Receiver::reader_slots() const {

@@ -65,6 +65,9 @@ void Parser::feed(std::string_view bytes) {
 }
 
 Parser::Outcome Parser::next(bool trusted) {
+  if (!kept_.empty()) [[unlikely]] {
+    kept_ = std::vector<char>();
+  }
   // Blank lines and empty arrays are skipped.
   for (words_.clear(); words_.empty(); start_ = position_) {
     if (pending() == 0) return Outcome::kIncomplete;
@@ -72,6 +75,14 @@ Parser::Outcome Parser::next(bool trusted) {
     if (outcome != Outcome::kRequest) return outcome;
   }
   return Outcome::kRequest;
+}
+
+void Parser::keep_request() {
+  if (words_.empty() || !kept_.empty()) return;
+  const char* start = words_.front().begin();
+  // With one byte more, so that it is never empty.
+  kept_.assign(start, start + request_size() + 1);
+  for (std::string_view& word : words_) word = {kept_.data() + (word.begin() - start), word.size()};
 }
 
 SharedString Parser::give_up_request() {
@@ -186,7 +197,7 @@ Parser::Outcome Parser::reject(std::string_view problem) {
 }
 
 size_t Parser::memory() const {
-  return bytes_held(input_) + bytes_held(extents_) + bytes_held(words_);
+  return bytes_held(input_) + bytes_held(extents_) + bytes_held(words_) + bytes_held(kept_);
 }
 
 void Parser::release_spare_memory() {

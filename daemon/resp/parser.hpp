@@ -24,9 +24,11 @@ class Parser {
   Outcome next(bool trusted);
   // Never empty. Valid until any other call.
   Words request() const { return words_; }
+  // Copies the request, so that its words outlast feed().
+  void keep_request();
   // Whether the request is long, and most of the input.
   bool request_is_long() const {
-    return input_.size() > kLongBytes && 2 * request_size() > input_.size();
+    return input_.size() > kLongBytes && kept_.empty() && 2 * request_size() > input_.size();
   }
   // The string that the request lies in. Its words stay valid while that lives.
   SharedString give_up_request();
@@ -61,6 +63,7 @@ class Parser {
   std::optional<size_t> word_size_;
   std::vector<Extent> extents_;
   std::vector<std::string_view> words_;
+  std::vector<char> kept_;
   std::string problem_;
 };
 

@@ -61,6 +61,7 @@ void Session::receive(std::string_view bytes) {
   if (!trusted() && unsent() > kMaxStrangerUnsent) {
     return drop("it sent requests before AUTH without reading its replies");
   }
+  if (held_) parser_.keep_request();
   parser_.feed(bytes);
   starved_ = false;
 }
@@ -69,12 +70,15 @@ void Session::work() {
   if (!can_work()) return;
   commands::Engine& engine = hub_.commands.engine();
   engine.begin_batch();
+  if (has_paused_replies()) [[unlikely]] {
+    pass_on_replies();
+  }
   account().take_turn();
   last_active_ms_ = engine.keyspace().now();
   const store::Budget budget(engine.clock(), kTurnUs);
   const size_t start = output_.position();
   working_ = true;
-  for (int count = 1; can_work(); ++count) {
+  for (int count = 1; can_run(); ++count) {
     run_next();
     // Reading the clock would be a fair part of a quick command's cost.
     const bool was_quick = last_command != nullptr && last_command->is_quick(parser_.request()) &&
@@ -183,11 +187,13 @@ bool Session::queue(const Command& command, Words words) {
 // ---- What comes later ----
 
 void Session::on_late_reply(reply::Value reply) {
+  if (dropped_ != nullptr) return;
   if (working_) return std::move(reply).write_to(output_);
   output_.begin_reply();
   std::move(reply).write_to(output_);
   finish_reply();
   if (tracks_reads) Tracking::on_late_reply_written(*this);
+  if (is_backed_up()) pause_upstreams(true);
   wake();
 }
 
@@ -251,6 +257,11 @@ void Session::invalidate(std::optional<std::string_view> key) {
 // ---- Replies ----
 
 bool Session::is_backed_up() const { return unsent() >= kMaxUnsent; }
+
+void Session::mark_sent(size_t size) {
+  output_.mark_sent(size);
+  if (!is_backed_up()) pause_upstreams(false);
+}
 
 std::string_view Session::sendable() const {
   return output_.next_unsent(holds_.empty() ? output_.position() : holds_.front().offset);

@@ -53,21 +53,18 @@ class Session : public commands::Client, public pubsub::Subscriber {
   void receive(std::string_view bytes);
   // Runs commands for a short while.
   void work();
-  bool can_work() const {
-    return !closing_ && !(held_ && awaits_reply()) && !is_throttled() &&
-           (progress().under_way() || (!is_backed_up() && !starved_));
-  }
+  bool can_work() const { return can_run() || (has_paused_replies() && takes_replies()); }
   // A client that is backed up is still read from: many write a whole pipeline before they read.
   // But an unfinished request's words must not move.
   bool wants_input() const {
-    return !closing_ && !held_ && !progress().under_way() && (starved_ || is_backed_up());
+    return !closing_ && !progress().under_way() && (starved_ || is_backed_up());
   }
   // Whether every request received so far has been run.
   bool is_idle() const { return closing_ || (starved_ && !awaits_reply()); }
 
   // The next stretch of what may be sent.
   std::string_view sendable() const;
-  void mark_sent(size_t size) { output_.mark_sent(size); }
+  void mark_sent(size_t size);
   size_t unsent() const { return output_.unsent(); }
   bool is_backed_up() const;
 
@@ -145,7 +142,12 @@ class Session : public commands::Client, public pubsub::Subscriber {
   int protocol() const override { return output_.resp3 ? 3 : 2; }
   void on_upstream_push(reply::Value&& push) override;
   void on_upstream_lost() override;
+  bool takes_replies() const override { return !closing_ && !is_backed_up(); }
 
+  bool can_run() const {
+    return !closing_ && !(held_ && awaits_reply()) && !is_throttled() &&
+           (progress().under_way() || (!is_backed_up() && !starved_));
+  }
   // Whether a message would land in the middle of a reply.
   bool is_replying() const { return working_ || progress().is_replying(); }
   Output& begin_message();

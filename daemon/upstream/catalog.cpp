@@ -91,7 +91,6 @@ void Catalog::add(const Value& description) {
            {Flag::kRunsScript, is_script},
            {Flag::kBlocks,
             waits || lists(parts, kFlags, "blocking") || lists(parts, kCategories, "@blocking")},
-           {Flag::kNeedsSession, waits},
            {Flag::kNotInMulti, lists(parts, kFlags, "no_multi")},
            {Flag::kAdministers, lists(parts, kFlags, "admin")}}) {
     if (holds) command.flags |= flag;

@@ -31,8 +31,8 @@ void encode(const Command& command, Connection::Expect expect, std::string& byte
     if (word.size() > kRoomForOptions) bytes.reserve(bytes.size() + word.size() + kRoomForOptions);
     bytes.append(word).append("\r\n");
   }
-  // Its reply shows that the command's last push has come.
-  if (expect == Connection::Expect::kPushes) bytes += "*1\r\n$4\r\nPING\r\n";
+  // Its reply shows that the command's last push has come. Unlike PING, it is never refused.
+  if (expect == Connection::Expect::kPushes) bytes += "*1\r\n$5\r\nHELLO\r\n";
 }
 
 // A server that is full, or in protected mode, says so whatever it has been sent.
@@ -164,6 +164,12 @@ void Connection::end_output() {
   if (!std::exchange(ends_output_, true)) schedule();
 }
 
+void Connection::pause(bool pauses) {
+  if (!socket_ || !greeted_ || std::exchange(socket_->is_paused, pauses) == pauses) return;
+  on_progress();
+  schedule();
+}
+
 void Connection::schedule() {
   if (!std::exchange(scheduled_, true)) context_.due_.push_back(shared_from_this());
 }
@@ -237,7 +243,7 @@ void Connection::on_reply(Value reply) {
 void Connection::check_silence(int64_t now_us) {
   if (sent_.empty() || sent_.front().expect == Expect::kReplyAtAnyTime) return;
   // The resolver has limits of its own, and dialling again would only start another thread.
-  if (socket_->is_resolving()) on_progress();
+  if (socket_->is_resolving() || socket_->is_paused) on_progress();
   if (now_us - last_progress_us_ <= terms_.patience_us) return;
   fail(greeted_ || !context_.certificates ? "it does not answer"
                                           : "it does not answer; if it has no TLS, write redis://");

@@ -110,6 +110,8 @@ class Connection final : public std::enable_shared_from_this<Connection>, privat
 
   // Makes the server give up the commands that block, as it does when their client hangs up.
   void end_output();
+  // Stops reading, or goes on.
+  void pause(bool pauses);
   void fail(std::string_view cause);
 
   bool is_usable() const { return failure_.empty() && !ends_output_; }

@@ -41,6 +41,7 @@ Copies::Copies(Shared& shared, int database)
     : shared_(shared),
       keyspace_(shared.commands.engine().keyspace()),
       database_(database),
+      is_used_(keyspace_.dict(database).size() != 0),
       waiting_copies_(shared.commands.engine(), database) {}
 
 // ---- Dropping ----
@@ -73,9 +74,8 @@ void Copies::drop_settled(std::string_view key) {
 }
 
 void Copies::drop_all() {
-  const bool has_copies = keyspace_.dict(database_).size() != 0;
-  statistics.drops += has_copies;
-  if (has_copies || is_used_) keyspace_.clear(database_);
+  statistics.drops += keyspace_.dict(database_).size() != 0;
+  if (is_used_) keyspace_.clear(database_);
 }
 
 // The dicts are not ordered by slot, so finding these copies would take a walk of all.

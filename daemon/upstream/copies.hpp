@@ -100,7 +100,7 @@ class Copies {
   Shared& shared_;
   store::Keyspace& keyspace_;
   const int database_;
-  bool is_used_ = false;  // spares the others of sixteen databases the work of each invalidation
+  bool is_used_;  // spares the others of sixteen databases the work of each invalidation
   Fetches fetches_;
   Fetches collection_fetches_;
   ExpiringKeys absences_;

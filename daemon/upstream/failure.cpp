@@ -23,12 +23,15 @@ Status status_of(std::string_view error) {
   if (code == "NOPERM" || says("script can't ") || says("ACL failure"))
     return Status::kPermissionDenied;
   if (says("not an integer") || says("would overflow")) return Status::kNotInteger;
-  return error == reply::kTooLarge ? Status::kTooLarge : Status::kInvalidArgument;
+  return Status::kInvalidArgument;
 }
 
 }  // namespace
 
 Failure failure_of(const Outcome& outcome, bool writes) {
+  if (outcome.is_too_large()) {
+    return {writes ? Status::kOutcomeUnknown : Status::kTooLarge, outcome.error};
+  }
   if (outcome.kind == Outcome::kRefused) {
     return {status_of(outcome.error),
             "the upstream refuses: " + describe_error({Value::kError, 0, outcome.error})};

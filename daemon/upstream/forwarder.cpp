@@ -42,6 +42,7 @@ void Effects::add(const commands::Command& command, Words words) {
 }
 
 Forwarder::~Forwarder() {
+  Forwarder::pause(false);
   if (watch_ && watch_->connection) watch_->connection->fail("its client has left");
   if (subscriber_) subscriber_->fail("its client has left");
   for (auto& [endpoint, connection] : own_) {
@@ -56,12 +57,15 @@ Forwarder::~Forwarder() {
 
 bool Forwarder::needs_own_connection(const commands::Command* command) const {
   return is_transparent() &&
-         (client_.has_connection() || (command != nullptr && command->has(Flag::kBlocks)));
+         (client_.has_connection() || (command != nullptr && command->has(Flag::kUnlisted)));
 }
 
 const std::shared_ptr<Connection>& Forwarder::own_connection(Node& node) {
   std::shared_ptr<Connection>& connection = own_[node.endpoint()];
-  if (!connection || !connection->is_usable()) connection = node.lend(client_.protocol());
+  if (!connection || !connection->is_usable()) {
+    if (connection) connection->pause(false);
+    connection = node.lend(client_.protocol());
+  }
   connection->speak(client_.protocol());
   return connection;
 }
@@ -73,11 +77,11 @@ Exchange Forwarder::exchange_for(int database, int slot, const commands::Command
     exchange.connection = [database](Node& node) { return &node.for_commands(database); };
     return exchange;
   }
-  const bool blocks = command != nullptr && command->has(Flag::kBlocks);
+  const bool blocks = command != nullptr && command->has(Flag::kBlocks) && client_.has_connection();
   if (blocks) exchange.expect = Connection::Expect::kReplyAtAnyTime;
   exchange.connection = [weak = weak_from_this(), blocks](Node& node) -> Connection* {
     const auto self = weak.lock();
-    if (!self) return nullptr;
+    if (!self || self->is_cut_off_) return nullptr;
     Connection& connection = *self->own_connection(node);
     if (blocks && self->input_ended_) connection.end_output();
     return &connection;
@@ -91,6 +95,10 @@ void Forwarder::end_input() {
   for (const auto& [endpoint, connection] : own_) {
     if (connection->is_blocked()) connection->end_output();
   }
+}
+
+void Forwarder::pause(bool pauses) {
+  for (const auto& [endpoint, connection] : own_) connection->pause(pauses);
 }
 
 // ---- Order ----
@@ -129,7 +137,8 @@ void Forwarder::send(std::vector<Exchange> parts, Effects effects, OnOutcome don
   OnOutcome conclude = [&cache = cache_, effects = std::move(effects),
                         done = std::move(done)](Outcome outcome) {
     if (outcome.kind != Outcome::kNotSent) {
-      if ((effects.writes_all_keys && outcome.kind != Outcome::kRefused) ||
+      const bool may_have_run = outcome.kind != Outcome::kRefused || outcome.is_too_large();
+      if ((effects.writes_all_keys && may_have_run) ||
           (effects.writes_any_key && !outcome.tracked)) {
         cache.drop_all();
       }
@@ -184,7 +193,11 @@ void Forwarder::relay(const Request& request, OnValue done) {
   effects.add(command, words);
   const bool writes = effects.writes;
   send(std::move(parts), std::move(effects),
-       [writes, merge = std::move(plan.merge), done = std::move(done)](Outcome outcome) {
+       [writes, weak = weak_from_this(), merge = std::move(plan.merge),
+        done = std::move(done)](Outcome outcome) {
+         if (const auto self = outcome.kind == Outcome::kLost ? weak.lock() : nullptr) {
+           self->is_cut_off_ |= self->input_ended_;
+         }
          done(merge && outcome.kind == Outcome::kAnswered ? merge(std::move(outcome.replies))
                                                           : reply_of(std::move(outcome), writes));
        });

@@ -2,8 +2,7 @@
 // it has written.
 //
 // In transparent mode a Redis client has connections of its own, as it would without Larder, so it
-// may block, watch and subscribe, and its long replies delay nobody else. Other clients share one,
-// unless they block.
+// may block, watch and subscribe, and its long replies delay nobody else. Other clients share one.
 #pragma once
 
 #include "daemon/upstream/near_cache.hpp"
@@ -34,6 +33,7 @@ class Forwarder final : public commands::Forwarder, public std::enable_shared_fr
   bool can_follow(const Request& request) const override;
   void relay(const Request& request, OnValue done) override;
   void end_input() override;
+  void pause(bool pauses) override;
   // forwarder_records.cpp
   void run(const Request& request, commands::Upstream::Done done) override;
   // forwarder_state.cpp
@@ -91,6 +91,7 @@ class Forwarder final : public commands::Forwarder, public std::enable_shared_fr
   std::map<Endpoint, std::shared_ptr<Connection>> own_;
   bool may_have_left_state_ = false;  // on those
   bool input_ended_ = false;
+  bool is_cut_off_ = false;  // a command was blocked then, so none behind it may run
   std::optional<Watch> watch_;
   std::shared_ptr<Connection> subscriber_;
   int64_t subscriptions_ = 0;

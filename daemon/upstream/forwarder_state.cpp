@@ -109,9 +109,11 @@ void Forwarder::transact(int database, std::span<const commands::QueuedCommand> 
   if (watch_) {
     watched = std::exchange(watch_, std::nullopt)->connection;
     watched->on_failure = nullptr;
+    watched->speak(client_.protocol());
     parts[0].connection = always(watched);
     parts[0].follows_redirections = false;
   }
+  may_have_left_state_ |= selects;
   const bool writes = effects.writes;
   send(std::move(parts), std::move(effects),
        [=, weak = weak_from_this(), done = std::move(done)](Outcome outcome) {
@@ -119,7 +121,9 @@ void Forwarder::transact(int database, std::span<const commands::QueuedCommand> 
          if (const auto self = weak.lock(); self && selects) {
            for (const auto& [endpoint, connection] : self->own_) connection->forget_database();
          }
-         if (outcome.kind != Outcome::kRefused) return done(reply_of(std::move(outcome), writes));
+         if (outcome.kind != Outcome::kRefused || outcome.is_too_large()) {
+           return done(reply_of(std::move(outcome), writes));
+         }
          // The watched keys have moved, which counts as a change.
          const bool moved =
              outcome.error.starts_with("MOVED ") || outcome.error.starts_with("ASK ");

@@ -176,7 +176,9 @@ std::string Link::on_probed(Node& node, const Value& reply) {
     // Only the url may lead to one: any other seed's address has passed to a stranger.
     const bool no_cluster = !sentinels_ && !node.is_linked() && node.endpoint() == seeds_[0] &&
                             (reply.text.starts_with("ERR") || reply.text.starts_with("NOPERM"));
-    if (is_cluster_ || (reply.kind != Value::kStatus && !no_cluster)) {
+    // A server that cannot save refuses PING, but goes on serving reads.
+    const bool is_pong = reply.kind == Value::kStatus || reply.text.starts_with("MISCONF");
+    if (is_cluster_ || (!is_pong && !no_cluster)) {
       return reply.kind == Value::kError ? "it answered " + describe_error(reply)
                                          : "its CLUSTER SLOTS makes no sense";
     }

@@ -27,6 +27,9 @@ struct Outcome {
   // The link will hear if what was read changes. With Exchange::awaits_invalidations, it has also
   // heard of all that was written.
   bool tracked = false;
+
+  // The error is then the parser's, and the commands have run.
+  bool is_too_large() const { return kind == kRefused && error == reply::kTooLarge; }
 };
 
 // Commands that go to one node together. They may be sent again, so several must either be atomic
@@ -92,7 +95,7 @@ class Link final : private Node::Listener {
  private:
   struct Pending : Exchange {
     size_t bytes = 0;
-    int redirections = 0;
+    std::vector<Endpoint> redirected_by{};
     bool asking = false;
     std::shared_ptr<Node> node{};
     std::vector<Value> replies{};

@@ -9,7 +9,7 @@ constexpr size_t kMaxPendingBytes = size_t{512} << 20;
 // Past the limit on bytes, a request this small is still taken, so that long ones starve nobody.
 constexpr size_t kSmallRequestBytes = 2048;
 constexpr size_t kWordOverhead = sizeof(std::string);
-constexpr int kMaxRedirections = 16;
+constexpr size_t kMaxRedirections = 16;
 
 }  // namespace
 
@@ -113,12 +113,14 @@ void Link::on_error(Ticket ticket, Outcome refusal) {
   // A name that led to the master may lead to its successor by now.
   if (refusal.error.starts_with("READONLY") && node.is_linked()) check_role(node.tracking());
   const auto redirection = parse_redirection(refusal.error, node.endpoint());
-  // A script must not be able to make the daemon take its password to a server of its choice.
-  const bool is_believed =
-      redirection && ticket->follows_redirections &&
-      (!ticket->may_forge_errors || (is_cluster_ && nodes_.contains(redirection->to)));
+  // A script must not be able to send the password to a server of its choice, nor to run again.
+  ticket->redirected_by.push_back(node.endpoint());
+  const bool is_believed = redirection && ticket->follows_redirections &&
+                           (!ticket->may_forge_errors ||
+                            (is_cluster_ && nodes_.contains(redirection->to) &&
+                             std::ranges::count(ticket->redirected_by, redirection->to) == 0));
   if (!is_believed) return conclude(ticket, std::move(refusal));
-  if (!is_cluster_ || ++ticket->redirections > kMaxRedirections) {
+  if (!is_cluster_ || ticket->redirected_by.size() > kMaxRedirections) {
     return finish(ticket, {Outcome::kNotSent, !up_          ? last_failure_
                                               : is_cluster_ ? "its nodes disagree on who has the "
                                                               "key's slot"

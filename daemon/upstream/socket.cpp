@@ -144,7 +144,7 @@ void Socket::write() {
   release_spare(encrypted_);
 
   const bool has_more = !encrypted_.empty() || (!output_.empty() && (!tls_ || tls_->can_encrypt()));
-  watch_->set_events(has_more ? EPOLLIN | EPOLLOUT : EPOLLIN);
+  watch_->set_events((is_paused ? 0U : EPOLLIN) | (has_more ? EPOLLOUT : 0U));
   if (output_.empty() && !has_more && std::exchange(ends_output_, false)) {
     shutdown(fd_.get(), SHUT_WR);
   }

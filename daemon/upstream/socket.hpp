@@ -42,6 +42,8 @@ class Socket {
   bool is_resolving() const { return resolved_.valid(); }
   const std::string& address() const { return target_.address; }
 
+  bool is_paused = false;  // from the next step on, it does not read
+
  private:
   void connect();
   void write();
