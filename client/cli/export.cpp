@@ -58,6 +58,11 @@ class LarderSource final : public KeySource {
     std::vector<std::string_view> words = {"hpttl", key, "fields", count};
     for (size_t i = 0; i < piece.strings.size(); i += 2) words.emplace_back(piece.strings[i]);
     const Answer<Reply> ttls = client_.command(words);
+    if (ttls.code() == LARDER_PERMISSION_DENIED) {
+      return {kUnavailable,
+              "the read-only socket cannot ask the upstream whether a hash has TTLs on its fields; "
+              "export through the other one"};
+    }
     if (!ttls) {
       const std::string_view error = ttls.message();
       may_have_field_ttls_ = error.find("unknown command") == std::string_view::npos;
@@ -94,7 +99,12 @@ class LarderSource final : public KeySource {
     do {
       if (read.len > buffer_.size()) buffer_.resize(std::max(read.len, 2 * buffer_.size()));
       read = {key.data(), key.size(), buffer_.data(), buffer_.size(), 0, 0, {}};
-      if (const Status status = client_.get_many(std::span(&read, 1)); !status) return status;
+      const Status status = client_.get_many(std::span(&read, 1));
+      if (status.code() == LARDER_TOO_LARGE) {  // only an upstream's value can be
+        piece.state = Piece::kReplyTooLarge;
+        return {};
+      }
+      if (!status) return status;
     } while (read.status == LARDER_BUFFER_TOO_SMALL);
     if (read.status == LARDER_MISS) {
       // A collection is a miss to get_many() too.

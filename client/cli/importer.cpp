@@ -40,6 +40,7 @@ Outcome replace_keys(const Client& client, const std::vector<Entry>& entries, bo
   if (!is_upstream) return outcome_of_command(client.eval(kReplaceKeys, keys, arguments));
   // There, a script that fails keeps its earlier writes.
   Outcome outcome = client.eval(std::string(kCheckRoom).append(kReplaceKeys), keys, arguments);
+  if (outcome.message.starts_with("OOM ")) outcome.code = kRefused;  // so there were none
   outcome.message = printable(outcome.message);
   return outcome;
 }

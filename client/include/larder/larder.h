@@ -183,8 +183,9 @@ LARDER_API larder_status larder_expire(larder_client* client, const void* key, s
 /* OK, MISS, or CONDITION_FAILED if the key had no TTL. Takes POST. */
 LARDER_API larder_status larder_persist(larder_client* client, const void* key, size_t key_len,
                                         unsigned flags);
-/* Empties the handle's database, or all of them. Both take POST. In a database with an upstream,
- * they empty the upstream if its mode is transparent, and otherwise only this host's copies. */
+/* Empties the handle's database, or all of them. Both take POST. If the handle's database has a
+ * transparent upstream, they empty that server's database, or all of its databases and no local
+ * one. Otherwise they leave every upstream alone, and drop only this host's copies. */
 LARDER_API larder_status larder_clear(larder_client* client, unsigned flags);
 LARDER_API larder_status larder_clear_all(larder_client* client, unsigned flags);
 

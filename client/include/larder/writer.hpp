@@ -68,7 +68,7 @@ class Writer {
   Status persist(std::string_view key) const {
     return larder_persist(handle_, key.data(), key.size(), flags_);
   }
-  // These empty a transparent upstream. Of any other, they drop only this host's copies.
+  // In a transparent database, these act on the upstream. Elsewhere they drop only its copies.
   Status clear() const { return larder_clear(handle_, flags_); }
   Status clear_all() const { return larder_clear_all(handle_, flags_); }
 
