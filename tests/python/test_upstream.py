@@ -44,8 +44,9 @@ def near(daemon):
 
 
 def gets(server):
+    """A fetch starts with GETRANGE, which bounds its reply."""
     with server.connect() as client:
-        figures = client.info("commandstats").get("cmdstat_get", "calls=0")
+        figures = client.info("commandstats").get("cmdstat_getrange", "calls=0")
     return int(figures.split(",")[0].removeprefix("calls="))
 
 

@@ -1,0 +1,128 @@
+"""larder.Client and the Django backend on a database whose upstream is transparent."""
+
+import os
+import sys
+
+import pytest
+import system.conftest
+from django.core.exceptions import ImproperlyConfigured
+from system.conftest import PATIENCE
+
+import larder
+from larder.django import LarderCache
+
+# The system tests' modules expect their own folder, and their own conftest.
+with pytest.MonkeyPatch.context() as patch:
+    patch.syspath_prepend(os.path.dirname(system.conftest.__file__))
+    patch.setitem(sys.modules, "conftest", system.conftest)
+    from clusters import Cluster
+    from upstreams import DATABASE, start_near_cache
+    from upstreams import server_fixture  # noqa: F401
+
+
+@pytest.fixture
+def start(start_daemon, scratch):
+    def socket(url, mode="transparent", **keys):
+        front = start_near_cache(start_daemon, scratch, url, mode=mode, max_stale="60s", **keys)
+        return str(front.daemon.socket)
+
+    return socket
+
+
+@pytest.fixture
+def near(start, server):
+    with larder.Client(start(server.url), database=DATABASE, timeout=PATIENCE) as client:
+        yield client
+
+
+def django_cache(socket, **options):
+    return LarderCache(socket, {"OPTIONS": {"timeout": PATIENCE, **options}})
+
+
+def test_scan_size_and_clear_mean_the_upstreams_keys(near, server):
+    keys = {b"k%d" % i for i in range(2500)}
+    server("mset", *(word for key in keys for word in (key, "v")))
+    server("rpush", "list", "a")
+    assert set(near.scan("k*")) == keys and near.size() == len(keys) + 1
+    assert near.get("k1") == b"v"
+    near.clear()
+    assert server("dbsize") == 0 and near.get("k1") is None and list(near.scan()) == []
+
+
+def test_dropcopies_leaves_the_upstream_alone(near, server):
+    near.set("k", "v")
+    assert near.get("k") == b"v" and f"db{DATABASE}" in near.info("keyspace")
+    assert near.command("DROPCOPIES") == b"OK"
+    assert f"db{DATABASE}" not in near.info("keyspace") and server("get", "k") == b"v"
+
+
+def test_collections_are_the_upstreams(near, server):
+    server("hset", "h", "f", "1")
+    server("sadd", "s", "a")
+    server("zadd", "z", 1.5, "m")
+    for _ in range(2):  # fetched, and then perhaps a copy
+        assert near.hget("h", "f") == b"1" and near.hget("h", "absent") is None
+        assert near.smembers("s") == {b"a"} and near.zscore("z", "m") == 1.5
+        assert near.hgetall("absent") == {} and not near.sismember("absent", "a")
+        with pytest.raises(larder.WrongType):
+            near.get("h")
+        with pytest.raises(larder.WrongType):
+            near.smembers("h")
+    assert near.hset("h", {"f": "2", "g": "3"}) == 1 and near.sadd("s", "b") == 1
+    assert near.hgetall("h") == {b"f": b"2", b"g": b"3"} and near.smembers("s") == {b"a", b"b"}
+    assert server("hget", "h", "g") == b"3" and server("scard", "s") == 2
+
+
+def test_a_scripts_write_is_seen_by_the_next_read(near, server):
+    near.set("n", "0")
+    for number in range(1, 200):
+        assert near.eval("return redis.call('incr', KEYS[1])", ["n"]) == number
+        assert near.get("n") == b"%d" % number
+    assert server("get", "n") == b"199"
+    with pytest.raises(larder.CommandFailed, match="mine"):
+        near.eval("return redis.error_reply('ERR mine')")
+
+
+def test_posts_apply_in_order(near, server):
+    near.set("gone", "v", post=True)
+    near.clear(post=True)
+    for number in range(3000):
+        near.set("n", str(number), post=True)
+        near.post_incr("n")
+        near.hset("h", {"last": str(number)}, post=True)
+    near.sync()
+    assert server("mget", "n") == [b"3000"] and server("hget", "h", "last") == b"2999"
+    assert server("exists", "gone") == 0
+
+
+def test_a_cluster_is_one_database(start, scratch):
+    items = {b"k%d" % i: b"%d" % i for i in range(300)}
+    with Cluster(scratch, masters=2) as cluster:
+        socket = start(cluster.nodes[0].url)
+        with larder.Client(socket, database=DATABASE, timeout=PATIENCE) as near:
+            near.set_many(items, 1000)
+            assert near.get_many(items) == items and 0 < cluster("ttl", "k7") <= 1000
+            assert set(near.scan()) == items.keys() and near.size() == len(items)
+            near.clear()
+        assert [node("dbsize") for node in cluster.nodes] == [0, 0]
+
+
+def test_djangos_clear_empties_one_database_of_the_upstream(start, server):
+    socket = start(server.url, database="all")
+    cache, other = django_cache(socket), django_cache(socket, database=3)
+    cache.set("page", "old")
+    other.set("page", "kept")
+    assert cache.get("page") == "old"
+    cache.clear()
+    assert cache.get("page") is None and server("dbsize") == 0 and other.get("page") == "kept"
+
+
+def test_djangos_clear_refuses_to_drop_only_copies(start, server):
+    socket = start(server.url, mode="copies")
+    cache, local = django_cache(socket, database=DATABASE), django_cache(socket)
+    cache.set("page", "old")
+    local.set("page", "old")
+    with pytest.raises(ImproperlyConfigured, match='mode = "transparent".*-n 1 dropcopies'):
+        cache.clear()
+    local.clear()
+    assert cache.get("page") == "old" and local.get("page") is None
