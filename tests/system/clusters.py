@@ -4,7 +4,7 @@ import binascii
 from contextlib import ExitStack
 
 from conftest import wait_until
-from redis_front import OK, Client, free_port, is_error
+from redis_front import free_port, is_error
 from upstreams import Server
 
 SLOTS = 16384
@@ -17,27 +17,21 @@ def slot_of(untagged_key):
 
 
 class Node(Server):
-    def __init__(self, scratch):
+    def __init__(self, scratch, tls=None):
         self.bus_port = free_port()
         super().__init__(
             scratch,
             *("--cluster-enabled", "yes", "--cluster-port", self.bus_port),
             *("--cluster-node-timeout", NODE_TIMEOUT_MS, "--cluster-allow-replica-migration", "no"),
             *("--cluster-replica-validity-factor", 0, "--repl-diskless-sync-delay", 0),
+            *(("--tls-cluster", "yes") if tls else ()),
+            tls=tls,
         )
         self.id = self("cluster", "myid").decode()
-
-    def ok(self, *words):
-        reply = self(*words)
-        assert reply == OK, reply
 
     def meet(self, *others):
         for other in others:
             self.ok("cluster", "meet", "127.0.0.1", other.port, other.bus_port)
-
-    def info(self, section):
-        with self.connect() as client:
-            return client.info(section)
 
     def view(self):
         """Each node that it knows: its master's id, or else its epoch and its slots."""
@@ -52,8 +46,9 @@ class Node(Server):
 class Router:
     """Like a redis_front.Client, but it follows MOVED and ASK. The key is the second word."""
 
-    def __init__(self, port):
-        self.first_port = port
+    def __init__(self, nodes):
+        self.nodes = {node.port: node for node in nodes}
+        self.first_port = nodes[0].port
         self.clients = {}
 
     def __enter__(self):
@@ -66,8 +61,10 @@ class Router:
     def __call__(self, *words):
         port, asking = self.first_port, False
         for _ in range(16):
+            if port not in self.nodes:
+                raise ConnectionRefusedError(f"the node on port {port} has been killed")
             if port not in self.clients:
-                self.clients[port] = Client(port)
+                self.clients[port] = self.nodes[port].connect()
             if asking:
                 self.clients[port]("asking")
             reply = self.clients[port](*words)
@@ -81,9 +78,10 @@ class Router:
 class Cluster:
     """`masters` share the slots evenly. `spares` are masters that have none."""
 
-    def __init__(self, scratch, masters, spares=0):
+    def __init__(self, scratch, masters, spares=0, tls=None):
         with ExitStack() as cleanup:
-            self.nodes = [cleanup.enter_context(Node(scratch)) for _ in range(masters + spares)]
+            count = masters + spares
+            self.nodes = [cleanup.enter_context(Node(scratch, tls)) for _ in range(count)]
             self.spares = self.nodes[masters:]
             for number, node in enumerate(self.nodes):
                 node.ok("cluster", "set-config-epoch", number + 1)
@@ -105,7 +103,7 @@ class Cluster:
             return router(*words)
 
     def connect(self):
-        return Router(self.nodes[0].port)
+        return Router(self.nodes)
 
     def settle(self):
         def agrees():
@@ -125,6 +123,24 @@ class Cluster:
         ranges = self.nodes[0]("cluster", "slots")
         port = next(master[1] for first, last, master, *_ in ranges if first <= slot <= last)
         return next(node for node in self.nodes if node.port == port)
+
+    def other_master(self, slot):
+        owner = self.owner(slot)
+        return next(node for node in self.nodes if node is not owner and node not in self.spares)
+
+    def key_of_each_master(self):
+        """For each master that has slots, a key that is its own."""
+        ranges = self.nodes[0]("cluster", "slots")
+        by_port = {}
+        for key in map("k{}".format, range(50)):
+            port = next(node[1] for low, high, node, *_ in ranges if low <= slot_of(key) <= high)
+            by_port.setdefault(port, key)
+        return {node: by_port[node.port] for node in self.nodes if node.port in by_port}
+
+    def errors(self, kind):
+        """How many such errors the nodes have given."""
+        counts = (node.info("errorstats").get(f"errorstat_{kind}", "=0") for node in self.nodes)
+        return sum(int(count.split("=")[1]) for count in counts)
 
     def begin_move(self, slot, target):
         source = self.owner(slot)
@@ -150,20 +166,8 @@ class Cluster:
 
     def replicate(self, replica, master):
         replica.ok("cluster", "replicate", master.id)
-        self.wait_for_replica(replica, master)
+        replica.wait_for_master(master)
         self.settle()
-
-    @staticmethod
-    def wait_for_replica(replica, master):
-        """Until it has all that the master has now."""
-        offset = int(master.info("replication")["master_repl_offset"])
-
-        def has_caught_up():
-            fields = replica.info("replication")
-            is_linked = fields.get("master_link_status") == "up"
-            return is_linked and int(fields["slave_repl_offset"]) >= offset
-
-        wait_until(has_caught_up, "the replica to catch up")
 
     def kill(self, node):
         self.nodes.remove(node)

@@ -5,16 +5,17 @@ import socket
 import tempfile
 import threading
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import Flag, auto
 from pathlib import Path
 
 from conftest import wait_until
 
 
-class Flow(Enum):
+class Flow(Flag):
     REQUESTS = auto()
-    REPLIES = auto()  # on the connection for commands
-    INVALIDATIONS = auto()  # and all else that comes on the connection that has subscribed
+    TRACKED = auto()  # what the tracking connection receives: fetches, pings and invalidations
+    FORWARDED = auto()  # what the others receive: replies to writes, and long values
+    REPLIES = TRACKED | FORWARDED
 
 
 @dataclass
@@ -35,7 +36,7 @@ class HoldingProxy:
         self._listener.bind(str(path))
         self._listener.listen()
         self._pipes = {}  # by the socket that each reads
-        self._holding = set()
+        self._holding = {}  # for each flow, the bytes that start its hold
         self._lock = threading.Lock()
         self._closing = False
         self._thread = threading.Thread(target=self._run)
@@ -50,13 +51,15 @@ class HoldingProxy:
         for each in (self._listener, *self._pipes):
             each.close()
 
-    def hold(self, flow):
+    def hold(self, flows, once=b""):
+        """With `once`, a connection flows until it carries those bytes, as a handshake must."""
         with self._lock:
-            self._holding.add(flow)
+            self._holding.update(dict.fromkeys(flows, once))
 
-    def release(self, flow):
+    def release(self, flows):
         with self._lock:
-            self._holding.remove(flow)
+            for flow in flows:
+                del self._holding[flow]
             for pipe in self._pipes.values():
                 self._pass_unless_held(pipe)
 
@@ -88,7 +91,7 @@ class HoldingProxy:
         server = socket.socket(socket.AF_UNIX)
         server.connect(str(self._target))
         self._pipes[client] = Pipe(server, Flow.REQUESTS)
-        self._pipes[server] = Pipe(client, Flow.REPLIES)
+        self._pipes[server] = Pipe(client, Flow.FORWARDED)
 
     def _receive(self, source):
         pipe = self._pipes[source]
@@ -101,13 +104,13 @@ class HoldingProxy:
                 del self._pipes[each]
                 each.close()
             return
-        if b"SUBSCRIBE" in data:
-            self._pipes[pipe.sink].flow = Flow.INVALIDATIONS
+        if pipe.flow is Flow.REQUESTS and b"TRACKING" in data:
+            self._pipes[pipe.sink].flow = Flow.TRACKED
         pipe.held += data
         self._pass_unless_held(pipe)
 
     def _pass_unless_held(self, pipe):
-        if pipe.flow not in self._holding:
+        if pipe.flow not in self._holding or self._holding[pipe.flow] not in pipe.held:
             self._pass(pipe, len(pipe.held))
 
     @staticmethod

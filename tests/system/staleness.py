@@ -30,6 +30,8 @@ ABSENT = 0  # the version of a key that is not there
 KEYS = [f"key:{number}" for number in range(24)]
 LEAST_HITS = 500  # on each daemon, in each stretch of service
 LEAST_REFUSALS = 3
+# Its key is not declared, so only the invalidation can tell a daemon what it wrote.
+SCRIPT = "return redis.call('set', ARGV[1], ARGV[2])"
 
 
 class Write(NamedTuple):
@@ -131,9 +133,25 @@ class Reader:
         self.log.close()
 
 
-def start_checked(start_daemon, scratch, *servers):
-    bound = f"{MAX_STALE_MS}ms"
-    return [start_near_cache(start_daemon, scratch, each.url, max_stale=bound) for each in servers]
+def start_checked(start_daemon, scratch, *servers, **keys):
+    keys["max_stale"] = f"{MAX_STALE_MS}ms"
+    return [start_near_cache(start_daemon, scratch, each.url, **keys) for each in servers]
+
+
+def set_plainly(client, key, version):
+    return client("set", key, version)
+
+
+def set_in_any_way(client, key, version):
+    """For transparent mode."""
+    if version % 3 == 0:
+        return client("set", key, version)
+    if version % 3 == 1:
+        return client("eval", SCRIPT, 0, key, version)
+    if is_error(reply := client("multi")):
+        return reply
+    client("set", key, version)
+    return client("exec")
 
 
 class Checker:
@@ -141,14 +159,16 @@ class Checker:
 
     `fronts` are from start_checked(). Each key has one writer, straight to the upstream or through
     one daemon, so that a daemon's own writes cannot hide an invalidation that it has lost.
+    `store` is how to write through a daemon; with None, all writes go straight to the upstream.
     """
 
-    def __init__(self, scratch, upstream, fronts):
-        self.scratch, self.upstream, self.fronts = scratch, upstream, fronts
+    def __init__(self, scratch, upstream, fronts, store=set_plainly):
+        self.scratch, self.upstream, self.fronts, self.store = scratch, upstream, fronts, store
         self.writes = [Write(0, 0, key, ABSENT) for key in KEYS]
         self.read_backs = []
         self.versions = itertools.count(1)
-        self.turns = {daemon: threading.Lock() for daemon in (None, *range(len(fronts)))}
+        daemons = range(len(fronts) if store else 0)
+        self.turns = {daemon: threading.Lock() for daemon in (None, *daemons)}
         self.stopping = threading.Event()
 
     def __enter__(self):
@@ -192,14 +212,26 @@ class Checker:
         for reader in self.readers:
             wait_until(lambda: serves(reader), f"hits on every key of daemon {reader.number}")
 
-    def expect_refusals(self, *fronts):
+    def expect_hits(self, keys):
+        """Waits until each daemon answers for these keys, some from copies. It needs no writer."""
+        bound = time.monotonic() + MAX_STALE
+        for reader in self.readers:
+
+            def answers_all():
+                reads = [read for read in reader.since(bound) if read.key in keys]
+                answered = {read.key for read in reads if read.answer in ("hit", "missed")}
+                return answered == keys and any(read.answer == "hit" for read in reads)
+
+            wait_until(answers_all, f"hits on daemon {reader.number}")
+
+    def expect_refusals(self, *fronts, keys=KEYS):
         """While these daemons cannot confirm their copies: past the bound, no read succeeds."""
         bound = time.monotonic() + MAX_STALE
         for front in fronts:
             reader = self.readers[self.fronts.index(front)]
 
             def refuses():
-                reads = reader.since(bound)
+                reads = [read for read in reader.since(bound) if read.key in keys]
                 served = next((read for read in reads if read.succeeded), None)
                 assert served is None, f"served {served.began - bound:.3f} s late: {served}"
                 return sum(read.answer == "unavailable" for read in reads) >= LEAST_REFUSALS
@@ -215,10 +247,11 @@ class Checker:
         self.writes.extend([Write(began, ended, key, ABSENT) for key in KEYS])
 
     @contextmanager
-    def writers_held(self):
+    def writers_held(self, *daemons):
+        """Those that write through these daemons (None: through none), or else all."""
         with ExitStack() as held:
-            for turn in self.turns.values():
-                held.enter_context(turn)
+            for daemon in daemons or self.turns:
+                held.enter_context(self.turns[daemon])
             yield
 
     def keep_writing(self, daemon, keys):
@@ -239,8 +272,9 @@ class Checker:
         version = ABSENT if daemon is None and random.random() < 0.2 else next(self.versions)
         began = time.monotonic()
         unknown = Write(began, math.inf, key, version, False, daemon)
+        store = set_plainly if daemon is None else self.store
         try:
-            reply = client("del", key) if version == ABSENT else client("set", key, version)
+            reply = client("del", key) if version == ABSENT else store(client, key, version)
         except (OSError, EOFError):
             # A daemon may have passed it on, but a dead server does nothing more.
             ended = time.monotonic() if daemon is None else math.inf

@@ -1,89 +1,23 @@
 """A near cache in front of a Cluster: routing, slots that move, and masters that fail over."""
 
-import json
 import signal
-import tempfile
-import time
 
 import pytest
+from cluster_steps import Cache
+from cluster_steps import cluster_fixture, shared_cluster_fixture  # noqa: F401
 from clusters import SLOTS, Cluster, slot_of
 from conftest import wait_until
-from redis_front import OK, is_error
+from near_steps import MODES, add_user, assert_follows, documented_rights, get, wait_for_count
+from redis_front import OK, encode, is_error
 from staleness import KEYS, Checker, start_checked
-from upstreams import DATABASE, connect, link_count, start_near_cache
+from upstreams import DATABASE, connect, link_count, link_info, wait_for_proof
 
 UNAVAILABLE, REFUSED = 3, 4  # larder-cli's exit codes
-
-
-class Cache:
-    """A daemon whose bound is so long that only an invalidation can explain a new value."""
-
-    def __init__(self, start_daemon, scratch, url):
-        self.front = start_near_cache(start_daemon, scratch, url, max_stale="60s")
-        self.daemon = self.front.daemon
-
-    def __call__(self, *words):
-        with connect(self.front) as client:
-            return client(*words)
-
-    def cli(self, *words):
-        return self.daemon.cli("-n", DATABASE, *words)
-
-    def ok(self, *words):
-        return self.daemon.ok("-n", DATABASE, *words)
-
-    def get_many(self, keys):
-        done = self.cli("--json", "mget", *keys)
-        assert not done.stderr
-        return [json.loads(line)["value"] for line in done.stdout.splitlines()]
-
-    def count(self, field):
-        return link_count(self.daemon, field)
-
-    def has_copy(self, key):
-        return key.encode() in self("keys", "*")
-
-    def wait_for_round(self):
-        """Until the daemon has heard all that its masters know now."""
-        start = time.monotonic()
-        wait_until(
-            lambda: (time.monotonic() - start) * 1000 > self.count("unconfirmed_ms") + 1, "a round"
-        )
-
-    def wait_for_copy(self, key, value):
-        wait_until(lambda: self("get", key) == value and self.has_copy(key), f"a copy of {key}")
-
-
-@pytest.fixture(scope="module")
-def shared_cluster():
-    """Shared, because a new master serves nothing for two seconds."""
-    with tempfile.TemporaryDirectory(prefix="larder-scratch-", dir="/tmp") as folder:
-        with Cluster(folder, masters=3, spares=1) as started:
-            yield started
-
-
-@pytest.fixture
-def cluster(shared_cluster):
-    """Three masters have slots, but not always the same ones."""
-    for master in shared_cluster.masters():
-        master.ok("flushall")
-    shared_cluster.reset_statistics()
-    return shared_cluster
 
 
 @pytest.fixture
 def cache(start_daemon, scratch, cluster):
     return Cache(start_daemon, scratch, cluster.nodes[0].url)
-
-
-def redirections(cluster, kind):
-    counts = (node.info("errorstats").get(f"errorstat_{kind}", "count=0") for node in cluster.nodes)
-    return sum(int(count.removeprefix("count=")) for count in counts)
-
-
-def other_master(cluster, slot):
-    owner = cluster.owner(slot)
-    return next(node for node in cluster.nodes if node is not owner and node not in cluster.spares)
 
 
 def test_a_key_of_every_slot_is_fetched_and_invalidated(cluster, cache):
@@ -104,7 +38,7 @@ def test_a_key_of_every_slot_is_fetched_and_invalidated(cluster, cache):
     store_all("new")
     wait_until(lambda: cache("dbsize") == 0, "the invalidations")
     assert cache("mget", *keys) == [b"new" + key.encode() for key in keys]
-    assert redirections(cluster, "MOVED") == 0
+    assert cluster.errors("MOVED") == 0
     assert [cache.count(field) for field in ("nodes", "connects", "drops")] == [3, 1, 0]
 
 
@@ -114,7 +48,7 @@ def test_tagged_and_binary_keys_go_straight_to_their_master(cluster, cache):
     for key in keys:
         assert cache("set", key, b"old" + key) == OK
     assert cache("mget", *keys, "absent") == [*(b"old" + key for key in keys), None]
-    assert redirections(cluster, "MOVED") == 0
+    assert cluster.errors("MOVED") == 0
     assert cache("dbsize") == len(keys)
 
     for key in keys:
@@ -149,7 +83,7 @@ def test_the_url_may_name_a_node_otherwise_than_the_cluster_does(
 
 def test_a_half_migrated_slot(cluster, cache):
     slot = slot_of("half")
-    target = other_master(cluster, slot)
+    target = cluster.other_master(slot)
     assert cluster("mset", "{half}gone", 1, "{half}left", 2, "{half}also", 3) == OK
     assert cluster("set", "bystander", "b") == OK
     assert cache.get_many(["{half}gone", "{half}left", "bystander"]) == ["1", "2", "b"]
@@ -160,7 +94,7 @@ def test_a_half_migrated_slot(cluster, cache):
         cluster.move_keys(slot, target, "{half}gone", "{half}also")
         wait_until(lambda: not cache.has_copy("{half}gone"), "the migration's invalidation")
         assert cache.get_many(["{half}gone", "{half}left", "{half}none"]) == ["1", "2", None]
-        assert redirections(cluster, "ASK") > 0
+        assert cluster.errors("ASK") > 0
         assert not cache.has_copy("{half}gone") and cache.has_copy("{half}left")
 
         # One command, a transaction, one of several keys, and a script.
@@ -174,7 +108,7 @@ def test_a_half_migrated_slot(cluster, cache):
         split = cache.cli("mset", "{half}gone", "x", "{half}left", "x")
         assert split.returncode == UNAVAILABLE and b"TRYAGAIN" in split.stderr
         assert cache.get_many(["{half}gone", "{half}left", "{half}new"]) == ["10", "3", "n"]
-        assert redirections(cluster, "MOVED") == 0
+        assert cluster.errors("MOVED") == 0
     finally:
         cluster.finish_move(slot, target)
 
@@ -189,7 +123,7 @@ def test_a_half_migrated_slot(cluster, cache):
 @pytest.mark.parametrize("command, reply, left", [("get", b"1", b"1"), ("incr", 2, b"2")])
 def test_moved_is_followed(cluster, cache, command, reply, left):
     slot = slot_of("moved")
-    target = other_master(cluster, slot)
+    target = cluster.other_master(slot)
     assert cluster("set", "moved", 1) == OK
     with connect(cache.front) as client:
         # Stopped, the daemon meets the request before it can learn of the move.
@@ -199,13 +133,26 @@ def test_moved_is_followed(cluster, cache, command, reply, left):
         client.send(command, "moved")
         cache.daemon.process.send_signal(signal.SIGCONT)
         assert client.read() == reply
-    assert redirections(cluster, "MOVED") > 0
+    assert cluster.errors("MOVED") > 0
     assert target("get", "moved") == left
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_pipeline_keeps_its_order_when_it_is_redirected(start_daemon, scratch, cluster, mode):
+    cache = Cache(start_daemon, scratch, cluster.nodes[0].url, mode=mode)
+    slot = slot_of("moved")
+    with connect(cache.front) as client:
+        assert client("set", "moved", 0) == OK
+        cache.daemon.process.send_signal(signal.SIGSTOP)
+        cluster.move(slot, cluster.other_master(slot))
+        client.write(b"".join(encode("getset", "moved", n + 1) for n in range(2000)))
+        cache.daemon.process.send_signal(signal.SIGCONT)
+        assert [int(client.read()) for _ in range(2000)] == list(range(2000))
 
 
 def test_nodes_that_disagree_are_not_followed_for_ever(cluster, cache):
     slot = slot_of("disputed")
-    source, target = cluster.owner(slot), other_master(cluster, slot)
+    source, target = cluster.owner(slot), cluster.other_master(slot)
     cluster.begin_move(slot, target)
     target.ok("cluster", "setslot", slot, "stable")
     try:
@@ -247,7 +194,7 @@ def test_resharding_under_load(start_daemon, scratch, cluster):
             cluster.begin_move(slot, cluster.spares[0])
         for key in KEYS[:9:2]:
             cluster.move_keys(slot_of(key), cluster.spares[0], key)
-        wait_until(lambda: redirections(cluster, "ASK") > 200, "requests to half-moved slots")
+        wait_until(lambda: cluster.errors("ASK") > 200, "requests to half-moved slots")
         for slot in homes:
             cluster.finish_move(slot, cluster.spares[0])
         checker.expect_service()
@@ -255,12 +202,100 @@ def test_resharding_under_load(start_daemon, scratch, cluster):
             cluster.move(slot, home)
 
 
+def test_hot_keys_are_touched_on_their_own_masters(cluster, cache):
+    keys = [f"hot{number}" for number in range(30)]
+    for key in keys:
+        assert cluster("set", key, "v") == OK
+    cluster.reset_statistics()
+
+    def all_are_told():
+        assert cache.get_many(keys) == ["v"] * len(keys)
+        return all("touch" in node.calls() for node in cluster.key_of_each_master())
+
+    wait_until(all_are_told, "a TOUCH on every master")
+    assert cluster.errors("CROSSSLOT") == cluster.errors("MOVED") == 0
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_the_documented_rights_are_enough_for_a_cluster(start_daemon, scratch, cluster, mode):
+    for node in cluster.nodes:
+        login = add_user(node, *documented_rights(mode), "+set")
+    cache = Cache(start_daemon, scratch, cluster.nodes[0].url, mode=mode, **login)
+    for key in cluster.key_of_each_master().values():
+        assert_follows(cache.daemon, cluster, key)
+    slot = slot_of("asked")
+    target = cluster.other_master(slot)
+    cluster.begin_move(slot, target)
+    try:
+        assert [cache("set", "asked", "v"), cache("get", "asked")] == [OK, b"v"]
+    finally:
+        cluster.finish_move(slot, target)
+    assert [node("acl", "log") for node in cluster.nodes] == [[]] * len(cluster.nodes)
+
+
+# ---- Masters that fail ----
+
+
+def test_a_lost_connection_to_one_master_does_not_restart_the_link(cluster, cache):
+    keys = cluster.key_of_each_master()
+    for master, key in keys.items():
+        assert master("set", key, "old") == OK
+        cache.wait_for_copy(key, b"old")
+        [tracking] = master.connections(tracking=True)
+        with master.connect() as other:
+            other("multi")
+            other("client", "kill", "id", tracking)
+            other("set", key, "hidden")
+            assert other("exec") == [1, OK]
+        cache.wait_for_copy(key, b"hidden")
+        assert_follows(cache.daemon, master, key)
+    assert [cache.count(field) for field in ("connects", "nodes", "nodes_down")] == [1, 3, 0]
+
+
+def test_a_silent_master_makes_only_its_own_slots_unavailable(start_daemon, scratch, cluster):
+    (silent, lost_key), *others = cluster.key_of_each_master().items()
+    daemon = Cache(start_daemon, scratch, silent.url, mode="transparent", max_stale="1s").daemon
+    assert_follows(daemon, silent, lost_key)
+    silent.pause()
+    wait_until(lambda: get(daemon, lost_key) == UNAVAILABLE, "its copy to be refused")
+    wait_for_count(daemon, "nodes_down", 1)
+    wait_for_proof(daemon)
+    for master, key in others:
+        assert_follows(daemon, master, key)
+    assert daemon.cli("-n", DATABASE, "set", lost_key, "refused").returncode == UNAVAILABLE
+    assert get(daemon, lost_key) == UNAVAILABLE
+    fields = link_info(daemon)
+    assert [fields[name] for name in ("link", "nodes_down", "connects")] == ["up", "1", "1"]
+
+    silent.resume()
+    wait_until(lambda: get(daemon, lost_key) == b"written", "its slots to be served")
+    assert_follows(daemon, silent, lost_key)
+    assert link_count(daemon, "nodes_down") == 0
+
+
+def test_masters_fall_silent_under_load(start_daemon, scratch, cluster):
+    first, second, _ = cluster.key_of_each_master()
+    lost = [key for key in KEYS if cluster.owner(slot_of(key)) is first]
+    fronts = start_checked(start_daemon, scratch, first, second)
+    with Checker(scratch, cluster, fronts) as checker:
+        try:
+            first.pause()
+            checker.expect_refusals(*fronts, keys=lost)
+            checker.expect_hits(set(KEYS) - set(lost))
+            # The last one may be the one that is cut off, and has been replaced.
+            second.pause()
+            checker.expect_refusals(*fronts)
+        finally:
+            first.resume()
+            second.resume()
+
+
 def test_the_urls_node_leaves_the_cluster_and_keeps_running(start_daemon, scratch):
     with Cluster(scratch, masters=1, spares=1) as cluster:
         master, leaver = cluster.nodes
         cache = Cache(start_daemon, scratch, leaver.url)
         leaver.ok("cluster", "reset")
-        assert master("client", "kill", "type", "pubsub") == 1
+        assert master.cut(tracking=True) == 1
         wait_until(lambda: cache.count("connects") == 2, "the link to come back")
         cache.ok("set", "k", "v")
         assert master("get", "k") == b"v"
@@ -279,7 +314,7 @@ def test_the_only_master_is_replaced_by_its_replica(start_daemon, scratch):
         wait_until(lambda: not cache.has_copy("k"), "the old master's copies to go")
         assert [cache.count(field) for field in ("connects", "drops")] == [1, 1]
         wait_until(lambda: len(second("cluster", "slots")[0]) == 4, "the replica to be listed")
-        cache.wait_for_round()
+        wait_for_proof(cache.daemon)
         cache.wait_for_copy("k", b"old")
 
         cluster.kill(second)

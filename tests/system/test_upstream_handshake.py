@@ -1,18 +1,19 @@
 """How a near cache finds its server and logs in, and what it says when it cannot."""
 
-import re
 import socketserver
 import threading
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import pytest
 from conftest import run, wait_until
 from near_steps import (
+    SECRET,
     UNAVAILABLE,
+    add_user,
     ask,
     assert_serves_local_keys,
     cli,
+    documented_rights,
     get,
     make_copy,
     wait_for_error,
@@ -21,9 +22,6 @@ from near_steps import start_fixture  # noqa: F401
 from redis_front import OK, is_error
 from upstreams import DATABASE, Server, link_info, wait_for_link
 from upstreams import server_fixture  # noqa: F401
-
-SECRET = "open-sesame"
-
 
 # ---- Addresses and logins ----
 
@@ -59,10 +57,7 @@ def assert_hides_the_password(front):
 
 @pytest.mark.parametrize("place", ["url", "password", "password-file"])
 def test_a_user_with_the_documented_rights_logs_in(start, server, scratch, place):
-    page = (Path(__file__).parents[2] / "docs/upstream.md").read_text()
-    rights = re.search(r"^\+client\|id .*", page, re.MULTILINE)[0].split()
-    login = ("larder", "on", f">{SECRET}", "~*", "+get", "+set", "+del")
-    assert server("acl", "setuser", *login, *rights) == OK
+    add_user(server, *documented_rights(), "+set", "+del")
     (scratch / "password").write_text(f"{SECRET}\n")
     url, keys = {
         "url": (server.url.replace("//", f"//larder:{SECRET}@"), {}),
@@ -70,10 +65,10 @@ def test_a_user_with_the_documented_rights_logs_in(start, server, scratch, place
         "password-file": (server.url, {"user": "larder", "password_file": "../password"}),
     }[place]
     front = start(url, "--loglevel", "debug", **keys)
-    assert server("client", "list").count(b" user=larder ") == 2
     make_copy(front.daemon, server, "k")
     front.daemon.ok("-n", DATABASE, "set", "k", "new")
     assert get(front.daemon, "k") == b"new"
+    assert server("client", "list").count(b" user=larder ") == 2
     assert_hides_the_password(front)
 
 
@@ -94,8 +89,8 @@ def test_a_missing_password_is_named(start, scratch):
 
 
 def test_a_server_that_repeats_the_password_is_not_quoted(start, scratch):
-    with Server(scratch, "--rename-command", "auth", "") as server:
-        assert is_error(server("auth", "default", SECRET), SECRET)
+    with Server(scratch, "--rename-command", "auth", "", "--rename-command", "hello", "") as server:
+        assert is_error(server("hello", 3, "auth", "default", SECRET), SECRET)
         front = start(server.url, linked=False, password=SECRET)
         wait_for_error(front.daemon, "it refused to log the user in")
         assert_hides_the_password(front)
@@ -137,12 +132,12 @@ OTHER_SERVER = "it is not Valkey or Redis"
 PEERS = {
     "http": (lambda _: b"HTTP/1.1 400 Bad Request\r\n\r\n", OTHER_PROTOCOL),
     "tls": (lambda _: b"\x15\x03\x03\x00\x02\x02\x46", OTHER_PROTOCOL),
-    "too deep": (lambda _: b"*1\r\n" * 1000, OTHER_PROTOCOL),
+    "too deep": (lambda _: b"*1\r\n" * 100_000 + b":1\r\n", "HELLO"),
     "too long": (lambda _: b"*99999999999999\r\n", OTHER_PROTOCOL),
     "echo": (lambda request: request, OTHER_SERVER),
     "agrees to all": (lambda request: b"+OK\r\n" * request.count(b"*"), OTHER_SERVER),
     "hangs up": (lambda _: b"", "closed the connection"),
-    "odd error": (lambda _: b"-a,link=up\x1b" + b"x" * 10_000 + b"\r\n", "it answered CLIENT"),
+    "odd error": (lambda _: b"-a,link=up\x1b" + b"x" * 10_000 + b"\r\n", "it answered HELLO"),
 }
 
 

@@ -23,19 +23,19 @@ from near_steps import (
 )
 from near_steps import proxy_fixture, start_fixture  # noqa: F401
 from redis_front import OK, is_error
-from upstreams import DATABASE, Server, link_count, link_info, wait_for_link
+from upstreams import DATABASE, Server, link_count, link_info, wait_for_link, wait_for_proof
 from upstreams import server_fixture  # noqa: F401
 
 # ---- The link fails ----
 
 
-@pytest.mark.parametrize("kind", ["normal", "pubsub"])
-def test_a_write_that_a_lost_connection_hid_is_seen(start, server, kind):
+def test_a_write_that_a_lost_connection_hid_is_seen(start, server):
     daemon = start(server.url).daemon
     make_copy(daemon, server, "k")
+    [tracking] = server.connections(tracking=True)
     with server.connect() as other:
         other("multi")
-        other("client", "kill", "type", kind)
+        other("client", "kill", "id", tracking)
         other("set", "k", "new")
         assert other("exec")[0] >= 1
     wait_for_count(daemon, "connects", 2)
@@ -46,12 +46,36 @@ def test_a_write_that_a_lost_connection_hid_is_seen(start, server, kind):
     wait_until(lambda: get(daemon, "k") == b"tracked again", "an invalidation")
 
 
-@pytest.mark.parametrize("flow", list(Flow))
-def test_silence_on_either_connection_ends_reads_at_max_stale(start, server, proxy, flow):
+def test_the_connection_for_writes_is_dialled_on_first_use_and_again(start, server):
+    daemon = start(server.url).daemon
+    make_copy(daemon, server, "k")
+    assert server.connections(tracking=False) == []
+    for value in b"first", b"second":
+        daemon.ok("-n", DATABASE, "set", "k", value)
+        daemon.ok("-n", DATABASE, "set", "other", value)
+        assert get(daemon, "k") == value
+        assert server.cut(tracking=False) == 1
+        wait_for_proof(daemon)
+
+
+def test_silence_on_the_connection_for_writes_ends_a_write(start, server, proxy):
+    front = start(proxy.url, max_stale="1s")
+    make_copy(front.daemon, server, "k", b"12344")
+    proxy.hold(Flow.FORWARDED, once=b":12345")
+    with ask(front, "incr", "k") as writer:
+        assert is_error(writer.read(), "did not confirm the write")
+    proxy.release(Flow.FORWARDED)
+    wait_for_link(front.daemon)
+    assert get(front.daemon, "k") in (b"12345", UNAVAILABLE)
+    wait_until(lambda: cli(front.daemon, "set", "k", "v").returncode == 0, "writes to resume")
+
+
+@pytest.mark.parametrize("flow", [Flow.REQUESTS, Flow.TRACKED])
+def test_silence_in_either_direction_ends_reads_at_max_stale(start, server, proxy, flow):
     daemon = start(proxy.url, max_stale=SHORT).daemon
     make_copy(daemon, server, "k")
     proxy.hold(flow)
-    if flow is Flow.INVALIDATIONS:
+    if flow is Flow.TRACKED:
         server("set", "k", "new")
     time.sleep(SHORT_SECONDS)
     assert get(daemon, "k") == UNAVAILABLE
@@ -115,8 +139,8 @@ def test_the_upstream_may_come_after_the_daemon(start, server):
 
 def test_a_write_under_way_has_an_unknown_outcome(start, server, proxy):
     daemon = start(proxy.url).daemon
+    daemon.ok("-n", DATABASE, "set", "dials", "v")
     make_copy(daemon, server, "k", b"1")
-    proxy.hold(Flow.INVALIDATIONS)
     proxy.hold(Flow.REPLIES)
     with ThreadPoolExecutor(1) as pool:
         write = pool.submit(cli, daemon, "incr", "k")
@@ -126,7 +150,6 @@ def test_a_write_under_way_has_an_unknown_outcome(start, server, proxy):
     assert b"did not confirm the write" in write.result().stderr
     assert get(daemon, "k") == UNAVAILABLE
 
-    proxy.release(Flow.INVALIDATIONS)
     proxy.release(Flow.REPLIES)
     wait_for_link(daemon)
     assert get(daemon, "k") == b"2"
@@ -155,7 +178,7 @@ def test_info_counts_what_it_says(start, server, proxy):
     daemon = front.daemon
     expected = dict.fromkeys(
         ["fetches", "shared_fetches", "absent_hits", "forwarded", "invalidations", "drops"], 0
-    ) | {"cluster": 0, "nodes": 1, "connects": 1}
+    ) | {"cluster": 0, "nodes": 1, "connects": 1, "nodes_down": 0, "stale": 0}
 
     def expect(**changes):
         expected.update(changes)
@@ -164,6 +187,7 @@ def test_info_counts_what_it_says(start, server, proxy):
 
     expect()
     assert (link_info(daemon)["url"], link_info(daemon)["last_error"]) == (proxy.url, "")
+    assert (link_info(daemon)["mode"], link_count(daemon, "touched")) == ("copies", 0)
 
     server("mset", "a", "1", "b", "2")
     proxy.hold(Flow.REPLIES)
@@ -174,7 +198,7 @@ def test_info_counts_what_it_says(start, server, proxy):
     assert get(daemon, "a") == b"1"
     expect(fetches=1, shared_fetches=1)
     assert (daemon.info("keyspace_hits"), daemon.info("keyspace_misses")) == ("1", "2")
-    assert b"cmdstat_get:calls=1," in server("info", "commandstats")
+    assert server.calls()["getrange"] == 1
 
     daemon.ok("-n", DATABASE, "set", "a", "3")
     wait_for_count(daemon, "invalidations", 1)
@@ -193,10 +217,10 @@ def test_info_counts_what_it_says(start, server, proxy):
         assert misses < 20
     expect(fetches=2 + misses - 1, absent_hits=1)
 
-    proxy.hold(Flow.INVALIDATIONS)
-    proxy.wait_until_held(b"pong")
+    proxy.hold(Flow.TRACKED)
+    proxy.wait_until_held(b"PONG")
     time.sleep(0.05)
     assert link_count(daemon, "unconfirmed_ms") >= 50
-    proxy.hold(Flow.REPLIES)  # so that no later ping replaces the figure
-    proxy.release(Flow.INVALIDATIONS)
+    proxy.hold(Flow.REQUESTS)  # so that no later ping replaces the figure
+    proxy.release(Flow.TRACKED)
     wait_for_count(daemon, "lag_us", 50_000)

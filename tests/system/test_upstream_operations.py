@@ -1,11 +1,12 @@
 """What larder-cli and Redis clients get from a database that has an upstream."""
 
+import random
 import re
 from contextlib import ExitStack
 
 import pytest
 from conftest import wait_until
-from installing import SOURCE
+from near_steps import FETCHED_AT_ONCE
 from redis_front import NULL, OK, QUEUED, as_bytes, encode, is_error
 from test_redis_differential import DATA, SEEDS, WORDS, Generator, Roughly, normalise
 from upstreams import DATABASE, Server, connect, link_count, start_near_cache
@@ -40,9 +41,9 @@ def client(front):
 
 
 def calls(server):
-    """How often the server has run each command, but for those that any idle link causes."""
-    found = re.findall(r"cmdstat_(\S+):calls=(\d+)", server("info", "commandstats").decode())
-    return {name: int(count) for name, count in found if name not in ("ping", "info")}
+    """How often the server has run each command, but for those that the link sends unasked."""
+    unasked = ("ping", "info", "hello", "touch")
+    return {name: count for name, count in server.calls().items() if name not in unasked}
 
 
 def calls_since(server, before):
@@ -143,7 +144,7 @@ def test_a_hit_sends_nothing_upstream(front, client, server):
     assert server("set", "k", "value", "ex", 1000) == OK
     before = calls(server)
     assert client("get", "k") == b"value"
-    assert calls_since(server, before) == {"get": 1, "pttl": 1}
+    assert calls_since(server, before) == {"getrange": 1, "pttl": 1}
 
     before = calls(server)
     assert front.daemon.ok("-n", DATABASE, "get", "k").strip() == b"value"
@@ -151,6 +152,20 @@ def test_a_hit_sends_nothing_upstream(front, client, server):
     assert client("exists", "k") == client("touch", "k") == 1
     assert client("strlen", "k") == 5
     assert client("getrange", "k", 1, 2) == b"al"
+    assert 900 < client("ttl", "k") <= 1000
+    assert calls_since(server, before) == {}
+    assert link_count(front.daemon, "forwarded") == 0
+
+
+@pytest.mark.parametrize("size", [0, FETCHED_AT_ONCE, FETCHED_AT_ONCE + 1, FETCHED_AT_ONCE + 2])
+def test_a_value_is_copied_whole_with_its_ttl(client, server, size):
+    value = random.Random(size).randbytes(size)
+    assert server("set", "k", value, "ex", 1000) == OK
+    assert client("get", "k") == value
+    assert ("get" in calls(server)) == (size > FETCHED_AT_ONCE)
+    wait_until(lambda: client("dbsize") == 1, "the copy")
+    before = calls(server)
+    assert client("get", "k") == value
     assert 900 < client("ttl", "k") <= 1000
     assert calls_since(server, before) == {}
 
@@ -179,7 +194,7 @@ def test_a_miss_is_fetched_once_however_many_wait_or_leave(front, server):
             assert local("set", "k", "local") == OK
         server.resume()
         assert [each.read() for each in others] == [b"v"] * len(others)
-    assert calls_since(server, before) == {"get": 1, "pttl": 1}
+    assert calls_since(server, before) == {"getrange": 1, "pttl": 1}
 
 
 def test_mget_fetches_each_of_its_misses_once(client, server):
@@ -188,7 +203,7 @@ def test_mget_fetches_each_of_its_misses_once(client, server):
     assert client("mget", *keys[::5]) == keys[::5]
     before = calls(server)
     assert client("mget", *keys, "absent", *keys, "absent") == [*keys, None] * 2
-    assert calls_since(server, before) == {"get": 4001, "pttl": 4001}
+    assert calls_since(server, before) == {"getrange": 4001, "pttl": 4001}
 
 
 def remember_absence(front, client, server, key):
@@ -242,7 +257,7 @@ def test_eviction_drops_only_copies(front, client, server):
     for key in range(24):
         assert client("get", key) == value
     assert int(front.daemon.info("evicted_keys")) > 0
-    assert calls_since(server, before) == {"get": 24, "pttl": 24}
+    assert calls_since(server, before) == {"getrange": 24, "get": 24, "pttl": 48}
 
 
 def test_expiry_drops_only_the_copy(front, client, server):
@@ -257,7 +272,7 @@ def test_expiry_drops_only_the_copy(front, client, server):
     assert server("client", "unpause") == OK
     assert client("strlen", "other") == 0  # behind anything that the daemon has sent
     sent = {name for name in calls_since(server, before) if not name.startswith("client")}
-    assert sent == {"set", "get", "pttl", "strlen"}
+    assert sent == {"set", "getrange", "pttl", "strlen"}
 
 
 def test_other_databases_stay_local(front, client, server):
@@ -347,37 +362,3 @@ def test_the_upstreams_refusals_come_back_in_its_words(front, client, server):
     for command in "get", "mget", "exists", "del":
         assert is_error(server(command, "k"), "NOPERM")
         assert client(command, "k") == server(command, "k")
-
-
-# ---- The documented rights ----
-
-
-@pytest.mark.parametrize(
-    "used, command, output",
-    [
-        ("+get", "get k", "1"),
-        ("+get", "mget k k", "1 1"),
-        ("+get", "exists k", "1"),
-        ("+set", "set k 2 keepttl", "OK"),
-        ("+set", "mset k 2 l 3", "OK"),
-        ("+get +set", "set k 2 ifeq 1", "OK"),
-        ("+del", "del k", "1"),
-        ("+get +del", "delifeq k 1", "1"),
-        ("+get +getdel", "getdel k", "1"),
-        ("+get +getex", "getex k ex 100", "1"),
-        ("+incrby", "incr k", "2"),
-        ("+set +incrby", "incr new ex 100", "1"),
-        ("+get +incrby", "incr k xx", "2"),
-        ("+pexpire", "pexpire k 100000", "1"),
-        ("+persist", "persist k", "1"),
-    ],
-)
-def test_the_documented_rights_are_enough(start, server, used, command, output):
-    [rights] = re.findall(r"^\+client.*", (SOURCE / "docs/upstream.md").read_text(), re.MULTILINE)
-    rules = ["reset", "resetchannels", "on", ">secret", "~*", *rights.split(), *used.split()]
-    assert server("acl", "setuser", "larder", *rules) == OK
-    with server.connect() as direct:
-        assert direct("select", 3) == direct("set", "k", 1, "ex", 1000) == OK
-    front = start(url=f"{server.url}/3", user="larder", password="secret")
-    assert front.daemon.ok("-n", DATABASE, *command.split()).decode().split() == output.split()
-    assert server("acl", "log") == []

@@ -1,17 +1,16 @@
 """A near cache whose daemon stops, restarts or gets new settings."""
 
-import ctypes
 import os
 import re
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from conftest import PATIENCE, program, run, wait_until
+from conftest import PATIENCE, run, wait_until
 from holding_proxy import Flow
+from linked import Linked
 from near_steps import LONG, MISS, SHORT, SHORT_SECONDS, UNAVAILABLE, cli, copies, get, make_copy
 from near_steps import proxy_fixture, start_fixture  # noqa: F401
 from persistence import ALWAYS, contents, make_keys, put, saved_files
@@ -26,37 +25,11 @@ def flags_for(scratch, url, **keys):
 # ---- The daemon fails ----
 
 
-@contextmanager
-def attached_reader(daemon, database):
-    """Gives read(key): the value, or the status's name. larder-cli needs a daemon to attach."""
-    path = program("../lib/liblarder.so")
-    if b"__asan_init" in path.read_bytes():
-        pytest.skip("Python cannot load a library that needs ASan's runtime")
-    library = ctypes.CDLL(str(path))
-    library.larder_options_new.restype = ctypes.c_void_p
-    options, client = ctypes.c_void_p(library.larder_options_new()), ctypes.c_void_p()
-    library.larder_options_set_database(options, database)
-    library.larder_options_set_timeout(options, ctypes.c_int64(10_000))
-    assert library.larder_open(bytes(daemon.socket), options, ctypes.byref(client)) == 0
-    library.larder_options_free(options)
-
-    def read(key):
-        value, size = ctypes.create_string_buffer(100), ctypes.c_size_t()
-        key_size, room = ctypes.c_size_t(len(key)), ctypes.c_size_t(len(value))
-        status = library.larder_get(client, key, key_size, value, room, ctypes.byref(size))
-        return {0: value.raw[: size.value], 1: "miss", 4: "unavailable"}[status]
-
-    try:
-        yield read
-    finally:
-        library.larder_close(client)
-
-
 @pytest.mark.parametrize("how", [signal.SIGSTOP, signal.SIGKILL, signal.SIGTERM])
 def test_readers_keep_the_bound_without_the_daemon(start, server, how):
     daemon = start(server.url, max_stale=SHORT).daemon
     daemon.ok("set", "local", "v")
-    with attached_reader(daemon, DATABASE) as read, attached_reader(daemon, 0) as read_local:
+    with Linked(daemon, DATABASE) as near, Linked(daemon, 0) as local:
         make_copy(daemon, server, "unchanged")
         make_copy(daemon, server, "k")
         daemon.process.send_signal(how)
@@ -66,10 +39,10 @@ def test_readers_keep_the_bound_without_the_daemon(start, server, how):
             daemon.process.wait(PATIENCE)
         server("set", "k", "new")
         time.sleep(SHORT_SECONDS)
-        assert (read(b"k"), read_local(b"local")) == ("unavailable", b"v")
+        assert (near.get(b"k"), local.get(b"local")) == ("unavailable", b"v")
 
         def serves():
-            value = read(b"k")
+            value = near.get(b"k")
             assert value in ("unavailable", b"new")
             return value == b"new"
 

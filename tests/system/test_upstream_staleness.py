@@ -2,12 +2,26 @@
 
 import math
 import signal
+import time
 
 import pytest
+from certificates import authority_fixture  # noqa: F401
 from clusters import NODE_TIMEOUT_MS, Cluster, slot_of
 from redis_front import OK
-from staleness import ABSENT, KEYS, MAX_STALE, Checker, Read, Write, start_checked, violations
-from upstreams import link_count, link_info
+from relays import Mirrors, Relay
+from sentinels import Sentinels, replicated
+from staleness import (
+    ABSENT,
+    KEYS,
+    MAX_STALE,
+    Checker,
+    Read,
+    Write,
+    set_in_any_way,
+    start_checked,
+    violations,
+)
+from upstreams import Server, link_count, link_info
 from upstreams import server_fixture  # noqa: F401
 
 HISTORY = [
@@ -77,11 +91,11 @@ def test_the_upstream_is_stopped(scratch, server, fronts):
             server.resume()
 
 
-@pytest.mark.parametrize("kind", ["pubsub", "normal"])
-def test_one_of_the_two_connections_is_cut(scratch, server, fronts, kind):
+@pytest.mark.parametrize("tracking", [True, False])
+def test_one_of_the_two_connections_is_cut(scratch, server, fronts, tracking):
     with Checker(scratch, server, fronts) as checker:
         with checker.writers_held():
-            assert server("client", "kill", "type", kind) >= len(fronts)
+            assert server.cut(tracking) >= 1
 
 
 def test_a_daemon_is_stopped(scratch, server, fronts):
@@ -110,6 +124,7 @@ def test_a_clusters_masters_fail_over(start_daemon, scratch):
     with Cluster(scratch, masters=3, spares=1) as cluster:
         first, second = cluster.owner(slot_of(KEYS[0])), cluster.spares[0]
         cluster.replicate(second, first)
+        lost = [key for key in KEYS if cluster.owner(slot_of(key)) is first]
         fronts = start_checked(start_daemon, scratch, first, second)
         with Checker(scratch, cluster, fronts) as checker:
             second.ok("cluster", "failover")
@@ -118,10 +133,65 @@ def test_a_clusters_masters_fail_over(start_daemon, scratch):
 
             # A write that the replica lacks would be lost by the cluster itself.
             with checker.writers_held():
-                cluster.wait_for_replica(first, second)
+                first.wait_for_master(second)
                 cluster.kill(second)
-            checker.expect_refusals(*fronts)
+            checker.expect_refusals(*fronts, keys=lost)
+            checker.expect_hits(set(KEYS) - set(lost))
             cluster.set_node_timeout(500)
             cluster.wait_for_promotion(first)
             cluster.set_node_timeout(NODE_TIMEOUT_MS)
         assert [link_info(front.daemon)["nodes"] for front in fronts] == ["3", "3"]
+
+
+def suffer_faults(checker, server, fronts):
+    with checker.writers_held():
+        server.cut(tracking=True)
+    checker.expect_service()
+    server.pause()
+    try:
+        checker.expect_refusals(*fronts)
+    finally:
+        server.resume()
+    checker.expect_service()
+    with checker.erasing():
+        server.kill()
+        server.start()
+
+
+def test_over_tls(start_daemon, scratch, authority):
+    with Server(scratch, tls=authority.issue("IP:127.0.0.1")) as server:
+        fronts = start_checked(start_daemon, scratch, server, server, tls_ca_file=authority.file)
+        with Checker(scratch, server, fronts) as checker:
+            suffer_faults(checker, server, fronts)
+
+
+def test_in_transparent_mode_with_scripts_and_transactions(start_daemon, scratch, server):
+    fronts = start_checked(start_daemon, scratch, server, server, mode="transparent")
+    with Checker(scratch, server, fronts, set_in_any_way) as checker:
+        suffer_faults(checker, server, fronts)
+
+
+def test_behind_a_balancer(start_daemon, scratch, server):
+    with Server(scratch) as other, Relay(scratch, server.socket, other.socket) as balancer:
+        fronts = start_checked(start_daemon, scratch, balancer, balancer)
+        with Checker(scratch, Mirrors(server, other), fronts, store=None) as checker:
+            for each in server, other:
+                each.cut(tracking=True)
+                checker.expect_service()
+
+
+@pytest.mark.parametrize("old_master", ["dies", "still answers"])
+def test_sentinels_name_another_master(start_daemon, scratch, old_master):
+    with replicated(scratch) as (first, second), Sentinels(scratch, first) as sentinels:
+        fronts = start_checked(start_daemon, scratch, sentinels, sentinels)
+        with Checker(scratch, sentinels, fronts) as checker:
+            # A write that only the old master takes would be lost by the failover itself.
+            with checker.writers_held(0, 1):
+                with checker.writers_held(None):
+                    second.wait_for_master(first)
+                    if old_master == "dies":
+                        sentinels.fail_over(second, meanwhile=first.kill)
+                    else:
+                        sentinels.name(second)
+                        second.ok("replicaof", "no", "one")
+                time.sleep(MAX_STALE)

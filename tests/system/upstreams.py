@@ -1,9 +1,11 @@
 """What the tests of near caches share: servers that can be stopped, and daemons in front."""
 
 import json
+import re
 import signal
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -14,14 +16,17 @@ DATABASE = 1  # the local one that has the upstream
 
 
 class Server:
-    """A private redis-server on a loopback port and a Unix socket, which it keeps over restarts."""
+    """A private redis-server on a loopback port and a Unix socket, which it keeps over restarts.
 
-    def __init__(self, scratch, *flags, program="redis-server"):
-        self.program = program
+    With `tls`, a certificates.Identity, the port speaks only TLS.
+    """
+
+    def __init__(self, scratch, *flags, program="redis-server", tls=None):
+        self.program, self.tls = program, tls
         self.folder = Path(tempfile.mkdtemp(dir=scratch))
         self.socket = self.folder / "redis.sock"
         self.port = free_port()
-        self.url = f"redis://127.0.0.1:{self.port}"
+        self.url = f"{'rediss' if tls else 'redis'}://127.0.0.1:{self.port}"
         self.flags = flags
         self.start()
 
@@ -39,10 +44,50 @@ class Server:
     def connect(self):
         return Client(self.socket)
 
+    def ok(self, *words):
+        reply = self(*words)
+        assert reply == OK, reply
+
+    def info(self, section):
+        with self.connect() as client:
+            return client.info(section)
+
+    def calls(self):
+        """How often it has run each command."""
+        found = re.findall(r"cmdstat_(\S+):calls=(\d+)", self("info", "commandstats").decode())
+        return {name: int(count) for name, count in found}
+
+    def connections(self, tracking):
+        """The ids of its clients that track keys, or of those that do not."""
+        with self.connect() as client:
+            own, listed = client("client", "id"), client("client", "list").decode()
+        found = re.findall(r"^id=(\d+) .* flags=(\S+)", listed, re.MULTILINE)
+        return [int(n) for n, flags in found if ("t" in flags) == tracking and int(n) != own]
+
+    def cut(self, tracking):
+        """Closes those connections, and says how many there were."""
+        return sum(self("client", "kill", "id", each) for each in self.connections(tracking))
+
+    def wait_for_master(self, master):
+        """Until this replica has all that the master has now."""
+        offset = int(master.info("replication")["master_repl_offset"])
+
+        def has_caught_up():
+            fields = self.info("replication")
+            is_linked = fields.get("master_link_status") == "up"
+            return is_linked and int(fields["slave_repl_offset"]) >= offset
+
+        wait_until(has_caught_up, "the replica to catch up")
+
+    def arguments(self):
+        port = ("--port", self.port)
+        if self.tls:
+            port = ("--port", 0, "--tls-port", self.port, *self.tls.server_flags())
+        listen = ("--bind", "127.0.0.1", *port, "--unixsocket", self.socket)
+        return (*listen, "--dir", self.folder, "--save", "", "--logfile", "log", *self.flags)
+
     def start(self):
-        listen = ("--bind", "127.0.0.1", "--port", self.port, "--unixsocket", self.socket)
-        files = ("--dir", self.folder, "--save", "", "--logfile", "log")
-        argv = [self.program, *map(str, (*listen, *files, *self.flags))]
+        argv = [self.program, *map(str, self.arguments())]
         self.process = subprocess.Popen(argv, preexec_fn=die_with_parent)
 
         def listens():
@@ -100,6 +145,17 @@ def connect(front):
 
 def wait_for_link(daemon, state="up", database=DATABASE):
     wait_until(lambda: link_info(daemon, database)["link"] == state, f"the link to be {state}")
+
+
+def wait_for_proof(daemon):
+    """Until the daemon has heard all that its upstream knows now."""
+    start = time.monotonic()
+
+    def is_proven():
+        elapsed_ms = (time.monotonic() - start) * 1000
+        return 0 <= link_count(daemon, "unconfirmed_ms") < elapsed_ms - 1
+
+    wait_until(is_proven, "a proof of freshness")
 
 
 def start_near_cache(start_daemon, scratch, url, *flags, linked=True, database=DATABASE, **keys):
