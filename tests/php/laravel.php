@@ -82,6 +82,14 @@ function hit_limiter(int $hits): array
     return array_map(fn () => $limiter->hit('login', LIFETIME), range(1, $hits));
 }
 
+// What is read before and after the whole cache is flushed.
+function flush_all(): array
+{
+    $cache = open_cache();
+    $cache->put('ann', 'Ann', LIFETIME);
+    return [$cache->get('ann'), $cache->flush(), $cache->get('ann')];
+}
+
 // What one connection reads after each flush. A reply that phpredis left unread would show here as
 // the value of another key.
 function flush_tags(): array

@@ -47,4 +47,19 @@ function count_visits(int $requests): array
     return $written;
 }
 
+// What the session holds in the requests before and after it is destroyed.
+function log_out(): array
+{
+    open_session();
+    $_SESSION['name'] = 'Ada';
+    session_write_close();
+    open_session();
+    $seen = ['before' => $_SESSION];
+    session_destroy();
+    open_session();
+    $seen['after'] = $_SESSION;
+    session_destroy();
+    return $seen;
+}
+
 run_scenario();

@@ -1,7 +1,9 @@
 """What the tests of cache, session, lock and rate-limit libraries share.
 
-With LIBRARIES_ON_REDIS=1 in the environment they run against redis-server instead of larderd, which
-tells a mistake in a test from a fault in Larder.
+Each runs against larderd, and through larderd as a transparent near cache.
+
+With LIBRARIES_ON_REDIS=1 in the environment they run against redis-server instead, which tells a
+mistake in a test from a fault in Larder.
 """
 
 import json
@@ -11,8 +13,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 import pytest
-from conftest import PATIENCE, die_with_parent
+from conftest import PATIENCE, die_with_parent, wait_until
 from redis_front import Client, start_front
+from transparent import EVERY_WAY, Near, counts_in, fields_of, near_cache
 from upstreams import Server
 
 ON_REDIS = os.environ.get("LIBRARIES_ON_REDIS") == "1"
@@ -20,37 +23,69 @@ ON_REDIS = os.environ.get("LIBRARIES_ON_REDIS") == "1"
 
 @dataclass
 class Target:
-    """The server that a library is given. target("get", "k") sends it one command."""
+    """The server that a library is given.
+
+    target("get", "k") sends one command to the server that holds the keys. With a near cache that
+    is the upstream, so what a test finds this way has really reached it.
+    """
 
     port: int
+    near: Near | None = None
     # Libraries send a script's hash first, and load the script when they get NOSCRIPT.
     allowed_errors: set[str] = field(default_factory=lambda: {"NOSCRIPT"})
 
     def __call__(self, *words):
-        with Client(self.port) as client:
+        with Client(self.near.server.port if self.near else self.port) as client:
             return client(*words)
 
+    @property
+    def larder_holds_keys(self):
+        return not (ON_REDIS or self.near)
+
     def check_nothing_was_refused(self):
-        """Many libraries hide an error reply, so only the server's counts can show one."""
-        with Client(self.port) as client:
-            stats, errors = client.info("stats"), client.info("errorstats")
+        """Many libraries hide an error reply, so only the servers' counts can show one."""
+        stats = fields_of(self("info", "all"))
+        errors = error_counts(stats)
+        if self.near:
+            # The daemon finds out that a key is no string by trying to fetch it as one.
+            fetches = counts_in(stats.get("cmdstat_getrange", "failed_calls=0"))
+            errors["WRONGTYPE"] = errors.get("WRONGTYPE", 0) - int(fetches["failed_calls"])
+            stats = fields_of(self.near.daemon.ok("info", "all"))
+            assert set(error_counts(stats)) <= self.allowed_errors
+        assert {code for code in errors if errors[code]} <= self.allowed_errors, errors
         # Redis has no such field, and counts an unknown command as the error ERR.
         if not ON_REDIS:
             assert stats["total_unknown_commands"] == "0"
-        codes = {name.removeprefix("errorstat_") for name in errors}
-        assert codes <= self.allowed_errors, errors
+
+    def check_copies(self):
+        """No more are left than there are keys, and the near cache reads what the upstream has."""
+        wait_until(lambda: self.near.copies() <= self("dbsize"), "copies of deleted keys to go")
+        read = ("mget", "absent", *self("keys", "*"))
+        with self.near.connect() as client:
+            # More than once only if a key expires or is evicted between the two.
+            wait_until(lambda: client(*read) == self(*read), "the copies to agree")
 
 
-@pytest.fixture(name="target")
-def target_fixture(start_daemon, scratch):
-    """Fails the test if the server refused anything that the test did not allow."""
+def error_counts(stats):
+    names = (name for name in stats if name.startswith("errorstat_"))
+    return {name.removeprefix("errorstat_"): int(counts_in(stats[name])["count"]) for name in names}
+
+
+@pytest.fixture(name="target", params=[None] if ON_REDIS else EVERY_WAY)
+def target_fixture(request, start_daemon, scratch):
+    """Fails the test if a server refused anything that the test did not allow."""
     with ExitStack() as cleanup:
         if ON_REDIS:
             target = Target(cleanup.enter_context(Server(scratch)).port)
+        elif request.param:
+            near = cleanup.enter_context(near_cache(start_daemon, scratch, request.param))
+            target = Target(near.port, near)
         else:
             target = Target(start_front(start_daemon, scratch, tcp=True).port)
         yield target
         target.check_nothing_was_refused()
+        if target.near:
+            target.check_copies()
 
 
 def run_together(count, *words):

@@ -7,9 +7,17 @@ import os
 from itertools import chain
 
 import pytest
-from differential import Grammar, compare, elements
+from differential import (  # noqa: F401
+    Grammar,
+    compare,
+    elements,
+    every_way,
+    every_way_with_seeds,
+    local_only,
+    meeting_copies,
+    servers_fixture,
+)
 from redis_front import OK, QUEUED, Client, Typed, as_bytes, encode, is_error, start_front
-from upstreams import Server
 
 SEEDS = range(int(os.environ.get("LARDER_SEEDS", 4)))
 STEPS = 1500
@@ -205,27 +213,24 @@ def normalise(words, reply):
     return without_negative_zero(reply) if name.startswith("z") else reply
 
 
-@pytest.fixture
-def larder(start_daemon, scratch):
-    flags = ("--maxmemory", "64mb", "--maxmemory-policy", "noeviction")
-    return start_front(start_daemon, scratch, *flags).unixsocket
+def read_whole(words):
+    reads = {b"H": b"hgetall", b"S": b"smembers"}
+    keys = [word for word in words[1:] if word in map(as_bytes, KEYS["H"] + KEYS["S"])]
+    return [reads[keys[0][:1]], keys[0]] if keys else None
 
 
-@pytest.fixture
-def redis(scratch):
-    with Server(scratch) as server:
-        yield server.socket
-
-
-@pytest.mark.parametrize("seed", SEEDS)
-def test_random_commands_get_the_same_replies_and_events(redis, larder, seed):
+@every_way_with_seeds(SEEDS)
+def test_random_commands_get_the_same_replies_and_events(servers, seed):
     generator = Generator(seed)
     steps = chain((generator.step() for _ in range(STEPS)), read_everything())
+    if servers.near:
+        steps = meeting_copies(steps, read_whole)
     events = ["KEAn", "EAn", "EAn", "Ehz", "Kslg"][seed % 5]
-    compare(redis, larder, steps, seed, normalise, events)
+    compare(servers, steps, seed, normalise, events)
 
 
-def test_hits_and_misses_are_counted_alike(redis, larder):
+@local_only
+def test_hits_and_misses_are_counted_alike(servers):
     def counts_after(client, words):
         client(*words)
         info = client.info("stats")
@@ -233,7 +238,7 @@ def test_hits_and_misses_are_counted_alike(redis, larder):
         return info["keyspace_hits"], info["keyspace_misses"]
 
     generator = Generator(0)
-    with Client(redis) as theirs, Client(larder) as ours:
+    with Client(servers.redis) as theirs, Client(servers.larder) as ours:
         for _ in range(600):
             words = generator.command(generator.random.choice(ALL_FORMS[:5]))
             counts = counts_after(ours, words), counts_after(theirs, words)
@@ -295,21 +300,23 @@ def numbered(form, count):
     ],
     ids=lambda script: script[:30],
 )
-def test_scripts_get_the_same_replies_in_the_same_order(redis, larder, script):
+@every_way
+def test_scripts_get_the_same_replies_in_the_same_order(servers, script):
     def replies(address):
         commands = [command.split() for command in script.split("; ")]
         with Client(address) as client:
             client.write(b"".join(encode(*words) for words in commands))
             return [(words, client.read()) for words in commands][commands[0][0] == "hello":]
 
-    assert replies(larder) == replies(redis)
+    assert replies(servers.larder) == replies(servers.redis)
 
 
-def test_every_command_is_there_with_its_flags_but_those_that_block(redis, larder):
+@local_only
+def test_every_command_is_there_with_its_flags_but_those_that_block(servers):
     def flags(row):
         return {flag.value for flag in row[2]} & {"write", "readonly", "movablekeys", "noscript"}
 
-    with Client(redis) as theirs, Client(larder) as ours:
+    with Client(servers.redis) as theirs, Client(servers.larder) as ours:
         blocking, *families = (
             set(theirs("command", "list", "filterby", "aclcat", category))
             for category in ("blocking", "hash", "set", "sortedset", "list")

@@ -23,7 +23,7 @@ def test_limiter_of_30_lets_30_of_150_concurrent_requests_through(limiter, targe
     assert 0 < target("ttl", "limit:user") <= 1000
 
 
-def test_limiter_penalises_rewards_blocks_and_forgets(limiter):
+def test_limiter_penalises_rewards_blocks_and_forgets(limiter, target):
     seen = run_alone(*limiter, "adjust")
     assert 1_000_000 < seen.pop("blockedMs") <= 5_000_000
     assert seen == {
@@ -33,3 +33,4 @@ def test_limiter_penalises_rewards_blocks_and_forgets(limiter):
         "deleted": True,
         "afterDelete": {"passed": True, "count": 1},
     }
+    assert target("get", "limit:user") == b"1"

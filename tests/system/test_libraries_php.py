@@ -31,6 +31,17 @@ def test_concurrent_requests_lose_no_write_to_a_session(target):
     assert target("keys", "*") == [SESSION.encode()]
 
 
+def test_destroyed_session_is_gone(target):
+    assert run_alone(*sessions(target), "log_out") == {"before": {"name": "Ada"}, "after": []}
+    assert target("dbsize") == 0
+
+
+def test_laravel_flush_empties_the_database(target):
+    target("set", "of another host", 1)
+    assert run_alone(*laravel(target), "flush_all") == ["Ann", True, None]
+    assert target("dbsize") == 0
+
+
 def test_laravel_add_has_one_winner_for_each_key(target):
     reports = run_together(4, *laravel(target), "add_keys", 200)
     wins = [(key, {"owner": report["id"]}) for report in reports for key in report["won"]]
@@ -63,6 +74,7 @@ def test_laravel_limiter_of_3_lets_3_of_20_through(target):
     assert seen["passed"] == [True] * 3 + [False] * 17
     assert 0 < seen["wait"] <= 1000
     assert seen["passed after clear"] is True
+    assert target("get", "app:login") == b"1"
 
 
 def test_laravel_limiter_counts_every_concurrent_hit(target):

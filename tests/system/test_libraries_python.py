@@ -57,7 +57,7 @@ def count_under_lock(store):
 # ---- redis-py ----
 
 
-def test_lock_is_held_until_it_is_released(client):
+def test_lock_is_held_until_it_is_released(client, target):
     first, second = client.lock("job"), client.lock("job")
     assert first.acquire(blocking=False)
     assert not second.acquire(blocking=False)
@@ -65,9 +65,10 @@ def test_lock_is_held_until_it_is_released(client):
     first.release()
     assert not second.locked()
     assert second.acquire(blocking=False)
+    assert target("get", "job") == second.local.token
 
 
-def test_lock_is_extended_and_reacquired(client):
+def test_lock_is_extended_and_reacquired(client, target):
     lock = client.lock("job", timeout=1000)
     assert lock.acquire(blocking=False)
     assert lock.extend(5000)
@@ -76,6 +77,7 @@ def test_lock_is_extended_and_reacquired(client):
     assert 2000 < client.ttl("job") <= 3000
     assert lock.reacquire()
     assert 0 < client.ttl("job") <= 1000
+    assert 0 < target("ttl", "job") <= 1000
 
 
 @pytest.mark.parametrize(
@@ -83,7 +85,7 @@ def test_lock_is_extended_and_reacquired(client):
     [lambda lock: lock.release(), lambda lock: lock.extend(5000), lambda lock: lock.reacquire()],
     ids=["release", "extend", "reacquire"],
 )
-def test_lock_that_expired_cannot_change_the_next_owners(client, action):
+def test_lock_that_expired_cannot_change_the_next_owners(client, target, action):
     expired, current = client.lock("job", timeout=0.01), client.lock("job", timeout=1000)
     assert expired.acquire(blocking=False)
     wait_until(lambda: current.acquire(blocking=False), "the first lock to expire")
@@ -91,7 +93,7 @@ def test_lock_that_expired_cannot_change_the_next_owners(client, action):
     with pytest.raises(LockNotOwnedError):
         action(expired)
     assert current.owned()
-    assert client.execute_command("PEXPIRETIME", "job") == deadline
+    assert client.execute_command("PEXPIRETIME", "job") == target("pexpiretime", "job") == deadline
 
 
 def test_lock_loads_its_script_again_after_a_flush(client, target):
@@ -103,26 +105,29 @@ def test_lock_loads_its_script_again_after_a_flush(client, target):
     assert b"errorstat_NOSCRIPT:count=2\r\n" in target("info", "errorstats")
 
 
-def test_lock_admits_one_thread_at_a_time(client):
+def test_lock_admits_one_thread_at_a_time(client, target):
     assert call_from_threads(lambda: count_under_lock(client), 25) == list(range(1, 101))
     assert client.keys() == [b"count"]
+    assert target("get", "count") == b"100"
 
 
 # ---- django-redis ----
 
 
-def test_django_incr_counts_every_call_from_four_threads(cache):
+def test_django_incr_counts_every_call_from_four_threads(cache, target):
     cache.set("hits", 0, timeout=1000)
     assert call_from_threads(lambda: cache.incr("hits"), 100) == list(range(1, 401))
     assert cache.get("hits") == 400
     assert 0 < cache.ttl("hits") <= 1000
+    assert target("get", ":1:hits") == b"400"
 
 
-def test_django_incr_creates_a_missing_key_only_if_asked(cache):
+def test_django_incr_creates_a_missing_key_only_if_asked(cache, target):
     with pytest.raises(ValueError, match="not found"):
         cache.incr("hits")
     assert cache.incr("hits", 5, ignore_key_check=True) == 5
     assert cache.decr("hits", 7) == -2
+    assert target("get", ":1:hits") == b"-2"
 
 
 def test_django_incr_falls_back_when_its_script_fails(cache, target):
@@ -134,13 +139,24 @@ def test_django_incr_falls_back_when_its_script_fails(cache, target):
     assert b"errorstat_ERR:count=1\r\n" in target("info", "errorstats")
 
 
-def test_django_lock_admits_one_thread_at_a_time(cache):
+def test_django_lock_admits_one_thread_at_a_time(cache, target):
     assert call_from_threads(lambda: count_under_lock(cache), 25) == list(range(1, 101))
     assert cache.keys("*") == ["count"]
+    assert target("get", ":1:count") == b"100"
 
 
-def test_django_delete_pattern_under_a_lock(cache):
+def test_django_delete_pattern_under_a_lock(cache, target):
     cache.set_many({f"{kind}:{number}": 1 for kind in ("page", "user") for number in range(50)})
     with cache.lock("purge", blocking_timeout=PATIENCE):
         assert cache.delete_pattern("page:*") == 50
     assert set(cache.keys("*")) == {f"user:{number}" for number in range(50)}
+    assert target("dbsize") == 50
+
+
+def test_django_clear_empties_the_database(cache, target):
+    cache.set_many({"read": 1, "unread": 2})
+    target("set", ":1:of another host", 3)
+    assert cache.get("read") == 1
+    cache.clear()
+    assert cache.get_many(["read", "unread", "of another host"]) == {}
+    assert target("dbsize") == 0

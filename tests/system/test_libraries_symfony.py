@@ -4,7 +4,7 @@ from itertools import chain
 from pathlib import Path
 
 import pytest
-from libraries import ON_REDIS, run_alone, run_together, target_fixture  # noqa: F401
+from libraries import run_alone, run_together, target_fixture  # noqa: F401
 from redis_front import OK
 
 PROGRAMS = Path(__file__).parents[1] / "php"
@@ -13,11 +13,11 @@ PROGRAMS = Path(__file__).parents[1] / "php"
 @pytest.fixture
 def cache(target):
     """The command line of the program, up to its scenario. Symfony refuses allkeys policies."""
-    if ON_REDIS:
-        settings = ["maxmemory-policy", "volatile-lru"]
-    else:
+    if target.larder_holds_keys:
         # One script invalidates a whole tag, which is slow in a build with sanitizers.
         settings = ["maxmemory-policy", "volatile-s3fifo", "script-time-limit", "5s"]
+    else:
+        settings = ["maxmemory-policy", "volatile-lru"]
     assert target("config", "set", *settings) == OK
     return "php", PROGRAMS / "symfony_cache.php", target.port
 
@@ -67,7 +67,10 @@ def test_eviction_takes_items_but_never_the_set_of_their_tag(cache, target):
     assert target("config", "set", "maxmemory", "3mb") == OK
     seen = run_alone(*cache, "invalidate_large_tag", 6000)
     assert 0 < seen.pop("before") < 6000
-    assert seen == {"invalidated": True, "after": ["other"]}
+    assert seen["invalidated"] is True
+    # Redis also evicts to make room for a long request, and may take the other item then.
+    assert seen["after"] == ["other"] or seen["after"] == [] and not target.larder_holds_keys
+    assert target("keys", "app:page*") == []
 
 
 def test_no_item_outlives_a_tag_that_processes_invalidate_together(cache, target):
@@ -102,13 +105,14 @@ def test_shared_lock_admits_readers_and_keeps_writers_out(lock, target):
     assert target("exists", "job") == 0
 
 
-def test_each_holder_of_a_lock_expires_by_itself(lock):
+def test_each_holder_of_a_lock_expires_by_itself(lock, target):
     assert run_alone(*lock, "outlive_holders") == {
         "reads after the writer lapsed": True,
         "lapsed writer renews": False,
         "holds after another reader lapsed": True,
         "is promoted": True,
     }
+    assert target("zscore", "job", "__write__") is not None
 
 
 def test_lock_keeps_a_writer_apart_from_other_processes(lock, target):

@@ -6,6 +6,7 @@ import pytest
 import redis
 from conftest import PATIENCE, wait_until
 from redis_front import OK, PONG, Client, error, start_front, status
+from transparent import Near, near_cache
 from upstreams import server_fixture  # noqa: F401
 
 MIB = 1 << 20
@@ -21,9 +22,15 @@ def front(start):
     return start("--maxmemory", "128mb")
 
 
-@pytest.fixture(params=["front", "server"])
+@pytest.fixture
+def near(start_daemon, scratch):
+    with near_cache(start_daemon, scratch, "redis-server") as started:
+        yield started
+
+
+@pytest.fixture(params=["front", "near", "server"])
 def either(request):
-    """Larder, and then Redis, which shows that the test expects what Redis does."""
+    """Larder, alone and as a near cache, and Redis, to show that the test expects what it does."""
     return request.getfixturevalue(request.param)
 
 
@@ -89,6 +96,8 @@ def test_redis_py_reads_them(front):
     ],
 )
 def test_the_fields_follow_what_the_client_does(either, connect, script, expected):
+    if isinstance(either, Near) and ("bcast" in script or "watch" in script):
+        pytest.skip("a near cache refuses BCAST, and only its upstream knows of a tripped watch")
     client = connect(either, tcp=True)
     for command in script.split(";"):
         client(*command.split())

@@ -7,9 +7,17 @@ import os
 from functools import partial
 
 import pytest
-from differential import Grammar, compare
-from redis_front import OK, QUEUED, Client, Typed, encode, error, is_error, start_front
-from upstreams import Server
+from differential import (  # noqa: F401
+    ADMINISTERING,
+    Grammar,
+    compare,
+    every_way_with,
+    every_way_with_seeds,
+    local_only,
+    meeting_copies,
+    servers_fixture,
+)
+from redis_front import OK, QUEUED, Client, Typed, as_bytes, encode, error, is_error
 
 SEEDS = range(int(os.environ.get("LARDER_SEEDS", 8)))
 STEPS = 1000
@@ -130,7 +138,8 @@ class Roughly:
         return f"about {self.value}"
 
 
-def normalise(words, reply, exact):
+def normalise(words, reply, exact, identity=(b"version", b"id")):
+    """`identity` names the fields of HELLO in which each server speaks of itself."""
     name = b" ".join(words[:2]).lower().decode("latin-1") + " "
 
     def among(*names):
@@ -157,28 +166,26 @@ def normalise(words, reply, exact):
     if among("hello"):
         is_map = isinstance(reply, Typed)
         pairs = reply.value if is_map else zip(reply[::2], reply[1::2], strict=True)
-        return is_map, [(k, type(v) if k in (b"version", b"id") else v) for k, v in pairs]
+        return is_map, [(k, type(v) if k in identity else v) for k, v in pairs]
     return reply
 
 
-@pytest.fixture
-def larder(start_daemon, scratch):
-    flags = ("--maxmemory", "64mb", "--maxmemory-policy", "noeviction", "--maxmemory-samples", 5)
-    return start_front(start_daemon, scratch, *flags).unixsocket
+def read_whole(words):
+    keys = [word for word in words[1:] if word in map(as_bytes, WORDS["KEY"])]
+    return [b"get", keys[-1]] if keys else None
 
 
-@pytest.fixture
-def redis(scratch):
-    with Server(scratch, "--proto-max-bulk-len", "64mb") as server:
-        yield server.socket
-
-
-@pytest.mark.parametrize("seed", SEEDS)
-def test_random_commands_get_the_same_replies(redis, larder, seed):
+@every_way_with_seeds(SEEDS)
+def test_random_commands_get_the_same_replies(servers, program, seed):
     generator = Generator(seed)
     steps = (generator.step() for _ in range(STEPS))
+    if servers.near:
+        steps = meeting_copies(steps, read_whole)
     events = ["KEAn", "KEA", "Eg", "K$"][seed // 4 % 4]
-    compare(redis, larder, steps, seed, partial(normalise, exact=generator.exact), events)
+    adjust = partial(normalise, exact=generator.exact)
+    if program == "valkey-server":
+        adjust = partial(adjust, identity=(b"server", b"version", b"id", b"modules"))
+    compare(servers, steps, seed, adjust, events)
 
 
 # ---- Scripts, for what random commands cannot reach ----
@@ -191,42 +198,48 @@ def all_replies(address, raw):
         return client.input.read()
 
 
-@pytest.mark.parametrize(
-    "script",
-    [
-        "client reply off; set a 1; junk; client reply skip; get a; client reply on; get a",
-        "client reply skip; incr a; incr a; client reply skip; client reply skip; incr a; get a",
-        "client reply junk; client reply off; reset; ping",
-        "set a 1; set a 2 pxat 1 get; get a; set a 3 exat 1; exists a",
-        "set a 12; object encoding a; set a 012; object encoding a",
-        f"set a {'v' * 44}; object encoding a; set a {'v' * 45}; object encoding a",
-        "config set maxmemory-policy allkeys-lfu; set a v; object freq a; object idletime a",
-        "set a 1; expire a 100; ttl a; pexpire a 9223372036854775807; set a 1 ex 9223372036854775",
-        "multi; save; exec; multi; quit; ping",
-        "bgsave junk; config set dir /; config set databases 1; config set hz 1 hz 2",
-        "config set requirepass s; reset; get a; junk; get; hello 3; auth t; exec; auth s; get a",
-        "config set notify-keyspace-events Elg$; config get notify-keyspace-events",
-        f"{'J' * 200} {'a' * 100} {'b' * 100} c; client {'J' * 200}",
-        "set a \"\\x41\\n\\q\\xZZ\"; get a; set 'b\\'' 'x\\n'; get \"b'\"; ; \t ping  a\"b c\" ",
-        'ping; echo "open; ping',
-        "echo 'a'b",
-        "*0; *-1; *1; $4; ping; *x",
-        "*1; :1",
-        "*1; $-1",
-        "*1; $67108865",
-    ],
-    ids=lambda script: script[:40],
-)
-def test_scripts_get_the_same_bytes(redis, larder, script):
+SCRIPTS = [
+    "client reply off; set a 1; junk; client reply skip; get a; client reply on; get a",
+    "client reply skip; incr a; incr a; client reply skip; client reply skip; incr a; get a",
+    "client reply junk; client reply off; reset; ping",
+    "set a 1; set a 2 pxat 1 get; get a; set a 3 exat 1; exists a",
+    "set a 12; object encoding a; set a 012; object encoding a",
+    f"set a {'v' * 44}; object encoding a; set a {'v' * 45}; object encoding a",
+    "config set maxmemory-policy allkeys-lfu; set a v; object freq a; object idletime a",
+    "set a 1; expire a 100; ttl a; pexpire a 9223372036854775807; set a 1 ex 9223372036854775",
+    "multi; save; exec; multi; quit; ping",
+    "bgsave junk; config set dir /; config set databases 1; config set hz 1 hz 2",
+    "config set requirepass s; reset; get a; junk; get; hello 3; auth t; exec; auth s; get a",
+    "config set notify-keyspace-events Elg$; config get notify-keyspace-events",
+    f"{'J' * 200} {'a' * 100} {'b' * 100} c; client {'J' * 200}",
+    "set a \"\\x41\\n\\q\\xZZ\"; get a; set 'b\\'' 'x\\n'; get \"b'\"; ; \t ping  a\"b c\" ",
+    'ping; echo "open; ping',
+    "echo 'a'b",
+    "*0; *-1; *1; $4; ping; *x",
+    "*1; :1",
+    "*1; $-1",
+    "*1; $67108865",
+]
+
+
+def administers(script):
+    return any(word in ADMINISTERING for word in script.replace(";", "").encode().split())
+
+
+@every_way_with("script", SCRIPTS, [script for script in SCRIPTS if not administers(script)])
+def test_scripts_get_the_same_bytes(servers, program, script):
+    if (program, script) == ("valkey-server", "echo 'a'b"):
+        pytest.skip("the daemon splits an inline request as Redis does, and Valkey allows more")
     raw = script.replace("; ", "\r\n").encode() + b"\r\n"
-    assert all_replies(larder, raw) == all_replies(redis, raw) != b""
+    assert all_replies(servers.larder, raw) == all_replies(servers.redis, raw) != b""
 
 
-def test_commands_have_the_arity_and_keys_that_redis_gives_them(redis, larder):
-    with Client(redis) as theirs, Client(larder) as ours:
+@local_only
+def test_commands_have_the_arity_and_keys_that_redis_gives_them(servers):
+    with Client(servers.redis) as theirs, Client(servers.larder) as ours:
         listed = {row[0]: row for row in ours("command")}
         assert ours("command", "count") == len(listed)
-        del listed[b"delifeq"], listed[b"withdeadline"]
+        del listed[b"delifeq"], listed[b"withdeadline"], listed[b"dropcopies"]
         for row, expected in zip(listed.values(), theirs("command", "info", *listed), strict=True):
             assert row[:2] == expected[:2]
             # A shard's channel is a key only to a cluster.
@@ -234,9 +247,10 @@ def test_commands_have_the_arity_and_keys_that_redis_gives_them(redis, larder):
                 assert row[3:6] == expected[3:6], row[0]
 
 
-def test_the_conditions_that_came_after_redis_7(larder):
+@local_only
+def test_the_conditions_that_came_after_redis_7(servers):
     syntax = error("ERR syntax error")
-    with Client(larder) as client:
+    with Client(servers.larder) as client:
         for command, expected in [
             ("set k new ifeq old", None),
             ("set k new ifeq old get", None),

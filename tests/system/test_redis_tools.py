@@ -1,4 +1,7 @@
-"""Redis's own tools, client libraries and exporter, unchanged, against larderd."""
+"""Redis's own tools, client libraries and exporter, unchanged, against larderd.
+
+Each test also runs through larderd as a transparent near cache.
+"""
 
 import csv
 import json
@@ -12,14 +15,28 @@ from pathlib import Path
 import pytest
 import redis
 from conftest import PATIENCE, die_with_parent, wait_until
-from redis_front import encode, free_port, start_front
+from redis_front import OK, Client, encode, free_port, start_front
+from transparent import EVERY_WAY, Near, near_cache
 
 NODE_PROGRAMS = Path(__file__).parents[1] / "node"
+# A near cache refuses CONFIG, as hosted Redis services do.
+NO_CONFIG = b"WARNING: Could not fetch server CONFIG\n"
+
+
+@pytest.fixture(params=EVERY_WAY)
+def front(request, start_daemon, scratch):
+    if request.param:
+        with near_cache(start_daemon, scratch, request.param) as near:
+            yield near
+    else:
+        yield start_front(start_daemon, scratch, tcp=True)
 
 
 @pytest.fixture
-def front(start_daemon, scratch):
-    return start_front(start_daemon, scratch, tcp=True)
+def keeper(front):
+    """A client of the server that holds the keys."""
+    with Client(front.server.socket if isinstance(front, Near) else front.unixsocket) as connected:
+        yield connected
 
 
 @pytest.fixture
@@ -28,10 +45,10 @@ def client(front):
         yield connected
 
 
-def output_of(*words, **options):
-    """What a program prints. It must succeed without a warning."""
+def output_of(*words, warning=b"", **options):
+    """What a program prints. It must succeed, with no warning but the one given."""
     done = subprocess.run(list(map(str, words)), capture_output=True, timeout=PATIENCE, **options)
-    assert (done.returncode, done.stderr) == (0, b""), done.stdout
+    assert (done.returncode, done.stderr) == (0, warning), done.stdout
     return done.stdout.decode()
 
 
@@ -55,16 +72,18 @@ def redis_cli(front, *words, **options):
 
 
 @pytest.mark.parametrize("protocol", ["-2", "-3"])
-def test_cli_shares_keys_with_linked_clients(front, protocol):
+def test_cli_shares_keys_with_linked_clients(front, keeper, protocol):
     front.daemon.ok("set", "local", "one")
     assert redis_cli(front, protocol, input=b"get local\nset remote 'a b'\n") == "one\nOK\n"
     assert front.daemon.ok("get", "remote").rstrip() == b"a b"
+    assert keeper("mget", "local", "remote") == [b"one", b"a b"]
 
 
-def test_cli_pipe_and_scan(front):
+def test_cli_pipe_and_scan(front, keeper):
     keys = [f"key:{number}" for number in range(5000)]
     load = b"".join(encode("set", key, "value") for key in keys)
     assert "errors: 0, replies: 5000" in redis_cli(front, "--pipe", input=load)
+    assert keeper("dbsize") == 5000
     assert sorted(redis_cli(front, "--scan").split()) == sorted(keys)
     assert sorted(redis_cli(front, "--scan", "--pattern", "key:?").split()) == keys[:10]
 
@@ -75,7 +94,10 @@ def test_cli_stat(front, client, scratch):
     with running(log, "stdbuf", "-oL", "redis-cli", "-s", front.unixsocket, "--stat", "-i", 0.01):
         wait_until(lambda: log.read_text().count("\n") >= 4, "two rows")
     # Keys, memory, clients, blocked clients, and requests: one more, which is its own.
-    assert re.match(r"3 +[\d.]+[KM] +[1-9] +0 +\d+ \(\+1\)", log.read_text().splitlines()[3])
+    # An upstream counts the link's too.
+    more = r"[1-9]\d*" if isinstance(front, Near) else "1"
+    row = log.read_text().splitlines()[3]
+    assert re.match(rf"3 +[\d.]+[KM] +[1-9] +0 +\d+ \(\+{more}\)", row)
 
 
 def test_cli_bigkeys(front, client):
@@ -85,10 +107,9 @@ def test_cli_bigkeys(front, client):
     assert "3 strings with 9100 bytes" in report
 
 
-def test_cli_hotkeys_counts_local_reads(front, client):
-    client.config_set("maxmemory-policy", "allkeys-lfu")
-    client.config_set("lfu-log-factor", 0)
-    client.mset({"cold": 1, "hot": 2, "cool": 3})
+def test_cli_hotkeys_counts_local_reads(front, client, keeper):
+    assert keeper("config", "set", "maxmemory-policy", "allkeys-lfu", "lfu-log-factor", 0) == OK
+    client.mset({"cold": "a", "hot": "b", "cool": "c"})  # Redis shares small integers
     for _ in range(5):
         front.daemon.ok("get", "hot")
     ranking = re.findall(r"counter: (\d+)\s+keyname: \W*(\w+)", redis_cli(front, "--hotkeys"))
@@ -96,14 +117,16 @@ def test_cli_hotkeys_counts_local_reads(front, client):
 
 
 @pytest.mark.parametrize("depth", [1, 32])
-def test_benchmark(front, client, depth):
+def test_benchmark(front, client, keeper, depth):
     target = ("-h", "127.0.0.1", "-p", front.port)
     load = ("-t", "ping,set,get,incr,mset", "-n", 1600, "-P", depth)
-    report = output_of("redis-benchmark", *target, *load, "--csv")
+    warning = NO_CONFIG if isinstance(front, Near) else b""
+    report = output_of("redis-benchmark", *target, *load, "--csv", warning=warning)
     tests = [row["test"].split()[0] for row in csv.DictReader(report.splitlines())]
     assert tests == ["PING_INLINE", "PING_MBULK", "SET", "GET", "INCR", "MSET"]
     # Its clients may have sent more by the time that it has counted enough replies.
     assert 1600 <= int(client.get("counter:__rand_int__")) <= 1600 + 50 * depth
+    assert 1600 <= int(keeper("get", "counter:__rand_int__"))
 
 
 # ---- redis-py ----
@@ -114,13 +137,13 @@ def test_python_pipeline(client):
     pipeline = client.pipeline(transaction=False)
     for key, value in values.items():
         pipeline.set(key, value, ex=1000).get(key)
-    *replies, refusal = pipeline.xlen("stream").execute(raise_on_error=False)
+    *replies, refusal = pipeline.execute_command("JUNK").execute(raise_on_error=False)
     assert replies == [reply for value in values.values() for reply in (True, value)]
     assert "unknown command" in str(refusal)
     assert client.info("keyspace")["db0"]["expires"] == 100
 
 
-def test_python_transaction_retries_after_a_linked_write(front, client):
+def test_python_transaction_retries_after_a_linked_write(front, client, keeper):
     client.set("stock", 10)
     seen = []
 
@@ -133,10 +156,11 @@ def test_python_transaction_retries_after_a_linked_write(front, client):
 
     assert client.transaction(take_one, "stock") == [True, 1]
     assert (seen, client.get("stock")) == ([10, 5], b"4")
+    assert keeper("mget", "stock", "sold") == [b"4", b"1"]
 
 
-def test_python_hears_messages_and_the_events_of_a_linked_write(front, client):
-    client.config_set("notify-keyspace-events", "K$x")
+def test_python_hears_messages_and_the_events_of_a_linked_write(front, client, keeper):
+    assert keeper("config", "set", "notify-keyspace-events", "K$x") == OK
     with client.pubsub() as listener:
 
         def hear():
@@ -158,9 +182,9 @@ def test_python_hears_messages_and_the_events_of_a_linked_write(front, client):
 
 @pytest.mark.parametrize("password", ["", "open sesame"])
 @pytest.mark.parametrize("program", ["node_redis.js", "ioredis.js"])
-def test_node_writes_what_a_linked_client_reads(front, client, program, password):
+def test_node_writes_what_a_linked_client_reads(front, keeper, program, password):
     assert (NODE_PROGRAMS / "node_modules").is_dir(), "run scripts/test, or npm ci in tests/node"
-    client.config_set("requirepass", password)
+    front.daemon.ok("config", "set", "requirepass", password)
     front.daemon.ok("set", "local", "from C++")
     environment = {**os.environ, "PASSWORD": password}
     seen = json.loads(output_of("node", NODE_PROGRAMS / program, front.port, env=environment))
@@ -172,6 +196,9 @@ def test_node_writes_what_a_linked_client_reads(front, client, program, password
         "message": "extra",
     }
     assert front.daemon.ok("get", "greeting").decode().rstrip() == "héllo from Node"
+    if isinstance(front, Near):
+        assert keeper("mget", "greeting", "count") == ["héllo from Node".encode(), b"42"]
+        front.daemon.ok("get", "greeting")  # the first read was a fetch
     assert front.daemon.info("local_hits") == "1"
     assert 900 < int(front.daemon.ok("ttl", "greeting")) <= 1000
 
@@ -211,12 +238,17 @@ def test_exporter(front, client, scratch):
         'redis_exporter_last_scrape_error{err=""}': 0,
         'redis_db_keys{db="db0"}': 3,
         'redis_db_keys_expiring{db="db0"}': 1,
-        "redis_keyspace_hits_total": 3,
-        "redis_keyspace_misses_total": 2,
         "redis_expired_keys_total": 1,
         "redis_evicted_keys_total": 0,
-        "redis_memory_max_bytes": 16 << 20,
-        "redis_memory_used_bytes": int(front.daemon.info("used_memory")),
-        "redis_config_maxclients": 10000,
     }
+    if isinstance(front, Near):
+        expected["redis_memory_max_bytes"] = 0  # the upstream's
+    else:
+        expected |= {
+            "redis_keyspace_hits_total": 3,
+            "redis_keyspace_misses_total": 2,
+            "redis_memory_max_bytes": 16 << 20,
+            "redis_memory_used_bytes": int(front.daemon.info("used_memory")),
+            "redis_config_maxclients": 10000,
+        }
     assert {name: metrics.get(name) for name in expected} == expected

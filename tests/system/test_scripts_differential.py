@@ -9,9 +9,9 @@ import random
 import re
 
 import pytest
-from redis_front import OK, Client, Typed, as_bytes, is_error, start_front
-from test_redis_differential import DATA, Generator, normalise
-from upstreams import Server
+from differential import every_way, every_way_with, servers_fixture  # noqa: F401
+from redis_front import OK, Client, Typed, as_bytes, is_error
+from test_redis_differential import DATA, WORDS, Generator, normalise
 
 SEEDS = range(int(os.environ.get("LARDER_SEEDS", 4)))
 
@@ -50,14 +50,8 @@ class Both:
 
 
 @pytest.fixture(params=[2, 3], ids=["resp2", "resp3"])
-def both(request, start_daemon, scratch):
-    flags = ("--maxmemory", "64mb", "--maxmemory-policy", "noeviction")
-    front = start_front(start_daemon, scratch, *flags, "--script-time-limit", "20s")
-    with (
-        Server(scratch, "--proto-max-bulk-len", "64mb") as server,
-        ScriptClient(server.socket) as theirs,
-        ScriptClient(front.unixsocket) as ours,
-    ):
+def both(request, servers):
+    with ScriptClient(servers.redis) as theirs, ScriptClient(servers.larder) as ours:
         for client in (theirs, ours):
             assert not is_error(client("hello", request.param))
         pair = Both(theirs, ours)
@@ -253,11 +247,13 @@ LUA_LIBRARIES = r"""
     [RETURNED_VALUES, ERRORS, REDIS_LIBRARY, LUA_LIBRARIES],
     ids=["returned values", "errors", "redis library", "lua libraries"],
 )
+@every_way
 def test_fixed_scripts(both, scripts):
     for script in lines(scripts):
         both.eval(script, 1, "key", "first", b"\0\xff")
 
 
+@every_way
 def test_first_lines(both):
     for first in """
         #!lua; #!lua flags=; #!lua  flags=no-writes; #!lua flags=allow-oom,allow-stale,no-cluster
@@ -270,7 +266,8 @@ def test_first_lines(both):
     both.eval("#!lua")
 
 
-def test_the_commands_that_run_and_keep_scripts(both):
+@every_way
+def test_the_commands_that_run_and_keep_scripts(both, servers):
     read, write = "return {KEYS, ARGV, redis.call('get', 'a')}", "return redis.call('incr', 'a')"
     for script in (read, write):
         both("evalsha", sha1(script), 0)
@@ -288,8 +285,10 @@ def test_the_commands_that_run_and_keep_scripts(both):
     both("eval_ro", "return redis.pcall('del', 'a')", 0)
     both.eval("return 'by eval'")
     known = (sha1(read), sha1("return 'by eval'"), "0" * 40, "")
-    for words in (["load", "+"], ["load"], ["exists"], ["kill"], ["junk"], [], ["flush", "junk"]):
+    for words in (["load", "+"], ["load"], ["exists"], ["junk"], [], ["flush", "junk"]):
         both("script", *words)
+    if not servers.near:
+        both("script", "kill")
     for mode in ([], ["sync"], ["ASYNC"]):
         both("script", "exists", *known)
         assert both("script", "flush", *mode) == OK
@@ -299,6 +298,7 @@ def test_the_commands_that_run_and_keep_scripts(both):
     assert both("script", "exists", sha1(read)) == [1]
 
 
+@every_way
 def test_commands_that_scripts_may_not_run(both):
     for command in """
         multi; exec; discard; watch a; unwatch; subscribe a; psubscribe a; unsubscribe; eval x 0
@@ -307,6 +307,7 @@ def test_commands_that_scripts_may_not_run(both):
         both.eval("return redis.call(unpack(ARGV))", 0, *command.split())
 
 
+@every_way
 def test_scripts_in_a_transaction(both):
     both("multi")
     both("set", "a", 1)
@@ -408,20 +409,22 @@ class Expressions:
             return {{{self.draw()}}}"""
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@every_way_with("seed", SEEDS, SEEDS[::4])
 def test_random_calls_of_the_libraries(both, seed):
     expressions = Expressions(seed)
     for _ in range(1500):
         both.eval(expressions.script())
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_random_commands_from_scripts(both, seed):
+@every_way_with("seed", SEEDS, SEEDS[::4])
+def test_random_commands_from_scripts(both, servers, seed):
     generator = Generator(seed)
     choice = generator.random.choice
+    # A script's SWAPDB sends no invalidation, so a near cache learns of it only later.
+    forms = DATA.replace("; swapdb DB DB", "") if servers.near else DATA
     for _ in range(300):
         commands = [
-            [as_bytes(word) for word in generator.expand(DATA)] for _ in range(choice([1, 2, 4]))
+            [as_bytes(word) for word in generator.expand(forms)] for _ in range(choice([1, 2, 4]))
         ]
         # Each reply is put in a list of its own, where a nil does not hide those after it.
         calls = ", ".join(
@@ -439,3 +442,6 @@ def test_random_commands_from_scripts(both, seed):
 
         script = f"redis.setresp({choice([2, 3])}) return {{{calls}}}"
         both(choice(["eval"] * 5 + ["eval_ro"]), script, 0, adjust=adjust)
+        if servers.near:
+            # The script declared no keys. This leaves copies, and shows any that outlived it.
+            both("mget", *WORDS["KEY"])
