@@ -59,7 +59,7 @@ void Connection::log_in() {
 }
 
 void Connection::on_hello(const Value& reply) {
-  if (reply.kind == Value::kError) {
+  if (reply.kind == Value::kError && reply.text != kSkippedReply) {
     const char* remedy = !reply.text.starts_with("NOAUTH") ? "; it must be a server that has RESP3"
                          : terms_.is_sentinel              ? "; give sentinel-password"
                                                            : "; give its password";

@@ -86,7 +86,7 @@ int64_t Link::lag_us() const {
 void Link::find_first_node(int64_t now_us) {
   if (now_us < retry_us_) {
     due_us_ = std::min(due_us_, retry_us_);
-  } else if (!sentinels_ || sentinels_->master()) {
+  } else if (!sentinels_ || sentinels_->confirmed_us() != 0) {
     node_at(seeds_[attempts_ % seeds_.size()]);
   }
 }

@@ -29,7 +29,7 @@ struct Outcome {
   bool tracked = false;
 
   // The error is then the parser's, and the commands have run.
-  bool is_too_large() const { return kind == kRefused && error == reply::kTooLarge; }
+  bool is_too_large() const { return kind == kRefused && error == kSkippedReply; }
 };
 
 // Commands that go to one node together. They may be sent again, so several must either be atomic

@@ -121,7 +121,7 @@ ReplyParser::Outcome ReplyParser::add(Value value, Value& reply) {
   if (to_skip_) {
     if (--*to_skip_ != 0) return Outcome::kIncomplete;
     to_skip_.reset();
-    value = {Value::kError, 0, std::string(reply::kTooLarge)};
+    value = {Value::kError, 0, std::string(kSkippedReply)};
   }
   while (!open_.empty()) {
     Open& last = open_.back();

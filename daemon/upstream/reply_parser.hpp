@@ -12,6 +12,11 @@ namespace larder::upstream {
 
 using reply::Value;
 
+inline constexpr std::string_view kSkippedReply =
+    "ERR the command ran, but its reply is larger than 256 MiB, or has too many elements or "
+    "levels; "
+    "ask for less at a time";
+
 // A reply that is past a limit is read to its end and thrown away, and an error takes its place. So
 // the replies behind it, which may be other clients', are unharmed.
 class ReplyParser {

@@ -10,7 +10,7 @@ namespace {
 using testing::ElementsAre;
 
 const std::string& too_large() {
-  static const std::string kError = "-" + std::string(reply::kTooLarge) + "\r\n";
+  static const std::string kError = "-" + std::string(kSkippedReply) + "\r\n";
   return kError;
 }
 
