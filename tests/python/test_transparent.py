@@ -56,6 +56,12 @@ def test_dropcopies_leaves_the_upstream_alone(near, server):
     assert f"db{DATABASE}" not in near.info("keyspace") and server("get", "k") == b"v"
 
 
+def test_a_command_that_can_block_is_refused(near, server):
+    with pytest.raises(larder.Error, match="for Redis clients alone"):
+        near.command("BLPOP", "q", "0")
+    assert near.command("PFADD", "q", "x") == server("pfcount", "q") == 1
+
+
 def test_collections_are_the_upstreams(near, server):
     server("hset", "h", "f", "1")
     server("sadd", "s", "a")
