@@ -34,7 +34,7 @@ std::optional<SlotSet> SlotTable::settle() {
 
 const SlotTable::Summary& SlotTable::summary() const {
   if (summary_) return *summary_;
-  Summary& summary = summary_.emplace();
+  Summary& summary = summary_.emplace(Summary{});
   boost::crc_32_type crc;
   for (int slot = 0; slot < kSlots; ++slot) {
     const Node* owner = owners_[slot];
