@@ -132,7 +132,7 @@ OTHER_SERVER = "it is not Valkey or Redis"
 PEERS = {
     "http": (lambda _: b"HTTP/1.1 400 Bad Request\r\n\r\n", OTHER_PROTOCOL),
     "tls": (lambda _: b"\x15\x03\x03\x00\x02\x02\x46", OTHER_PROTOCOL),
-    "too deep": (lambda _: b"*1\r\n" * 100_000 + b":1\r\n", "HELLO"),
+    "too deep": (lambda _: b"*1\r\n" * 100_000 + b":1\r\n", "reply to HELLO makes no sense"),
     "too long": (lambda _: b"*99999999999999\r\n", OTHER_PROTOCOL),
     "echo": (lambda request: request, OTHER_SERVER),
     "agrees to all": (lambda request: b"+OK\r\n" * request.count(b"*"), OTHER_SERVER),

@@ -69,11 +69,8 @@ def test_one_sentinel_of_three_cannot_move_the_link(start, scratch, server, sent
         sentinels.all[0].name(stranger)
         wait_for_proof(daemon)
         assert_follows(daemon, server)
-        assert "hello" not in stranger.calls()
-
-        # One that starts now may dial whatever is named first, but must not use it.
         assert_follows(start(sentinels.url).daemon, server)
-        assert not {"getrange", "get", "set"} & set(stranger.calls())
+        assert "hello" not in stranger.calls()
     assert (link_count(daemon, "connects"), link_count(daemon, "drops")) == (1, 0)
 
 
