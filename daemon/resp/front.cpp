@@ -183,6 +183,13 @@ void Front::close(SocketSession& client) {
   clients_.erase(uint64_t{client.id});
 }
 
+void Front::end_inputs() {
+  for (const auto& [id, client] : clients_) {
+    client->has_hung_up = true;
+    client->end_input();
+  }
+}
+
 void Front::shut_down() {
   for (const auto& [id, client] : clients_) send(*client);
   holding_.clear();

@@ -36,6 +36,8 @@ class Front {
   void tick(int64_t now_us);
   // When tickets have settled.
   void release_replies();
+  // Before a stop: no command that an upstream has may go on blocking.
+  void end_inputs();
   // Sends what can be sent without waiting, and closes every connection.
   void shut_down();
 

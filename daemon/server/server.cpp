@@ -211,6 +211,7 @@ Result<> Server::stop() {
   control_->leave_service();
   persistence_->stop_slowing();
   linked_->shut_down();
+  redis_->end_inputs();
   const auto is_idle = [](upstream::NearCache& cache) { return !cache.link().busy(); };
   run_links(kLastPostsPatienceUs, is_idle);
   if (!std::ranges::all_of(near_caches_, is_idle)) {

@@ -50,7 +50,7 @@ void Catalog::load(const Value& list) {
   unlisted_ = {.name = "NULL",
                .arity = -1,
                .run = nullptr,
-               .flags = Flag::kUnlisted | Flag::kBlocks | Flag::kWritesAnyKey | Flag::kRunsScript,
+               .flags = Flag::kUnlisted | Flag::kBlocks | Flag::kWritesAnyKey,
                .special_route = commands::Route::kRelay,
                .number = static_cast<uint16_t>(own_.rows().size())};
 }

@@ -97,6 +97,12 @@ void LinkContext::close_connections_to_other_servers(const std::string& run_id) 
   }
 }
 
+void LinkContext::close_connections_to(const Endpoint& endpoint, std::string_view cause) {
+  for (Connection* connection : all_) {
+    if (connection->endpoint() == endpoint) connection->fail(cause);
+  }
+}
+
 // ---- Sending ----
 
 std::shared_ptr<Connection> Connection::open(LinkContext& context, Terms terms) {

@@ -54,6 +54,7 @@ class LinkContext {
 
   // Of those that had to reach one server, closes all that have reached another than this.
   void close_connections_to_other_servers(const std::string& run_id);
+  void close_connections_to(const Endpoint& endpoint, std::string_view cause);
 
   EventLoop& loop;
   commands::Engine& engine;

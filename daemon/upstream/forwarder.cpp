@@ -72,7 +72,6 @@ const std::shared_ptr<Connection>& Forwarder::own_connection(Node& node) {
 
 Exchange Forwarder::exchange_for(int database, int slot, const commands::Command* command) {
   Exchange exchange{.database = database, .slot = slot};
-  exchange.may_forge_errors = command != nullptr && command->has(Flag::kRunsScript);
   if (!needs_own_connection(command)) {
     exchange.connection = [database](Node& node) { return &node.for_commands(database); };
     return exchange;
@@ -92,13 +91,14 @@ Exchange Forwarder::exchange_for(int database, int slot, const commands::Command
 // Or a pop would wait on, and take an element that nobody gets.
 void Forwarder::end_input() {
   input_ended_ = true;
+  pause(false);
   for (const auto& [endpoint, connection] : own_) {
     if (connection->is_blocked()) connection->end_output();
   }
 }
 
 void Forwarder::pause(bool pauses) {
-  for (const auto& [endpoint, connection] : own_) connection->pause(pauses);
+  for (const auto& [endpoint, connection] : own_) connection->pause(pauses && !input_ended_);
 }
 
 // ---- Order ----
@@ -187,6 +187,11 @@ void Forwarder::relay(const Request& request, OnValue done) {
   for (Split::Part& part : plan.parts) {
     parts.push_back(exchange_for(request.key.database, part.slot, &command));
     parts.back().commands.push_back(std::move(part.command));
+  }
+  if (command.has(Flag::kRunsScript)) {
+    const Words keys = command.counted_keys(words);
+    parts[0].follows_redirections = link_.is_cluster() && !keys.empty();
+    if (parts[0].follows_redirections) parts[0].script_key = keys[0];
   }
   may_have_left_state_ |= command.has(Flag::kUnlisted);
   Effects effects;

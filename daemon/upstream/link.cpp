@@ -14,7 +14,7 @@ constexpr int64_t kSwapCheckUs = 5'000'000;
 
 std::string name_of_databases(const config::Upstream& settings) {
   return settings.database == config::Upstream::kAll
-             ? "every database"
+             ? "the near cache"
              : fmt::format("database {}", settings.database);
 }
 
@@ -147,9 +147,12 @@ void Link::note_failure(const std::string& failure, std::string_view consequence
 void Link::retire_unused_nodes() {
   if (!up_) return;
   std::erase_if(nodes_, [&](const auto& each) {
-    // An exchange holds its node.
     const auto& [endpoint, node] = each;
-    if (slots_.refers_to(*node) || node.use_count() > 1) return false;
+    if (slots_.refers_to(*node)) return false;
+    // Clients that are blocked or subscribed on a master that hangs would never learn of it.
+    if (!node->failure().empty()) context_.close_connections_to(endpoint, "it has been replaced");
+    // An exchange holds its node.
+    if (node.use_count() > 1) return false;
     // One that a slot is on its way to will be asked again soon.
     if (context_.now_us() < node->last_use_us + context_.probe_interval_us()) return false;
     node->close("it has no slots");

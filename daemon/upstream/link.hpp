@@ -45,7 +45,9 @@ struct Exchange {
   Connection::Expect expect = Connection::Expect::kReply;
   bool atomic = false;
   bool follows_redirections = true;
-  bool may_forge_errors = false;  // a client's script can give any
+  // For a client's script, which can give any error. Its redirection is followed only if a read of
+  // this key is redirected too.
+  std::optional<std::string> script_key{};
   bool awaits_invalidations = false;
   std::function<void()> on_first_reply{};
   std::function<void(Outcome)> done{};
@@ -80,8 +82,7 @@ class Link final : private Node::Listener {
   bool up() const { return up_; }
   bool is_cluster() const { return is_cluster_; }
   const SlotTable& slots() const { return slots_; }
-  // Whether a command that does not block has yet to be answered.
-  bool busy() const;
+  bool busy() const { return !pending_.empty(); }
   size_t nodes() const { return nodes_.size(); }
   size_t nodes_down() const;
   // Why it, or a part of it, last failed. Empty until then.
@@ -95,7 +96,7 @@ class Link final : private Node::Listener {
  private:
   struct Pending : Exchange {
     size_t bytes = 0;
-    std::vector<Endpoint> redirected_by{};
+    int redirections = 0;
     bool asking = false;
     std::shared_ptr<Node> node{};
     std::vector<Value> replies{};
@@ -128,6 +129,7 @@ class Link final : private Node::Listener {
   void transmit(Ticket ticket, Connection& connection);
   void on_replies(Ticket ticket);
   void on_error(Ticket ticket, Outcome refusal);
+  void redirect(Ticket ticket, const Redirection& redirection);
   static void check_role(Connection& tracking);
   void conclude(Ticket ticket, Outcome outcome);
   void finish(Ticket ticket, Outcome outcome);

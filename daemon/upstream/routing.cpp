@@ -9,7 +9,7 @@ constexpr size_t kMaxPendingBytes = size_t{512} << 20;
 // Past the limit on bytes, a request this small is still taken, so that long ones starve nobody.
 constexpr size_t kSmallRequestBytes = 2048;
 constexpr size_t kWordOverhead = sizeof(std::string);
-constexpr size_t kMaxRedirections = 16;
+constexpr int kMaxRedirections = 16;
 
 }  // namespace
 
@@ -26,12 +26,6 @@ void Link::send(Exchange exchange) {
   const auto ticket = pending_.insert(pending_.end(), {std::move(exchange), bytes});
   pending_bytes_ += bytes;
   dispatch(ticket, ticket->slot == Exchange::kAnySlot ? any_node() : slots_.owner(ticket->slot));
-}
-
-bool Link::busy() const {
-  return std::ranges::any_of(pending_, [](const Pending& each) {
-    return each.expect != Connection::Expect::kReplyAtAnyTime;
-  });
 }
 
 void Link::take_back(std::shared_ptr<Connection> connection) {
@@ -113,26 +107,30 @@ void Link::on_error(Ticket ticket, Outcome refusal) {
   // A name that led to the master may lead to its successor by now.
   if (refusal.error.starts_with("READONLY") && node.is_linked()) check_role(node.tracking());
   const auto redirection = parse_redirection(refusal.error, node.endpoint());
+  if (!redirection || !ticket->follows_redirections) return conclude(ticket, std::move(refusal));
+  if (!ticket->script_key) return redirect(ticket, *redirection);
+
   // A script must not be able to send the password to a server of its choice, nor to run again.
-  ticket->redirected_by.push_back(node.endpoint());
-  const bool is_believed = redirection && ticket->follows_redirections &&
-                           (!ticket->may_forge_errors ||
-                            (is_cluster_ && nodes_.contains(redirection->to) &&
-                             std::ranges::count(ticket->redirected_by, redirection->to) == 0));
-  if (!is_believed) return conclude(ticket, std::move(refusal));
-  if (!is_cluster_ || ticket->redirected_by.size() > kMaxRedirections) {
+  if (ticket->asking || !node.is_linked()) return conclude(ticket, std::move(refusal));
+  node.tracking().send_first({"PTTL", *ticket->script_key}, [=, this](const Value& reply) {
+    const auto real = parse_redirection(reply.text, ticket->node->endpoint());
+    real ? redirect(ticket, *real) : conclude(ticket, refusal);
+  });
+}
+
+void Link::redirect(Ticket ticket, const Redirection& redirection) {
+  if (!is_cluster_ || ++ticket->redirections > kMaxRedirections) {
     return finish(ticket, {Outcome::kNotSent, !up_          ? last_failure_
                                               : is_cluster_ ? "its nodes disagree on who has the "
                                                               "key's slot"
                                                             : "it is a cluster; allow the user "
                                                               "CLUSTER SLOTS"});
   }
-  Node* next = node_at(redirection->to);
-  if (redirection->lasting && !ticket->may_forge_errors) {
-    slots_.move(redirection->slot, next, context_.now_us());
-  }
-  ticket->slot = redirection->slot;
-  ticket->asking = !redirection->lasting;
+  Node* next = node_at(redirection.to);
+  if (redirection.lasting) slots_.move(redirection.slot, next, context_.now_us());
+  due_us_ = 0;
+  ticket->slot = redirection.slot;
+  ticket->asking = !redirection.lasting;
   dispatch(ticket, next);
 }
 

@@ -6,7 +6,7 @@ import time
 import pytest
 from cluster_steps import Cache
 from cluster_steps import cluster_fixture, shared_cluster_fixture  # noqa: F401
-from clusters import slot_of
+from clusters import Cluster, slot_of
 from conftest import wait_until
 from holding_proxy import Flow
 from near_steps import MODES, make_copy
@@ -155,3 +155,41 @@ def test_a_copy_of_the_last_daemons_does_not_hide_a_new_one(start_daemon, scratc
         other("set", "k", "new")
         assert other("exec") == [1, OK]
     wait_until(lambda: cache("get", "k") == b"new", "the copy to go")
+
+
+def test_a_script_follows_a_slot_to_a_master_that_has_none(start_daemon, scratch, cluster):
+    cache = Cache(start_daemon, scratch, cluster.nodes[0].url, mode="transparent")
+    slot, newcomer = slot_of("n"), cluster.spares[0]
+    home = cluster.owner(slot)
+    cluster.begin_move(slot, newcomer)
+    try:
+        assert cache("eval", "return redis.call('incr', KEYS[1])", 1, "n") == 1
+        assert newcomer("cluster", "countkeysinslot", slot) == 1
+    finally:
+        cluster.finish_move(slot, newcomer)
+        cluster.move(slot, home)
+
+
+def test_clients_of_a_hung_master_learn_that_it_was_replaced(start_daemon, scratch):
+    with Cluster(scratch, masters=2, spares=1) as cluster:
+        hung, other, heir = cluster.nodes
+        cluster.replicate(heir, hung)
+        assert cluster.owner(slot_of("b")) is hung
+        cache = Cache(start_daemon, scratch, other.url, max_stale="1s", mode="transparent")
+        with connect(cache.front) as popper, connect(cache.front) as subscriber:
+            assert subscriber("ssubscribe", "b") == [b"ssubscribe", b"b", 1]
+            popper.send("blpop", "b", 0)
+            wait_for_blocked(hung)
+            hung.pause()
+            heir.ok("cluster", "failover", "takeover")
+            assert is_error(popper.read(), "did not confirm")
+            with pytest.raises(EOFError):
+                subscriber.read()
+
+
+def test_a_stop_does_not_wait_for_a_blocked_pipeline(front, client, server):
+    client.write(encode("blpop", "q", 0) + encode("llen", "q"))
+    wait_for_blocked(server)
+    assert front.daemon.stop() == 0
+    assert "abandoned" not in front.daemon.log()
+    assert is_error(client.read())
