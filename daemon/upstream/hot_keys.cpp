@@ -13,7 +13,7 @@ constexpr size_t kMaxQueued = size_t{1} << 18;
 
 }  // namespace
 
-void HotKeys::on_hit(int database, uint64_t hash) {
+void HotKeys::enqueue(int database, uint64_t hash) {
   if (queue_.size() < kMaxQueued && queued_.insert(hash + database).second) {
     queue_.push_back({database, hash});
   }
@@ -22,6 +22,7 @@ void HotKeys::on_hit(int database, uint64_t hash) {
 void HotKeys::touch_some(int64_t now_us) {
   next_us_ = now_us + kIntervalUs;
   if (under_way_ != 0 || !link_.up() || denied_ == link_.connects()) return;
+  recent_ = {};
   std::map<std::pair<int, int>, Command> by_slot;
   std::string scratch;
   for (size_t keys = 0, bytes = 0;

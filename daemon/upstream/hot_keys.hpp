@@ -13,7 +13,10 @@ class HotKeys {
  public:
   HotKeys(store::Keyspace& keyspace, Link& link) : keyspace_(keyspace), link_(link) {}
 
-  void on_hit(int database, uint64_t hash);
+  void on_hit(int database, uint64_t hash) {
+    const uint64_t name = hash + database;
+    if (std::exchange(recent_[name % recent_.size()], name) != name) enqueue(database, hash);
+  }
   void step(int64_t now_us) {
     if (now_us >= next_us_) touch_some(now_us);
   }
@@ -26,6 +29,7 @@ class HotKeys {
     uint64_t hash;
   };
 
+  void enqueue(int database, uint64_t hash);
   void touch_some(int64_t now_us);
   void send(int database, int slot, Command command);
 
@@ -34,6 +38,7 @@ class HotKeys {
   // A key is in the queue once, so if there are too many for one turn, each gets its turn.
   std::deque<Hit> queue_;
   std::unordered_set<uint64_t> queued_;  // hash plus database
+  std::array<uint64_t, 4096> recent_{};  // of those, to spare most hits the search
   size_t under_way_ = 0;
   int64_t next_us_ = 0;
   uint64_t denied_ = 0;  // Link::connects(), when TOUCH was last refused
