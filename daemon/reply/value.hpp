@@ -44,7 +44,7 @@ struct Value {
       case kArray: out.array(elements.size()); break;
       case kSet: out.set(elements.size()); break;
       case kMap: out.map(elements.size() / 2); break;
-      case kPush: out.push(elements.size()); break;
+      case kPush: out.push_message(elements.size()); break;
     }
     for (Value& element : elements) std::move(element).write_to(out);
   }

@@ -51,7 +51,7 @@ class Writer {
   // The elements follow each of these.
   virtual void array(size_t size) = 0;
   virtual void set(size_t size) { array(size); }
-  virtual void push(size_t size) { array(size); }
+  virtual void push_message(size_t size) { array(size); }
   virtual void map(size_t pairs) { array(2 * pairs); }
   // An array of pairs, each begun with pair(). RESP2 gives it as one flat array.
   virtual void pairs(size_t count) { array(2 * count); }

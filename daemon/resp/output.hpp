@@ -50,7 +50,7 @@ class Output final : public reply::Buffer {
   void pair() override {
     if (resp3) array(2);
   }
-  void push(size_t size) override { number(resp3 ? '>' : '*', size); }
+  void push_message(size_t size) override { number(resp3 ? '>' : '*', size); }
 
   // Takes all that `other` holds.
   void splice(Output& other);

@@ -234,7 +234,7 @@ void Session::on_upstream_lost() { drop("the upstream has lost its watches or su
 void Session::deliver(Words message) {
   if (!keeps_up_with_messages()) return;
   Output& out = begin_message();
-  out.push(message.size());
+  out.push_message(message.size());
   for (const std::string_view word : message) out.bulk(word);
   if (!working_) wake();
 }
@@ -247,7 +247,7 @@ void Session::invalidate(std::optional<std::string_view> key) {
     return drop("it fell 32 MiB behind with its invalidations");
   }
   Output& out = begin_message();
-  out.push(2);
+  out.push_message(2);
   out.bulk("invalidate");
   key ? out.bulks(std::array{*key}) : out.null();
   unsent_invalidations_ += out.reply_size();

@@ -11,7 +11,7 @@ void confirm(Call& call, Topic topic, std::optional<std::string_view> name) {
   Session& session = session_of(call);
   const size_t shards = session.subscriptions(kShard).size();
   Output& out = session.output_for_confirmation();
-  out.push(3);
+  out.push_message(3);
   out.bulk(call.command.name);
   name ? out.bulk(*name) : out.null();
   out.count(topic == kShard ? shards : session.subscription_count() - shards);

@@ -135,17 +135,12 @@ bool Copies::end(Fetches& fetches, const Fetch& fetch) {
   return fetch.is_tracked;
 }
 
-// If the key changes after the first of the commands, an invalidation follows.
-void Copies::send_tracked(const std::shared_ptr<Fetch>& fetch, std::vector<Command> commands,
-                          OnOutcome done) {
+void Copies::send(const std::shared_ptr<Fetch>& fetch, std::vector<Command> commands,
+                  std::function<Connection*(Node&)> connection, OnOutcome done) {
   shared_.link.send({.database = database_,
                      .slot = slot_of(fetch->key),
                      .commands = std::move(commands),
-                     .connection =
-                         [this](Node& node) {
-                           if (denies_ranges()) node.tracking().set_window(kWholeValuesWindow);
-                           return &node.tracking();
-                         },
+                     .connection = std::move(connection),
                      .on_first_reply = [&self = *fetch] { self.has_reply = true; },
                      .done =
                          [fetch, done = std::move(done)](Outcome outcome) {
@@ -154,23 +149,25 @@ void Copies::send_tracked(const std::shared_ptr<Fetch>& fetch, std::vector<Comma
                          }});
 }
 
+// If the key changes after the first of the commands, an invalidation follows.
+void Copies::send_tracked(const std::shared_ptr<Fetch>& fetch, std::vector<Command> commands,
+                          OnOutcome done) {
+  const auto connection = [this](Node& node) {
+    if (denies_ranges()) node.tracking().set_window(kWholeValuesWindow);
+    return &node.tracking();
+  };
+  send(fetch, std::move(commands), connection, std::move(done));
+}
+
 // Only after send_tracked(), whose invalidation then covers what this reads too.
 void Copies::send_long(const std::shared_ptr<Fetch>& fetch, std::vector<Command> commands,
                        OnOutcome done) {
-  shared_.link.send({.database = database_,
-                     .slot = slot_of(fetch->key),
-                     .commands = std::move(commands),
-                     .connection =
-                         [&self = *fetch](Node& node) {
-                           // Without one, a balancer may lead this connection elsewhere.
-                           self.is_tracked &= node.run_id().has_value();
-                           return &node.for_long_values();
-                         },
-                     .done =
-                         [fetch, done = std::move(done)](Outcome outcome) {
-                           fetch->is_tracked &= outcome.tracked;
-                           done(std::move(outcome));
-                         }});
+  const auto connection = [&self = *fetch](Node& node) {
+    // Without one, a balancer may lead this connection elsewhere.
+    self.is_tracked &= node.run_id().has_value();
+    return &node.for_long_values();
+  };
+  send(fetch, std::move(commands), connection, std::move(done));
 }
 
 bool Copies::knows_absence(std::string_view key) {

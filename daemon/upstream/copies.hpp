@@ -78,6 +78,8 @@ class Copies {
   static bool may_keep(const Fetches& fetches, const Fetch& fetch);
   // Whether it may leave a copy.
   static bool end(Fetches& fetches, const Fetch& fetch);
+  void send(const std::shared_ptr<Fetch>& fetch, std::vector<Command> commands,
+            std::function<Connection*(Node&)> connection, OnOutcome done);
   void send_tracked(const std::shared_ptr<Fetch>& fetch, std::vector<Command> commands,
                     OnOutcome done);
   void send_long(const std::shared_ptr<Fetch>& fetch, std::vector<Command> commands,
