@@ -50,14 +50,7 @@ void Copies::fetch_collection(std::string_view key, shm::Type type) {
 }
 
 void Copies::on_measured(const CollectionFetch& fetch, const Outcome& outcome) {
-  if (outcome.kind == Outcome::kRefused) {
-    const bool is_denied = outcome.error.starts_with("NOPERM") || outcome.error.starts_with("ERR");
-    if (is_denied && !std::exchange(shared_.has_warned_of_collections, true)) {
-      log::warning("a hash or a set leaves no copy, since {}; check the user's rights",
-                   failure_of(outcome, /*writes=*/false).message);
-    }
-    return end_collection(fetch, is_denied ? kUnfitPauseUs : 0);
-  }
+  if (outcome.kind != Outcome::kAnswered) return give_up_collection(fetch, outcome);
   if (!may_keep(collection_fetches_, *fetch.fetch)) return end_collection(fetch, 0);
   const int64_t members = outcome.replies[0].integer;
   if (members == 0) {
@@ -74,7 +67,7 @@ void Copies::on_measured(const CollectionFetch& fetch, const Outcome& outcome) {
 }
 
 void Copies::on_members(const CollectionFetch& fetch, Outcome outcome) {
-  if (outcome.kind != Outcome::kAnswered) return end_collection(fetch, kUnfitPauseUs);
+  if (outcome.kind != Outcome::kAnswered) return give_up_collection(fetch, outcome);
   std::vector<Value>& members = outcome.replies[0].elements;
   if (size_of(members) > kMaxBytes || std::ssize(members) > 2 * kMaxMembers) {
     return end_collection(fetch, kUnfitPauseUs);
@@ -86,6 +79,7 @@ void Copies::on_members(const CollectionFetch& fetch, Outcome outcome) {
   Command ask{"HPTTL", fetch.key(), "FIELDS", std::to_string(members.size() / 2)};
   for (size_t i = 0; i < members.size(); i += 2) ask.push_back(members[i].text);
   send_long(fetch.fetch, {std::move(ask)}, [this, fetch, all = std::move(members)](Outcome ttls) {
+    if (ttls.kind != Outcome::kAnswered) return give_up_collection(fetch, ttls);
     const auto lasts = [](const Value& ttl) { return ttl.integer == kNoPttl; };
     ttls.kind == Outcome::kAnswered&& std::ranges::all_of(ttls.replies[0].elements, lasts)
         ? store_collection(fetch, all)
@@ -113,6 +107,15 @@ void Copies::store_collection(const CollectionFetch& fetch, const std::vector<Va
     }
   }
   end_collection(fetch, pause_us);
+}
+
+void Copies::give_up_collection(const CollectionFetch& fetch, const Outcome& outcome) {
+  const bool is_denied = outcome.error.starts_with("NOPERM") || outcome.error.starts_with("ERR");
+  if (is_denied && !std::exchange(shared_.has_warned_of_collections, true)) {
+    log::warning("a hash or a set leaves no copy, since {}; check the user's rights",
+                 failure_of(outcome, /*writes=*/false).message);
+  }
+  end_collection(fetch, is_denied || outcome.kind == Outcome::kLost ? kUnfitPauseUs : 0);
 }
 
 void Copies::end_collection(const CollectionFetch& fetch, int64_t pause_us) {

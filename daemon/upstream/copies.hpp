@@ -97,6 +97,7 @@ class Copies {
   void on_measured(const CollectionFetch& fetch, const Outcome& outcome);
   void on_members(const CollectionFetch& fetch, Outcome outcome);
   void store_collection(const CollectionFetch& fetch, const std::vector<Value>& members);
+  void give_up_collection(const CollectionFetch& fetch, const Outcome& outcome);
   void end_collection(const CollectionFetch& fetch, int64_t pause_us);
 
   Shared& shared_;

@@ -63,6 +63,8 @@ def test_the_documented_rights_cover_all_that_the_link_does_unasked(start, serve
 
 def test_transparent_mode_needs_only_the_rights_of_its_programs_besides(start, server):
     used = "+set +hset +hget +sadd +sismember +scan +dbsize +flushdb +watch +publish +lpush +blpop"
+    if server("command", "info", "hpttl") != [None]:
+        used += " +hpttl"
     login = add_user(server, *documented_rights("transparent"), *used.split(), "&news")
     front = start(f"{server.url}/3", mode="transparent", **login)
     with connect(front) as client:
