@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <fnmatch.h>
 
+#include <algorithm>
+
 #include "base/text.hpp"
 #include "config/values.hpp"
 
@@ -87,13 +89,17 @@ constexpr Directives kDirectives[] = {
 
 }  // namespace
 
+bool matches_any(std::string_view patterns, const std::string& name) {
+  return std::ranges::any_of(split_words(patterns), [&](std::string_view pattern) {
+    return fnmatch(std::string(pattern).c_str(), name.c_str(), 0) == 0;
+  });
+}
+
 std::optional<std::string> advice_for_redis_directive(std::string_view name) {
   const std::string wanted = canonical(name);
   for (const auto& [patterns, advice] : kDirectives) {
-    for (const std::string_view pattern : split_words(patterns)) {
-      if (fnmatch(std::string(pattern).c_str(), wanted.c_str(), 0) != 0) continue;
-      return fmt::format("{} is Redis's setting, not Larder's; {}", echo(name), advice);
-    }
+    if (!matches_any(patterns, wanted)) continue;
+    return fmt::format("{} is Redis's setting, not Larder's; {}", echo(name), advice);
   }
   return std::nullopt;
 }

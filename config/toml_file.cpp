@@ -1,7 +1,6 @@
 #include "config/toml_file.hpp"
 
 #include <fmt/format.h>
-#include <fnmatch.h>
 #include <toml++/toml.h>
 
 #include <algorithm>
@@ -221,9 +220,7 @@ std::optional<std::string_view> advice_for_foreign_key(const std::string& key) {
       {"transparent proxy", "write mode = \"transparent\""},
   };
   for (const auto& [patterns, advice] : kAdvice) {
-    for (const std::string_view pattern : split_words(patterns)) {
-      if (fnmatch(std::string(pattern).c_str(), key.c_str(), 0) == 0) return advice;
-    }
+    if (matches_any(patterns, key)) return advice;
   }
   return std::nullopt;
 }

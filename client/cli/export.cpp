@@ -68,16 +68,7 @@ class LarderSource final : public KeySource {
       may_have_field_ttls_ = error.find("unknown command") == std::string_view::npos;
       return may_have_field_ttls_ ? note_error(error, outcome_of_command(ttls), piece) : Outcome();
     }
-    // -2 is a field that has gone since it was read, as it would if its TTL had just ended.
-    std::vector<std::string> kept;
-    for (size_t i = 0; i < ttls->size() && 2 * i < piece.strings.size(); ++i) {
-      const int64_t ttl = (*ttls)[i].integer();
-      if (ttl >= 0) piece.state = Piece::kHasFieldTtls;
-      if (ttl != -1) continue;
-      kept.push_back(std::move(piece.strings[2 * i]));
-      kept.push_back(std::move(piece.strings[2 * i + 1]));
-    }
-    piece.strings = std::move(kept);
+    piece.note_field_ttls(ttls->size(), [&](size_t i) { return (*ttls)[i].integer(); });
     return {};
   }
 

@@ -17,6 +17,21 @@ struct Piece {
   std::string cursor = "0";
   std::vector<std::string> strings{};
   int64_t deadline_ms = LARDER_NO_TTL;
+
+  // Takes in HPTTL's `count` answers about a hash's fields. ttl_of(i) gives each.
+  template <class TtlOf>
+  void note_field_ttls(size_t count, TtlOf ttl_of) {
+    // -2 is a field that has gone since it was read, as it would if its TTL had just ended.
+    std::vector<std::string> kept;
+    for (size_t i = 0; i < count && 2 * i < strings.size(); ++i) {
+      const int64_t ttl = ttl_of(i);
+      if (ttl >= 0) state = kHasFieldTtls;
+      if (ttl != -1) continue;
+      kept.push_back(std::move(strings[2 * i]));
+      kept.push_back(std::move(strings[2 * i + 1]));
+    }
+    strings = std::move(kept);
+  }
 };
 
 // A command's words. The second is the key.

@@ -213,16 +213,7 @@ Outcome RedisSource::check_field_ttls(std::span<const SourceKey> keys, std::span
     } else if (reply->type != REDIS_REPLY_ARRAY) {
       return unexpected("hpttl", *reply);
     }
-    // -2 is a field that has gone since it was read, as it would if its TTL had just ended.
-    std::vector<std::string> kept;
-    for (size_t i = 0; i < reply->elements && 2 * i < piece->strings.size(); ++i) {
-      const int64_t ttl = reply->element[i]->integer;
-      if (ttl >= 0) piece->state = Piece::kHasFieldTtls;
-      if (ttl != -1) continue;
-      kept.push_back(std::move(piece->strings[2 * i]));
-      kept.push_back(std::move(piece->strings[2 * i + 1]));
-    }
-    piece->strings = std::move(kept);
+    piece->note_field_ttls(reply->elements, [&](size_t i) { return reply->element[i]->integer; });
   }
   return {};
 }

@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <boost/crc.hpp>
 #include <random>
 
+#include "base/cluster_slot.hpp"
 #include "client/cli/info.hpp"
 
 namespace larder::cli {
@@ -61,16 +61,6 @@ int64_t room_for_both(const Client& client) {
   // Without an answer it has no limit either, and the first write will report the failure.
   const bool evicts = maxmemory != 0 && text_in(info, "maxmemory_policy") != "noeviction";
   return evicts ? maxmemory / 4 * 3 : INT64_MAX;
-}
-
-// As in a Redis Cluster: a CRC of the key, or of its {tag}.
-int slot_of(std::string_view key) {
-  const size_t open = key.find('{');
-  if (const size_t close = key.find('}', open); close != key.npos && close > open + 1)
-    key = key.substr(open + 1, close - open - 1);
-  boost::crc_xmodem_t crc;
-  crc.process_bytes(key.data(), key.size());
-  return crc.checksum() % 16384;
 }
 
 // A cluster renames only within a slot. Not every key can be written as a tag, so this tries

@@ -49,7 +49,9 @@ void Client::pass_on_replies() {
 }
 
 void Client::pause_upstreams(bool pauses) {
-  if (std::exchange(has_paused_upstreams_, pauses) == pauses && !pauses) return;
+  // Pausing is repeated, since a connection may have been opened meanwhile.
+  if (!pauses && !has_paused_upstreams_) return;
+  has_paused_upstreams_ = pauses;
   for (const auto& [upstream, forwarder] : forwarders) forwarder->pause(pauses);
 }
 

@@ -212,13 +212,20 @@ uint32_t Operations::walk(int database, uint32_t cursor, const Glob& glob, int64
   return cursor;
 }
 
-Reply Operations::scan(const Request& request) {
-  uint64_t cursor = 0;
+std::variant<ScanTerms, Reply> scan_terms_of(const Request& request) {
+  ScanTerms terms{.count = std::clamp<int64_t>(request.amount, 1, kMaxScanCount)};
   if (request.key.bytes.size() > kMaxPatternSize)
     return failure(Status::kTooLarge, kPatternTooLong);
-  if (request.value.size() != sizeof cursor) return failure(Status::kInvalidArgument, "no cursor");
-  std::memcpy(&cursor, request.value.data(), sizeof cursor);
-  int64_t effort = std::clamp<int64_t>(request.amount, 1, kMaxScanCount);
+  if (request.value.size() != sizeof terms.cursor)
+    return failure(Status::kInvalidArgument, "no cursor");
+  std::memcpy(&terms.cursor, request.value.data(), sizeof terms.cursor);
+  return terms;
+}
+
+Reply Operations::scan(const Request& request) {
+  const auto terms = scan_terms_of(request);
+  if (const Reply* refusal = std::get_if<Reply>(&terms)) return *refusal;
+  auto [cursor, effort] = std::get<ScanTerms>(terms);
   data_.clear();
   const uint32_t next =
       walk(request.key.database, static_cast<uint32_t>(cursor), Glob(request.key.bytes), effort,

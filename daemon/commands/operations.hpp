@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "base/glob.hpp"
@@ -18,6 +19,13 @@
 namespace larder::commands {
 
 inline constexpr int64_t kMaxScanCount = 10'000;
+
+struct ScanTerms {
+  uint64_t cursor = 0;
+  int64_t count = 0;
+};
+// Of a kScan or a kSurvey, or else the reply that refuses it.
+std::variant<ScanTerms, Reply> scan_terms_of(const Request& request);
 
 // What a key's present deadline must be for a new one to take its place. None counts as the latest.
 struct DeadlineCondition {

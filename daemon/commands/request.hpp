@@ -71,6 +71,12 @@ inline Reply failure(Status status, std::string_view message) {
 
 inline Reply wrong_type() { return failure(Status::kWrongType, kWrongType); }
 
+// The reply to an EXEC that this error has kept from running.
+inline std::string exec_abort(std::string_view error) {
+  if (error.starts_with("ERR ")) error.remove_prefix(4);
+  return std::string("EXECABORT Transaction discarded because of: ").append(error);
+}
+
 using OnValue = std::function<void(reply::Value)>;
 
 // An error as a command's late reply. It carries the status that a linked client is to get, since

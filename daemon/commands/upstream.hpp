@@ -36,6 +36,7 @@ class Upstream {
   virtual void fetch(const store::Key& key, Done done) = 0;
   // Makes a copy of a hash or a set in the background, if it is small enough.
   virtual void fetch_collection(const store::Key& key, shm::Type type) = 0;
+  // While the copies are fresh.
   virtual bool knows_absence(const store::Key& key) = 0;
   // Sends a read whose second word is its key. It leaves no copy.
   virtual void ask(int database, Words words, OnValue done) = 0;

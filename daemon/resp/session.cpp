@@ -162,8 +162,7 @@ void Session::reject(const Command* command, std::string_view error) {
   if (equals_lower(name, "post") || equals_lower(name, "host:")) return drop("it spoke HTTP");
   if (command != nullptr && command->name == "exec") {
     end_multi();
-    if (error.starts_with("ERR ")) error.remove_prefix(4);
-    return output_.error(fmt::format("EXECABORT Transaction discarded because of: {}", error));
+    return output_.error(commands::exec_abort(error));
   }
   multi.doomed |= multi.open;
   output_.error(error);

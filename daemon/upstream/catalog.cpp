@@ -30,7 +30,7 @@ int small(const Value& number) {
 // COMMAND's three numbers cannot describe keys that follow a count. Nothing if Larder cannot
 // either.
 std::optional<Keys> movable_keys(std::string_view name, const commands::Command* own) {
-  if (own != nullptr && (own->keys.step != 0 || own->keys.counted_by != 0)) return own->keys;
+  if (own != nullptr && own->has_keys()) return own->keys;
   if (is_among(name, {"fcall", "fcall_ro", "blmpop", "bzmpop"})) {
     return Keys{.counted_by = 2};
   }
@@ -83,7 +83,7 @@ void Catalog::add(const Value& description) {
   const bool writes = lists(parts, kFlags, "write");
   const bool is_script = name.starts_with("eval") || name.starts_with("fcall");
   const bool waits = is_among(name, {"wait", "waitaof"});
-  const bool knows_keys = keys && (keys->step != 0 || keys->counted_by != 0);
+  const bool knows_keys = keys && command.has_keys();
   for (const auto& [flag, holds] : std::initializer_list<std::pair<Flag, bool>>{
            {Flag::kReads, reads},
            {Flag::kWrites, writes},

@@ -1,6 +1,4 @@
 // A linked client's records.
-#include <cstring>
-
 #include "daemon/upstream/forwarder.hpp"
 #include "daemon/upstream/writes.hpp"
 
@@ -78,15 +76,9 @@ void Forwarder::run_on_database(const Request& request, commands::Upstream::Done
   Command command{request.op == Op::kClear ? "FLUSHDB" : "FLUSHALL", "ASYNC"};
   if (request.op == Op::kSize) command = {"DBSIZE"};
   if (request.op == Op::kScan) {
-    uint64_t cursor = 0;
-    if (request.key.bytes.size() > kMaxPatternSize) {
-      return done(failure(Status::kTooLarge, commands::kPatternTooLong));
-    }
-    if (request.value.size() != sizeof cursor) {
-      return done(failure(Status::kInvalidArgument, "no cursor"));
-    }
-    std::memcpy(&cursor, request.value.data(), sizeof cursor);
-    const int64_t count = std::clamp<int64_t>(request.amount, 1, commands::kMaxScanCount);
+    const auto terms = commands::scan_terms_of(request);
+    if (const auto* refusal = std::get_if<commands::Reply>(&terms)) return done(*refusal);
+    const auto [cursor, count] = std::get<commands::ScanTerms>(terms);
     command = {"SCAN",  std::to_string(cursor), "MATCH", std::string(request.key.bytes),
                "COUNT", std::to_string(count)};
   }

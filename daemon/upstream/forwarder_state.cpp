@@ -8,8 +8,7 @@ namespace {
 
 Value aborted(std::string_view cause) {
   if (cause.starts_with("EXECABORT")) return {Value::kError, 0, std::string(cause)};
-  if (cause.starts_with("ERR ")) cause.remove_prefix(4);
-  return {Value::kError, 0, fmt::format("EXECABORT Transaction discarded because of: {}", cause)};
+  return {Value::kError, 0, commands::exec_abort(cause)};
 }
 
 std::function<Connection*(Node&)> always(std::shared_ptr<Connection> connection) {

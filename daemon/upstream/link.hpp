@@ -91,6 +91,8 @@ class Link final : private Node::Listener {
   std::string silence() const;
   // How long the slowest node's last probe took.
   int64_t lag_us() const;
+  // What the listener last heard. Zero until then.
+  int64_t confirmed_us() const { return confirmed_us_; }
   uint64_t connects() const { return connects_; }
 
  private:

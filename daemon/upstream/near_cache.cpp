@@ -92,11 +92,11 @@ std::string NearCache::unavailability() const {
 }
 
 std::optional<int64_t> NearCache::unconfirmed_us() const {
-  return confirmed_us_ ? std::optional(now_us() - *confirmed_us_) : std::nullopt;
+  const int64_t confirmed_us = link_.confirmed_us();
+  return confirmed_us != 0 ? std::optional(now_us() - confirmed_us) : std::nullopt;
 }
 
 void NearCache::on_confirmed(int64_t time_us) {
-  confirmed_us_ = time_us;
   for (Copies& copies : copies_) copies.confirm(time_us);
 }
 
@@ -146,7 +146,7 @@ void NearCache::fetch_collection(const store::Key& key, shm::Type type) {
 }
 
 bool NearCache::knows_absence(const store::Key& key) {
-  return is_fresh(key.database) && copies_in(key.database).knows_absence(key.bytes);
+  return copies_in(key.database).knows_absence(key.bytes);
 }
 
 void NearCache::ask(int database, Words words, commands::OnValue done) {

@@ -72,7 +72,6 @@ class NearCache final : public commands::Upstream, private Link::Listener, priva
   std::deque<Copies> copies_;
   HotKeys hot_keys_{keyspace_, link_};
   std::vector<std::function<void()>> next_turn_;
-  std::optional<int64_t> confirmed_us_;
   uint64_t invalidations_ = 0;
 };
 

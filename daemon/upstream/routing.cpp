@@ -47,8 +47,8 @@ void Link::dispatch(Ticket ticket, Node* node) {
   ticket->node = node->shared_from_this();
   if (!node->failure().empty()) return finish(ticket, {Outcome::kNotSent, node->failure()});
   if (!node->is_linked()) return node->when_settled([=, this] { dispatch(ticket, node); });
-  // Sent to a silent upstream, a write's outcome would be unknown.
   node->last_use_us = context_.now_us();
+  // Sent to a silent upstream, a write's outcome would be unknown.
   const int64_t oldest_us = node->last_use_us - context_.max_stale_us();
   if (agreed_us_ <= oldest_us) return finish(ticket, {Outcome::kNotSent, silence()});
   if (node->proof_us() <= oldest_us) {

@@ -1,7 +1,6 @@
 #include "daemon/upstream/slots.hpp"
 
 #include <algorithm>
-#include <boost/crc.hpp>
 
 #include "base/text.hpp"
 
@@ -22,18 +21,6 @@ std::optional<Endpoint> endpoint_of(std::string_view host, int64_t port, const E
   if (host.empty() && !sender.is_unix()) host = sender.host;
   if (!is_host(host) || port < 1 || port > UINT16_MAX) return std::nullopt;
   return Endpoint{std::string(host), static_cast<int>(port)};
-}
-
-int slot_of(std::string_view key) {
-  // A {tag} stands for the whole key.
-  const size_t open = key.find('{');
-  const size_t close = key.find('}', open);
-  if (close != std::string_view::npos && close > open + 1) {
-    key = key.substr(open + 1, close - open - 1);
-  }
-  boost::crc_optimal<16, 0x1021> crc;
-  crc.process_bytes(key.data(), key.size());
-  return crc.checksum() % kSlots;
 }
 
 std::vector<const Endpoint*> owners_in(const SlotMap& map) {

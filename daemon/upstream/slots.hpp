@@ -5,14 +5,11 @@
 #include <string_view>
 #include <vector>
 
+#include "base/cluster_slot.hpp"
 #include "base/redis_url.hpp"
 #include "daemon/reply/value.hpp"
 
 namespace larder::upstream {
-
-inline constexpr int kSlots = 16384;
-
-int slot_of(std::string_view key);
 
 struct SlotRange {
   int first;
