@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 import inspect
 from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
-from . import compute, keys
+from . import compute
 from .client import Client
 from .codecs import BYTES, PLAIN, Codec
+from .keys import KeyMaker
 from .times import Duration
 
 P = ParamSpec("P")
@@ -30,16 +30,14 @@ class Cached(Generic[P, R]):
 
     def __init__(
         self, function: Callable[P, R], terms: compute.Terms, client: Client[Any] | None,
-        codec: Codec[Any], name: str, key: Callable[..., object] | None,
+        codec: Codec[Any], make_key: KeyMaker,
     ) -> None:
         functools.update_wrapper(self, function)
         self._function: Callable[..., R] = function
-        self._signature = inspect.signature(function, follow_wrapped=False)
         self._terms = terms
         self._client = client
         self._codec: Codec[R] = codec
-        self._name = name
-        self._key = key
+        self._make_key = make_key
         self._bound: tuple[object, ...] = ()
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -50,13 +48,7 @@ class Cached(Generic[P, R]):
 
     def key(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
         """The key that holds the result for these arguments."""
-        if self._key is not None:
-            text = keys.describe(self._key(*self._bound, *args, **kwargs))
-        else:
-            call = self._signature.bind(*self._bound, *args, **kwargs)
-            call.apply_defaults()
-            text = ",".join(map(keys.describe, call.arguments.values()))
-        return f"{self._name}:{hashlib.blake2b(text.encode(), digest_size=16).hexdigest()}"
+        return self._make_key(self._bound + args, kwargs)
 
     def invalidate(self, /, *args: P.args, **kwargs: P.kwargs) -> bool:
         """Forgets the result for these arguments, and one that is being computed."""
@@ -101,6 +93,6 @@ def cached(
     def decorate(function: Callable[P, R]) -> Cached[P, R]:
         if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
             raise TypeError("a coroutine or generator cannot be cached; cache a function it calls")
-        return Cached(function, terms, client, chosen, name or keys.function_name(function), key)
+        return Cached(function, terms, client, chosen, KeyMaker(function, name, key))
 
     return decorate

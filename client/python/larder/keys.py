@@ -1,6 +1,7 @@
 """Names for functions and their arguments that are the same in every process."""
 
 import dataclasses
+import hashlib
 import inspect
 import os
 from collections.abc import Callable
@@ -12,6 +13,26 @@ from typing import Any
 from uuid import UUID
 
 _LITERALS = frozenset({type(None), bool, int, float, complex, str, bytes})
+
+
+class KeyMaker:
+    """Gives the key for each call of one function. `name` and `key` are the options of @cached."""
+
+    def __init__(
+        self, function: Callable[..., Any], name: str | None, key: Callable[..., object] | None
+    ) -> None:
+        self._name = name or function_name(function)
+        self._signature = inspect.signature(function, follow_wrapped=False)
+        self._key = key
+
+    def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+        if self._key is not None:
+            text = describe(self._key(*args, **kwargs))
+        else:
+            call = self._signature.bind(*args, **kwargs)
+            call.apply_defaults()
+            text = ",".join(map(describe, call.arguments.values()))
+        return f"{self._name}:{hashlib.blake2b(text.encode(), digest_size=16).hexdigest()}"
 
 
 def _name_of(thing: Any) -> str:
