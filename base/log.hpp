@@ -1,7 +1,7 @@
 // The daemon's log, under Redis's level names. Pass whatever a client supplied through quote().
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <string_view>
 #include <utility>

@@ -1,6 +1,6 @@
 #include "base/redis_url.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/un.h>
 
 #include <algorithm>

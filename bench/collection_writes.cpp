@@ -3,7 +3,7 @@
 // Each client adds a member that is not there and then removes one that is, chosen at random, or
 // pushes at one end of a list and pops at the other. So every command changes its collection, and
 // the size stays put. redis-benchmark cannot do that, since it repeats a single command.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 

@@ -1,6 +1,6 @@
 #include "bench/collections.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <stdexcept>
 

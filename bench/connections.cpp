@@ -1,5 +1,5 @@
 // What a connection costs: to make, and to keep while it is idle.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <semaphore.h>
 #include <sys/resource.h>
 #include <unistd.h>

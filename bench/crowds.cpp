@@ -1,5 +1,5 @@
 // Several processes at once.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <atomic>
 #include <numeric>

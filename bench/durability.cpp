@@ -1,5 +1,5 @@
 // Restarting, saving, journalling and loading.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <stdexcept>
 

@@ -1,5 +1,5 @@
 // A local read of one field of a small hash, beside that of a string as long as the field's value.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "bench/collections.hpp"
 #include "bench/rows.hpp"

@@ -1,5 +1,5 @@
 // What the cache takes from its host.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <stdexcept>
 #include <thread>

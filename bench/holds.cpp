@@ -1,5 +1,5 @@
 // How long one client's heavy request keeps another client's small writes waiting.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <atomic>
 #include <stdexcept>

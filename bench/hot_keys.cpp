@@ -1,5 +1,5 @@
 // Reads of a few keys, where no cache miss hides the cost of the lookup or of the copy.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <stdexcept>
 

@@ -1,6 +1,6 @@
 #include "bench/larder_store.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <filesystem>
 #include <stdexcept>

@@ -1,6 +1,6 @@
 // Miss ratios on traces, replayed at full speed. Every value has one size, the cache starts empty,
 // and every miss inserts.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <filesystem>
 #include <fstream>

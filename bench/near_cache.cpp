@@ -1,5 +1,5 @@
 // A database with an upstream, which is a redis-server on loopback.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <fstream>
 #include <stdexcept>

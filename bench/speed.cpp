@@ -1,5 +1,5 @@
 // One client's time for each request.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "bench/rows.hpp"
 

@@ -1,5 +1,5 @@
 // Writes for which the server or the client has to be woken: on a busy host, or with gaps between.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <stdexcept>
 #include <thread>

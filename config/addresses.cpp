@@ -1,7 +1,7 @@
 #include "config/addresses.hpp"
 
 #include <arpa/inet.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

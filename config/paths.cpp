@@ -1,6 +1,6 @@
 #include "config/paths.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <xxhash.h>
 
 #include <cstdlib>

@@ -1,6 +1,6 @@
 #include "config/redis_conf.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <fnmatch.h>
 
 #include <algorithm>

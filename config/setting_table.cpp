@@ -1,6 +1,7 @@
 #include "config/setting_table.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

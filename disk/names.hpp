@@ -1,7 +1,7 @@
 // The names of the files in `dir`.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdint>
 #include <string>

@@ -1,6 +1,6 @@
 #include "disk/reader.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <zstd.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "disk/writer.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <zstd.h>
 
 #include <tuple>

@@ -1,6 +1,6 @@
 // Starts a private larderd, and shows that processes share it, that keys expire, and that cold keys
 // are evicted while hot ones stay. Exits with 1 if any of that does not happen.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <larder/larder.hpp>

@@ -1,6 +1,6 @@
 #include "client/cli/command.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text.hpp"
 

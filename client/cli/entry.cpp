@@ -1,6 +1,6 @@
 #include "client/cli/entry.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cerrno>
 #include <cmath>

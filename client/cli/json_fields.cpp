@@ -1,6 +1,6 @@
 #include "client/cli/json_fields.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <boost/beast/core/detail/base64.hpp>

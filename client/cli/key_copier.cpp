@@ -1,6 +1,6 @@
 #include "client/cli/key_copier.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "client/cli/left_out.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "client/cli/transfer.hpp"
 

@@ -1,6 +1,6 @@
 #include "client/cli/options.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <getopt.h>
 
 #include <array>

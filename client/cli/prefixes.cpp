@@ -1,5 +1,5 @@
 // prefixes: keys and bytes by key prefix, in bounded memory.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

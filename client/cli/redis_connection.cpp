@@ -1,6 +1,6 @@
 #include "client/cli/redis_connection.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <poll.h>
 #include <sys/socket.h>
 

@@ -1,5 +1,5 @@
 // import --from: copies the keys of a running Valkey or Redis.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

@@ -1,6 +1,6 @@
 #include "client/cli/redis_source.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>

@@ -1,6 +1,6 @@
 #include "client/cli/replacement.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
 #include "client/cli/reply_output.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text.hpp"
 #include "client/cli/json.hpp"

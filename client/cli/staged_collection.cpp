@@ -1,6 +1,6 @@
 #include "client/cli/staged_collection.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <random>
 

@@ -1,5 +1,5 @@
 // top: samples INFO, for a terminal or one line at a time.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <langinfo.h>
 #include <unistd.h>
 

@@ -1,5 +1,5 @@
 // larder-advise, which `larder-cli advise` runs.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>

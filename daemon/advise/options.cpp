@@ -1,6 +1,6 @@
 #include "daemon/advise/options.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <getopt.h>
 
 #include <algorithm>

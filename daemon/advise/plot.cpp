@@ -1,5 +1,5 @@
 // Miss ratio against maxmemory, as SVG. No text from the trace goes into it.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 #include "daemon/advise/replay.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/mman.h>
 
 #include <algorithm>

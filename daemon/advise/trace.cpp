@@ -1,6 +1,6 @@
 #include "daemon/advise/trace.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cerrno>

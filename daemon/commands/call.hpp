@@ -1,7 +1,7 @@
 // One Redis command on its way through: its words, where its reply goes, and Redis's common errors.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <optional>
 

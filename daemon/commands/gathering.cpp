@@ -1,6 +1,6 @@
 // Reading several keys for one reply, when some of them may have to be fetched. They are read key
 // by key, so they leave local copies, and may span a cluster's slots.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "daemon/commands/router.hpp"
 

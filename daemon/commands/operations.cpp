@@ -1,7 +1,7 @@
 // What the operations share: finding a key, copying its value, and committing.
 #include "daemon/commands/operations.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/buffers.hpp"
 #include "base/text.hpp"

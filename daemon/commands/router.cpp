@@ -1,6 +1,6 @@
 #include "daemon/commands/router.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text.hpp"
 

@@ -1,6 +1,6 @@
 #include "daemon/commands/slow_log.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace larder::commands {
 

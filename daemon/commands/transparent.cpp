@@ -1,5 +1,5 @@
 // Which commands are the daemon's, which the upstream's and which nobody's, in transparent mode.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "daemon/commands/call.hpp"
 

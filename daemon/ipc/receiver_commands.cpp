@@ -1,5 +1,5 @@
 // Redis commands that come through a channel, from a linked client.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "daemon/ipc/receiver.hpp"
 

@@ -1,6 +1,6 @@
 #include "daemon/lua/interpreter.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

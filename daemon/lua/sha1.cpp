@@ -1,6 +1,6 @@
 #include "daemon/lua/sha1.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace larder::lua {
 

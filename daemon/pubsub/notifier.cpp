@@ -1,6 +1,6 @@
 #include "daemon/pubsub/notifier.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace larder::pubsub {
 namespace {

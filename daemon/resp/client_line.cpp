@@ -1,6 +1,6 @@
 #include "daemon/resp/client_line.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "daemon/resp/hub.hpp"
 #include "daemon/resp/session.hpp"

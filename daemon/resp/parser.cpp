@@ -1,6 +1,6 @@
 #include "daemon/resp/parser.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cctype>
 #include <charconv>

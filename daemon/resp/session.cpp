@@ -1,6 +1,6 @@
 #include "daemon/resp/session.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "daemon/resp/hub.hpp"
 #include "daemon/resp/limits.hpp"

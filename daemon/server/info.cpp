@@ -1,5 +1,5 @@
 // INFO, under Redis's field names wherever Redis has one.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/resource.h>
 
 #include <fstream>

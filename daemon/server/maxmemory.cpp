@@ -1,6 +1,6 @@
 #include "daemon/server/maxmemory.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 
 #include "base/log.hpp"

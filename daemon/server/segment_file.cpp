@@ -1,7 +1,7 @@
 #include "daemon/server/segment_file.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 
 #include "base/boot_id.hpp"

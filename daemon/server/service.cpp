@@ -1,6 +1,6 @@
 #include "daemon/server/service.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/socket.h>
 #include <systemd/sd-daemon.h>
 

@@ -1,7 +1,7 @@
 // A connection's commands and replies. greeting.cpp has what comes before them.
 #include "daemon/upstream/connection.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text.hpp"
 

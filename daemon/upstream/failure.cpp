@@ -1,6 +1,6 @@
 #include "daemon/upstream/failure.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace larder::upstream {
 namespace {

@@ -1,6 +1,6 @@
 // How a connection begins: it logs in, chooses the protocol, and learns which server it has
 // reached.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "daemon/upstream/connection.hpp"
 

@@ -1,6 +1,6 @@
 #include "daemon/upstream/near_cache.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "daemon/upstream/forwarder.hpp"
 

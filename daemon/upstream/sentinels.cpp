@@ -1,6 +1,6 @@
 #include "daemon/upstream/sentinels.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text.hpp"
 #include "daemon/upstream/slots.hpp"

@@ -1,6 +1,6 @@
 #include "daemon/upstream/slot_table.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <boost/crc.hpp>
 

@@ -1,5 +1,5 @@
 // Transactions, against the same commands run one by one.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text.hpp"
 #include "tests/unit/plain_client.hpp"
