@@ -20,8 +20,12 @@ inline constexpr Features kControlInSegment = 1 << 3;
 inline constexpr Features kCommands = 1 << 4;
 // The daemon has hashes, sets, sorted sets and lists. The client knows Status::kWrongType.
 inline constexpr Features kCollections = 1 << 5;
+// Replies come on the socket; see session.hpp. A client names this only for a session's channel.
+inline constexpr Features kSessions = 1 << 6;
 
-inline constexpr Features kAllFeatures =
-    kStrings | kPolledPosts | kReaderSlots | kControlInSegment | kCommands | kCollections;
+// What a client names for every channel.
+inline constexpr Features kClientFeatures =
+    kStrings | kPolledPosts | kControlInSegment | kCommands | kCollections;
+inline constexpr Features kAllFeatures = kClientFeatures | kReaderSlots | kSessions;
 
 }  // namespace larder::shm

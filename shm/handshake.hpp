@@ -1,5 +1,6 @@
-// The two packets that open a SOCK_SEQPACKET connection. After them the socket carries only the
-// client's wake-up bytes, and its hang-up. Both only ever grow: a reader takes the fields it knows.
+// The two packets that open a SOCK_SEQPACKET connection. Both only ever grow: a reader takes the
+// fields it knows. After them the socket carries only the client's wake-up bytes, a session's
+// replies, and the hang-up.
 #pragma once
 
 #include <sys/socket.h>

@@ -23,6 +23,9 @@ enum class Status : uint32_t {
   kComputeFailed = 12,
   kCommandFailed = 13,
   kWrongType = 14,
+  // The Python package has 15. These two are the library's, and no daemon sends them.
+  kPending = 16,
+  kQueueFull = 17,
 };
 
 // Each has a row in operations.hpp.

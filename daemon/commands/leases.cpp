@@ -22,27 +22,28 @@ Leases::Leases(store::Keyspace& keyspace, const store::Clock& clock)
 Leases::~Leases() { keyspace_.remove_listener(*this); }
 
 void Leases::acquire(const store::Key& key, int64_t token, const shm::LeaseTerms& terms,
-                     Completion& client) {
+                     const Completion& client, Completion& asker) {
   release(token, client);
   if (held_[&client].size() >= kMaxHeld) {
-    return client.complete(
-        failure(Status::kTooLarge, "computations are nested 10,000 deep; look for a cycle"));
+    return asker.complete(failure(Status::kTooLarge,
+                                  "this thread or session has 10,000 computations under way; look "
+                                  "for a cycle, or run fewer at once"));
   }
   const int64_t now_us = clock_.monotonic_us();
   const Name name{key.database, key.hash};
   Lease& lease = leases_[name];
   // A thread that comes upon its own lease must not wait for itself.
-  if (now_us >= lease.ends_us || lease.holders.back().first == &client ||
+  if (now_us >= lease.ends_us || lease.holders.back().first == &asker ||
       terms.wait_ms == shm::LeaseTerms::kInsist) {
     lease.holders.emplace_back(&client, token);
     lease.ends_us = now_us + std::clamp<int64_t>(terms.length_ms, 1, kMaxLengthMs) * 1000;
     held_[&client][token] = name;
-    return client.complete(kGranted);
+    return asker.complete(kGranted);
   }
-  if (terms.wait_ms <= 0) return client.complete(kHeldByAnother);
+  if (terms.wait_ms <= 0) return asker.complete(kHeldByAnother);
   const int64_t until_us =
       std::min(lease.ends_us, now_us + std::min(terms.wait_ms, kMaxWaitMs) * 1000);
-  lease.waiters.push_back({client.weak_from_this(), until_us});
+  lease.waiters.push_back({asker.weak_from_this(), until_us});
   due_us_ = std::min(due_us_, until_us);
 }
 

@@ -12,7 +12,7 @@ namespace larder::commands {
 
 class Leases final : private store::Listener {
  public:
-  // For one thread, whose computations may nest.
+  // For one session, or for one thread, whose computations may nest.
   static constexpr size_t kMaxHeld = 10'000;
   static constexpr int64_t kMaxLengthMs = int64_t{24} * 60 * 60 * 1000;
   // A client that will wait longer asks again.
@@ -22,9 +22,10 @@ class Leases final : private store::Listener {
   ~Leases() override;
 
   // Answers a miss if it is granted. Otherwise the answer comes when the lease in the way has ended
-  // or the wait is over, and the client should look again.
+  // or the wait is over, and the client should look again. The answer goes to `asker`: the client
+  // itself if it is a thread, or one of a session's requests.
   void acquire(const store::Key& key, int64_t token, const shm::LeaseTerms& terms,
-               Completion& client);
+               const Completion& client, Completion& asker);
   // Whether the key has not been written since the lease was granted. One that has overrun counts:
   // otherwise a computation that always overruns would never be stored.
   bool stands(const store::Key& key, int64_t token, const Completion& client) const;

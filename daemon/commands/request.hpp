@@ -15,6 +15,7 @@ using shm::Op;
 using shm::Status;
 
 struct Command;
+class Completion;
 
 inline constexpr std::string_view kCannotSave =
     "persistence is none; set it to snapshot or journal, and restart larderd";
@@ -53,6 +54,9 @@ struct Request {
   int64_t amount = 0;
   Words words{};                     // for Op::kCommand; never empty
   const Command* command = nullptr;  // what they name, once the entrance has found it
+  // For a record whose client goes on meanwhile: where a reply goes that waits for an upstream or
+  // for a lease. Any other reply still goes to the client.
+  Completion* reply_to = nullptr;
 };
 
 // The request has changed nothing, and must be run again; see progress.hpp. No client is told this.
@@ -132,5 +136,9 @@ class Completion : public std::enable_shared_from_this<Completion> {
   virtual ~Completion() = default;
   virtual void complete(const Reply& reply) = 0;
 };
+
+inline Completion& completion_of(const Request& request, Completion& client) {
+  return request.reply_to != nullptr ? *request.reply_to : client;
+}
 
 }  // namespace larder::commands

@@ -22,6 +22,21 @@ size_t size_of(const Request& request) {
   return bytes;
 }
 
+// Where the reply to a forwarded record goes. If others may follow the record, it takes its place
+// among the deferred replies.
+Upstream::Done answer_for(Client& client, const Request& request) {
+  if (request.reply_to != nullptr) {
+    return [done = answer_to(*request.reply_to), late = client.defer_reply()](const Reply& reply) {
+      done(reply);
+      late({.kind = reply::Value::kNothing});
+    };
+  }
+  if ((request.flags & shm::kPost) == 0 || request.op == Op::kFulfil) return answer_to(client);
+  return [late = client.defer_reply()](const Reply& reply) {
+    late(is_answer(reply) ? reply::Value() : error_reply(reply.status, reply.data));
+  };
+}
+
 }  // namespace
 
 bool names_database_option(Words copy) {
@@ -87,6 +102,12 @@ bool Router::route(Client& client, const Request& request, reply::Writer& out) {
     forward_lease(request, client);
     return true;
   }
+  // Such a read is in no order with the client's other requests, just as a local one is not.
+  if (request.reply_to != nullptr && fetches_strings(route)) {
+    if (has_copies(client, request, route)) return false;
+    fetch(client, request, route);
+    return true;
+  }
   const bool follows = client.awaits_reply();
   // A copy could be older than a watch, or than a write that has yet to be answered.
   const bool may_use_copies = reads_copies(route) && client.watches_through == nullptr &&
@@ -99,7 +120,7 @@ bool Router::route(Client& client, const Request& request, reply::Writer& out) {
                 .fetches = may_use_copies && fetches_strings(route)};
   }
   if (pipeline.fetches) {
-    fetch(client, request, route == Route::kFetchValues ? Reading::kValue : Reading::kPresence);
+    fetch(client, request, route);
   } else {
     forward(client, request);
     if (route == Route::kFetchHash || route == Route::kFetchSet) {
@@ -122,7 +143,8 @@ bool Router::may_follow(Client& client, const Request& request) {
     return false;
   }
   const Route route = route_of(request);
-  if (route == Route::kLocal || route == Route::kLease || request.op == Op::kFulfil ||
+  if (route == Route::kLocal || route == Route::kLease ||
+      (request.op == Op::kFulfil && request.reply_to == nullptr) ||
       !refusal_of(request, route).empty()) {
     return false;
   }
@@ -159,9 +181,11 @@ bool Router::has_copies(const Client& client, const Request& request, Route rout
   return has_all && (bytes <= kLongBytes || request.words.size() <= 2);
 }
 
-void Router::fetch(Client& client, const Request& request, Reading reading) {
+void Router::fetch(Client& client, const Request& request, Route route) {
+  const Reading reading = route == Route::kFetchValues ? Reading::kValue : Reading::kPresence;
   if (request.command != nullptr) return fetch_for_command(client, request, reading);
-  read(request.key, reading, std::max<int64_t>(request.amount, 0), answer_to(client));
+  read(request.key, reading, std::max<int64_t>(request.amount, 0),
+       answer_to(completion_of(request, client)));
 }
 
 Forwarder& Router::forwarder_of(Client& client, int database) {
@@ -174,12 +198,9 @@ Forwarder& Router::forwarder_of(Client& client, int database) {
 void Router::forward(Client& client, const Request& request) {
   Forwarder& forwarder = forwarder_of(client, request.key.database);
   if (request.command != nullptr) return forwarder.relay(request, client.defer_reply());
-  if (request.op == Op::kFulfil) return forward_fulfil(request, client);
-  if ((request.flags & shm::kPost) == 0) return forwarder.run(request, answer_to(client));
-  // Others may follow it, so it takes its place among the deferred replies.
-  forwarder.run(request, [late = client.defer_reply()](const Reply& reply) {
-    late(is_answer(reply) ? reply::Value() : error_reply(reply.status, reply.data));
-  });
+  Upstream::Done answer = answer_for(client, request);
+  if (request.op == Op::kFulfil) return forward_fulfil(request, client, std::move(answer));
+  forwarder.run(request, std::move(answer));
 }
 
 // ---- Reading ----
@@ -234,38 +255,39 @@ void Router::read(const store::Key& key, Reading reading, size_t room, Upstream:
 // ---- Leases ----
 
 // A value that was stored a moment ago has no local copy, so the upstream has to be asked.
-void Router::forward_lease(const Request& request, Completion& completion) {
+void Router::forward_lease(const Request& request, Completion& client) {
   read(request.key, Reading::kUncounted, /*room=*/0,
        [this, later = request, key = std::string(request.key.bytes),
-        terms = std::string(request.value),
-        weak = completion.weak_from_this()](const Reply& reply) mutable {
-         const auto client = weak.lock();
-         if (!client) return;
-         if (!is_answer(reply)) return client->complete(reply);
+        terms = std::string(request.value), weak_holder = client.weak_from_this(),
+        weak_asker = completion_of(request, client).weak_from_this()](const Reply& reply) mutable {
+         const auto holder = weak_holder.lock();
+         const auto asker = weak_asker.lock();
+         if (!holder || !asker) return;
+         if (!is_answer(reply)) return asker->complete(reply);
          later.key.bytes = key;
          later.value = terms;
          operations_.lease(
              later, reply.status == Status::kOk ? std::optional(reply.deadline) : std::nullopt,
-             *client);
+             *holder);
        });
 }
 
 // The lease lasts until the upstream has answered, so that its waiters find the value.
-void Router::forward_fulfil(Request request, Client& completion) {
+void Router::forward_fulfil(Request request, Client& client, Upstream::Done answer) {
   Leases& leases = operations_.leases();
-  const auto done = [&leases, token = request.amount,
-                     weak = completion.weak_from_this()](const Reply& reply) {
-    const auto client = weak.lock();
-    if (!client) return;
-    leases.release(token, *client);
-    client->complete(reply);
+  const auto done = [&leases, token = request.amount, weak = client.weak_from_this(),
+                     answer = std::move(answer)](const Reply& reply) {
+    const auto holder = weak.lock();
+    if (!holder) return;
+    leases.release(token, *holder);
+    answer(reply);
   };
-  if (!leases.stands(request.key, request.amount, completion)) {
+  if (!leases.stands(request.key, request.amount, client)) {
     return done({.status = Status::kConditionFailed});
   }
   // Another host may have set it, with the invalidation still on its way.
   if (!keyspace_.find(request.key)) request.flags |= shm::kIfAbsent;
-  forwarder_of(completion, request.key.database).run(request, done);
+  forwarder_of(client, request.key.database).run(request, done);
 }
 
 }  // namespace larder::commands

@@ -46,10 +46,10 @@ class Router {
   // Why a command cannot take its route. Empty if it can.
   std::string_view refusal_of(const Request& request, Route route) const;
   bool has_copies(const Client& client, const Request& request, Route route);
-  void fetch(Client& client, const Request& request, Reading reading);
+  void fetch(Client& client, const Request& request, Route route);
   void forward(Client& client, const Request& request);
-  void forward_lease(const Request& request, Completion& completion);
-  void forward_fulfil(Request request, Client& completion);
+  void forward_lease(const Request& request, Completion& client);
+  void forward_fulfil(Request request, Client& client, Upstream::Done answer);
 
   // gathering.cpp
   void fetch_for_command(Client& client, const Request& request, Reading reading);

@@ -139,14 +139,15 @@ Reply Operations::increment(const Request& request) {
 
 void Operations::lease(const Request& request, std::optional<int64_t> deadline,
                        Completion& client) {
+  Completion& asker = completion_of(request, client);
   shm::LeaseTerms terms{};
   if (request.value.size() < sizeof terms) {
-    return client.complete(failure(Status::kInvalidArgument, "the lease has no terms"));
+    return asker.complete(failure(Status::kInvalidArgument, "the lease has no terms"));
   }
   std::memcpy(&terms, request.value.data(), sizeof terms);
   // Someone may have stored it since the client looked.
-  if (deadline && *deadline - keyspace_.now() > terms.stale_for_ms) return client.complete({});
-  leases_.acquire(request.key, request.amount, terms, client);
+  if (deadline && *deadline - keyspace_.now() > terms.stale_for_ms) return asker.complete({});
+  leases_.acquire(request.key, request.amount, terms, client, asker);
 }
 
 void Operations::fulfil(Request request, Completion& client) {

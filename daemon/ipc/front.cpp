@@ -22,6 +22,7 @@ constexpr int64_t kClosingSliceUs = 500;
 // A signal's byte means nothing, and the socket is watched for edges, so the bytes are left unread
 // until this many have come. The socket holds a few hundred.
 constexpr int kSignalsAtOnce = 16;
+constexpr uint32_t kClientEvents = EPOLLIN | EPOLLRDHUP | EPOLLET;
 
 }  // namespace
 
@@ -48,6 +49,15 @@ class Front::LinkedClient final : public Receiver {
  private:
   void resume() override { front_.wake(*this); }
   void on_holding() override { front_.holding_.push_back(this); }
+  bool send_packet(std::string_view packet) override {
+    if (send(socket.get(), packet.data(), packet.size(), MSG_DONTWAIT | MSG_NOSIGNAL) >= 0) {
+      return true;
+    }
+    // After any other error the client could only get later replies with a gap before them.
+    if (errno != EAGAIN || !watch) shutdown(socket.get(), SHUT_RDWR);
+    if (watch) watch->set_events(kClientEvents | EPOLLOUT);
+    return false;
+  }
 
   Front& front_;
   commands::CountedClient counted_;
@@ -123,7 +133,7 @@ void Front::welcome(Fd socket, Rights rights, const shm::Hello& hello, const Fd&
   }
   auto client =
       std::make_shared<LinkedClient>(*this, std::move(mapping), std::move(socket), hello, rights);
-  client->watch.emplace(loop_, client->socket.get(), EPOLLIN | EPOLLRDHUP | EPOLLET,
+  client->watch.emplace(loop_, client->socket.get(), kClientEvents,
                         [this, &self = *client](uint32_t events) { on_signal(self, events); });
   if (!client->watch->active()) return;
   client->index = clients_.size();
@@ -164,7 +174,13 @@ void Front::on_signal(LinkedClient& client, uint32_t events) {
   if ((events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0) {
     client.watch.reset();
     client.hang_up();
-  } else if (++client.unread_signals == kSignalsAtOnce) {
+    return wake(client);
+  }
+  if ((events & EPOLLOUT) != 0) {
+    client.watch->set_events(kClientEvents);
+    client.on_socket_room();
+  }
+  if (++client.unread_signals == kSignalsAtOnce) {
     client.unread_signals = 0;
     std::array<mmsghdr, 4 * kSignalsAtOnce> ignored{};  // one edge can stand for several
     recvmmsg(client.socket.get(), ignored.data(), ignored.size(), MSG_DONTWAIT, nullptr);
@@ -250,7 +266,7 @@ int64_t Front::park_all(int64_t now_us) {
 }
 
 void Front::close(LinkedClient& client) {
-  shared_.commands.leases().release_all(client);
+  client.release_leases();
   client.collect_counts(statistics_.local_reads);
   if (client.garbled() != nullptr) {
     ++statistics_.dropped;

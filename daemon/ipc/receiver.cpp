@@ -45,6 +45,7 @@ Receiver::Receiver(Shared& shared, shm::Mapping mapping, std::string_view name, 
       rights_(rights),
       features_(features) {
   encoder_.on_error = [this](std::string_view error) { count_error(error); };
+  if ((features & shm::kSessions) != 0) outbox_ = std::make_unique<Outbox>(shared.transfer_bytes);
   channel_.daemon_features.store(shm::kAllFeatures, kRelaxed);
 }
 
@@ -62,9 +63,9 @@ void Receiver::fill_inbox() {
     garbled_ = "its request queue is garbled";
 }
 
-bool Receiver::serve() {
+bool Receiver::serve_requests() {
   if (!has_unread() && !hung_up_) fill_inbox();
-  if (!has_unread() || awaited_ || waits_for_posts_ || garbled_ != nullptr) return false;
+  if (!has_unread() || awaited_ || waits_for_replies_ || garbled_ != nullptr) return false;
   if (is_throttled()) [[unlikely]] {
     if (!waits_for_journal()) on_holding();
     throttled_ = true;
@@ -103,7 +104,8 @@ bool Receiver::run_requests() {
       if (!dispatch(window[i])) return served;
       next_cell_ += window[i].cells;
       served = true;
-      if (awaited_ || garbled_ != nullptr || (timed && budget->spent()) || is_throttled()) {
+      if (awaited_ || garbled_ != nullptr || (timed && budget->spent()) || is_throttled() ||
+          (outbox_ && outbox_->is_full())) {
         return true;
       }
     }
@@ -140,8 +142,8 @@ void Receiver::bind_payload(Parsed& parsed, std::string_view payload) const {
   parsed.request.extra = {parsed.request.value.end(), record.extra_size};
 }
 
-// False if the record has to come again: it waits for posts or for the transfer budget, or is
-// unfinished.
+// False if the record has to come again: it waits for earlier ones or for the transfer budget, or
+// is unfinished.
 bool Receiver::dispatch(Parsed& parsed) {
   if (progress().under_way()) return execute(parsed);
   const Record& record = parsed.record;
@@ -150,8 +152,13 @@ bool Receiver::dispatch(Parsed& parsed) {
     garbled_ = "it repeated a request";
     return true;
   }
-  if (awaits_reply() && !may_follow_posts(parsed)) [[unlikely]] {
-    waits_for_posts_ = true;
+  if (outbox_ && ((record.flags & shm::kPost) != 0 || record.op == Op::kMore)) [[unlikely]] {
+    garbled_ = "its session sent a record that is for the mailbox";
+    return true;
+  }
+  if (outbox_ ? session_must_wait(parsed) : awaits_reply() && !may_follow_posts(parsed))
+      [[unlikely]] {
+    waits_for_replies_ = true;
     return false;
   }
   if (record.op == Op::kMore) {
@@ -167,6 +174,7 @@ bool Receiver::dispatch(Parsed& parsed) {
   if (waits_for_budget_) return false;
   if (record.op == Op::kPiece) {
     take_piece(parsed);
+    has_taken_pieces_ = true;
     return true;
   }
 
@@ -229,6 +237,7 @@ bool Receiver::execute(Parsed& parsed) {
   awaited_ = {record.number, last_was_post_};
   executing_ = true;
   const bool finished = record.op == Op::kCommand ? execute_command(parsed.request)
+                        : may_detach(record)      ? execute_detached(parsed)
                                                   : shared_.commands.execute(*this, parsed.request);
   executing_ = false;
   if (!finished) {
@@ -271,8 +280,12 @@ void Receiver::take_piece(const Parsed& parsed) {
 }
 
 bool Receiver::park(bool looks_soon) {
+  if (has_replies_to_send()) return false;
   // The daemon itself will wake it.
-  if (awaited_ || waits_for_budget_ || waits_for_posts_ || throttled_) return true;
+  if (awaited_ || waits_for_budget_ || waits_for_replies_ || throttled_ ||
+      (outbox_ && outbox_->is_full())) {
+    return true;
+  }
   channel_.daemon_looks_soon.store(looks_soon ? 1 : 0, kRelaxed);
   channel_.daemon_awake.store(0, kRelaxed);
   // Pairs with the fence in Sender::signal(): either the client sees the flags, or we see its
@@ -291,6 +304,13 @@ bool Receiver::park(bool looks_soon) {
 
 void Receiver::hang_up() {
   if (!std::exchange(hung_up_, true)) fill_inbox();
+  socket_is_full_ = false;
+  shared_.commands.leases().release_all(*this);
+}
+
+void Receiver::release_leases() {
+  // Or answering those that wait for its own leases would wake it again.
+  detached_.clear();
   shared_.commands.leases().release_all(*this);
 }
 

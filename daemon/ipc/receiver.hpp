@@ -4,9 +4,11 @@
 
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "daemon/commands/commands.hpp"
+#include "daemon/ipc/outbox.hpp"
 #include "daemon/ipc/reply_encoder.hpp"
 #include "daemon/ipc/transfer.hpp"
 #include "shm/mapping.hpp"
@@ -38,6 +40,7 @@ class Receiver : public commands::Client {
     uint64_t transfer_bytes = 0;
     std::array<Parsed, kWindow> window{};
     std::vector<std::string_view> words{};  // of the kCommand in hand
+    std::string packet{};                   // of a session's replies
   };
 
   // The mapping has the size that the client's features call for.
@@ -45,8 +48,8 @@ class Receiver : public commands::Client {
            shm::Features features = shm::kStrings);
   ~Receiver() override;
 
-  // Runs a bounded number of requests, and says whether there were any.
-  bool serve();
+  // Runs a bounded number of requests, and says whether there was any work.
+  bool serve() { return outbox_ ? serve_session() : serve_requests(); }
   void complete(const commands::Reply& reply) override;
 
   // Has the client signal its next request, or with `looks_soon` its next that is not a post. False
@@ -62,14 +65,18 @@ class Receiver : public commands::Client {
   void hang_up();
   // Whether it can be closed: it is garbled, or has hung up and is done.
   bool ended() const {
-    return garbled_ != nullptr ||
-           (hung_up_ && !has_unread() && !awaited_ && !awaits_reply() && held_.empty());
+    return garbled_ != nullptr || (hung_up_ && !has_unread() && !awaited_ && !awaits_reply() &&
+                                   held_.empty() && (!outbox_ || outbox_->empty()));
   }
+  // Before it is closed.
+  void release_leases();
+  // After send_packet() has failed.
+  void on_socket_room() { socket_is_full_ = false; }
   const char* garbled() const { return garbled_; }
 
   // Announces the requests whose tickets have settled, and resumes if it is no longer throttled.
   void release_replies();
-  bool holds_replies() const { return !held_.empty(); }
+  bool holds_replies() const { return !held_.empty() || (outbox_ && outbox_->holds_replies()); }
   bool waits_for_journal() const { return holds_replies() || throttled_; }
 
   // How many of the channel's reader slots have been in use.
@@ -81,6 +88,7 @@ class Receiver : public commands::Client {
   bool waits_for_budget() const { return waits_for_budget_; }
   void give_up_transfer() {
     if (!awaited_) transfer_.reset();
+    if (outbox_) outbox_->give_up_long_replies();
   }
 
  protected:
@@ -88,8 +96,13 @@ class Receiver : public commands::Client {
   virtual void resume() = 0;
   // It has begun to wait for the journal, and needs release_replies() until it no longer does.
   virtual void on_holding() = 0;
+  // For a session. False if its socket has no room, and then it needs on_socket_room().
+  virtual bool send_packet(std::string_view packet) = 0;
 
  private:
+  // A session's request that waits for an upstream or a lease, while later ones run.
+  class Detached;
+
   struct Awaited {
     uint64_t number;
     bool posted;
@@ -108,6 +121,7 @@ class Receiver : public commands::Client {
 
   bool has_unread() const { return next_cell_ < inbox_.size(); }
   void fill_inbox();
+  bool serve_requests();
   bool run_requests();
   bool parse(size_t cell, Parsed& out);
   void bind_payload(Parsed& parsed, std::string_view payload) const;
@@ -118,6 +132,7 @@ class Receiver : public commands::Client {
   bool take_words(commands::Request& request);
   bool execute_command(commands::Request& request);
   void complete_command(bool had_effect);
+  void count_failure(shm::Status status);
   void answer(const commands::Reply& reply, SharedString owner);
   void take_piece(const Parsed& parsed);
   void send_more(const shm::Record& record);
@@ -128,6 +143,16 @@ class Receiver : public commands::Client {
   void deliver(uint64_t number);
   void wake_client();
   void finish(uint64_t number);
+
+  // receiver_sessions.cpp
+  bool serve_session();
+  bool may_detach(const shm::Record& record) const;
+  bool session_must_wait(const Parsed& parsed);
+  bool execute_detached(Parsed& parsed);
+  void forget_detached(uint64_t number);
+  uint64_t take_ticket();
+  bool has_replies_to_send() const { return outbox_ && outbox_->has_packet() && !socket_is_full_; }
+  bool send_replies();
 
   Shared& shared_;
   shm::Mapping mapping_;
@@ -149,10 +174,16 @@ class Receiver : public commands::Client {
   const char* garbled_ = nullptr;
   bool executing_ = false;
   bool waits_for_budget_ = false;
-  bool waits_for_posts_ = false;
+  bool waits_for_replies_ = false;  // to its earlier requests
   bool throttled_ = false;
   bool hung_up_ = false;
   bool last_was_post_ = false;
+
+  std::unique_ptr<Outbox> outbox_;  // only a session has one
+  std::unordered_map<uint64_t, std::shared_ptr<Detached>> detached_;
+  size_t detached_reads_ = 0;
+  bool socket_is_full_ = false;
+  bool has_taken_pieces_ = false;
 };
 
 }  // namespace larder::ipc

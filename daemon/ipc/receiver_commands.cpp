@@ -65,10 +65,15 @@ std::string Receiver::objection(const Command& command) const {
 }
 
 void Receiver::on_late_reply(reply::Value reply) {
+  // A detached write has had its reply, and those that could not follow it may go now.
+  if (outbox_ && reply.kind == reply::Value::kNothing) {
+    waits_for_replies_ = false;
+    return resume();
+  }
   if (!forwarded_posts_.empty()) {
     awaited_ = {forwarded_posts_.front(), true};
     forwarded_posts_.pop_front();
-    waits_for_posts_ &= !forwarded_posts_.empty();
+    waits_for_replies_ &= !forwarded_posts_.empty();
   }
   if (reply.kind == reply::Value::kError && commands::status_in(reply) != Status::kCommandFailed) {
     return complete(commands::failure(commands::status_in(reply), reply.text));

@@ -24,8 +24,12 @@ std::string_view error_code_of(Status status) {
 
 }  // namespace
 
+void Receiver::count_failure(Status status) {
+  if (const std::string_view code = error_code_of(status); !code.empty()) count_error(code);
+}
+
 void Receiver::complete(const Reply& reply) {
-  if (const std::string_view code = error_code_of(reply.status); !code.empty()) count_error(code);
+  count_failure(reply.status);
   answer(reply, reply.data.size() > kMailboxRoom ? shared_.commands.owner_of(reply.data) : nullptr);
 }
 
@@ -33,6 +37,11 @@ void Receiver::complete(const Reply& reply) {
 void Receiver::answer(const Reply& reply, SharedString owner) {
   const Awaited request = *std::exchange(awaited_, std::nullopt);
   if (!executing_) transfer_.reset();
+  if (outbox_) {
+    outbox_->add(request.number, reply, std::move(owner), take_ticket());
+    if (!executing_) resume();
+    return;
+  }
   if (!request.posted) {
     if (reply.data.size() > kMailboxRoom) {
       transfer_.emplace(shared_.transfer_bytes, request.number, reply.data.size());
@@ -80,6 +89,10 @@ void Receiver::release_replies() {
     }
   }
   held_.erase(held_.begin(), held);
+  if (outbox_) {
+    outbox_->release(shared_.commands.durability());
+    resume();
+  }
   if (throttled_ && !is_throttled()) {
     throttled_ = false;
     resume();

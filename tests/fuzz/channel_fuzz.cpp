@@ -1,4 +1,5 @@
-// The input is a byte that chooses the policy, and then the cells of a client's request queue.
+// The input is a byte that chooses the policy, and then the cells of a client's request queue. It
+// is run as a thread's, and again as a session's.
 #include "daemon/ipc/receiver.hpp"
 #include "disk/format.hpp"
 #include "tests/fuzz/harness.hpp"
@@ -16,6 +17,10 @@ class LinkedClient final : public ipc::Receiver {
  private:
   void resume() override {}
   void on_holding() override {}
+  bool send_packet(std::string_view packet) override {
+    require(packet.size() <= shm::kMaxReplyPacket, "a packet is too long for a session");
+    return true;
+  }
 };
 
 class Script {
@@ -41,6 +46,25 @@ class Script {
 };
 
 Script with_one_key() { return Script().add({.op = Op::kSet, .time = 1000}, "key", "41"); }
+
+void run_client(std::string_view input, shm::Features features) {
+  Cache cache(take<uint8_t>(input));
+  ipc::Receiver::Shared shared{cache.commands()};
+  {
+    shm::Mapping mapping = zeroed_memory(sizeof(shm::Channel));
+    auto* channel = new (mapping.as<void>()) shm::Channel;
+    const auto client = std::make_shared<LinkedClient>(shared, std::move(mapping), "fuzz",
+                                                       ipc::Rights::kReadWrite, features);
+    while (!input.empty() && channel->requests.push(take<shm::Cell>(input))) {
+    }
+    client->hang_up();
+    while (client->serve()) {
+    }
+    require(client->ended(), "a client that has hung up is never closed");
+  }
+  require(shared.transfer_bytes == 0, "the transfer budget has leaked");
+  cache.audit();
+}
 
 }  // namespace
 
@@ -86,22 +110,8 @@ std::vector<std::string> seeds() {
 }
 
 void run(std::string_view input) {
-  Cache cache(take<uint8_t>(input));
-  ipc::Receiver::Shared shared{cache.commands()};
-  {
-    shm::Mapping mapping = zeroed_memory(sizeof(shm::Channel));
-    auto* channel = new (mapping.as<void>()) shm::Channel;
-    const auto client =
-        std::make_shared<LinkedClient>(shared, std::move(mapping), "fuzz", ipc::Rights::kReadWrite);
-    while (!input.empty() && channel->requests.push(take<shm::Cell>(input))) {
-    }
-    client->hang_up();
-    while (client->serve()) {
-    }
-    require(client->ended(), "a client that has hung up is never closed");
-  }
-  require(shared.transfer_bytes == 0, "the transfer budget has leaked");
-  cache.audit();
+  run_client(input, shm::kStrings);
+  run_client(input, shm::kSessions);
 }
 
 }  // namespace larder::fuzz

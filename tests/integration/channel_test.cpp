@@ -78,10 +78,10 @@ TEST_F(BrokenClient, IsDroppedForBadIndices) {
 
 TEST_F(BrokenClient, IsRefusedOrDroppedForBadReaderSlots) {
   Opening opening;
-  opening.hello.features = shm::kAllFeatures;
+  opening.hello.features = shm::kClientFeatures | shm::kReaderSlots;
   EXPECT_EQ(RawClient(daemon_, opening).welcome.status, shm::Status::kIncompatible) << "no room";
 
-  opening.size = shm::channel_size(shm::kAllFeatures);
+  opening.size = shm::channel_size(opening.hello.features);
   const RawClient client(daemon_, opening);
   client.channel().last_reader_slot = UINT32_MAX;
   EXPECT_EQ(client.ask({.number = 1, .op = Op::kInfo}), shm::Status::kOk);

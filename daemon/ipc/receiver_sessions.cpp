@@ -1,0 +1,104 @@
+// What differs for a session: requests that wait while later ones run, and replies on the socket.
+#include "daemon/ipc/receiver.hpp"
+
+namespace larder::ipc {
+namespace {
+
+// Each may bring a value of kShortValueRoom, which no budget counts.
+constexpr size_t kMaxDetachedReads = 256;
+// A session also counts on requests that it has given up, and on those that end a lease.
+constexpr size_t kMaxDetached = 2 * shm::kMaxSessionRequests;
+constexpr int kPacketsPerTurn = 16;
+
+}  // namespace
+
+class Receiver::Detached final : public commands::Completion {
+ public:
+  Detached(Receiver& receiver, const shm::Record& record)
+      : number(record.number), reads(shm::only_reads(record.op)), receiver_(receiver) {}
+
+  void complete(const commands::Reply& reply) override {
+    receiver_.count_failure(reply.status);
+    receiver_.outbox_->add(number, reply, nullptr, receiver_.take_ticket());
+    receiver_.forget_detached(number);
+    receiver_.waits_for_replies_ = false;
+    receiver_.resume();
+  }
+
+  const uint64_t number;
+  const bool reads;
+
+ private:
+  Receiver& receiver_;
+};
+
+// Whether the record's reply may come late, and without holding up the records after it.
+bool Receiver::may_detach(const shm::Record& record) const {
+  if (!outbox_) return false;
+  if (record.op == shm::Op::kLease) return true;
+  if (shared_.commands.router().upstream_of(record.database) == nullptr) return false;
+  if (record.op == shm::Op::kGet) return record.amount <= shm::kShortValueRoom;
+  return record.op == shm::Op::kPeek ||
+         (shm::changes_keys(record.op) && shm::traits_of(record.op).reply == shm::OpTraits::kShort);
+}
+
+bool Receiver::session_must_wait(const Parsed& parsed) {
+  const shm::Record& record = parsed.record;
+  if (record.op == shm::Op::kRelease) return false;
+  if (!may_detach(record)) return awaits_reply();
+  if (detached_.size() >= kMaxDetached) return true;
+  if (!shm::changes_keys(record.op)) {
+    return shm::only_reads(record.op) && detached_reads_ >= kMaxDetachedReads;
+  }
+  commands::Request request = parsed.request;
+  request.reply_to = this;  // for now it only matters that there is one
+  return awaits_reply() &&
+         ((record.flags & shm::kStreamed) != 0 || !shared_.commands.may_follow(*this, request));
+}
+
+bool Receiver::execute_detached(Parsed& parsed) {
+  const auto detached = std::make_shared<Detached>(*this, parsed.record);
+  detached_.emplace(detached->number, detached);
+  detached_reads_ += detached->reads;
+  parsed.request.reply_to = detached.get();
+  const bool finished = shared_.commands.execute(*this, parsed.request);
+  // What needed no upstream and no lease has been answered in the usual way, or will be run again.
+  if (!finished || !awaited_) forget_detached(detached->number);
+  awaited_.reset();
+  return finished;
+}
+
+void Receiver::forget_detached(uint64_t number) {
+  if (const auto gone = detached_.extract(number)) detached_reads_ -= gone.mapped()->reads;
+}
+
+uint64_t Receiver::take_ticket() {
+  const uint64_t ticket = shared_.commands.durability().ticket();
+  if (ticket != 0 && !waits_for_journal()) on_holding();
+  return ticket;
+}
+
+bool Receiver::serve_session() {
+  // First, since a full outbox stops the requests.
+  const bool sent = send_replies();
+  const bool served = !outbox_->is_full() && serve_requests();
+  // The pieces of a long value have no reply, and the client may be waiting for room.
+  if (std::exchange(has_taken_pieces_, false) && outbox_->empty()) outbox_->add(0, {}, nullptr, 0);
+  return send_replies() || sent || served;
+}
+
+bool Receiver::send_replies() {
+  int packets = 0;
+  for (; packets < kPacketsPerTurn && has_replies_to_send(); ++packets) {
+    outbox_->build_packet(shared_.packet);
+    // One that has hung up is not waited for, so what its socket does not take is dropped.
+    if (!send_packet(shared_.packet) && !hung_up_) {
+      socket_is_full_ = true;
+      break;
+    }
+    outbox_->drop_packet(shared_.packet.size());
+  }
+  return packets != 0;
+}
+
+}  // namespace larder::ipc
