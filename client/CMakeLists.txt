@@ -2,7 +2,8 @@ add_library(larder_client_objects OBJECT
   src/collection_reads_api.cpp src/collection_writes_api.cpp src/commands.cpp src/commands_api.cpp
   src/compute_api.cpp src/daemon_reads.cpp src/failure.cpp src/handle.cpp src/handles_api.cpp
   src/sender.cpp src/process.cpp src/queries_api.cpp src/reader_slots.cpp src/reads_api.cpp
-  src/reply.cpp src/thread_state.cpp src/writes_api.cpp)
+  src/reply.cpp src/session.cpp src/session_api.cpp src/session_leases.cpp src/session_link.cpp
+  src/session_result.cpp src/thread_state.cpp src/writes_api.cpp)
 target_include_directories(larder_client_objects PRIVATE include)
 target_link_libraries(larder_client_objects PRIVATE larder_shm)
 target_compile_definitions(larder_client_objects PRIVATE LARDER_VERSION="${PROJECT_VERSION}")

@@ -3,6 +3,7 @@
 
 #include <bit>
 
+#include "client/src/session.hpp"
 #include "client/src/thread_state.hpp"
 #include "shm/collection.hpp"
 
@@ -12,7 +13,9 @@ static_assert(LARDER_MAX_KEY_SIZE == shm::kMaxKeySize &&
               LARDER_MAX_VALUE_SIZE == shm::kMaxValueSize);
 static_assert(LARDER_DATABASES == shm::kDatabases && LARDER_NO_TTL == shm::kNoDeadline);
 static_assert(LARDER_MAX_MEMBER_SIZE == shm::kMaxNameSize);
-static_assert(LARDER_WRONG_TYPE == static_cast<int>(Status::kWrongType));
+static_assert(LARDER_WRONG_TYPE == static_cast<int>(Status::kWrongType) &&
+              LARDER_PENDING == static_cast<int>(Status::kPending) &&
+              LARDER_QUEUE_FULL == static_cast<int>(Status::kQueueFull));
 static_assert(LARDER_POST == shm::kPost && LARDER_DEADLINE == shm::kDeadline &&
               LARDER_KEEP_TTL == shm::kKeepTtl && LARDER_IF_ABSENT == shm::kIfAbsent &&
               LARDER_IF_PRESENT == shm::kIfPresent && LARDER_IF_EQUAL == shm::kIfEqual);
@@ -37,6 +40,11 @@ inline Status check_value(const void* value, size_t size) {
   return is_null(value, size) ? null_argument() : Status::kOk;
 }
 
+inline Status check_ttl(int64_t ttl_ms) {
+  if (ttl_ms > 0) return Status::kOk;
+  return fail(Status::kInvalidArgument, {"a TTL must be above zero; use LARDER_NO_TTL for none"});
+}
+
 inline constexpr unsigned kConditions = LARDER_IF_ABSENT | LARDER_IF_PRESENT | LARDER_IF_EQUAL;
 
 inline Status check_flags(unsigned flags, unsigned allowed) {
@@ -57,7 +65,9 @@ Status first_failure(Status first, More... more) {
 // Sends a request whose arguments have been checked, with the outcome `checked`.
 inline Status submit(larder_client* client, Status checked, const Call& call, Answer& answer) {
   if (checked != Status::kOk) return checked;
-  return client == nullptr ? null_argument() : ThreadState::of(*client).call(call, answer);
+  if (client == nullptr) return null_argument();
+  if (Session* session = client->session()) return session->start(call);
+  return ThreadState::of(*client).call(call, answer);
 }
 
 inline Status submit(larder_client* client, Status checked, const Call& call) {

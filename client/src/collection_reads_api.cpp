@@ -41,9 +41,10 @@ Status read_collection(larder_client* client, const void* key_bytes, size_t key_
                           flags == 0 ? Status::kOk : check_flags(flags, LARDER_NO_WAIT));
   if (checked != Status::kOk) return checked;
   ThreadState& thread = ThreadState::of(*client);
-  if (!thread.is_ready_to_read()) [[unlikely]] {
-    const Status ready = flags != 0 ? Status::kUnavailable : thread.ready_to_read();
-    if (ready != Status::kOk) return ready;
+  if (flags != 0) {
+    thread.try_ready_to_read();
+  } else if (const Status ready = prepare_to_read(*client, thread); ready != Status::kOk) {
+    return ready;
   }
   const std::string_view key = bytes_at(key_bytes, key_len);
   // Otherwise the daemon is asked. If it has been upgraded, its welcome sets this for next time.

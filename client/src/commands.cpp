@@ -51,13 +51,9 @@ Status run_command(larder_client* client, const WordList& words, CommandTerms te
     *reply = WholeReply::decode(std::move(data));
   } catch (const std::bad_alloc&) {
     if (answer.size == 0 || terms.only_reads) throw;
-    // An answer has come, and OUT_OF_MEMORY would invite the caller to run the command again.
-    return fail(Status::kOutcomeUnknown,
-                {"the command ran, but this process has no memory for its reply; ask for less"});
+    return fail(Status::kOutcomeUnknown, {kNoMemoryForReply});
   }
-  if (*reply != nullptr) return Status::kOk;
-  return fail(Status::kOutcomeUnknown, {"the command ran, but this library cannot read its reply; "
-                                        "use the library of larderd's own version"});
+  return *reply != nullptr ? Status::kOk : fail(Status::kOutcomeUnknown, {kUnreadableReply});
 }
 
 }  // namespace larder::client

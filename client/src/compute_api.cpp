@@ -1,29 +1,25 @@
 // The C API: computing a value once for the whole host, under a lease from the daemon.
-#include <optional>
-
 #include "client/src/arguments.hpp"
-#include "shm/hashing.hpp"
+#include "client/src/lease_terms.hpp"
 
 using namespace larder;
 using namespace larder::client;
 
 namespace {
 
-constexpr int64_t kMaxLeaseMs = int64_t{24} * 60 * 60 * 1000;
-// A caller that has an old value waits no longer than this to hear who refreshes it, and asks no
-// more often than this.
-constexpr std::chrono::milliseconds kStalePatience{20};
-constexpr int64_t kStalePauseMs = 100;
 constexpr int64_t kKeepWaitingEveryMs = 100;
 
 class Computation {
  public:
-  Computation(larder_client& client, larder_computation& work) : client_(client), work_(work) {}
+  Computation(larder_client& client, larder_computation& work, int64_t max_wait_ms)
+      : client_(client), work_(work), asker_(work.stale_for_ms, work.lease_ms, max_wait_ms) {}
 
   Status run() {
     for (;;) {
       const Status found = read();
-      if (found == Status::kOk && (is_fresh() || !should_refresh())) return deliver(value_);
+      if (found == Status::kOk && (asker_.is_fresh(deadline_ms_) || !should_refresh())) {
+        return deliver(value_);
+      }
       if (found != Status::kOk && found != Status::kMiss) return found;
       const Status turn = found == Status::kOk ? Status::kMiss : wait_for_turn();
       if (turn == Status::kMiss) return compute();
@@ -33,9 +29,6 @@ class Computation {
 
  private:
   std::string_view key() const { return bytes_at(work_.key, work_.key_len); }
-  int64_t lease_ms() const {
-    return work_.lease_ms != 0 ? work_.lease_ms : LARDER_DEFAULT_LEASE_MS;
-  }
 
   Status read() {
     for (std::span<char> buffer = small_;; buffer = large_) {
@@ -53,50 +46,31 @@ class Computation {
     }
   }
 
-  bool is_fresh() const {
-    return work_.stale_for_ms == 0 ||
-           deadline_ms_ - clock_ms(CLOCK_REALTIME_COARSE) > work_.stale_for_ms;
-  }
-
   // True with the lease in hand.
   bool should_refresh() {
-    // Shared by the process's threads. Keys that collide only make each other ask sooner.
-    struct Pause {
-      std::atomic<uint64_t> hash;
-      std::atomic<int64_t> until_ms;
-    };
-    static constinit std::array<Pause, 256> pauses{};
-    const Attachment& view = ThreadState::of(client_).view();
-    const uint64_t hash = shm::hash_key(key(), view.hash_seed ^ deadline_ms_);
-    Pause& pause = pauses[hash % pauses.size()];
-    if ((pause.hash == hash && clock_ms(CLOCK_MONOTONIC_COARSE) < pause.until_ms) ||
-        view.control == nullptr || !view.control->daemon_present()) {
-      return false;
-    }
-    if (ask(0, Deadline(kStalePatience)) == Status::kMiss) return true;
-    pause.hash = hash;
-    pause.until_ms = clock_ms(CLOCK_MONOTONIC_COARSE) + kStalePauseMs;
+    const RefreshPause pause(ThreadState::of(client_).view(), key(), deadline_ms_);
+    if (!pause.allows_asking()) return false;
+    if (ask(asker_.terms_to_refresh(), Deadline(kStalePatience)) == Status::kMiss) return true;
+    pause.begin();
     return false;
   }
 
   // Each wait is short of the timeout, so that a silent daemon is still noticed.
   Status wait_for_turn() {
-    if (!patience_) {
-      patience_.emplace(std::chrono::milliseconds(2 * lease_ms()));
-    } else if (work_.keep_waiting != nullptr && work_.keep_waiting(work_.context) == 0) {
-      return fail(Status::kComputeFailed, {"the caller gave up waiting for the value"});
+    if (asker_.has_waited() && work_.keep_waiting != nullptr &&
+        work_.keep_waiting(work_.context) == 0) {
+      return fail(Status::kComputeFailed, {kGaveUpWaiting});
     }
     const int64_t timeout_ms = client_.options().timeout_ms;
     int64_t wait_ms = (timeout_ms + 1) / 2;
     if (work_.keep_waiting != nullptr) wait_ms = std::min(wait_ms, kKeepWaitingEveryMs);
-    return ask(patience_->passed() ? shm::LeaseTerms::kInsist : wait_ms,
-               Deadline(std::chrono::milliseconds(timeout_ms + timeout_ms / 2 + 2)));
+    const std::optional<shm::LeaseTerms> terms = asker_.terms_to_wait(wait_ms);
+    return terms ? ask(*terms, Deadline(lease_patience(timeout_ms))) : waited_too_long();
   }
 
-  Status ask(int64_t wait_ms, const Deadline& deadline) {
+  Status ask(const shm::LeaseTerms& terms, const Deadline& deadline) {
     static constinit std::atomic<int64_t> last_token = 0;
     token_ = ++last_token;
-    const shm::LeaseTerms terms{lease_ms(), wait_ms, work_.stale_for_ms};
     Answer answer;
     const Status status = ThreadState::of(client_).call(
         {{.op = shm::Op::kLease, .amount = token_}, key(), bytes_at(&terms, sizeof terms)}, answer,
@@ -119,8 +93,7 @@ class Computation {
       release(client_.options().timeout_ms);
       return fail(Status::kComputeFailed, {"the function that computes the value failed"});
     }
-    int64_t life_ms = 0;
-    if (__builtin_add_overflow(work_.ttl_ms, work_.stale_for_ms, &life_ms)) life_ms = LARDER_NO_TTL;
+    const int64_t life_ms = asker_.life_ms(work_.ttl_ms);
     const std::string_view value = bytes_at(bytes, size);
     const Status stored =
         submit(&client_, check_value(bytes, size),
@@ -137,27 +110,34 @@ class Computation {
 
   larder_client& client_;
   larder_computation& work_;
+  LeaseAsker asker_;
   std::array<char, 1024> small_;  // no more, since computations nest on the stack
   std::string large_;
   std::string_view value_;
   int64_t deadline_ms_ = 0;
   int64_t token_ = 0;
-  std::optional<Deadline> patience_;
 };
 
 }  // namespace
 
 larder_status larder_get_or_compute(larder_client* client, larder_computation* computation) {
+  return larder_get_or_compute_within(client, computation, LARDER_NO_TTL);
+}
+
+larder_status larder_get_or_compute_within(larder_client* client, larder_computation* computation,
+                                           int64_t max_wait_ms) {
   return guarded([&] {
     if (client == nullptr || computation == nullptr || computation->compute == nullptr) {
       return null_argument();
     }
     computation->stored = LARDER_MISS;
-    if (computation->ttl_ms <= 0 || computation->stale_for_ms < 0 || computation->lease_ms < 0 ||
-        computation->lease_ms > kMaxLeaseMs || computation->stale_for_ms > LARDER_NO_TTL / 2) {
-      return fail(Status::kInvalidArgument, {"the TTL must be above zero, stale_for zero or more "
-                                             "and finite, and the lease at most a day"});
+    if (client->session() != nullptr) {
+      return fail(Status::kInvalidArgument, {"a session cannot wait for a value; use "
+                                             "larder_session_get_or_lease()"});
     }
-    return Computation(*client, *computation).run();
+    const Status checked = first_failure(
+        check_ttl(computation->ttl_ms),
+        check_lease_terms(computation->stale_for_ms, computation->lease_ms, max_wait_ms));
+    return checked != Status::kOk ? checked : Computation(*client, *computation, max_wait_ms).run();
   });
 }

@@ -1,6 +1,6 @@
 #include "client/src/daemon_reads.hpp"
 
-#include "client/src/arguments.hpp"
+#include "client/src/commands.hpp"
 
 namespace larder::client {
 namespace {
@@ -46,13 +46,41 @@ Status ask_together(ThreadState& thread, std::span<larder_read> reads) {
 
 }  // namespace
 
-Status read_through_daemon(ThreadState& thread, Purpose purpose, larder_read& read) {
+Status read_through_daemon(larder_client* client, Purpose purpose, larder_read& read) {
   Answer answer{.buffer = {static_cast<char*>(read.buf), read.cap}};
   const shm::Op op = purpose == Purpose::kValue ? shm::Op::kGet : shm::Op::kPeek;
-  const Status status = thread.call(
-      {{.op = op, .amount = room_in(read.cap)}, bytes_at(read.key, read.key_len)}, answer);
+  const Status status =
+      submit(client, Status::kOk,
+             {{.op = op, .amount = room_in(read.cap)}, bytes_at(read.key, read.key_len)}, answer);
   read.len = answer.size;
   read.deadline_ms = answer.deadline;
+  return status;
+}
+
+// It takes the whole value: a near cache has to fetch that anyway, and the other cases are rare.
+Status read_range_through_daemon(larder_client* client, larder_read& read, size_t offset) {
+  Call call{.record = {.op = shm::Op::kGet, .amount = shm::kShortValueRoom},
+            .key = bytes_at(read.key, read.key_len),
+            .range = {offset, read.cap}};
+  std::string value;
+  Answer answer{.text = &value};
+  Status status = Status::kOk;
+  while ((status = submit(client, Status::kOk, call, answer)) == Status::kBufferTooSmall) {
+    // Doubling bounds the tries, even if a writer keeps lengthening the value.
+    call.record.amount = std::max(room_in(answer.size), 2 * call.record.amount);
+  }
+  call.range.of(value).copy(static_cast<char*>(read.buf), read.cap);
+  read.len = value.size();
+  return status;
+}
+
+Status start_reading_all(larder_client* client, std::span<larder_read> reads) {
+  WordList words{"mget"};
+  words.add_each(reads.data(), reads.size(),
+                 [&](const larder_read& read) { words.add(read.key, read.key_len); });
+  const Status status =
+      run_command(client, words, {.needs = shm::kCommands, .only_reads = true}, nullptr);
+  for (larder_read& read : reads) read.status = static_cast<larder_status>(status);
   return status;
 }
 

@@ -4,7 +4,13 @@
 #include <chrono>
 #include <ctime>
 
+#include "shm/segment.hpp"
+
 namespace larder::client {
+
+inline timespec to_timespec(std::chrono::nanoseconds span) {
+  return {span / std::chrono::seconds(1), (span % std::chrono::seconds(1)).count()};
+}
 
 // The end of one call's patience. It starts at the first wait, so a call that never waits never
 // reads the clock.
@@ -19,13 +25,11 @@ class Deadline {
     if (end_ == kNotStarted) end_ = now + timeout_;
     return std::max(end_ - now, Clock::duration::zero());
   }
+  std::chrono::microseconds length() const { return timeout_; }
   bool passed() { return left() == Clock::duration::zero(); }
 
   // What is left, but no more than `most`.
-  timespec slice(Clock::duration most) {
-    const std::chrono::nanoseconds span = std::min(left(), most);
-    return {span / std::chrono::seconds(1), (span % std::chrono::seconds(1)).count()};
-  }
+  timespec slice(Clock::duration most) { return to_timespec(std::min(left(), most)); }
   void nap(Clock::duration most) {
     const timespec span = slice(most);
     nanosleep(&span, nullptr);
@@ -42,6 +46,12 @@ inline int64_t clock_ms(clockid_t clock) {
   timespec now{};
   clock_gettime(clock, &now);
   return now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
+}
+
+// Of a key.
+inline int64_t time_left_ms(int64_t deadline_ms) {
+  if (deadline_ms == shm::kNoDeadline) return deadline_ms;
+  return std::max<int64_t>(deadline_ms - clock_ms(CLOCK_REALTIME), 0);
 }
 
 }  // namespace larder::client

@@ -48,4 +48,46 @@ std::string_view errno_text(int number) {
   return text != nullptr ? text : "unknown error";
 }
 
+Status timed_out(Status status) {
+  return fail(status, {"timed out waiting for the daemon, and the request ",
+                       status == Status::kUnavailable ? "was not applied" : "may still be applied",
+                       "; check that larderd is running, or raise the timeout"});
+}
+
+Status posts_timed_out() {
+  return fail(Status::kOutcomeUnknown, {"timed out waiting for posts, which may still be applied; "
+                                        "check that larderd is running"});
+}
+
+Status explain_post_failure(Status status) {
+  switch (status) {
+    case Status::kOk: return status;
+    case Status::kUnavailable:
+      return fail(status, {"a post was not applied, as the daemon, its journal or its upstream was "
+                           "unavailable; check larderd's log, and resend only what is safe to do "
+                           "twice, as other posts may have been applied"});
+    case Status::kOutcomeUnknown:
+      return fail(status, {"the daemon, its journal or its upstream failed with posts under way, "
+                           "which may be lost; check larderd's log"});
+    default:
+      return fail(status,
+                  {"a post was refused: ", larder_strerror(static_cast<larder_status>(status)),
+                   "; make the write without posting it to learn more"});
+  }
+}
+
+Status needs_later_daemon() {
+  return fail(Status::kIncompatible, {"this call needs a later daemon; upgrade larderd"});
+}
+
+Status died_while_applying() {
+  return fail(Status::kOutcomeUnknown, {"the daemon died while applying the request; read the key "
+                                        "to learn whether it took effect"});
+}
+
+Status still_silent() {
+  return fail(Status::kUnavailable, {"the daemon has not answered since an earlier call timed out; "
+                                     "check that larderd is running"});
+}
+
 }  // namespace larder::client

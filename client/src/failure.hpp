@@ -18,6 +18,19 @@ using shm::Status;
 const char* last_error();
 std::string_view errno_text(int number);
 
+inline bool is_failure(Status status) {
+  return status != Status::kOk && status != Status::kMiss && status != Status::kBufferTooSmall &&
+         status != Status::kConditionFailed;
+}
+
+// The failures that threads and sessions have in common. Each calls fail().
+Status timed_out(Status status);
+Status posts_timed_out();
+Status explain_post_failure(Status status);
+Status needs_later_daemon();
+Status died_while_applying();
+Status still_silent();
+
 // Where C++ meets the C API: no exception gets past.
 template <class Call>
 larder_status guarded(Call call) noexcept {

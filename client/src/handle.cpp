@@ -14,20 +14,23 @@ std::shared_ptr<Sender> create_sender(shm::Features features) {
   return sender;
 }
 
-Status explain_post_failure(Status status) {
-  switch (status) {
-    case Status::kOk: return status;
-    case Status::kUnavailable:
-      return fail(status, {"a post was not applied, as the daemon, its journal or its upstream was "
-                           "unavailable; check larderd's log, and resend only what is safe to do "
-                           "twice, as other posts may have been applied"});
-    case Status::kOutcomeUnknown:
-      return fail(status, {"the daemon, its journal or its upstream failed with posts under way, "
-                           "which may be lost; check larderd's log"});
+Status explain_dial_failure(int error, const std::string& socket) {
+  switch (error) {
+    case EACCES:
+    case EPERM:
+      return fail(Status::kPermissionDenied,
+                  {"no permission to use ", socket,
+                   "; join the socket's group, or change the daemon's socket-mode"});
+    case ENAMETOOLONG:
+      return fail(Status::kInvalidArgument, {"the socket's path is over 107 bytes: ", socket});
+    case EPROTOTYPE:
+      return fail(Status::kIncompatible, {socket, " is not larderd's socket for linked clients"});
+    case ENOENT:
+    case ECONNREFUSED:
+      return fail(Status::kUnavailable, {"no daemon is listening on ", socket,
+                                         "; start larderd, or set LARDER_SOCKET to its socket"});
     default:
-      return fail(status,
-                  {"a post was refused: ", larder_strerror(static_cast<larder_status>(status)),
-                   "; make the write without posting it to learn more"});
+      return fail(Status::kUnavailable, {"cannot connect to ", socket, ": ", errno_text(error)});
   }
 }
 
@@ -36,6 +39,29 @@ Status explain_post_failure(Status status) {
 std::mutex& process_lock() {
   static constinit std::mutex lock;
   return lock;
+}
+
+Status Handle::dial_or_explain(Sender& sender, bool& may_come_later) const {
+  const int error = dial(sender);
+  may_come_later = error == ENOENT || error == ECONNREFUSED || error == EAGAIN || error == EPIPE ||
+                   error == ECONNRESET;
+  return error == 0 ? Status::kOk : explain_dial_failure(error, socket_);
+}
+
+Status Handle::take_welcome(Sender& sender, bool& may_come_later) {
+  shm::Welcome welcome{.magic = 0, .refusal = {}};
+  shm::PassedFds fds;
+  if (!sender.receive_welcome(welcome, fds)) {
+    may_come_later = true;
+    return fail(Status::kUnavailable, {"the daemon went away; check larderd's log"});
+  }
+  if (welcome.magic != shm::kHandshakeMagic) {
+    return fail(Status::kIncompatible, {socket_, " is not larderd's socket"});
+  }
+  if (welcome.status != Status::kOk) return fail(welcome.status, {welcome.refusal.view()});
+  const Status status = attach(welcome, fds);
+  if (status == Status::kOk) sender.accept_welcome(welcome);
+  return status;
 }
 
 Status Handle::attach(const shm::Welcome& welcome, shm::PassedFds& fds) {
@@ -119,9 +145,9 @@ void Handle::close_files() const {
   attachment_.segment_file.close();
 }
 
-Sender* Handle::open_sender() {
+Sender* Handle::open_sender(shm::Features more_features) {
   reap_senders();
-  std::shared_ptr<Sender> sender = create_sender(shm::kAllFeatures & ~shm::kReaderSlots);
+  std::shared_ptr<Sender> sender = create_sender(shm::kClientFeatures | more_features);
   if (!sender) return nullptr;
   has_opened_a_sender_ = true;
   return senders_.emplace_back(Entry{std::move(sender)}).sender.get();
@@ -129,7 +155,7 @@ Sender* Handle::open_sender() {
 
 ReaderSlots::Slot Handle::take_reader_slot(uint64_t epoch) {
   if (const ReaderSlots::Slot slot = reader_slots_.take(epoch)) return slot;
-  std::shared_ptr<Sender> sender = create_sender(shm::kAllFeatures);
+  std::shared_ptr<Sender> sender = create_sender(shm::kClientFeatures | shm::kReaderSlots);
   if (!sender) return {};
   dial(*sender);  // reads work whether or not a daemon is there to hear of them
   return reader_slots_.add(std::move(sender), epoch);
@@ -161,6 +187,25 @@ void Handle::disown_senders() {
   has_opened_a_sender_ = false;
   reader_slots_.disown();
   post_failure_ = Status::kOk;
+  probe_.reset();
+  has_probe_ = false;
+  ++forks_;
+}
+
+void Handle::note_timeout() {
+  if (!options().fail_fast) return;
+  const std::lock_guard lock(process_lock());
+  if (probe_) return;
+  probe_ = Sender::create(shm::kClientFeatures);
+  if (probe_ && dial(*probe_) != 0) probe_.reset();
+  has_probe_ = probe_ != nullptr;
+}
+
+bool Handle::check_probe() {
+  const std::lock_guard lock(process_lock());
+  if (probe_ && probe_->has_packet()) probe_.reset();
+  has_probe_ = probe_ != nullptr;
+  return has_probe_;
 }
 
 Status Handle::sync(Deadline& deadline) {
@@ -172,9 +217,10 @@ Status Handle::sync(Deadline& deadline) {
   lock.unlock();
 
   for (const auto& [sender, number] : waiting) {
+    if (is_daemon_silent()) return posts_timed_out();
     if (sender->await_settled(number, deadline) == Sender::Wait::kTimedOut) {
-      return fail(Status::kOutcomeUnknown, {"timed out waiting for posts, which may still be "
-                                            "applied; check that larderd is running"});
+      note_timeout();
+      return posts_timed_out();
     }
   }
 

@@ -1,4 +1,4 @@
-// What the threads that use one larder_client share. Reads and writes never touch the lock;
+// What the threads and sessions of one client share. Reads and writes never touch the lock;
 // attaching, syncing and forking do, and nothing waits for the daemon while holding it.
 #pragma once
 
@@ -13,11 +13,41 @@
 #include "client/src/reader_slots.hpp"
 #include "client/src/sender.hpp"
 
+namespace larder::client {
+class Handle;
+class Session;
+}  // namespace larder::client
+
 struct larder_options {
+  std::chrono::milliseconds timeout() const { return std::chrono::milliseconds(timeout_ms); }
+
   int database = 0;
   int64_t timeout_ms = 1000;
   std::string name;
   bool lazy_connect = false;
+  bool fail_fast = false;
+};
+
+// What the C API's calls are made on: a handle, or one of its sessions.
+struct larder_client {
+  larder_client(const larder_client&) = delete;
+  larder_client& operator=(const larder_client&) = delete;
+
+  const larder_options& options() const { return options_; }
+  larder::client::Handle& handle() const { return handle_; }
+  // Null for a handle.
+  larder::client::Session* session() const { return session_; }
+
+ protected:
+  larder_client(larder::client::Handle& handle, larder_options options,
+                larder::client::Session* session)
+      : options_(std::move(options)), handle_(handle), session_(session) {}
+  ~larder_client() = default;
+
+ private:
+  const larder_options options_;
+  larder::client::Handle& handle_;
+  larder::client::Session* const session_;
 };
 
 namespace larder::client {
@@ -25,17 +55,23 @@ namespace larder::client {
 // One lock for the whole process, so that fork() has one to take.
 std::mutex& process_lock();
 
-class Handle {
+inline constexpr std::chrono::milliseconds kRedialPause{2};
+
+class Handle final : public larder_client {
  public:
   Handle(std::string socket, larder_options options)
-      : socket_(std::move(socket)), options_(std::move(options)) {}
-  Handle(const Handle&) = delete;
-  Handle& operator=(const Handle&) = delete;
+      : larder_client(*this, std::move(options), nullptr), socket_(std::move(socket)) {}
   ~Handle() { close_files(); }
 
   const std::string& socket() const { return socket_; }
-  const larder_options& options() const { return options_; }
-  Deadline deadline() const { return Deadline(std::chrono::milliseconds(options_.timeout_ms)); }
+  Deadline deadline() const { return Deadline(options().timeout()); }
+  // Rises in a child.
+  uint64_t forks() const { return forks_; }
+
+  // With fail_fast, one timeout is enough: no call waits until the daemon shows that it runs, by
+  // welcoming a connection that was made for the purpose, or has gone.
+  void note_timeout();
+  bool is_daemon_silent() { return has_probe_.load(std::memory_order_relaxed) && check_probe(); }
 
   // Waits for what every thread has posted, and gives the most severe failure.
   Status sync(Deadline& deadline);
@@ -43,7 +79,9 @@ class Handle {
   // ---- The rest need the process lock. ----
 
   const Attachment& attachment() const { return attachment_; }
-  Status attach(const shm::Welcome& welcome, shm::PassedFds& fds);
+  // For a sender that has a packet. Both set `may_come_later` if a daemon may only be restarting.
+  Status take_welcome(Sender& sender, bool& may_come_later);
+  Status dial_or_explain(Sender& sender, bool& may_come_later) const;
 
   // Lets go of a segment that has been withdrawn, so that its memory can be freed.
   void detach_if_withdrawn();
@@ -53,9 +91,9 @@ class Handle {
   void follow_page_in_segment();
 
   int dial(Sender& sender) const {
-    return sender.dial(socket_, options_.name, attachment_.segment_id);
+    return sender.dial(socket_, options().name, attachment_.segment_id);
   }
-  Sender* open_sender();
+  Sender* open_sender(shm::Features more_features = 0);
   // The sender stays until the fate of its posts is known.
   void release_sender(Sender* sender);
   void disown_senders();
@@ -72,6 +110,8 @@ class Handle {
     bool released = false;
   };
 
+  bool check_probe();
+  Status attach(const shm::Welcome& welcome, shm::PassedFds& fds);
   const shm::ControlPage* map_control_file(int fd);
   void detach();
   void close_files() const;
@@ -79,7 +119,6 @@ class Handle {
   void reap_senders();
 
   std::string socket_;
-  larder_options options_;
   Attachment attachment_;
   // Old ones stay until the handle closes, since another thread may be inside them.
   std::list<shm::Mapping> control_pages_;
@@ -89,10 +128,9 @@ class Handle {
   bool has_opened_a_sender_ = false;
   ReaderSlots reader_slots_;
   Status post_failure_ = Status::kOk;
+  std::shared_ptr<Sender> probe_;
+  std::atomic<bool> has_probe_ = false;
+  uint64_t forks_ = 0;
 };
 
 }  // namespace larder::client
-
-struct larder_client final : larder::client::Handle {
-  using Handle::Handle;
-};

@@ -39,9 +39,8 @@ Status open_handle(const char* socket, larder_options options, larder_client*& o
     return fail(Status::kInvalidArgument, {"the timeout must be from 1 ms to one day"});
   }
   if (options.name.empty()) options.name = program_invocation_short_name;
-  std::unique_ptr<larder_client, void (*)(larder_client*)> handle(
-      new larder_client(absolute(socket != nullptr ? socket : default_socket()),
-                        std::move(options)),
+  std::unique_ptr<Handle, void (*)(larder_client*)> handle(
+      new Handle(absolute(socket != nullptr ? socket : default_socket()), std::move(options)),
       larder_close);
   ThreadState::register_handle(*handle);
   if (!handle->options().lazy_connect) {
@@ -78,6 +77,10 @@ void larder_options_set_lazy_connect(larder_options* options, int lazy) {
   if (options != nullptr) options->lazy_connect = lazy != 0;
 }
 
+void larder_options_set_fail_fast(larder_options* options, int fail_fast) {
+  if (options != nullptr) options->fail_fast = fail_fast != 0;
+}
+
 larder_status larder_open(const char* socket, const larder_options* options, larder_client** out) {
   return guarded([&] {
     if (out == nullptr) return null_argument();
@@ -87,13 +90,29 @@ larder_status larder_open(const char* socket, const larder_options* options, lar
 }
 
 void larder_close(larder_client* client) {
-  if (client == nullptr) return;
+  if (client == nullptr || client->session() != nullptr) return;
   guarded([&] {
-    ThreadState::forget_handle(*client);
+    ThreadState::forget_handle(client->handle());
     return Status::kOk;
   });
   const std::lock_guard lock(process_lock());
-  delete client;
+  delete &client->handle();
+}
+
+const char* larder_socket(const larder_client* client) {
+  return client != nullptr ? client->handle().socket().c_str() : nullptr;
+}
+
+int larder_is_down(larder_client* client) {
+  bool is_down = false;
+  guarded([&] {
+    if (client == nullptr) return Status::kOk;
+    ThreadState& thread = ThreadState::of(*client);
+    is_down = client->handle().is_daemon_silent() ||
+              (thread.try_ready_to_read() && !thread.view().control->daemon_present());
+    return Status::kOk;
+  });
+  return is_down ? 1 : 0;
 }
 
 const char* larder_version(void) { return LARDER_VERSION; }
@@ -117,6 +136,8 @@ const char* larder_strerror(larder_status status) {
     case LARDER_COMPUTE_FAILED: return "the computation failed";
     case LARDER_COMMAND_FAILED: return "the command or script ended in an error";
     case LARDER_WRONG_TYPE: return "the key holds another type";
+    case LARDER_PENDING: return "the request is under way";
+    case LARDER_QUEUE_FULL: return "the session's queue is full";
   }
   return "unknown status";
 }

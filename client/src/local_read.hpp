@@ -50,6 +50,17 @@ inline Status wrong_type(shm::Type type) {
   return Status::kWrongType;
 }
 
+// Makes the thread's view current. A session cannot wait for that, so its view may be left without
+// a segment, and the read then goes through the daemon.
+inline Status prepare_to_read(const larder_client& client, ThreadState& thread) {
+  if (thread.is_ready_to_read()) [[likely]] {
+    return Status::kOk;
+  }
+  if (client.session() == nullptr) return thread.ready_to_read();
+  thread.try_ready_to_read();
+  return Status::kOk;
+}
+
 struct WantedKey {
   int database;
   std::string_view bytes;

@@ -65,6 +65,8 @@ struct Process {
   std::vector<ThreadState*> threads;
 };
 
+void ThreadState::notice_fork() { Process::notice_fork(); }
+
 void ThreadState::register_handle(Handle& handle) {
   Process::notice_fork();
   const std::lock_guard lock(process_lock());

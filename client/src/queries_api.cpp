@@ -1,8 +1,6 @@
 // The C API: questions for the daemon.
-#include <cstring>
-#include <optional>
-
 #include "client/src/arguments.hpp"
+#include "client/src/lists.hpp"
 
 using namespace larder;
 using namespace larder::client;
@@ -23,16 +21,6 @@ larder_status ask(larder_client* client, const Call& call, std::string& text,
   const larder_status status = guarded([&] { return submit(client, checked, call, answer); });
   if (status == LARDER_OK) give(integer, answer.integer);
   return status;
-}
-
-// Empty once the list is used up.
-std::optional<std::string_view> take_listed(std::string_view& list) {
-  shm::ListedSize size = 0;
-  if (list.size() < sizeof size) return std::nullopt;
-  std::memcpy(&size, list.data(), sizeof size);
-  const std::string_view element = list.substr(sizeof size, size);
-  list.remove_prefix(sizeof size + element.size());
-  return element;
 }
 
 void give_list(std::string_view list, larder_bytes_fn receive, void* context) {
@@ -79,14 +67,7 @@ larder_status larder_survey(larder_client* client, uint64_t* cursor, const void*
   const larder_status status =
       walk_step(client, Op::kSurvey, cursor, pattern, pattern_len, count, reply);
   if (status != LARDER_OK || on_key == nullptr) return status;
-  std::string_view list = reply;
-  while (const auto listed = take_listed(list)) {
-    shm::KeyFacts facts{};
-    listed->copy(reinterpret_cast<char*>(&facts), sizeof facts);  // a later daemon may send more
-    const std::string_view key = take_listed(list).value_or("");
-    const larder_key_info info{key.data(), key.size(), facts.value_size, facts.deadline};
-    on_key(context, &info);
-  }
+  for_each_surveyed(reply, [&](const larder_key_info& info) { on_key(context, &info); });
   return LARDER_OK;
 }
 

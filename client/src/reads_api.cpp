@@ -51,6 +51,24 @@ struct PeekQuery {
   larder_read wanted;
 };
 
+struct RangeQuery {
+  static constexpr bool kIsAccess = true;
+
+  void read(shm::BucketVisit& visit, const shm::ItemView& item) const {
+    if (offset >= item.value_size()) return;
+    const size_t size = std::min(wanted.cap, item.value_size() - offset);
+    visit.broken() |= !item.copy(item.key_size() + offset, size, static_cast<char*>(wanted.buf));
+  }
+  Status answer(const shm::Found& found) {
+    if (found.type != shm::Type::kString) return wrong_type(found.type);
+    wanted.len = found.value_size;
+    return Status::kOk;
+  }
+
+  larder_read wanted;  // its len is the size of the whole value
+  size_t offset;
+};
+
 template <Purpose kPurpose>
 Status read_locally(ThreadState& thread, int database, uint64_t hash, larder_read& read) {
   std::conditional_t<kPurpose == Purpose::kValue, ValueQuery<larder_read>, PeekQuery> query{read};
@@ -73,7 +91,7 @@ Status read_one(larder_client* client, larder_read& read) {
   if (client == nullptr) return null_argument();
   if (const Status checked = check_read(read); checked != Status::kOk) return checked;
   ThreadState& thread = ThreadState::of(*client);
-  if (const Status ready = thread.ready_to_read(); ready != Status::kOk) return ready;
+  if (const Status ready = prepare_to_read(*client, thread); ready != Status::kOk) return ready;
   const Status status =
       thread.view().segment == nullptr
           ? kAskTheDaemon
@@ -82,7 +100,21 @@ Status read_one(larder_client* client, larder_read& read) {
     return status;
   }
   return with_copy_of(
-      read, [&](larder_read& copy) { return read_through_daemon(thread, kPurpose, copy); });
+      read, [&](larder_read& copy) { return read_through_daemon(client, kPurpose, copy); });
+}
+
+Status read_range(larder_client* client, RangeQuery& query) {
+  if (client == nullptr) return null_argument();
+  larder_read& read = query.wanted;
+  if (const Status checked = check_read(read); checked != Status::kOk) return checked;
+  ThreadState& thread = ThreadState::of(*client);
+  if (const Status ready = prepare_to_read(*client, thread); ready != Status::kOk) return ready;
+  if (thread.view().segment != nullptr) {
+    const WantedKey key{client->options().database, bytes_at(read.key, read.key_len),
+                        hash_of(thread, read)};
+    if (const Status status = read_key(thread, key, query); status != kAskTheDaemon) return status;
+  }
+  return read_range_through_daemon(client, read, query.offset);
 }
 
 // Asks for all the buckets, and then for all the items, so that their cache misses overlap.
@@ -139,7 +171,7 @@ Status read_many(larder_client& client, std::span<larder_read> reads) {
     if (failure == Status::kOk) failure = check_read(read);
   }
   ThreadState& thread = ThreadState::of(client);
-  if (failure == Status::kOk && !reads.empty()) failure = thread.ready_to_read();
+  if (failure == Status::kOk && !reads.empty()) failure = prepare_to_read(client, thread);
   if (failure != Status::kOk) {
     for (larder_read& read : reads) read.status = static_cast<larder_status>(failure);
     return failure;
@@ -147,7 +179,9 @@ Status read_many(larder_client& client, std::span<larder_read> reads) {
   const Status local = thread.view().segment == nullptr
                            ? kAskTheDaemon
                            : read_many_locally(thread, client.options().database, reads);
-  return local == kAskTheDaemon ? read_rest_through_daemon(thread, reads) : local;
+  if (local != kAskTheDaemon) return local;
+  return client.session() == nullptr || reads.empty() ? read_rest_through_daemon(thread, reads)
+                                                      : start_reading_all(&client, reads);
 }
 
 larder_read read_of(const void* key, size_t key_len, void* buf = nullptr, size_t cap = 0) {
@@ -164,6 +198,16 @@ larder_read read_of(const void* key, size_t key_len, void* buf = nullptr, size_t
   return status;
 }
 
+larder_status larder_get_range(larder_client* client, const void* key, size_t key_len,
+                               size_t offset, void* buf, size_t cap, size_t* len, size_t* total) {
+  RangeQuery query{read_of(key, key_len, buf, cap), offset};
+  const larder_status status = guarded([&] { return read_range(client, query); });
+  const size_t whole = status == LARDER_OK ? query.wanted.len : 0;
+  give(len, std::min(cap, whole - std::min(offset, whole)));
+  give(total, whole);
+  return status;
+}
+
 [[gnu::flatten]] larder_status larder_get_many(larder_client* client, larder_read* reads,
                                                size_t count) {
   return guarded([&] {
@@ -177,7 +221,7 @@ larder_read read_of(const void* key, size_t key_len, void* buf = nullptr, size_t
     if (client == nullptr || read == nullptr) return null_argument();
     if (const Status checked = check_read(*read); checked != Status::kOk) return checked;
     ThreadState& thread = ThreadState::of(*client);
-    if (!thread.is_ready_to_read() || !thread.view().segment) return Status::kUnavailable;
+    if (!thread.try_ready_to_read() || !thread.view().segment) return Status::kUnavailable;
     const int database = client->options().database;
     const uint64_t hash = hash_of(thread, *read);
     const Status status = read->buf != nullptr
@@ -194,10 +238,6 @@ larder_status larder_exists(larder_client* client, const void* key, size_t key_l
 larder_status larder_ttl(larder_client* client, const void* key, size_t key_len, int64_t* ttl_ms) {
   larder_read read = read_of(key, key_len);
   const larder_status status = guarded([&] { return read_one<Purpose::kPeek>(client, read); });
-  if (status == LARDER_OK && ttl_ms != nullptr) {
-    *ttl_ms = read.deadline_ms == LARDER_NO_TTL
-                  ? LARDER_NO_TTL
-                  : std::max<int64_t>(read.deadline_ms - clock_ms(CLOCK_REALTIME), 0);
-  }
+  if (status == LARDER_OK && ttl_ms != nullptr) *ttl_ms = time_left_ms(read.deadline_ms);
   return status;
 }

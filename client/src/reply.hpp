@@ -21,6 +21,13 @@ struct larder_reply {
 
 namespace larder::client {
 
+// Both go with OUTCOME_UNKNOWN: any other status would invite the caller to run the command again.
+inline constexpr const char* kNoMemoryForReply =
+    "the command ran, but this process has no memory for its reply; ask for less";
+inline constexpr const char* kUnreadableReply =
+    "the command ran, but this library cannot read its reply; use the library of larderd's own "
+    "version";
+
 // The outermost value, with the memory that it and all the others point into.
 class WholeReply : public larder_reply {
  public:

@@ -26,6 +26,12 @@ constexpr size_t kAmpleRoom = shm::kRequestCells * 3 / 4;
 
 constexpr size_t kMaxInlinePayload = shm::kMaxRecordSize - sizeof(Record);
 
+Record piece_of(const Record& whole) {
+  return {.number = whole.number,
+          .op = shm::Op::kPiece,
+          .amount = static_cast<int64_t>(whole.payload_size())};
+}
+
 // It never yields: on a busy host that gives away a whole time slice, where sleeping would not.
 template <class Done>
 bool spin_until(Done done) {
@@ -82,6 +88,8 @@ bool Sender::poll_socket(short events, timespec limit) const {
   return ppoll(&watched, 1, &limit, nullptr) > 0;
 }
 
+bool Sender::has_packet() const { return poll_socket(POLLIN, {}); }
+
 bool Sender::wait_for_packet(Deadline& deadline) const {
   while (!poll_socket(POLLIN, deadline.slice(1h))) {
     if (deadline.passed()) return false;
@@ -135,17 +143,12 @@ Sender::Wait Sender::wait_until(Done done, Deadline& deadline, std::chrono::nano
 }
 
 Sender::Wait Sender::send(Call& call, Deadline& deadline) {
-  Record record = call.record;
+  Record record = call.sized_record();
   record.number = ++number_;
-  record.key_size = static_cast<uint32_t>(call.key.size());
-  record.value_size = static_cast<uint32_t>(call.value.size());
-  record.extra_size = static_cast<uint32_t>(call.extra.size());
   std::array parts = {call.key, call.value, call.extra};
 
   if (record.payload_size() > kMaxInlinePayload) [[unlikely]] {
-    Record piece{.number = record.number,
-                 .op = shm::Op::kPiece,
-                 .amount = static_cast<int64_t>(record.payload_size())};
+    Record piece = piece_of(record);
     for (std::string_view& part : parts) {
       for (; !part.empty(); part.remove_prefix(piece.value_size)) {
         piece.value_size = static_cast<uint32_t>(std::min(part.size(), kMaxInlinePayload));
@@ -161,13 +164,18 @@ Sender::Wait Sender::send(Call& call, Deadline& deadline) {
   return pushed;
 }
 
-Sender::Wait Sender::push(const Record& record, std::array<std::string_view, 3> parts,
-                          Deadline& deadline) {
+// Gives the number of cells.
+size_t Sender::stage(const Record& record, std::array<std::string_view, 3> parts) {
   char* const start = reinterpret_cast<char*>(staging_.data());
   std::memcpy(start, &record, sizeof record);
   char* end = start + sizeof record;
   for (const std::string_view part : parts) end = std::copy(part.begin(), part.end(), end);
-  const size_t cells = shm::cells_for(end - start);
+  return shm::cells_for(end - start);
+}
+
+Sender::Wait Sender::push(const Record& record, std::array<std::string_view, 3> parts,
+                          Deadline& deadline) {
+  const size_t cells = stage(record, parts);
 
   // Boost would push part of it, and the daemon must never see part of a record.
   shm::RequestQueue& queue = channel().requests;
@@ -181,6 +189,26 @@ Sender::Wait Sender::push(const Record& record, std::array<std::string_view, 3> 
   queue.push(staging_.data(), cells);
   signal(/*may_wait=*/(record.flags & shm::kPost) != 0 && room >= kAmpleRoom);
   return Wait::kDone;
+}
+
+bool Sender::try_send(const Record& record, std::string_view payload, size_t& streamed) {
+  if (payload.size() <= kMaxInlinePayload) return try_push(record, payload);
+  for (Record piece = piece_of(record); streamed < payload.size(); streamed += piece.value_size) {
+    const std::string_view part = payload.substr(streamed, kMaxInlinePayload);
+    piece.value_size = static_cast<uint32_t>(part.size());
+    if (!try_push(piece, part)) return false;
+  }
+  Record last = record;
+  last.flags |= shm::kStreamed;
+  return try_push(last, {});
+}
+
+bool Sender::try_push(const Record& record, std::string_view payload) {
+  shm::RequestQueue& queue = channel().requests;
+  if (queue.write_available() < shm::cells_for(sizeof record + payload.size())) return false;
+  queue.push(staging_.data(), stage(record, {payload}));
+  signal(/*may_wait=*/false);
+  return true;
 }
 
 void Sender::signal(bool may_wait) const {

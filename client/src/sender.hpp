@@ -16,8 +16,26 @@
 
 namespace larder::client {
 
+// A part of a value.
+struct Range {
+  std::string_view of(std::string_view value) const {
+    return value.substr(std::min(offset, value.size()), length);
+  }
+
+  size_t offset = 0;
+  size_t length = SIZE_MAX;
+};
+
 // A request: the record's sizes and number are filled in when it is sent.
 struct Call {
+  shm::Record sized_record() const {
+    shm::Record sized = record;
+    sized.key_size = static_cast<uint32_t>(key.size());
+    sized.value_size = static_cast<uint32_t>(value.size());
+    sized.extra_size = static_cast<uint32_t>(extra.size());
+    return sized;
+  }
+
   shm::Record record;
   std::string_view key{};
   std::string_view value{};
@@ -25,6 +43,7 @@ struct Call {
   // What a kCommand's words add to its traits.
   shm::Features needs = 0;
   bool only_reads = false;
+  Range range{};  // that a session's completion is to show
 };
 
 // Only one thread sends through it. Others may ask how its posts have fared, through the last group
@@ -43,13 +62,18 @@ class Sender {
   // Connects and says hello. Returns an errno, or 0. A sender is dialled once.
   int dial(const std::string& path, std::string_view name, uint64_t known_segment_id);
   bool dialled() const { return static_cast<bool>(socket_); }
+  int socket() const { return socket_.get(); }
+  // Or a hang-up.
+  bool has_packet() const;
   bool wait_for_packet(Deadline& deadline) const;
   // False if the daemon has hung up instead.
   bool receive_welcome(shm::Welcome& welcome, shm::PassedFds& fds);
   // The epoch of the daemon that accepted it, or 0.
   uint64_t epoch() const { return epoch_; }
   shm::Features daemon_features() const { return daemon_features_; }
+  uint64_t segment_id() const { return segment_id_; }
   void accept_welcome(const shm::Welcome& welcome) {
+    segment_id_ = welcome.segment_id;
     epoch_ = welcome.epoch;
     daemon_features_ = welcome.features;
   }
@@ -61,8 +85,15 @@ class Sender {
   // For the mailbox to answer the request last sent.
   Wait await_reply(Deadline& deadline);
   // Once the daemon has hung up: whether it may have applied the request last sent.
-  bool may_have_applied() const { return channel().started.load() >= number_; }
+  bool may_have_applied() const { return may_have_applied(number_); }
   bool wait_for_hang_up(Deadline& deadline) const;
+
+  // ---- A session's requests, of which many are under way ----
+
+  uint64_t take_number() { return ++number_; }
+  // Queues as much as there is room for, and says whether that was all. `streamed` starts at 0.
+  bool try_send(const shm::Record& record, std::string_view payload, size_t& streamed);
+  bool may_have_applied(uint64_t number) const { return channel().started.load() >= number; }
 
   // ---- Posts ----
 
@@ -85,6 +116,8 @@ class Sender {
   Wait wait_until(Done done, Deadline& deadline, std::chrono::nanoseconds sleep_slice,
                   shm::Backoff& spinning) const;
   Wait push(const shm::Record& record, std::array<std::string_view, 3> parts, Deadline& deadline);
+  bool try_push(const shm::Record& record, std::string_view payload);
+  size_t stage(const shm::Record& record, std::array<std::string_view, 3> parts);
   void signal(bool may_wait) const;
   bool answered() const;
   bool poll_socket(short events, timespec limit) const;
@@ -94,6 +127,7 @@ class Sender {
   shm::Mapping mapping_;
   shm::Features features_ = 0;
   uint64_t epoch_ = 0;
+  uint64_t segment_id_ = 0;
   shm::Features daemon_features_ = 0;
   uint64_t number_ = 0;
   std::atomic<uint64_t> last_post_ = 0;

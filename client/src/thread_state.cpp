@@ -5,45 +5,8 @@
 #include "shm/operations.hpp"
 
 namespace larder::client {
-namespace {
 
-using namespace std::chrono_literals;
 using Wait = Sender::Wait;
-
-constexpr auto kRedialPause = 2ms;
-
-Status explain_dial_failure(int error, const std::string& socket) {
-  switch (error) {
-    case EACCES:
-    case EPERM:
-      return fail(Status::kPermissionDenied,
-                  {"no permission to use ", socket,
-                   "; join the socket's group, or change the daemon's socket-mode"});
-    case ENAMETOOLONG:
-      return fail(Status::kInvalidArgument, {"the socket's path is over 107 bytes: ", socket});
-    case EPROTOTYPE:
-      return fail(Status::kIncompatible, {socket, " is not larderd's socket for linked clients"});
-    case ENOENT:
-    case ECONNREFUSED:
-      return fail(Status::kUnavailable, {"no daemon is listening on ", socket,
-                                         "; start larderd, or set LARDER_SOCKET to its socket"});
-    default:
-      return fail(Status::kUnavailable, {"cannot connect to ", socket, ": ", errno_text(error)});
-  }
-}
-
-Status timed_out(Status status) {
-  return fail(status, {"timed out waiting for the daemon, and the request ",
-                       status == Status::kUnavailable ? "was not applied" : "may still be applied",
-                       "; check that larderd is running, or raise the timeout"});
-}
-
-bool is_failure(Status status) {
-  return status != Status::kOk && status != Status::kMiss && status != Status::kBufferTooSmall &&
-         status != Status::kConditionFailed;
-}
-
-}  // namespace
 
 ThreadState::ThreadState(Handle& handle, const volatile char* not_forked)
     : not_forked_(not_forked),
@@ -90,22 +53,38 @@ bool ThreadState::may_read_without_daemon() {
   return true;
 }
 
-Status ThreadState::refresh() {
-  std::unique_lock lock(process_lock());
+void ThreadState::check_attachment() {
   // A forked child is where programs close descriptors that are not theirs.
   if (!handle().has_opened_a_sender()) handle().detach_if_descriptors_closed();
   handle().follow_page_in_segment();
-  for (Deadline deadline = handle().deadline();;) {
-    const Attachment attachment = handle().attachment();
-    const uint64_t epoch = attachment.control != nullptr ? attachment.control->epoch.load() : 0;
-    if (attachment.is_current()) {
-      if (const Status found = find_place_for_reports(epoch); found != Status::kOk) return found;
-      view_ = attachment;
-      epoch_ = epoch;
-      return Status::kOk;
-    }
-    view_ = {};
+}
+
+// Empty if the handle has no current attachment, which only a daemon can give it.
+std::optional<Status> ThreadState::adopt_attachment() {
+  const Attachment attachment = handle().attachment();
+  const uint64_t epoch = attachment.control != nullptr ? attachment.control->epoch.load() : 0;
+  view_ = {};
+  if (!attachment.is_current()) {
     handle().detach_if_withdrawn();
+    return std::nullopt;
+  }
+  if (const Status found = find_place_for_reports(epoch); found != Status::kOk) return found;
+  view_ = attachment;
+  epoch_ = epoch;
+  return Status::kOk;
+}
+
+bool ThreadState::refresh_without_waiting() {
+  const std::lock_guard lock(process_lock());
+  check_attachment();
+  return adopt_attachment() == Status::kOk;
+}
+
+Status ThreadState::refresh() {
+  std::unique_lock lock(process_lock());
+  check_attachment();
+  for (Deadline deadline = handle().deadline();;) {
+    if (const std::optional<Status> adopted = adopt_attachment()) return *adopted;
     lock.unlock();
     if (const Status status = connect(deadline, /*patient=*/false); status != Status::kOk) {
       return status;
@@ -124,7 +103,15 @@ bool ThreadState::connected() const {
          sender_->channel().closed.load(std::memory_order_relaxed) == 0;
 }
 
+Status ThreadState::give_up(Status status, const Deadline& deadline) const {
+  // A shorter wait says little about the daemon.
+  if (deadline.length() >= handle().options().timeout()) handle().note_timeout();
+  return timed_out(status);
+}
+
 Status ThreadState::connect(Deadline& deadline, bool patient) {
+  if (handle().is_daemon_silent()) return still_silent();
+  patient &= !handle().options().fail_fast;
   for (;;) {
     bool may_come_later = false;
     const Status status = try_connect(deadline, may_come_later);
@@ -138,7 +125,7 @@ Status ThreadState::try_connect(Deadline& deadline, bool& may_come_later) {
   const bool spent = sender_ != nullptr && sender_->epoch() != 0;
   if (spent) {
     sender_->finish();
-    if (!sender_->wait_for_hang_up(deadline)) return timed_out(Status::kUnavailable);
+    if (!sender_->wait_for_hang_up(deadline)) return give_up(Status::kUnavailable, deadline);
   }
 
   std::unique_lock lock(process_lock());
@@ -148,37 +135,21 @@ Status ThreadState::try_connect(Deadline& deadline, bool& may_come_later) {
     if (const Status renewed = renew_sender(); renewed != Status::kOk) return renewed;
   }
   if (!sender_->dialled()) {
-    if (const int error = handle().dial(*sender_)) {
-      may_come_later = error == ENOENT || error == ECONNREFUSED || error == EAGAIN ||
-                       error == EPIPE || error == ECONNRESET;
-      return explain_dial_failure(error, handle().socket());
-    }
+    const Status dialled = handle().dial_or_explain(*sender_, may_come_later);
+    if (dialled != Status::kOk) return dialled;
   }
   lock.unlock();
-  if (!sender_->wait_for_packet(deadline)) return timed_out(Status::kUnavailable);
+  if (!sender_->wait_for_packet(deadline)) return give_up(Status::kUnavailable, deadline);
 
   lock.lock();
-  shm::Welcome welcome{.magic = 0, .refusal = {}};
-  shm::PassedFds fds;
-  Status status = Status::kOk;
-  if (!sender_->receive_welcome(welcome, fds)) {
-    may_come_later = true;
-    status = fail(Status::kUnavailable, {"the daemon went away; check larderd's log"});
-  } else if (welcome.magic != shm::kHandshakeMagic) {
-    status = fail(Status::kIncompatible, {handle().socket(), " is not larderd's socket"});
-  } else if (welcome.status != Status::kOk) {
-    status = fail(welcome.status, {welcome.refusal.view()});
-  } else {
-    status = handle().attach(welcome, fds);
-  }
-  if (status != Status::kOk) {
+  if (const Status status = handle().take_welcome(*sender_, may_come_later);
+      status != Status::kOk) {
     drop_sender();
     return status;
   }
-  sender_->accept_welcome(welcome);
-  if (handle().attachment().segment_id == welcome.segment_id) {
+  if (handle().attachment().segment_id == sender_->segment_id()) {
     view_ = handle().attachment();
-    epoch_ = welcome.epoch;
+    epoch_ = sender_->epoch();
   }
   return Status::kOk;
 }
@@ -190,6 +161,9 @@ Status ThreadState::call(Call call, Answer& answer, Deadline deadline) {
   const shm::OpTraits traits = shm::traits_of(call.record.op);
   const bool may_resend = traits.resend == shm::OpTraits::kResend || call.only_reads;
   const Status unknown = may_resend ? Status::kUnavailable : Status::kOutcomeUnknown;
+  if (handle().is_daemon_silent()) [[unlikely]] {
+    return still_silent();
+  }
   for (bool hung_up = false;;) {
     if (hung_up && deadline.passed()) return timed_out(Status::kUnavailable);
     if (hung_up || !connected()) [[unlikely]] {
@@ -199,16 +173,16 @@ Status ThreadState::call(Call call, Answer& answer, Deadline deadline) {
     }
     // An older daemon might do part of the request, and say nothing of the rest.
     if (((traits.needs | call.needs) & ~sender_->daemon_features()) != 0) [[unlikely]] {
-      return fail(Status::kIncompatible, {"this call needs a later daemon; upgrade larderd"});
+      return needs_later_daemon();
     }
     const Wait sent = sender_->send(call, deadline);
-    if (sent == Wait::kTimedOut) return timed_out(Status::kUnavailable);
+    if (sent == Wait::kTimedOut) return give_up(Status::kUnavailable, deadline);
     hung_up = sent == Wait::kHungUp;
     if (hung_up) continue;
     if ((call.record.flags & shm::kPost) != 0) return Status::kOk;
 
     const Wait replied = sender_->await_reply(deadline);
-    if (replied == Wait::kTimedOut) return timed_out(unknown);
+    if (replied == Wait::kTimedOut) return give_up(unknown, deadline);
     hung_up = replied == Wait::kHungUp;
     if (!hung_up) {
       const Status status = read_answer(answer, deadline);
@@ -217,8 +191,7 @@ Status ThreadState::call(Call call, Answer& answer, Deadline deadline) {
       if (!(shm::only_reads(call.record.op) || call.only_reads) || deadline.passed())
         return unknown;
     } else if (!may_resend && sender_->may_have_applied()) {
-      return fail(unknown, {"the daemon died while applying the request; read the key to learn "
-                            "whether it took effect"});
+      return died_while_applying();
     }
   }
 }

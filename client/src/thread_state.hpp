@@ -1,6 +1,7 @@
 // One thread's use of one handle: its view of the segment, and the sender of its requests.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 
@@ -26,15 +27,17 @@ struct Answer {
 class ThreadState {
  public:
   // This thread's state, made at its first call.
-  static ThreadState& of(Handle& handle) {
+  static ThreadState& of(const larder_client& client) {
     ThreadState* first = t_threads;
     if (first != nullptr && *first->not_forked_ != 0 &&
-        first->handle_.load(std::memory_order_relaxed) == &handle) [[likely]] {
+        first->handle_.load(std::memory_order_relaxed) == &client) [[likely]] {
       return *first;
     }
-    return find_or_create(handle);
+    return find_or_create(client.handle());
   }
 
+  // A fork that ran no handlers is otherwise noticed only by of().
+  static void notice_fork();
   static void register_handle(Handle& handle);
   // Ends every thread's state.
   static void forget_handle(Handle& handle);
@@ -52,6 +55,8 @@ class ThreadState {
     }
     return refresh();
   }
+  // The same, but false rather than wait. The view then has no segment.
+  bool try_ready_to_read() { return is_ready_to_read() || refresh_without_waiting(); }
   const Attachment& view() const { return view_; }
   const shm::ReadReports& reports() const { return reports_; }
   Toucher& toucher() { return toucher_; }
@@ -76,7 +81,11 @@ class ThreadState {
 
   [[gnu::noinline, gnu::cold]] bool may_read_without_daemon();
   [[gnu::noinline]] Status refresh();
+  [[gnu::noinline]] bool refresh_without_waiting();
+  void check_attachment();
+  std::optional<Status> adopt_attachment();
   bool connected() const;
+  Status give_up(Status status, const Deadline& deadline) const;
   Status find_place_for_reports(uint64_t epoch);
   Status renew_sender();
   void drop_sender();

@@ -8,8 +8,7 @@ using shm::Op;
 namespace {
 
 Status check_time(int64_t ttl_ms, unsigned flags) {
-  if (ttl_ms > 0 || (flags & LARDER_DEADLINE) != 0) return Status::kOk;
-  return fail(Status::kInvalidArgument, {"a TTL must be above zero; use LARDER_NO_TTL for none"});
+  return (flags & LARDER_DEADLINE) != 0 ? Status::kOk : check_ttl(ttl_ms);
 }
 
 Status check_write(const larder_write& write, unsigned flags) {
@@ -172,8 +171,9 @@ larder_status larder_clear_all(larder_client* client, unsigned flags) {
 larder_status larder_sync(larder_client* client) {
   return guarded([&] {
     if (client == nullptr) return null_argument();
-    ThreadState::of(*client);  // notices a fork, whose child has posted nothing yet
-    Deadline deadline = client->deadline();
-    return client->sync(deadline);
+    if (Session* session = client->session()) return session->sync();
+    ThreadState::notice_fork();  // a child has posted nothing yet
+    Deadline deadline = client->handle().deadline();
+    return client->handle().sync(deadline);
   });
 }

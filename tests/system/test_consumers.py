@@ -103,6 +103,6 @@ def test_the_library_exports_its_api_and_nothing_else():
     table = succeed("nm", "-D", "--defined-only", build_folder() / "lib/liblarder.so").stdout
     assert {line.split()[-1] for line in table.splitlines() if " A " not in line} == set(pinned)
 
-    header = (SOURCE / "client/include/larder/larder.h").read_text()
+    header = "".join(each.read_text() for each in SOURCE.glob("client/include/larder/*.h"))
     declared = re.findall(r"^LARDER_API [^(]*?(\w+)\(", header, re.MULTILINE)
     assert set(declared) == {symbol.partition("@")[0] for symbol in pinned}

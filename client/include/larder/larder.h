@@ -3,7 +3,7 @@
  * Keys and values are binary. Times are milliseconds, and deadlines are Unix time. A call that
  * fails leaves its cause and remedy in larder_last_error(). An output pointer may be NULL if the
  * answer is not wanted. A handle may be shared by threads and survives fork(). No call is safe in
- * a signal handler. */
+ * a signal handler. For an event loop, session.h has these calls without their waits. */
 #ifndef LARDER_LARDER_H
 #define LARDER_LARDER_H
 
@@ -43,7 +43,9 @@ typedef enum {
   LARDER_INCOMPATIBLE = 11,
   LARDER_COMPUTE_FAILED = 12, /* the caller's own function said so */
   LARDER_COMMAND_FAILED = 13, /* a command or a script ended in an error */
-  LARDER_WRONG_TYPE = 14      /* the key holds another type, and nothing has changed */
+  LARDER_WRONG_TYPE = 14,     /* the key holds another type, and nothing has changed */
+  LARDER_PENDING = 16,        /* only a session gives these two; see session.h */
+  LARDER_QUEUE_FULL = 17
 } larder_status;
 
 /* Each call says which of these it takes; any other is LARDER_INVALID_ARGUMENT. */
@@ -111,6 +113,10 @@ LARDER_API void larder_options_set_timeout(larder_options* options, int64_t time
 LARDER_API void larder_options_set_name(larder_options* options, const char* name);
 /* Lets larder_open() succeed before the daemon is up. */
 LARDER_API void larder_options_set_lazy_connect(larder_options* options, int lazy);
+/* For a program that would rather do without the cache than wait for it. While no daemon listens, a
+ * call that needs one is UNAVAILABLE at once, where it would wait for a restart. After a timeout,
+ * so are all such calls on the handle, until the daemon shows that it runs. */
+LARDER_API void larder_options_set_fail_fast(larder_options* options, int fail_fast);
 
 /* NULL options are the defaults. A NULL socket is $LARDER_SOCKET, else this user's own daemon if
  * its socket exists, else /run/larder/larder.sock. */
@@ -119,6 +125,12 @@ LARDER_API larder_status larder_open(const char* socket, const larder_options* o
 /* No other thread may be in a call on this handle. What was posted is still applied. */
 LARDER_API void larder_close(larder_client* client);
 LARDER_API larder_status larder_ping(larder_client* client);
+/* Whether the daemon that this handle knew has gone or, with fail_fast, has been silent since a
+ * timeout. Local reads still work then, but may give what a failed write should have replaced. It
+ * is as quick as a read. It is 0 for a handle that is attached to no segment. */
+LARDER_API int larder_is_down(larder_client* client);
+/* The path that larder_open() settled on. It lasts as long as the handle. */
+LARDER_API const char* larder_socket(const larder_client* client);
 
 LARDER_API const char* larder_version(void);
 LARDER_API const char* larder_strerror(larder_status status);
@@ -132,12 +144,18 @@ LARDER_API const char* larder_last_error(void);
 
 LARDER_API larder_status larder_get(larder_client* client, const void* key, size_t key_len,
                                     void* buf, size_t cap, size_t* len);
+/* Up to `cap` bytes of the value from `offset` on, all of one version. len is how many there were,
+ * which is 0 past the end, and total is the size of the whole value. */
+LARDER_API larder_status larder_get_range(larder_client* client, const void* key, size_t key_len,
+                                          size_t offset, void* buf, size_t cap, size_t* len,
+                                          size_t* total);
 /* OK even if some keys miss or some buffers are too small: see each read's status. A key that holds
  * no string is a MISS here, as it is nil to Redis's MGET. */
 LARDER_API larder_status larder_get_many(larder_client* client, larder_read* reads, size_t count);
 /* For a caller that must not block. Where the calls around it would wait for the daemon, this gives
- * UNAVAILABLE at once, with no last error: use one of them then. A NULL buf reads only len and the
- * deadline, and is no access for eviction; a collection's len is 0. read->status is not set. */
+ * UNAVAILABLE at once, with no last error: use one of them then, or a session. A NULL buf reads
+ * only len and the deadline, and is no access for eviction; a collection's len is 0. read->status
+ * is not set. */
 LARDER_API larder_status larder_try_read(larder_client* client, larder_read* read);
 /* OK or MISS. These two take a key of any type, and neither counts as an access for eviction. */
 LARDER_API larder_status larder_exists(larder_client* client, const void* key, size_t key_len);
@@ -279,6 +297,11 @@ typedef struct {
  * waited for two leases computes the value itself. */
 LARDER_API larder_status larder_get_or_compute(larder_client* client,
                                                larder_computation* computation);
+/* The same, but UNAVAILABLE once it has waited `max_wait_ms` for another caller's value. The
+ * handle's timeout bounds only the wait for a silent daemon. */
+LARDER_API larder_status larder_get_or_compute_within(larder_client* client,
+                                                      larder_computation* computation,
+                                                      int64_t max_wait_ms);
 
 /* ---- Redis commands and Lua scripts ---- */
 
