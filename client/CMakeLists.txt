@@ -20,6 +20,7 @@ foreach(name client client_static)
   target_include_directories(larder_${name} PUBLIC
     $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
     $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_compile_features(larder_${name} INTERFACE cxx_std_17)
 endforeach()
 target_link_libraries(larder_client_static INTERFACE stdc++ pthread)
 target_link_libraries(larder_client PRIVATE Threads::Threads)

@@ -3,18 +3,16 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <larder/larder.hpp>
+#include <larder/testing.hpp>
 #include <stdexcept>
 #include <thread>
 
-#include "tests/support/daemon.hpp"
-#include "tests/support/interrupt.hpp"
+#include "tests/support/process.hpp"
 
 namespace {
 
 using namespace std::chrono_literals;
 using larder::Client;
-using larder::test::Daemon;
 using larder::test::Process;
 using std::chrono::steady_clock;
 
@@ -26,17 +24,12 @@ void require(bool holds, const std::string& otherwise) {
 }
 
 void require(const larder::Status& status) {
-  larder::test::throw_if_interrupted();
   if (!status) throw std::runtime_error(status.message());
 }
 
 template <class Predicate>
 void await(const std::string& what, Predicate done) {
-  const auto checked = [&] {
-    larder::test::throw_if_interrupted();
-    return done();
-  };
-  require(larder::test::wait_until(checked), "gave up waiting for " + what);
+  require(larder::test::wait_until(done), "gave up waiting for " + what);
 }
 
 // Runs work(0), work(1), ... in forked processes, which go on using the parent's Client.
@@ -45,10 +38,8 @@ void in_workers(const std::function<void(int)>& work) {
   workers.reserve(kWorkers);
   for (int worker = 0; worker < kWorkers; ++worker) {
     workers.push_back(Process::fork([&] {
-      return larder::test::run_interruptible([&] {
-        work(worker);
-        return 0;
-      });
+      work(worker);
+      return 0;
     }));
   }
   for (Process& worker : workers) {
@@ -58,6 +49,14 @@ void in_workers(const std::function<void(int)>& work) {
 }
 
 std::string key(std::string_view kind, int number) { return fmt::format("{}:{}", kind, number); }
+
+int64_t info_number(const Client& cache, const std::string& field) {
+  const auto info = cache.info();
+  require(info);
+  const size_t line = info->find('\n' + field + ':');
+  require(line != std::string::npos, "INFO has no field " + field);
+  return std::stoll(info->substr(line + field.size() + 2));
+}
 
 int count_present(const Client& cache, std::string_view kind, int first, int count) {
   int present = 0;
@@ -95,7 +94,7 @@ void show_sharing(const Client& cache) {
              *cache.get("written"));
 }
 
-void show_expiry(const Client& cache, const Daemon& daemon) {
+void show_expiry(const Client& cache) {
   constexpr int kSessions = 2000;
   fmt::print("\n2. Keys expire\n");
   require(cache.clear());
@@ -113,15 +112,15 @@ void show_expiry(const Client& cache, const Daemon& daemon) {
   });
   report(fmt::format("wrote {} keys with a TTL of 1 s, and one with none", kSessions));
 
-  await("the keys to expire", [&] { return *cache.size() <= 1; });
-  const int64_t expired = daemon.info_number("expired_keys");
+  await("the keys to expire", [&] { return cache.size().value_or(kSessions) <= 1; });
+  const int64_t expired = info_number(cache, "expired_keys");
   report(fmt::format("the daemon has reclaimed {}, though nobody read them", expired));
   require(expired == kSessions && count_present(cache, "session", 0, kSessions) == 0,
           "not every key expired");
   require(cache.exists("lasting").ok(), "the key without a TTL went too");
 }
 
-void show_eviction(const Client& cache, const Daemon& daemon) {
+void show_eviction(const Client& cache) {
   constexpr int kHot = 100;
   constexpr int kCold = 4 * kMaxmemoryMib * 1024;
   constexpr int kQuarter = kCold / 4;
@@ -144,8 +143,8 @@ void show_eviction(const Client& cache, const Daemon& daemon) {
   const int hot = count_present(cache, "hot", 0, kHot);
   const int oldest = count_present(cache, "cold", 0, kQuarter);
   const int newest = count_present(cache, "cold", kCold - kQuarter, kQuarter);
-  const int64_t evicted = daemon.info_number("evicted_keys");
-  const int64_t used = daemon.info_number("used_memory");
+  const int64_t evicted = info_number(cache, "evicted_keys");
+  const int64_t used = info_number(cache, "used_memory");
   fmt::print("   wrote {} MiB into {} MiB: {} keys were evicted, and {:.1f} MiB is in use\n",
              kCold / 1024, kMaxmemoryMib, evicted, static_cast<double>(used) / (1 << 20));
   fmt::print("   written first, read often:  {:4} of {:4} are left\n", hot, kHot);
@@ -157,29 +156,29 @@ void show_eviction(const Client& cache, const Daemon& daemon) {
   require(oldest < newest / 4, "the oldest keys did not go first");
 }
 
-int run(const std::string& larderd) {
+void run(const std::string& larderd) {
   const std::string maxmemory = fmt::format("{}mb", kMaxmemoryMib);
-  Daemon daemon({"--maxmemory", maxmemory, "--maxmemory-policy", "allkeys-lru"}, larderd);
-  fmt::print("Started larderd (process {}) with maxmemory {} and allkeys-lru.\n",
-             daemon.process().pid(), maxmemory);
-  const auto cache = Client::open({.socket = daemon.socket(), .timeout = 10s});
-  require(cache);
+  const auto daemon = larder::TestDaemon::start(
+      {"--maxmemory", maxmemory, "--maxmemory-policy", "allkeys-lru"}, larderd);
+  require(daemon);
+  fmt::print("Started larderd (process {}) with maxmemory {} and allkeys-lru.\n", daemon->pid(),
+             maxmemory);
 
-  show_sharing(*cache);
-  show_expiry(*cache, daemon);
-  show_eviction(*cache, daemon);
-
-  require(daemon.stop() == 0, "larderd did not stop cleanly. Its log:\n" + daemon.log());
-  fmt::print("\nAll three held. The daemon has stopped.\n");
-  return 0;
+  show_sharing(daemon->client());
+  show_expiry(daemon->client());
+  show_eviction(daemon->client());
 }
 
 }  // namespace
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   if (argc != 2 || argv[1][0] == '-') {
     std::fputs("usage: larder-demo PATH_TO_LARDERD\n", stderr);
     return 2;
   }
-  return larder::test::run_interruptible([&] { return run(argv[1]); });
+  run(argv[1]);
+  fmt::print("\nAll three held. The daemon has stopped.\n");
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "larder-demo: %s\n", error.what());
+  return 1;
 }

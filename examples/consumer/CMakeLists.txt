@@ -15,5 +15,4 @@ else()
 endif()
 
 add_executable(visits visits.cpp)
-target_compile_features(visits PRIVATE cxx_std_20)
 target_link_libraries(visits PRIVATE larder::client)

@@ -162,6 +162,28 @@ TEST_F(ClientTest, Counters) {
   EXPECT_EQ(client.incr("lasting")->deadline, std::nullopt);
 }
 
+TEST_F(ClientTest, AnIncrThatDidNotCountReadsAsPastAnyLimit) {
+  ASSERT_TRUE(client.set("text", "v"));
+  const Client closed;
+  for (const int64_t by : {1, 0, -1}) {
+    for (const auto& count : {client.incr("text", by), closed.incr("n", by),
+                              client.incr("absent", by, {.if_present = true})}) {
+      const int sign = by < 0 ? -1 : 1;
+      EXPECT_FALSE(count);
+      EXPECT_GT(count->value * sign, int64_t{1} << 60);
+      EXPECT_LT(count->value * sign, INT64_MAX / 2);
+      EXPECT_EQ(static_cast<int>(count->value), sign * INT32_MAX);
+    }
+  }
+}
+
+TEST_F(ClientTest, ARefusedComputationDoesNotReadAsStored) {
+  Status stored;
+  const auto make = [] { return "v"; };
+  EXPECT_FALSE(client.get_or_compute("k", system_clock::now(), make, {.stored = &stored}));
+  EXPECT_TRUE(stored.miss());
+}
+
 TEST_F(ClientTest, PostsDoNotWaitAndSyncReportsTheirFailure) {
   ASSERT_TRUE(client.set_many({{"gone", "v"}, {"text", "v", 1h}}));
   daemon.process().pause();

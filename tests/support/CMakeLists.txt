@@ -1,4 +1,4 @@
-# Free of GoogleTest: the benchmark and the demonstration start their servers with it too.
+# Free of GoogleTest: the benchmark and the demonstration start their processes with it too.
 larder_library(test_support SOURCES daemon.cpp interrupt.cpp process.cpp scratch.cpp
                LINK larder::client)
 target_compile_definitions(larder_test_support PRIVATE LARDERD_PATH="$<TARGET_FILE:larderd>")

@@ -11,6 +11,7 @@ import pytest
 from installing import SOURCE, build_folder, install, succeed
 
 CONSUMER = SOURCE / "examples/consumer"
+STRICT = ("-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Werror")
 DAEMON_PACKAGES = ("fmt", "spdlog", "CLI11", "nlohmann_json", "GTest")
 
 
@@ -22,9 +23,9 @@ def prefix(scratch):
     return (scratch / "staged").rename(scratch / "prefix")
 
 
-def build_consumer(folder, *options, **environment):
+def build_consumer(folder, *options, source=CONSUMER, **environment):
     env = {**os.environ, **environment}
-    succeed("cmake", "-GNinja", "-S", CONSUMER, "-B", folder, *options, env=env)
+    succeed("cmake", "-GNinja", "-S", source, "-B", folder, *options, env=env)
     succeed("cmake", "--build", folder, env=env)
     return folder / "visits"
 
@@ -40,6 +41,42 @@ def test_find_package(prefix, scratch, daemon):
     visits = build_consumer(scratch / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
     assert f"liblarder.so.0 => {prefix}/" in succeed("ldd", visits).stdout
     check_it_counts(visits, daemon)
+
+
+def first_block(language):
+    manual = (SOURCE / "docs/client.md").read_text()
+    return re.search(rf"^```{language}\n(.*?)^```", manual, re.MULTILINE | re.DOTALL)[1]
+
+
+# Debian 12's g++ takes C++17 unless it is told otherwise, and its clang++ C++14.
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_the_manuals_project_as_printed(prefix, scratch, daemon, compiler):
+    (scratch / "CMakeLists.txt").write_text(first_block("cmake"))
+    (scratch / "app.cpp").write_text(first_block("cpp"))
+    build_consumer(scratch / "build", f"-DCMAKE_PREFIX_PATH={prefix}", source=scratch,
+                   CXX=compiler, CXXFLAGS=shlex.join(STRICT))
+    app, env = scratch / "build/app", {"LARDER_SOCKET": daemon.socket}
+    assert succeed(app, env=env).stdout == "hello\nallowed\n"
+    daemon.ok("set", "calls:alice", "no number")
+    assert succeed(app, env=env).stdout == "hello\nrefused\n"
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_one_program_mixes_standards_and_units_without_exceptions(prefix, scratch, compiler):
+    folder = SOURCE / "tests/api/standards"
+    command = (compiler, *STRICT, f"-I{prefix}/include")
+    # The linker keeps the first copy of an inline function, so the unit that cannot catch is first.
+    units = {
+        "in_17_without_exceptions": ("-std=c++17", "-fno-exceptions", "-fno-rtti"),
+        "in_17": ("-std=c++17",),
+        "in_20": ("-std=c++20",),
+    }
+    for name, options in units.items():
+        succeed(*command, *options, f"-DUNIT={name}", "-c", folder / "unit.cpp", "-o", name,
+                cwd=scratch)
+    [library] = prefix.rglob("liblarder.a")
+    succeed(*command, "-std=c++17", *units, folder / "main.cpp", library, "-o", "all", cwd=scratch)
+    succeed(scratch / "all", env={"PATH": build_folder() / "bin"})
 
 
 @pytest.mark.parametrize("static", [False, True])

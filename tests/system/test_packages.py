@@ -39,6 +39,7 @@ def test_lintian_reports_no_error(packages):
 
 def test_each_file_is_in_its_package(packages):
     units = [f"larderd{at}.{kind}" for at in ("", "@") for kind in ("service", "socket")]
+    headers = [f"/larder/{path.name}" for path in (SOURCE / "client/include/larder").iterdir()]
     expected = {
         "larder": [
             *(f"./usr/bin/{name}" for name in PROGRAMS),
@@ -49,8 +50,8 @@ def test_each_file_is_in_its_package(packages):
         ],
         "liblarder0": ["/liblarder.so.0"],
         "liblarder-dev": [
-            *("/larder.h", "/larder.hpp", "/liblarder.so", "/liblarder.a"),
-            *("/larder.pc", "/larderConfig.cmake"),
+            *headers,
+            *("/liblarder.so", "/liblarder.a", "/larder.pc", "/larderConfig.cmake"),
         ],
     }
     assert packages.keys() == expected.keys()

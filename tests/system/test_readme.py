@@ -7,7 +7,7 @@ import sys
 import pytest
 from installing import SOURCE, build_folder, succeed
 
-COMPILERS = {"c": ("cc", "-std=c99", "-xc"), "cpp": ("c++", "-std=c++20", "-xc++")}
+COMPILERS = {"c": ("cc", "-std=c99", "-xc"), "cpp": ("c++", "-std=c++17", "-xc++")}
 ALIASES = {"c++": "cpp", "cxx": "cpp", "py": "python", "python3": "python"}
 FENCED = re.compile(r"^ *```(\S*)[^\n]*\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 
@@ -25,7 +25,7 @@ def run_compiled(language, code, folder, env):
     libraries = build_folder() / "lib"
     succeed(
         *COMPILERS[language],
-        *("-", "-Wall", "-Wextra", "-Werror", f"-I{SOURCE}/client/include"),
+        *("-", "-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{SOURCE}/client/include"),
         *(f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-llarder", "-o", folder / "block"),
         input=code,
     )

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <larder/status.hpp>
+#include <larder/views.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -15,7 +16,7 @@
 
 namespace larder {
 
-using Deadline = std::chrono::sys_time<std::chrono::milliseconds>;
+using Deadline = std::chrono::time_point<std::chrono::system_clock, std::chrono::milliseconds>;
 
 // When a key goes: never (the default), after a duration, or at a time of the system clock.
 // Both are rounded up to a millisecond.
@@ -25,7 +26,7 @@ class Expiry {
   template <class Rep, class Period>
   constexpr Expiry(std::chrono::duration<Rep, Period> ttl) : ms_(saturate(ttl)) {}
   template <class Duration>
-  constexpr Expiry(std::chrono::sys_time<Duration> deadline)
+  constexpr Expiry(std::chrono::time_point<std::chrono::system_clock, Duration> deadline)
       : ms_(saturate(deadline.time_since_epoch())), flags_(LARDER_DEADLINE) {}
 
   // As the C API takes it.
@@ -90,6 +91,11 @@ class Strings {
  public:
   Strings() = default;
   Strings(std::initializer_list<std::string_view> strings) { add(strings); }
+  // A template, so that a list which suits both takes the constructor above.
+  template <class = void>
+  Strings(std::initializer_list<BytesArg> strings) {
+    add(strings);
+  }
   Strings(const std::vector<std::string_view>& strings) { add(strings); }
   Strings(const std::vector<std::string>& strings) { add(strings); }
 

@@ -6,7 +6,7 @@
 
 #include <algorithm>
 #include <array>
-#include <span>
+#include <larder/views.hpp>
 #include <string>
 #include <utility>
 
@@ -14,7 +14,7 @@ namespace larder {
 
 // Before each larder_hmget(): gives each read its part of `buffer`. A part that has been too small
 // at least doubles, which bounds the tries even if a writer keeps lengthening the value.
-inline void share_out(std::string& buffer, std::span<larder_read> reads) {
+inline void share_out(std::string& buffer, SpanArg<larder_read> reads) {
   size_t size = 0;
   for (larder_read& read : reads) {
     if (read.len > read.cap) read.cap = std::max(read.len, 2 * read.cap);
@@ -36,7 +36,7 @@ class WholeRead {
   // `attempt` takes that function's last five arguments, and calls it.
   template <class Attempt>
   larder_status read(Attempt attempt) {
-    for (std::span<char> buffer = small_;; buffer = large_) {
+    for (SpanArg<char> buffer = small_;; buffer = large_) {
       size_t len = 0;
       const larder_status code = attempt(buffer.data(), buffer.size(), &len, &elements_, &count_);
       if (code != LARDER_BUFFER_TOO_SMALL) return code;
@@ -45,7 +45,7 @@ class WholeRead {
     }
   }
   // None unless the read was OK.
-  std::span<const Element> elements() const { return {elements_, count_}; }
+  SpanArg<const Element> elements() const { return {elements_, count_}; }
 
  private:
   std::array<char, 4096> small_;

@@ -1,7 +1,11 @@
-// Larder's C++20 API: a header over the C API, whose comments give each call's limits.
+// Larder's C++17 API: a header over the C API, whose comments give each call's limits.
 // Failures are values. Nothing throws but std::bad_alloc, and the caller's own functions.
 #ifndef LARDER_LARDER_HPP
 #define LARDER_LARDER_HPP
+
+#if __cplusplus < 201703L
+#error "larder.hpp needs C++17 or later; compile with -std=c++17, or use larder.h"
+#endif
 
 #include <larder/larder.h>
 
@@ -12,10 +16,10 @@
 #include <exception>
 #include <initializer_list>
 #include <larder/buffers.hpp>
+#include <larder/computing.hpp>
 #include <larder/reply.hpp>
 #include <larder/writer.hpp>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -24,6 +28,11 @@
 namespace larder {
 
 struct Counter {
+  // Unless an incr() is ok, its value is this, or minus this if `by` is negative. A caller that
+  // only compares the value with a limit then refuses. INT64_MAX would overflow in a sum, and be -1
+  // once stored in an int, whereas this becomes INT_MAX.
+  static constexpr int64_t kNotCounted = 0x3fff'ffff'7fff'ffff;
+
   int64_t value = 0;
   std::optional<Deadline> deadline;
 };
@@ -63,41 +72,43 @@ class Client : public Writer {
 
   // ---- Local reads ----
 
-  Answer<std::string> get(std::string_view key) const {
+  Answer<std::string> get(BytesArg key) const {
     std::string value;
     Status status = get(key, value);
     return {std::move(status), std::move(value)};
   }
   // Reuses the memory of `value`, which `key` must not point into. Empties it unless ok.
-  Status get(std::string_view key, std::string& value) const {
+  Status get(BytesArg key, std::string& value) const {
     return fill(value, [&](void* buf, size_t cap, size_t* len) {
       return larder_get(handle_, key.data(), key.size(), buf, cap, len);
     });
   }
   // Gives the value's size, also with LARDER_BUFFER_TOO_SMALL.
-  Answer<size_t> get(std::string_view key, std::span<char> buffer) const {
+  Answer<size_t> get(BytesArg key, BufferArg buffer) const {
     size_t len = 0;
     Status status = larder_get(handle_, key.data(), key.size(), buffer.data(), buffer.size(), &len);
     return {status, len};
   }
 
   // Into the caller's buffers: see each read's status.
-  Status get_many(std::span<larder_read> reads) const {
+  Status get_many(SpanArg<larder_read> reads) const {
     return larder_get_many(handle_, reads.data(), reads.size());
   }
   // One value for each key, empty for a miss or a collection.
-  Answer<Values> get_many(std::span<const std::string_view> keys) const {
+  Answer<Values> get_many(SpanArg<const std::string_view> keys) const {
     constexpr size_t kBatch = 32;
     std::array<std::array<char, kSmallValue / 2>, kBatch> buffers;
     std::array<larder_read, kBatch> reads;
     Values values(keys.size());
     for (size_t first = 0; first < keys.size(); first += kBatch) {
-      const auto batch = keys.subspan(first, std::min(kBatch, keys.size() - first));
+      const SpanArg<const std::string_view> batch(&keys[first],
+                                                  std::min(kBatch, keys.size() - first));
       for (size_t i = 0; i < batch.size(); ++i) {
         reads[i] = {
             batch[i].data(), batch[i].size(), buffers[i].data(), buffers[i].size(), 0, 0, {}};
       }
-      if (Status status = get_many(std::span(reads).first(batch.size())); !status) return status;
+      if (Status status = larder_get_many(handle_, reads.data(), batch.size()); !status)
+        return status;
       for (size_t i = 0; i < batch.size(); ++i) {
         if (reads[i].status == LARDER_OK) {
           values[first + i].emplace(buffers[i].data(), reads[i].len);
@@ -111,14 +122,19 @@ class Client : public Writer {
     return {Status(), std::move(values)};
   }
   Answer<Values> get_many(std::initializer_list<std::string_view> keys) const {
-    return get_many(std::span(keys));
+    return get_many(SpanArg<const std::string_view>(keys));
+  }
+  // A template, so that a list which suits both takes the function above.
+  template <class = void>
+  Answer<Values> get_many(std::initializer_list<BytesArg> keys) const {
+    std::vector<std::string_view> views(keys.size());
+    std::transform(keys.begin(), keys.end(), views.begin(), as_string_view);
+    return get_many(views);
   }
 
-  Status exists(std::string_view key) const {
-    return larder_exists(handle_, key.data(), key.size());
-  }
+  Status exists(BytesArg key) const { return larder_exists(handle_, key.data(), key.size()); }
   // The time left, which is empty for a key that never expires.
-  Answer<std::optional<std::chrono::milliseconds>> ttl(std::string_view key) const {
+  Answer<std::optional<std::chrono::milliseconds>> ttl(BytesArg key) const {
     int64_t ms = 0;
     Status status = larder_ttl(handle_, key.data(), key.size(), &ms);
     if (!status || ms == LARDER_NO_TTL) return status;
@@ -127,7 +143,7 @@ class Client : public Writer {
 
   // ---- Local reads of collections. Each sees one version of its collection. ----
 
-  Answer<std::string> hget(std::string_view key, std::string_view name) const {
+  Answer<std::string> hget(BytesArg key, BytesArg name) const {
     std::string value;
     Status status = fill(value, [&](void* buf, size_t cap, size_t* len) {
       return larder_hget(handle_, key.data(), key.size(), name.data(), name.size(), 0, buf, cap,
@@ -136,14 +152,14 @@ class Client : public Writer {
     return {std::move(status), std::move(value)};
   }
   // Gives the value's size, also with LARDER_BUFFER_TOO_SMALL.
-  Answer<size_t> hget(std::string_view key, std::string_view name, std::span<char> buffer) const {
+  Answer<size_t> hget(BytesArg key, BytesArg name, BufferArg buffer) const {
     size_t len = 0;
     Status status = larder_hget(handle_, key.data(), key.size(), name.data(), name.size(), 0,
                                 buffer.data(), buffer.size(), &len);
     return {std::move(status), len};
   }
   // One value for each name, empty for a miss.
-  Answer<Values> hmget(std::string_view key, const Strings& names) const {
+  Answer<Values> hmget(BytesArg key, const Strings& names) const {
     constexpr size_t kFirstRoom = 128;
     std::vector<larder_read> reads(names.size());
     for (size_t i = 0; i < reads.size(); ++i) {
@@ -163,18 +179,18 @@ class Client : public Writer {
     return {Status(), std::move(values)};
   }
   // These two are in no particular order. An absent key is a miss.
-  Answer<Fields> hgetall(std::string_view key) const {
+  Answer<Fields> hgetall(BytesArg key) const {
     return read_whole<Fields, larder_field>(larder_hgetall, key, [](const larder_field& field) {
       return std::pair(text_of(field.name), text_of(field.value));
     });
   }
-  Answer<std::vector<std::string>> smembers(std::string_view key) const {
+  Answer<std::vector<std::string>> smembers(BytesArg key) const {
     return read_whole<std::vector<std::string>, larder_bytes>(larder_smembers, key, text_of);
   }
-  Status sismember(std::string_view key, std::string_view member) const {
+  Status sismember(BytesArg key, BytesArg member) const {
     return larder_sismember(handle_, key.data(), key.size(), member.data(), member.size(), 0);
   }
-  Answer<double> zscore(std::string_view key, std::string_view member) const {
+  Answer<double> zscore(BytesArg key, BytesArg member) const {
     double score = 0;
     Status status =
         larder_zscore(handle_, key.data(), key.size(), member.data(), member.size(), 0, &score);
@@ -183,7 +199,7 @@ class Client : public Writer {
 
   // ---- Writes, beside those of Writer ----
 
-  Answer<std::string> getdel(std::string_view key) const {
+  Answer<std::string> getdel(BytesArg key) const {
     std::string value;
     Status status = fill(value, [&](void* buf, size_t cap, size_t* len) {
       return larder_getdel(handle_, key.data(), key.size(), buf, cap, len);
@@ -191,7 +207,7 @@ class Client : public Writer {
     return {std::move(status), std::move(value)};
   }
   // Reads a value and replaces its expiry; Expiry() removes it.
-  Answer<std::string> getex(std::string_view key, Expiry expiry) const {
+  Answer<std::string> getex(BytesArg key, Expiry expiry) const {
     std::string value;
     Status status = fill(value, [&](void* buf, size_t cap, size_t* len) {
       return larder_getex(handle_, key.data(), key.size(), expiry.ms(), expiry.flags(), buf, cap,
@@ -199,12 +215,12 @@ class Client : public Writer {
     });
     return {std::move(status), std::move(value)};
   }
-  Answer<Counter> incr(std::string_view key, int64_t by = 1,
-                       const IncrOptions& options = {}) const {
+  // After a failure or a miss, the value is past any limit: see Counter::kNotCounted.
+  Answer<Counter> incr(BytesArg key, int64_t by = 1, const IncrOptions& options = {}) const {
     Counter counter;
     int64_t deadline_ms = 0;
     Status status = add(key, by, options, &counter.value, &deadline_ms);
-    if (!status) return status;
+    if (!status) return {status, {by < 0 ? -Counter::kNotCounted : Counter::kNotCounted, {}}};
     if (deadline_ms != LARDER_NO_TTL) counter.deadline.emplace(Deadline::duration(deadline_ms));
     return {status, counter};
   }
@@ -215,12 +231,13 @@ class Client : public Writer {
   Status sync() const { return larder_sync(handle_); }
 
   // On a miss, one caller on the host runs its function while the others wait for the value. The
-  // function returns a string. To fail, it returns an empty optional or throws.
-  template <class Compute>
-  Answer<std::string> get_or_compute(std::string_view key, Expiry ttl, Compute&& compute,
+  // function returns a string or other bytes. To fail, it returns an empty optional or throws.
+  template <class Compute, bool kCatches = compute_detail::kHasExceptions>
+  Answer<std::string> get_or_compute(BytesArg key, Expiry ttl, Compute&& compute,
                                      const ComputeOptions& options = {}) const {
+    if (options.stored != nullptr) *options.stored = LARDER_MISS;
     if (ttl.flags() != 0) return Status(LARDER_INVALID_ARGUMENT, "give a TTL, not a deadline");
-    Computing<Compute> state{compute, {}, {}};
+    compute_detail::Computing<Compute, kCatches> state{compute, {}, {}};
     larder_computation work{key.data(),
                             key.size(),
                             ttl.ms(),
@@ -267,16 +284,15 @@ class Client : public Writer {
   // One step of a walk that starts and ends at cursor 0; gives the next cursor.
   // on_key(std::string_view) may call Larder, and must not throw.
   template <class OnKey>
-  Answer<uint64_t> scan_step(uint64_t cursor, std::string_view pattern, size_t count,
-                             OnKey on_key) const {
-    const char* bytes = pattern.empty() ? "" : pattern.data();  // null would mean every key
+  Answer<uint64_t> scan_step(uint64_t cursor, BytesArg pattern, size_t count, OnKey on_key) const {
+    const char* bytes = pattern.size() == 0 ? "" : pattern.data();  // null would mean every key
     Status status =
         larder_scan(handle_, &cursor, bytes, pattern.size(), count, call<OnKey>, &on_key);
     return {status, status ? cursor : 0};
   }
   // The whole walk. A key that is there throughout comes at least once.
   template <class OnKey>
-  Status scan(std::string_view pattern, OnKey on_key) const {
+  Status scan(BytesArg pattern, OnKey on_key) const {
     constexpr size_t kStep = 1000;
     for (uint64_t cursor = 0;;) {
       auto next = scan_step(cursor, pattern, kStep, [&](auto key) { on_key(key); });
@@ -287,9 +303,9 @@ class Client : public Writer {
   // The whole walk, with sizes and deadlines: on_key(const larder_key_info&). It counts as no read.
   // With an upstream, it sees only this host's copies, in either mode.
   template <class OnKey>
-  Status survey(std::string_view pattern, OnKey on_key) const {
+  Status survey(BytesArg pattern, OnKey on_key) const {
     constexpr size_t kStep = 1000;
-    const char* bytes = pattern.empty() ? "" : pattern.data();
+    const char* bytes = pattern.size() == 0 ? "" : pattern.data();
     const auto pass = [](void* function, const larder_key_info* info) noexcept {
       (*static_cast<OnKey*>(function))(*info);
     };
@@ -331,42 +347,12 @@ class Client : public Writer {
     (*static_cast<Function*>(function))(std::string_view(static_cast<const char*>(bytes), len));
   }
 
-  // Carries a value, or an exception, across the C API.
-  template <class Compute>
-  struct Computing {
-    Compute& compute;
-    std::optional<std::string> value;
-    std::exception_ptr thrown;
-
-    static int run(void* context, const void** bytes, size_t* len) noexcept {
-      auto& self = *static_cast<Computing*>(context);
-      self.assign(self.compute);
-      if (!self.value) return 1;
-      *bytes = self.value->data();
-      *len = self.value->size();
-      return 0;
-    }
-    static void take(void* context, const void* bytes, size_t len) noexcept {
-      auto& self = *static_cast<Computing*>(context);
-      if (!self.value)
-        self.assign([&] { return std::string(static_cast<const char*>(bytes), len); });
-    }
-    template <class Make>
-    void assign(Make&& make) noexcept {
-      try {
-        value = make();
-      } catch (...) {
-        thrown = std::current_exception();
-      }
-    }
-  };
-
   static std::string text_of(larder_bytes bytes) {
     return {static_cast<const char*>(bytes.data), bytes.len};
   }
 
   template <class List, class Element, class Function, class Convert>
-  Answer<List> read_whole(Function function, std::string_view key, Convert convert) const {
+  Answer<List> read_whole(Function function, BytesArg key, Convert convert) const {
     WholeRead<Element> whole;
     Status status = whole.read(
         [&](auto... outputs) { return function(handle_, key.data(), key.size(), 0, outputs...); });
@@ -381,7 +367,7 @@ class Client : public Writer {
   template <class Read>
   static larder_status fill(std::string& value, Read read) {
     std::array<char, kSmallValue> small;
-    std::span<char> buffer = value.size() > small.size() ? std::span<char>(value) : small;
+    SpanArg<char> buffer = value.size() > small.size() ? SpanArg<char>(value) : small;
     size_t len = 0;
     larder_status code = LARDER_OK;
     while ((code = read(buffer.data(), buffer.size(), &len)) == LARDER_BUFFER_TOO_SMALL) {

@@ -37,7 +37,7 @@ class [[nodiscard]] Status {
   std::string message_;
 };
 
-// A status with a value, which is T() unless the status is ok.
+// A status with a value. Unless the status is ok, the value is T(), or what the call says it is.
 template <class T>
 class [[nodiscard]] Answer : public Status {
  public:

@@ -7,7 +7,6 @@
 #include <initializer_list>
 #include <larder/arguments.hpp>
 #include <optional>
-#include <span>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -18,7 +17,7 @@ namespace larder {
 // queued, and must not outlive that Client.
 class Writer {
  public:
-  Status set(std::string_view key, std::string_view value, Expiry expiry = {},
+  Status set(BytesArg key, BytesArg value, Expiry expiry = {},
              const SetOptions& options = {}) const {
     unsigned flags = flags_ | expiry.flags();
     if (options.keep_ttl) flags |= LARDER_KEEP_TTL;
@@ -32,7 +31,7 @@ class Writer {
 
   // All or none, except across the slots of a transparent upstream that is a cluster. The expiries
   // may be durations or times, but not some of each.
-  Status set_many(std::span<const KeyValue> entries) const {
+  Status set_many(SpanArg<const KeyValue> entries) const {
     std::vector<larder_write> writes;
     writes.reserve(entries.size());
     std::optional<unsigned> kind;
@@ -48,24 +47,24 @@ class Writer {
     return larder_set_many(handle_, writes.data(), writes.size(), flags_ | kind.value_or(0));
   }
   Status set_many(std::initializer_list<KeyValue> entries) const {
-    return set_many(std::span(entries));
+    return set_many(SpanArg<const KeyValue>(entries));
   }
 
-  Status del(std::string_view key) const {
+  Status del(BytesArg key) const {
     return larder_del_with(handle_, key.data(), key.size(), flags_, nullptr, 0);
   }
-  Status del_if_equal(std::string_view key, std::string_view expected) const {
+  Status del_if_equal(BytesArg key, BytesArg expected) const {
     return larder_del_with(handle_, key.data(), key.size(), flags_ | LARDER_IF_EQUAL,
                            expected.data(), expected.size());
   }
   // Client::incr() also gives the sum.
-  Status incr(std::string_view key, int64_t by = 1, const IncrOptions& options = {}) const {
+  Status incr(BytesArg key, int64_t by = 1, const IncrOptions& options = {}) const {
     return add(key, by, options, nullptr, nullptr);
   }
-  Status expire(std::string_view key, Expiry expiry) const {
+  Status expire(BytesArg key, Expiry expiry) const {
     return larder_expire(handle_, key.data(), key.size(), expiry.ms(), flags_ | expiry.flags());
   }
-  Status persist(std::string_view key) const {
+  Status persist(BytesArg key) const {
     return larder_persist(handle_, key.data(), key.size(), flags_);
   }
   // In a transparent database, these act on the upstream. Elsewhere they drop only its copies.
@@ -73,7 +72,7 @@ class Writer {
   Status clear_all() const { return larder_clear_all(handle_, flags_); }
 
   // These give how many fields or members were added or removed; a post gives 0.
-  Answer<size_t> hset(std::string_view key, std::span<const Field> fields) const {
+  Answer<size_t> hset(BytesArg key, SpanArg<const Field> fields) const {
     std::vector<larder_field> raw;
     raw.reserve(fields.size());
     for (const auto& [name, value] : fields) {
@@ -81,20 +80,20 @@ class Writer {
     }
     return edit(larder_hset, key, raw);
   }
-  Answer<size_t> hset(std::string_view key, std::initializer_list<Field> fields) const {
-    return hset(key, std::span(fields));
+  Answer<size_t> hset(BytesArg key, std::initializer_list<Field> fields) const {
+    return hset(key, SpanArg<const Field>(fields));
   }
-  Answer<size_t> hset(std::string_view key, std::string_view name, std::string_view value) const {
+  Answer<size_t> hset(BytesArg key, BytesArg name, BytesArg value) const {
     const larder_field field{{name.data(), name.size()}, {value.data(), value.size()}};
-    return edit(larder_hset, key, std::span(&field, 1));
+    return edit(larder_hset, key, SpanArg<const larder_field>(&field, 1));
   }
-  Answer<size_t> hdel(std::string_view key, const Strings& names) const {
+  Answer<size_t> hdel(BytesArg key, const Strings& names) const {
     return edit(larder_hdel, key, names);
   }
-  Answer<size_t> sadd(std::string_view key, const Strings& members) const {
+  Answer<size_t> sadd(BytesArg key, const Strings& members) const {
     return edit(larder_sadd, key, members);
   }
-  Answer<size_t> srem(std::string_view key, const Strings& members) const {
+  Answer<size_t> srem(BytesArg key, const Strings& members) const {
     return edit(larder_srem, key, members);
   }
 
@@ -102,7 +101,7 @@ class Writer {
   friend class Client;
   Writer(larder_client* handle, unsigned flags) : handle_(handle), flags_(flags) {}
 
-  Status add(std::string_view key, int64_t by, const IncrOptions& options, int64_t* sum,
+  Status add(BytesArg key, int64_t by, const IncrOptions& options, int64_t* sum,
              int64_t* deadline_ms) const {
     unsigned flags = flags_ | options.expiry_if_new.flags();
     if (options.if_present) flags |= LARDER_IF_PRESENT;
@@ -111,7 +110,7 @@ class Writer {
   }
 
   template <class Call, class List>
-  Answer<size_t> edit(Call call, std::string_view key, const List& list) const {
+  Answer<size_t> edit(Call call, BytesArg key, const List& list) const {
     size_t changed = 0;
     Status status =
         call(handle_, key.data(), key.size(), list.data(), list.size(), flags_, &changed);
