@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from system.conftest import program
+
 import larder
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -20,6 +22,7 @@ def test_pip_builds_from_a_git_url_and_installs_the_wheel(scratch, start_daemon)
         shutil.copytree(ROOT / folder, checkout / folder)
     for name in "CMakeLists.txt", "MANIFEST.in", "pyproject.toml", "setup.py":
         shutil.copy(ROOT / name, checkout)
+    larderd = shutil.copy(program("larderd"), home)  # the build may be out of that user's reach
     user = {}
     if os.getuid() == 0:
         user = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
@@ -50,6 +53,9 @@ def test_pip_builds_from_a_git_url_and_installs_the_wheel(scratch, start_daemon)
     assert package.is_relative_to(home / "venv")
     assert larder.Client(daemon.socket).get("k") == larder.__version__.encode()
     assert (package / "py.typed").exists() and (package / "_core.pyi").exists()
+    (home / "test_fixture.py").write_text("def test(larder_client): larder_client.ping()")
+    site = f"PYTHONPATH={package.parent}"
+    run("env", site, f"LARDERD={larderd}", sys.executable, "-m", "pytest", "test_fixture.py")
     (extension,) = package.glob("*.so")
     dynamic = run("readelf", "--dynamic", extension)
     assert "libc.so" in dynamic and "liblarder" not in dynamic and "STATIC_TLS" not in dynamic
