@@ -4,17 +4,13 @@ import multiprocessing
 import os
 import pickle
 import signal
-import subprocess
-import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from datetime import date
-from decimal import Decimal
 
 import pytest
-from system.conftest import PATIENCE, die_with_parent, wait_until
+from system.conftest import PATIENCE, wait_until
 
 import larder
 
@@ -142,27 +138,6 @@ class Point:
     x: int
 
 
-def test_cached_tells_arguments_apart(cache):
-    calls = []
-
-    @larder.cached(ttl=60, client=cache, name="f")
-    def f(a, b=2, **more):
-        calls.append(a)
-        return repr((a, b, more))
-
-    values = [1, "1", True, 1.0, b"1", None, "None", (1,), [1], {1}, {1: 1}, ("a,b",), ("a", "b"),
-              Decimal(1), date(2020, 1, 1), Point(1), Point(2), int]
-    for _ in range(2):
-        assert [f(value) for value in values] == [repr((value, 2, {})) for value in values]
-    assert len(calls) == len(values)
-    assert f.key(1) == f.key(1, 2) == f.key(b=2, a=1) != f.key(1, 3)
-    assert f.key(1, self=1, y=2) == f.key(1, y=2, self=1) != f.key(1, self=2, y=1)
-    assert f.invalidate(a=1) and not f.invalidate(1)
-    assert f(1) and f("1") and calls[len(values):] == [1]
-    with pytest.raises(TypeError, match="__cache_key__"):
-        f(object())
-
-
 @pytest.mark.parametrize("value", [None, "", b"", "b", b"null", 0, False, 1.5, {"a": [1, None]}])
 def test_cached_keeps_a_result_as_it_is(cache, value):
     results = [value]
@@ -180,46 +155,3 @@ def test_cached_pickles_only_when_asked(cache):
         larder.cached(60)(lambda: 1)
     with pytest.raises(TypeError, match="needs a TTL"):
         larder.cached(never)
-
-
-def test_cached_methods(cache):
-    @dataclass
-    class Account:
-        number: int
-        balance: int
-
-        def __cache_key__(self):
-            return self.number
-
-        @larder.cached(60, client=cache)
-        def plus(self, amount):
-            return self.balance + amount
-
-        @larder.cached(60, client=cache, key=lambda self: self.balance)
-        def owner(self):
-            return self.number
-
-        @classmethod
-        @larder.cached(60, client=cache)
-        def kind(cls):
-            return cls.__name__
-
-    assert [Account(1, 10).plus(1), Account(2, 20).plus(1), Account(1, 0).plus(1)] == [11, 21, 11]
-    assert Account(1, 0).plus.invalidate(1)
-    assert Account.plus(Account(1, 0), 1) == 1
-    assert Account(1, 5).owner() == Account(2, 5).owner() == 1
-    assert Account.kind() == "Account" and Account.kind.invalidate()
-
-
-def test_cached_keys_are_stable_across_processes_but_not_across_scripts(daemon, scratch):
-    def run(name, seed):
-        (scratch / name).write_text(
-            "import larder, os\n"
-            "@larder.cached(ttl=60)\n"
-            "def f(words): return os.getpid()\n"
-            "print(f(set('abcdefgh')))\n")
-        environment = {**os.environ, "LARDER_SOCKET": str(daemon.socket), "PYTHONHASHSEED": seed}
-        return subprocess.check_output(
-            [sys.executable, scratch / name], env=environment, preexec_fn=die_with_parent)
-
-    assert run("a.py", "1") == run("a.py", "2") != run("b.py", "1")

@@ -1,18 +1,14 @@
-"""Names for functions and their arguments that are the same in every process."""
+"""The keys of @cached: one for each call, and the same in every process. See docs/cached.md."""
 
-import dataclasses
-import hashlib
-import inspect
 import os
 from collections.abc import Callable
-from datetime import date, datetime, time, timedelta
-from decimal import Decimal
-from enum import Enum
-from pathlib import PurePath
+from hashlib import blake2b
 from typing import Any
-from uuid import UUID
 
-_LITERALS = frozenset({type(None), bool, int, float, complex, str, bytes})
+from . import key_origins
+from .key_functions import Identity, identify
+from .key_signatures import binder_of, shape_of
+from .key_values import LITERALS, Describer, digest
 
 
 class KeyMaker:
@@ -21,68 +17,40 @@ class KeyMaker:
     def __init__(
         self, function: Callable[..., Any], name: str | None, key: Callable[..., object] | None
     ) -> None:
-        self._name = name or function_name(function)
-        self._signature = inspect.signature(function, follow_wrapped=False)
         self._key = key
+        self._parameters, self._may_not_fit, has_defaults = "key", False, False
+        if key is None:
+            shape = shape_of(function)
+            self._parameters, self._bind = binder_of(
+                shape, getattr(function, "__qualname__", type(function).__qualname__))
+            self._may_not_fit, has_defaults = shape.is_inferred, shape.has_defaults
+        self._is_named = bool(name)
+        self._label, self._function, self._needs_application = (
+            Identity(name, "", False) if name else identify(function, key, has_defaults))
+        self._describe = Describer(portable=self._is_named).describe
+        self._start = ""
 
     def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+        start = self._start or self._make_start()
         if self._key is not None:
-            text = describe(self._key(*args, **kwargs))
+            value = self._key(*args, **kwargs)
+            # Most are one string or number, which is quicker to write directly.
+            write = LITERALS.get(type(value))
+            text = start + (write(value) if write else self._describe((value,)))
         else:
-            call = self._signature.bind(*args, **kwargs)
-            call.apply_defaults()
-            text = ",".join(map(describe, call.arguments.values()))
-        return f"{self._name}:{hashlib.blake2b(text.encode(), digest_size=16).hexdigest()}"
+            try:
+                values = self._bind(*args, **kwargs)
+            except TypeError:
+                if not self._may_not_fit:
+                    raise
+                start, values = start + "as spelled", (args, kwargs)
+            text = start + self._describe(values)
+        return f"{self._label}:{blake2b(text.encode(), digest_size=16).hexdigest()}"
 
-
-def _name_of(thing: Any) -> str:
-    return f"{thing.__module__}.{thing.__qualname__}"
-
-
-def function_name(function: Callable[..., Any]) -> str:
-    inner = inspect.unwrap(function)
-    if (
-        not inspect.isfunction(inner)
-        or inner.__name__ == "<lambda>"
-        or set(inner.__code__.co_freevars) - {"__class__"}
-    ):
-        raise TypeError(
-            f"{function!r} is a lambda, a closure or a bound object, so others may share its name; "
-            "use @cached(..., name=...)"
-        )
-    # Every script is __main__, and they all share the cache.
-    if inner.__module__ in ("__main__", "__mp_main__"):
-        return f"{os.path.realpath(inner.__code__.co_filename)}:{inner.__qualname__}"
-    return _name_of(inner)
-
-
-def describe(value: Any) -> str:
-    """Differs for values of different types, even equal ones such as 1, 1.0 and True."""
-    kind = type(value)
-    if kind in _LITERALS:
-        return ascii(value)
-    if isinstance(value, type):
-        return f"<{_name_of(value)}>"
-    parts: Any
-    if hasattr(kind, "__cache_key__"):
-        parts = [describe(value.__cache_key__())]
-    elif isinstance(value, Enum):
-        parts = [describe(value.value)]
-    elif isinstance(value, (tuple, list)):
-        parts = map(describe, value)
-    elif isinstance(value, (set, frozenset)):
-        parts = sorted(map(describe, value))
-    elif kind is dict:
-        parts = sorted(map(describe, value.items()))
-    elif isinstance(value, (datetime, time)):
-        parts = [value.isoformat(), ascii(value.tzname()), ascii(getattr(value.tzinfo, "key", ""))]
-    elif isinstance(value, (str, date, timedelta, Decimal, UUID, PurePath)):
-        parts = [ascii(str(value))]
-    elif dataclasses.is_dataclass(value):
-        parts = (describe(getattr(value, field.name)) for field in dataclasses.fields(value))
-    else:
-        raise TypeError(
-            f"a {kind.__name__} has no name that is the same in every process; "
-            "give its class a __cache_key__() method, or use @cached(..., key=...)"
-        )
-    return f"{_name_of(kind)}({','.join(parts)})"
+    def _make_start(self) -> str:
+        # This waits for the first call, as a launcher may import a library before the application.
+        application = "" if self._is_named else os.environ.get("LARDER_APPLICATION", "")
+        if not application and self._needs_application:
+            application = key_origins.application()
+        self._start = digest(ascii((application, self._function, self._parameters)))
+        return self._start
