@@ -1,5 +1,5 @@
 larder_test(api SOURCES client_test.cpp collection_test.cpp script_test.cpp testing_test.cpp
-            LINK larder_test_support)
+            waiting_test.cpp LINK larder_test_support)
 
 add_executable(api_c_test c_test.c)
 set_target_properties(api_c_test PROPERTIES C_STANDARD 99 C_STANDARD_REQUIRED ON C_EXTENSIONS OFF)

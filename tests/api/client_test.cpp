@@ -88,6 +88,36 @@ TEST_F(ClientTest, ShortBufferLearnsTheSize) {
   EXPECT_EQ(*answer, 5U);
 }
 
+TEST_F(ClientTest, RangesCrossThePiecesOfALongValueAndStopAtItsEnd) {
+  for (const size_t size : {0, 100, 20'000}) {
+    const std::string value = patterned(size);
+    ASSERT_TRUE(client.set("key", value));
+    std::vector<size_t> offsets = {0, 1, size - 1, size, size + 1, SIZE_MAX};
+    for (size_t offset = 4000; offset < 4100; ++offset) offsets.push_back(offset);
+    for (const size_t offset : offsets) {
+      const std::string rest = value.substr(std::min(offset, size));
+      ASSERT_EQ(client.get_range("key", offset, std::string::npos).value_or("failed"), rest);
+      for (const size_t count : {0, 1, 50, 9000}) {
+        const std::string part = rest.substr(0, count);
+        ASSERT_EQ(client.get_range("key", offset, count).value_or("failed"), part);
+        std::string buffer(count, '-');
+        const auto sizes = client.get_range("key", offset, buffer);
+        ASSERT_TRUE(sizes && sizes->size == part.size() && sizes->total == size);
+        ASSERT_EQ(buffer, part + std::string(count - part.size(), '-'));
+      }
+    }
+  }
+}
+
+TEST_F(ClientTest, ARangeOfNoStringIsAMissOrTheWrongType) {
+  std::array<std::byte, 4> buffer{};
+  ASSERT_TRUE(client.hset("hash", "name", "value"));
+  EXPECT_TRUE(client.get_range("absent", 0, 4).miss());
+  EXPECT_TRUE(client.get_range("absent", 0, buffer).miss());
+  EXPECT_EQ(client.get_range("hash", 0, 4).code(), LARDER_WRONG_TYPE);
+  EXPECT_EQ(client.get_range("hash", 0, buffer).code(), LARDER_WRONG_TYPE);
+}
+
 TEST_F(ClientTest, MissAndReusedStringAllocateNothing) {
   std::string reused;
   ASSERT_TRUE(client.set_many({{"large", patterned(5000)}, {"small", patterned(100)}}));

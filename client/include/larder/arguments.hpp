@@ -53,6 +53,8 @@ struct ClientOptions {
   std::chrono::milliseconds timeout{1000};
   std::string name{};  // empty: the program's
   bool lazy_connect = false;
+  bool fail_fast =
+      false;  // UNAVAILABLE at once while the daemon is absent or has stopped answering
 };
 
 struct SetOptions {
@@ -73,6 +75,9 @@ struct ComputeOptions {
   std::chrono::milliseconds stale_for{0};
   std::chrono::milliseconds lease{LARDER_DEFAULT_LEASE_MS};  // then a waiter takes over
   Status* stored = nullptr;  // told how storing went; a miss if this call computed nothing
+  // The longest wait for another caller's value, and then UNAVAILABLE. The client's timeout bounds
+  // only the wait for a silent daemon.
+  std::chrono::milliseconds max_wait = std::chrono::milliseconds::max();
 };
 
 struct KeyValue {

@@ -37,6 +37,11 @@ struct Counter {
   std::optional<Deadline> deadline;
 };
 
+struct RangeSizes {
+  size_t size = 0;   // of the part that was read
+  size_t total = 0;  // of the whole value
+};
+
 // A connection to one database. Threads may share it, and it survives fork().
 class Client : public Writer {
  public:
@@ -50,6 +55,7 @@ class Client : public Writer {
     larder_options_set_database(raw, options.database);
     larder_options_set_timeout(raw, options.timeout.count());
     larder_options_set_lazy_connect(raw, options.lazy_connect ? 1 : 0);
+    larder_options_set_fail_fast(raw, options.fail_fast ? 1 : 0);
     if (!options.name.empty()) larder_options_set_name(raw, options.name.c_str());
     Client client;
     const larder_status code = larder_open(
@@ -88,6 +94,26 @@ class Client : public Writer {
     size_t len = 0;
     Status status = larder_get(handle_, key.data(), key.size(), buffer.data(), buffer.size(), &len);
     return {status, len};
+  }
+
+  // These two read part of a value, all of one version. Past its end they are ok, and read nothing.
+  Answer<RangeSizes> get_range(BytesArg key, size_t offset, BufferArg buffer) const {
+    RangeSizes sizes;
+    Status status = larder_get_range(handle_, key.data(), key.size(), offset, buffer.data(),
+                                     buffer.size(), &sizes.size, &sizes.total);
+    return {std::move(status), sizes};
+  }
+  // Up to `count` bytes. It allocates for those that there are, so `count` may be npos.
+  Answer<std::string> get_range(BytesArg key, size_t offset, size_t count) const {
+    std::string part;
+    Status status = fill(part, [&](void* buf, size_t cap, size_t* len) {
+      size_t total = 0;
+      const larder_status code = larder_get_range(handle_, key.data(), key.size(), offset, buf,
+                                                  std::min(cap, count), nullptr, &total);
+      *len = std::min(count, total - std::min(offset, total));
+      return code == LARDER_OK && *len > cap ? LARDER_BUFFER_TOO_SMALL : code;
+    });
+    return {std::move(status), std::move(part)};
   }
 
   // Into the caller's buffers: see each read's status.
@@ -248,7 +274,7 @@ class Client : public Writer {
                             nullptr,
                             &state,
                             LARDER_MISS};
-    Status status = larder_get_or_compute(handle_, &work);
+    Status status = larder_get_or_compute_within(handle_, &work, options.max_wait.count());
     if (options.stored != nullptr) *options.stored = work.stored;
     if (state.thrown) std::rethrow_exception(state.thrown);
     if (!status) return status;

@@ -25,7 +25,8 @@ class [[nodiscard]] Status {
   explicit operator bool() const { return ok(); }
   bool miss() const { return code_ == LARDER_MISS; }
   bool failed() const {
-    return !ok() && !miss() && code_ != LARDER_CONDITION_FAILED && code_ != LARDER_BUFFER_TOO_SMALL;
+    return !ok() && !miss() && code_ != LARDER_CONDITION_FAILED &&
+           code_ != LARDER_BUFFER_TOO_SMALL && code_ != LARDER_PENDING;
   }
   // For a failure, the cause and the remedy. Valid as long as this object.
   const char* message() const {

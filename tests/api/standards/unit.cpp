@@ -82,6 +82,7 @@ void bytes_of_type(const Client& cache) {
   CHECK(cache.set(key, value) && *cache.get("k\0"sv) == "v\0w"s);
   CHECK(*cache.get(key, room) == 3 && room == value);
   CHECK(*cache.get_many({key, "absent"}) == Client::Values{"v\0w"s, std::nullopt});
+  CHECK(cache.get_range(key, 2, room)->size == 1 && *cache.get_range(key, 2, 9) == "w"s);
   CHECK(cache.del_if_equal(key, {value.data(), value.size()}));
 
   CHECK(*cache.get_or_compute(key, 1h, [&] { return value; }) == "v\0w"s && cache.del(key));
