@@ -155,3 +155,38 @@ def test_cached_pickles_only_when_asked(cache):
         larder.cached(60)(lambda: 1)
     with pytest.raises(TypeError, match="needs a TTL"):
         larder.cached(never)
+
+
+def test_a_value_that_cannot_be_decoded_is_computed_again(cache):
+    function = larder.cached(None, client=cache, codec=pickle, name="f")(lambda: [1])
+    renamed_class = pickle.dumps(ThreadPoolExecutor).replace(b"Thread", b"Renamd")
+    for stored in b"[1]", renamed_class:
+        cache.set(function.key(), stored)
+        assert function() == [1] == pickle.loads(cache.get(function.key()))
+
+
+def test_a_caller_computes_for_itself_if_such_values_keep_coming(cache):
+    class Codec:
+        dumps = str
+
+        def loads(self, data):
+            if data == b"bad":
+                raise ValueError(data)
+            return data
+
+    def put_back(*args):
+        cache.set("k", "bad")
+
+    client = larder.Client(cache._socket(), codec=Codec())
+    client._delete = put_back
+    put_back()
+    assert client.get_or_compute("k", 60, lambda: "good") == b"good"
+
+
+def text():
+    return "v"
+
+
+def test_one_function_with_two_codecs_has_two_keys(cache):
+    assert larder.cached(60, client=cache)(text)() == "v"
+    assert larder.cached(60, client=cache, codec=larder.TEXT)(text)() == "v"

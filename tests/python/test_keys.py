@@ -420,7 +420,7 @@ def test_spellings_under_wrappers_with_other_signatures():
 
     awaited = wrapper_of("return await f(*args, **kwargs)", kind="async def")(fetch)
     assert asyncio.iscoroutinefunction(awaited)
-    make_key = larder.keys.KeyMaker(awaited, "f", None)
+    make_key = larder.keys.KeyMaker(awaited, "f", None, None)
     assert make_key((1,), {}) == make_key((), {"b": 0, "a": 1}) != make_key((2,), {})
 
     method = wrapper_of("return f(a, *args, **kwargs)", "a, *args, **kwargs")

@@ -2,61 +2,43 @@
 
 from __future__ import annotations
 
-import math
-import os
+import functools
+import importlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from . import compute
-from ._core import IF_ABSENT, IF_EQUAL, IF_PRESENT, KEEP_TTL, NO_TTL, POST, Handle
-from .codecs import BYTES, Codec
-from .errors import InvalidArgument, NotInteger
-from .times import Duration, Expiry, milliseconds, time_and_flags
+from . import arguments, compute
+from ._core import IF_PRESENT, Handle
+from .arguments import UNSET, Key, Word
+from .base import BaseClient, Socket
+from .codecs import Codec
+from .outages import FAILURES, RULES, Outage, call_or_do_without
+from .sessions import Sessions, run_to_end
+from .times import Duration, Expiry
+
+if TYPE_CHECKING:
+    from .greenlets import GreenletSession
 
 V = TypeVar("V")
 D = TypeVar("D")
 K = TypeVar("K", bound=str | bytes)
 Self = TypeVar("Self", bound="Client[Any]")
-Key = str | bytes
-Word = str | bytes | bytearray | memoryview | int | float
-Socket = str | os.PathLike[str] | None
-
-_UNSET: Any = object()
-_KEYS_PER_SCAN = 1000
 
 
-def _check_many(items: Iterable[D], what: str = "keys") -> Iterable[D]:
-    if isinstance(items, (str, bytes, bytearray, memoryview)):
-        raise TypeError(f"expected several {what}, not one; put it in a list")
-    return items
-
-
-def _word(value: Word) -> str | bytes:
-    if isinstance(value, (str, bytes)):
-        return value
-    if isinstance(value, (bytearray, memoryview)):
-        return bytes(value)
-    # A bool is refused because Lua takes every string as true, "0" and "False" included.
-    if isinstance(value, (int, float)) and not isinstance(value, bool):
-        return repr(int(value) if isinstance(value, int) else float(value))
-    raise TypeError(
-        f"an argument must be bytes, str, int or float, not {type(value).__name__}; "
-        "the client's codec is not applied, so encode it first"
-    )
-
-
-class Client(Handle, Generic[V]):
+class Client(Handle, BaseClient[V]):
     """One client serves all of a process's threads, and stays usable in a forked child.
 
     Values are given as bytes or str and come back as bytes, unless there is a codec. A ttl is
     seconds, a timedelta, a datetime, or None for never. With post=True a write returns once it is
-    queued, and sync() reports how it went.
+    queued, and sync() reports how it went. With fail_open=True, while the daemon is down or full, a
+    read misses and a write is dropped.
     """
 
     @overload
     def __init__(
         self: Client[bytes], socket: Socket = None, *, codec: None = None, database: int = 0,
         timeout: Duration = 1, name: str | None = None, lazy_connect: bool = False,
+        fail_open: bool = False,
     ) -> None:
         ...
 
@@ -64,21 +46,20 @@ class Client(Handle, Generic[V]):
     def __init__(
         self, socket: Socket = None, *, codec: Codec[V], database: int = 0,
         timeout: Duration = 1, name: str | None = None, lazy_connect: bool = False,
+        fail_open: bool = False,
     ) -> None:
         ...
 
     def __init__(
         self, socket: Socket = None, *, codec: Codec[V] | None = None, database: int = 0,
         timeout: Duration = 1, name: str | None = None, lazy_connect: bool = False,
+        fail_open: bool = False,
     ) -> None:
-        if codec is not None and not (hasattr(codec, "dumps") and hasattr(codec, "loads")):
-            raise TypeError("a codec needs dumps() and loads(): pass larder.TEXT, json or pickle")
-        super().__init__(
-            None if socket is None else os.fspath(socket), database,
-            milliseconds(timeout, "timeout"), name, lazy_connect,
-            None if codec is None else codec.loads,
-        )
-        self._codec: Codec[Any] = BYTES if codec is None else codec
+        self._open(self, socket, codec, database, timeout, name, lazy_connect, fail_open)
+        self._sessions: Sessions[GreenletSession] = Sessions()
+        if self._outage is not None:
+            # On the instance, so that a client without fail_open pays nothing for it.
+            vars(self).update({name: self._failing_open(self._outage, name) for name in RULES})
 
     def __enter__(self: Self) -> Self:
         return self
@@ -86,8 +67,9 @@ class Client(Handle, Generic[V]):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("a client cannot be pickled or copied; open another one where it is needed")
+    def close(self) -> None:
+        """Calls under way finish; later ones raise Closed."""
+        self._close()
 
     if TYPE_CHECKING:
 
@@ -118,7 +100,7 @@ class Client(Handle, Generic[V]):
 
     def get_many(self, keys: Iterable[K]) -> dict[K, V]:
         """The keys that hold strings. Each is read on its own, not as a snapshot."""
-        return self._get_many(tuple(_check_many(keys)))
+        return self._get_many(tuple(arguments.several(keys)))
 
     def exists(self, key: Key) -> bool:
         return self._time_left(key) is not None
@@ -127,90 +109,74 @@ class Client(Handle, Generic[V]):
 
     def ttl(self, key: Key) -> float | None:
         """The seconds left: math.inf if the key never expires, and None if it is absent."""
-        left = self._time_left(key)
-        return None if left is None else math.inf if left == NO_TTL else left / 1000
+        return arguments.seconds_from(self._time_left(key))
 
     def set(
         self, key: Key, value: V | str, ttl: Expiry = None, *, if_absent: bool = False,
-        if_present: bool = False, if_equal: V | str = _UNSET, keep_ttl: bool = False,
+        if_present: bool = False, if_equal: V | str = UNSET, keep_ttl: bool = False,
         post: bool = False,
     ) -> bool:
         """False if the condition does not hold."""
-        time, flags = time_and_flags(ttl)
-        compares = if_equal is not _UNSET
-        if if_absent + if_present + compares > 1:
-            raise InvalidArgument("give at most one of if_absent, if_present and if_equal")
-        flags |= (
-            (if_absent and IF_ABSENT) | (if_present and IF_PRESENT) | (compares and IF_EQUAL)
-            | (keep_ttl and KEEP_TTL) | (post and POST)
-        )
-        dumps = self._codec.dumps
-        return self._set(key, dumps(value), time, flags, dumps(if_equal) if compares else b"")
+        return self._set(*arguments.for_set(
+            self._codec, key, value, ttl, if_absent, if_present, if_equal, keep_ttl,
+            post and self._post))
 
     def set_many(
         self, items: Mapping[K, V | str], ttl: Expiry = None, *, post: bool = False
     ) -> None:
         """Sets all or none."""
-        time, flags = time_and_flags(ttl)
-        pairs = tuple((key, self._codec.dumps(value)) for key, value in items.items())
-        self._set_many(pairs, time, flags | (post and POST))
+        self._set_many(*arguments.for_set_many(self._codec, items, ttl, post and self._post))
 
-    def delete(self, key: Key, *, if_equal: V | str = _UNSET, post: bool = False) -> bool:
+    def delete(self, key: Key, *, if_equal: V | str = UNSET, post: bool = False) -> bool:
         """False if the key is absent, or the condition does not hold."""
-        if if_equal is _UNSET:
-            return self._delete(key, post and POST, b"")
-        return self._delete(key, IF_EQUAL | (post and POST), self._codec.dumps(if_equal))
+        return self._delete(*arguments.for_delete(self._codec, key, if_equal, post and self._post))
 
     def delete_many(self, keys: Iterable[Key]) -> int:
         """Deletes them one by one, and counts those that were there."""
-        return sum(self.delete(key) for key in _check_many(keys))
+        return sum(self.delete(key) for key in arguments.several(keys))
 
     def getdel(self, key: Key) -> V | None:
         return self._load(self._getdel(key))
 
     def getex(self, key: Key, ttl: Expiry) -> V | None:
         """Reads a value and gives it a new TTL."""
-        return self._load(self._getex(key, *time_and_flags(ttl)))
+        return self._load(self._getex(key, *arguments.for_time(ttl, 0)))
 
     def incr(self, key: Key, by: int = 1, ttl: Expiry = None, *, if_present: bool = False) -> int:
         """An absent key starts from 0 and gets `ttl`; with if_present, it raises KeyError."""
-        total = self._add(key, by, ttl, if_present and IF_PRESENT)
-        if total is None:
-            raise KeyError(key)
+        added = self._incr(*arguments.for_incr(key, by, ttl, if_present and IF_PRESENT))
+        total: int = arguments.sum_from(key, added)
         return total
 
     def post_incr(self, key: Key, by: int = 1, ttl: Expiry = None) -> None:
-        self._add(key, by, ttl, POST)
+        self._incr(*arguments.for_incr(key, by, ttl, self._post))
 
     def expire(self, key: Key, ttl: Expiry, *, post: bool = False) -> bool:
         """None removes the TTL. False if the key is absent."""
-        time, flags = time_and_flags(ttl)
-        return self._expire(key, time, flags | (post and POST))
+        return self._expire(key, *arguments.for_time(ttl, post and self._post))
 
     def clear(self, *, all_databases: bool = False, post: bool = False) -> None:
-        self._clear(all_databases, post and POST)
+        self._clear(all_databases, post and self._post)
 
     def hmget(self, key: Key, names: Iterable[K]) -> dict[K, V]:
         """The fields that are there, in one version of the hash."""
-        return self._hmget(key, tuple(_check_many(names, "names")))
+        return self._hmget(key, tuple(arguments.several(names, "names")))
 
     def hset(self, key: Key, fields: Mapping[K, V | str], *, post: bool = False) -> int:
         """Sets all or none, and counts those that are new. The key keeps its TTL."""
-        dumps = self._codec.dumps
-        in_turn = tuple(each for name, value in fields.items() for each in (name, dumps(value)))
-        return self._hset(key, in_turn, post and POST)
+        return self._hset(key, arguments.for_hset(self._codec, fields), post and self._post)
 
     def hdel(self, key: Key, *names: Key, post: bool = False) -> int:
         """Counts the fields that were there."""
-        return self._hdel(key, names, post and POST)
+        return self._hdel(key, names, post and self._post)
 
     def sadd(self, key: Key, *members: Key, post: bool = False) -> int:
         """Counts the members that are new. The codec is not applied to members."""
-        return self._sadd(key, members, post and POST)
+        return self._sadd(key, members, post and self._post)
 
     def srem(self, key: Key, *members: Key, post: bool = False) -> int:
         """Counts the members that were there."""
-        return self._srem(key, members, post and POST)
+        return self._srem(key, members, post and self._post)
 
     def get_or_compute(
         self, key: Key, ttl: Duration | None, fn: Callable[[], V | str], *,
@@ -230,41 +196,65 @@ class Client(Handle, Generic[V]):
         The codec is applied to neither the words nor the reply. An error is raised, unless it is
         inside a list, where it is a CommandFailed item.
         """
-        return self._command(*map(_word, words))
+        return self._command(*map(arguments.word, words))
 
     def eval(
         self, script: str | bytes, keys: Iterable[Key] = (), args: Iterable[Word] = ()
     ) -> Any:
         """Runs a Lua script. Its arguments and its reply are like those of command()."""
-        arguments = tuple(map(_word, _check_many(args, "arguments")))
-        return self._eval(script, tuple(_check_many(keys)), arguments)
+        return self._eval(*arguments.for_eval(script, keys, args))
 
     def scan(self, pattern: Key = "*") -> Iterator[bytes]:
         """The keys that match a Redis glob. One may come more than once."""
         cursor = 0
         while True:
-            cursor, keys = self._scan(cursor, pattern, _KEYS_PER_SCAN)
+            cursor, keys = self._scan(cursor, pattern, arguments.KEYS_PER_SCAN)
             yield from keys
             if cursor == 0:
                 return
 
     def info(self, section: str | None = None) -> dict[str, str]:
-        lines = b"".join(self._info(section)).decode(errors="replace").splitlines()
-        return dict(line.split(":", 1) for line in lines if ":" in line)
+        return arguments.info_from(self._info(section))
 
     def config_get(self, pattern: str = "*") -> dict[str, str]:
-        words = [word.decode(errors="replace") for word in self._config_get(pattern)]
-        return dict(zip(words[::2], words[1::2]))
+        return arguments.settings_from(self._config_get(pattern))
 
     def config_set(self, name: str, value: str | int) -> None:
         self._config_set(name, str(value))
 
-    def _load(self, data: bytes | None) -> V | None:
-        return None if data is None else self._codec.loads(data)
+    def _close(self) -> None:
+        Handle.close(self)
+        self._sessions.close()
+        super()._close()
 
-    def _add(self, key: Key, by: int, ttl: Expiry, flags: int) -> int | None:
-        time, time_flags = time_and_flags(ttl)
-        try:
-            return self._incr(key, by, time, flags | time_flags)
-        except OverflowError:
-            raise NotInteger("the increment does not fit in 64 bits") from None
+    def _failing_open(self, outage: Outage, name: str) -> Callable[..., Any]:
+        rule, method = RULES[name], getattr(super(), name)
+
+        def guarded(*args: Any, **default: Any) -> Any:
+            # A read on a healthy cache is spared the coroutine, which costs more than it does.
+            if not (rule.writes or outage.dropped or self._is_down()):
+                try:
+                    return method(*args, **default)
+                except FAILURES as error:
+                    outage.on_failure(error)
+                    return rule.result((*args, *default.values()))
+            args = (*args, *default.values())
+            return run_to_end(call_or_do_without(outage, self, self._call_unguarded, name, args))
+
+        return guarded
+
+    async def _call_unguarded(self, name: str, args: tuple[Any, ...]) -> Any:
+        return getattr(super(), name)(*args)
+
+    # The extension calls these two, once the process has imported gevent.
+
+    def _is_among_greenlets(self) -> bool:
+        return bool(_greenlets().is_among_greenlets(self._sessions))
+
+    def _call_among_greenlets(self, name: str, args: tuple[Any, ...]) -> Any:
+        return _greenlets().call(self, name, args)
+
+
+@functools.cache
+def _greenlets() -> Any:
+    return importlib.import_module(".greenlets", __package__)

@@ -1,16 +1,27 @@
 """Computing a value once for the whole host."""
 
-import time
-import warnings
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from __future__ import annotations
 
-from ._core import DEFAULT_LEASE_MS, NO_TTL, Handle
+import inspect
+import warnings
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from ._core import DEFAULT_LEASE_MS, IF_EQUAL, NO_TTL, Handle
 from .codecs import Codec
 from .errors import NotStoredWarning
+from .outages import COMPUTE, FAILURES, Outage
 from .times import Duration, milliseconds
 
+if TYPE_CHECKING:
+    from . import aio
+    from .client import Client
+
 V = TypeVar("V")
+
+# A value that cannot be decoded is deleted, and computed again. If processes of another release
+# keep putting theirs back, the caller computes one for itself alone after this many tries.
+_MAX_TRIES = 3
 
 
 class Terms(NamedTuple):
@@ -27,19 +38,101 @@ def terms_of(ttl: Duration | None, stale_for: Duration, lease: Duration | None) 
     )
 
 
+class _Computation:
+    """One call that has not found a fresh value."""
+
+    def __init__(self, outage: Outage | None, codec: Codec[Any]) -> None:
+        self._outage = outage
+        self._codec = codec
+        self.has_begun = False  # its function has been called
+
+    def encode(self, value: object) -> bytes:
+        data = self._codec.dumps(value)
+        return data.encode() if isinstance(data, str) else data
+
+    def check(self, handle: Handle, key: str | bytes) -> None:
+        if self._outage is not None:
+            self._outage.check(handle, COMPUTE, (key,))
+
+    def does_without(self, error: Exception) -> bool:
+        """An error of the function's own is never the cache's, whatever its type."""
+        if self._outage is None or self.has_begun:
+            return False
+        self._outage.on_failure(error)
+        return True
+
+    def on_stored(self, error: Exception | None) -> None:
+        if self._outage is not None and isinstance(error, FAILURES):
+            self._outage.on_failure(error)
+        elif error is not None:
+            warnings.warn(f"a computed value was not cached: {error}", NotStoredWarning, 4)
+        elif self._outage is not None:
+            self._outage.on_write()
+
+
 def get_or_compute(
-    handle: Handle, key: str | bytes, terms: Terms, function: Callable[[], V], codec: Codec[V]
+    client: Client[Any], key: str | bytes, terms: Terms, function: Callable[[], V], codec: Codec[V]
 ) -> V:
-    data, deadline_ms = handle._get_with_deadline(key)
-    if data is not None and deadline_ms - time.time() * 1000 > terms.stale_for_ms:
-        return codec.loads(data)
-
     def produce() -> bytes:
-        value = codec.dumps(function())
-        return value.encode() if isinstance(value, str) else value
+        computation.has_begun = True
+        return computation.encode(function())
 
-    data, problem = handle._compute(key, *terms, produce)
-    if problem:
-        reason = problem.decode(errors="replace")
-        warnings.warn(f"a computed value was not cached: {reason}", NotStoredWarning, stacklevel=3)
-    return codec.loads(data)
+    tries = _MAX_TRIES
+    while tries:
+        data = client._get_if_fresh(key, terms.stale_for_ms)
+        if data is None:
+            computation = _Computation(client._outage, codec)
+            try:
+                computation.check(client, key)
+                data, is_own, problem = client._compute(key, *terms, produce)
+            except FAILURES as error:
+                if computation.does_without(error):
+                    break
+                raise
+            if is_own:
+                computation.on_stored(problem)
+                return codec.loads(data)
+        try:
+            return codec.loads(data)
+        except Exception:
+            tries -= 1
+        client._delete(key, IF_EQUAL, data)
+    computation = _Computation(None, codec)
+    return codec.loads(produce())
+
+
+async def get_or_compute_async(
+    client: aio.Client[Any], key: str | bytes, terms: Terms,
+    function: Callable[[], V | Awaitable[V]], codec: Codec[V],
+) -> V:
+    """The same steps."""
+    async def produce() -> bytes:
+        computation.has_begun = True
+        value = function()
+        return computation.encode(await value if inspect.isawaitable(value) else value)
+
+    tries = _MAX_TRIES
+    while tries:
+        if client._outage is None:
+            data = client._handle._get_if_fresh(key, terms.stale_for_ms)
+        else:
+            data = await client._call("_get_if_fresh", key, terms.stale_for_ms)
+        if data is None:
+            computation = _Computation(client._outage, codec)
+            try:
+                computation.check(client._handle, key)
+                data, is_own, problem = await client._compute(key, terms, produce)
+            except FAILURES as error:
+                if computation.does_without(error):
+                    break
+                raise
+            if is_own:
+                computation.on_stored(problem)
+                return codec.loads(data)
+        try:
+            return codec.loads(data)
+        except Exception:
+            tries -= 1
+        await client._call("_delete", key, IF_EQUAL, data)
+    computation = _Computation(None, codec)
+    return codec.loads(await produce())

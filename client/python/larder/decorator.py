@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import inspect
-from collections.abc import Callable
-from typing import Any, Generic, ParamSpec, TypeVar, overload
+from collections.abc import Callable, Coroutine
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Protocol, TypeVar, overload
 
 from . import compute
+from .base import BaseClient
 from .client import Client
 from .codecs import BYTES, PLAIN, Codec
 from .keys import KeyMaker
 from .times import Duration
+
+if TYPE_CHECKING:
+    from . import aio
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -22,50 +27,42 @@ def _default_client() -> Client[bytes]:
     return Client(lazy_connect=True)
 
 
-class Cached(Generic[P, R]):
-    """What @cached makes of a function."""
-
-    __wrapped__: Callable[P, R]
+class _CachedFunction(Generic[P]):
     __qualname__: str
 
     def __init__(
-        self, function: Callable[P, R], terms: compute.Terms, client: Client[Any] | None,
-        codec: Codec[Any], make_key: KeyMaker,
+        self, function: Callable[P, Any], terms: compute.Terms, client: BaseClient[Any] | None,
+        fail_open: bool, codec: Codec[Any], make_key: KeyMaker,
     ) -> None:
         functools.update_wrapper(self, function)
-        self._function: Callable[..., R] = function
+        self._function: Callable[..., Any] = function
         self._terms = terms
-        self._client = client
-        self._codec: Codec[R] = codec
+        self._given = client
+        self._fail_open = fail_open
+        self._codec = codec
         self._make_key = make_key
         self._bound: tuple[object, ...] = ()
-
-    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        return compute.get_or_compute(
-            self._client or _default_client(), self.key(*args, **kwargs), self._terms,
-            lambda: self._function(*self._bound, *args, **kwargs), self._codec,
-        )
+        self._chosen: list[Any] = [None, None]  # the last base client, and the one made from it
 
     def key(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
         """The key that holds the result for these arguments."""
         return self._make_key(self._bound + args, kwargs)
 
-    def invalidate(self, /, *args: P.args, **kwargs: P.kwargs) -> bool:
-        """Forgets the result for these arguments, and one that is being computed."""
-        return (self._client or _default_client()).delete(self.key(*args, **kwargs))
+    def _client(self) -> Any:
+        base = self._given or _default_client()
+        last, chosen = self._chosen
+        if last is not base:
+            chosen = base._like(self._client_type(), self._fail_open)
+            self._chosen[:] = base, chosen
+        return chosen
 
-    @overload
-    def __get__(self, instance: None, owner: type | None = None) -> Cached[P, R]:
-        ...
+    def _client_type(self) -> type[BaseClient[Any]]:
+        return Client
 
-    @overload
-    def __get__(self, instance: object, owner: type | None = None) -> Cached[..., R]:
-        ...
-
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
+    def _bind(self, instance: object) -> Any:
         if instance is None or self._bound:
             return self
-        method = object.__new__(Cached)
+        method = object.__new__(type(self))
         vars(method).update(vars(self), _bound=(instance,))
         return method
 
@@ -76,23 +73,118 @@ class Cached(Generic[P, R]):
         return self.__qualname__
 
 
+class Cached(_CachedFunction[P], Generic[P, R]):
+    """What @cached makes of a function."""
+
+    __wrapped__: Callable[P, R]
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        arguments = self._bound + args
+        result: R = compute.get_or_compute(
+            self._client(), self._make_key(arguments, kwargs), self._terms,
+            lambda: self._function(*arguments, **kwargs), self._codec,
+        )
+        return result
+
+    def invalidate(self, /, *args: P.args, **kwargs: P.kwargs) -> bool:
+        """Forgets the result for these arguments, and one that is being computed."""
+        client: Client[Any] = self._client()
+        return client.delete(self.key(*args, **kwargs))
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Cached[P, R]:
+        ...
+
+    @overload
+    def __get__(self, instance: object, owner: type | None = None) -> Cached[..., R]:
+        ...
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self._bind(instance)
+
+
+async def _any_coroutine_function(*args: Any, **kwargs: Any) -> None:
+    pass
+
+
+class AsyncCached(_CachedFunction[P], Generic[P, R]):
+    """What @cached makes of an `async def`."""
+
+    __wrapped__: Callable[P, Coroutine[Any, Any, R]]
+
+    # Frameworks ask inspect.iscoroutinefunction() whether to await a callable. It takes whatever
+    # has these for a function, and looks at the code's flags.
+    __code__ = _any_coroutine_function.__code__
+    __defaults__ = None
+    __kwdefaults__ = None
+
+    async def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        arguments = self._bound + args
+        result: R = await compute.get_or_compute_async(
+            self._client(), self._make_key(arguments, kwargs), self._terms,
+            lambda: self._function(*arguments, **kwargs), self._codec,
+        )
+        return result
+
+    async def invalidate(self, /, *args: P.args, **kwargs: P.kwargs) -> bool:
+        """Forgets the result for these arguments, and one that is being computed."""
+        client: aio.Client[Any] = self._client()
+        return await client.delete(self.key(*args, **kwargs))
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> AsyncCached[P, R]:
+        ...
+
+    @overload
+    def __get__(self, instance: object, owner: type | None = None) -> AsyncCached[..., R]:
+        ...
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self._bind(instance)
+
+    def _client_type(self) -> type[BaseClient[Any]]:
+        kind: type[BaseClient[Any]] = importlib.import_module(".aio", __package__).Client
+        return kind
+
+
+class _Decorator(Protocol):
+    @overload
+    def __call__(  # type: ignore[misc]
+        self, function: Callable[P, Coroutine[Any, Any, R]], /
+    ) -> AsyncCached[P, R]:
+        ...
+
+    @overload
+    def __call__(self, function: Callable[P, R], /) -> Cached[P, R]:
+        ...
+
+
+def _is_async(function: Callable[..., Any]) -> bool:
+    call = type(function).__call__
+    if any(inspect.isgeneratorfunction(each) or inspect.isasyncgenfunction(each)
+           for each in (function, call)):
+        raise TypeError("a generator cannot be cached; cache a function that returns a list")
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(call)
+
+
 def cached(
-    ttl: Duration | None, *, client: Client[Any] | None = None, codec: Codec[Any] | None = None,
-    stale_for: Duration = 0, lease: Duration | None = None, name: str | None = None,
-    key: Callable[..., object] | None = None,
-) -> Callable[[Callable[P, R]], Cached[P, R]]:
+    ttl: Duration | None, *, client: BaseClient[Any] | None = None,
+    codec: Codec[Any] | None = None, stale_for: Duration = 0, lease: Duration | None = None,
+    name: str | None = None, key: Callable[..., object] | None = None, fail_open: bool = False,
+) -> _Decorator:
     """Caches a function's results by its arguments, computing each once for the whole host.
 
     `name` starts the keys. `key` takes the function's arguments, and returns what identifies them.
+    With `fail_open`, the function simply runs while the daemon is down or full.
     """
     if callable(ttl):
         raise TypeError("@cached needs a TTL: write @cached(ttl=60), or ttl=None for never")
     terms = compute.terms_of(ttl, stale_for, lease)
     chosen = codec or (PLAIN if client is None or client._codec is BYTES else client._codec)
 
-    def decorate(function: Callable[P, R]) -> Cached[P, R]:
-        if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
-            raise TypeError("a coroutine or generator cannot be cached; cache a function it calls")
-        return Cached(function, terms, client, chosen, KeyMaker(function, name, key))
+    def decorate(function: Callable[..., Any]) -> Any:
+        kind = AsyncCached if _is_async(function) else Cached
+        make_key = KeyMaker(function, name, key, chosen)
+        return kind(function, terms, client, bool(fail_open), chosen, make_key)
 
     return decorate

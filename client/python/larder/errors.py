@@ -58,10 +58,19 @@ class NotStoredWarning(RuntimeWarning):
     """A computed value was returned, but could not be cached."""
 
 
+class OutageWarning(RuntimeWarning):
+    """A client with fail_open has begun to do without the cache."""
+
+
+class QueueFull(Error):
+    """Never reaches the caller: a session's call waits for room."""
+
+
 _CLOSED = 15
 _BY_STATUS = {
     3: OutOfMemory, 4: Unavailable, 5: OutcomeUnknown, 7: InvalidArgument, 8: NotInteger,
     9: TooLarge, 10: PermissionDenied, 11: Incompatible, 13: CommandFailed, 14: WrongType,
+    17: QueueFull,
 }
 
 

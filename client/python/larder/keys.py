@@ -12,12 +12,15 @@ from .key_values import LITERALS, Describer, digest
 
 
 class KeyMaker:
-    """Gives the key for each call of one function. `name` and `key` are the options of @cached."""
+    """Gives the key for each call of one function. The other arguments are @cached's options."""
 
     def __init__(
-        self, function: Callable[..., Any], name: str | None, key: Callable[..., object] | None
+        self, function: Callable[..., Any], name: str | None, key: Callable[..., object] | None,
+        codec: object,
     ) -> None:
         self._key = key
+        # One codec may read another's bytes without an error, and give another value.
+        self._codec = "" if name else getattr(codec, "__name__", type(codec).__qualname__)
         self._parameters, self._may_not_fit, has_defaults = "key", False, False
         if key is None:
             shape = shape_of(function)
@@ -52,5 +55,5 @@ class KeyMaker:
         application = "" if self._is_named else os.environ.get("LARDER_APPLICATION", "")
         if not application and self._needs_application:
             application = key_origins.application()
-        self._start = digest(ascii((application, self._function, self._parameters)))
+        self._start = digest(ascii((application, self._function, self._parameters, self._codec)))
         return self._start

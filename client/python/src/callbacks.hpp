@@ -71,8 +71,8 @@ inline PyObject* scan(Handle* self, PyObject* args) {
   if (!PyArg_ParseTuple(args, "KO&n", &start, to_view, &pattern, &count)) return nullptr;
   uint64_t cursor = start;
   Pieces pieces;
-  PyObject* keys = pieces.to_list(without_gil(self, larder_scan, &cursor, pattern.data(),
-                                              pattern.size(), count, Pieces::add, &pieces));
+  PyObject* keys = pieces.to_list(call(self, larder_scan, &cursor, pattern.data(), pattern.size(),
+                                       count, Pieces::add, &pieces));
   return keys ? Py_BuildValue("KN", static_cast<unsigned long long>(cursor), keys) : nullptr;
 }
 
@@ -81,10 +81,10 @@ PyObject* ask(Handle* self, PyObject* args) {
   const char* topic = nullptr;
   if (!PyArg_ParseTuple(args, "z", &topic)) return nullptr;
   Pieces pieces;
-  return pieces.to_list(without_gil(self, kQuestion, topic, Pieces::add, &pieces));
+  return pieces.to_list(call(self, kQuestion, topic, Pieces::add, &pieces));
 }
 
-// Gives the value, and the reason if it was computed but could not be stored.
+// Gives the value, whether this call computed it, and the error if it could not be stored.
 inline PyObject* compute(Handle* self, PyObject* args) {
   struct Context {
     PyObject* function = nullptr;
@@ -121,12 +121,14 @@ inline PyObject* compute(Handle* self, PyObject* args) {
   };
   larder_computation work{key.data(), key.size(), ttl_ms,       stale_for_ms, lease_ms,
                           run,        receive,    keep_waiting, &context,     LARDER_MISS};
-  const larder_status status = without_gil(self, larder_get_or_compute, &work);
+  const larder_status status = call(self, larder_get_or_compute, &work);
   if (status != LARDER_OK || context.value == nullptr) {
     Py_XDECREF(context.value);
     return PyErr_Occurred() != nullptr ? nullptr : raise_error(status);
   }
-  return Py_BuildValue("Ny", context.value, is_failure(work.stored) ? larder_last_error() : "");
+  return Py_BuildValue(
+      "NON", context.value, work.stored != LARDER_MISS ? Py_True : Py_False,
+      is_failure(work.stored) ? make_error(work.stored, larder_last_error()) : Py_NewRef(Py_None));
 }
 
 }  // namespace larder_python

@@ -15,7 +15,7 @@ template <class Read>
 larder_status read_collection(Handle* self, Read read) {
   if (!self->open) return kClosed;
   const larder_status status = read(self->client, LARDER_NO_WAIT);
-  return status != LARDER_UNAVAILABLE ? status : without_gil(self, read, 0);
+  return status != LARDER_UNAVAILABLE ? status : call(self, read, 0);
 }
 
 inline PyObject* bytes_of(larder_bytes bytes) {
@@ -30,8 +30,10 @@ inline bool add_field(Handle* self, PyObject* fields, PyObject* name, larder_byt
   return added;
 }
 
+inline constexpr const char* kHgetSignature = "hget(key, name, /, default=None)";
+
 inline PyObject* hget(Handle* self, PyObject* const* args, Py_ssize_t count, PyObject* names) {
-  PyObject* otherwise = default_after(2, args, count, names, "hget(key, name, /, default=None)");
+  PyObject* otherwise = default_after(2, args, count, names, kHgetSignature);
   std::string_view key, name;
   if (otherwise == nullptr || !to_view(args[0], &key) || !to_view(args[1], &name)) return nullptr;
   PyObject* value = fetch(name, [&](larder_read& field) {
@@ -43,15 +45,12 @@ inline PyObject* hget(Handle* self, PyObject* const* args, Py_ssize_t count, PyO
   return decoded_or(self, value, otherwise);
 }
 
-// Takes the names as a tuple, which no other thread can change meanwhile.
-inline PyObject* hmget(Handle* self, PyObject* args) try {
-  std::string_view key;
-  PyObject* name_tuple = nullptr;
+// A dict of the hits among the names, which are in a tuple that no other thread can change. Calls
+// attempt(reads) until no buffer is too small.
+template <class Attempt>
+PyObject* read_named(Handle* self, PyObject* name_tuple, Attempt attempt) try {
   std::vector<larder_bytes> names;
-  if (!PyArg_ParseTuple(args, "O&O!", to_view, &key, &PyTuple_Type, &name_tuple) ||
-      !view_items(name_tuple, names)) {
-    return nullptr;
-  }
+  if (!view_items(name_tuple, names)) return nullptr;
   std::vector<larder_read> reads;
   reads.reserve(names.size());
   for (const auto& [name, size] : names) reads.push_back({name, size, nullptr, kMinRoom, 0, 0, {}});
@@ -59,9 +58,7 @@ inline PyObject* hmget(Handle* self, PyObject* args) try {
   larder_status status = LARDER_BUFFER_TOO_SMALL;
   while (status == LARDER_BUFFER_TOO_SMALL) {
     larder::share_out(buffer, reads);
-    status = read_collection(self, [&](larder_client* client, unsigned flags) {
-      return larder_hmget(client, key.data(), key.size(), reads.data(), reads.size(), flags);
-    });
+    status = attempt(std::span(reads));
   }
   PyObject* hits = status == LARDER_OK ? PyDict_New() : raise_error(status);
   for (size_t i = 0; hits != nullptr && i < reads.size(); ++i) {
@@ -73,6 +70,17 @@ inline PyObject* hmget(Handle* self, PyObject* args) try {
   return hits;
 } catch (const std::bad_alloc&) {
   return PyErr_NoMemory();
+}
+
+inline PyObject* hmget(Handle* self, PyObject* args) {
+  std::string_view key;
+  PyObject* names = nullptr;
+  if (!PyArg_ParseTuple(args, "O&O!", to_view, &key, &PyTuple_Type, &names)) return nullptr;
+  return read_named(self, names, [&](std::span<larder_read> reads) {
+    return read_collection(self, [&](larder_client* client, unsigned flags) {
+      return larder_hmget(client, key.data(), key.size(), reads.data(), reads.size(), flags);
+    });
+  });
 }
 
 // Calls add(collection, element) for each element that `function` finds. Takes over `collection`.
@@ -160,8 +168,8 @@ PyObject* edit(Handle* self, PyObject* args) try {
     return nullptr;
   }
   size_t changed = 0;
-  const larder_status status = without_gil(self, kFunction, key.data(), key.size(), strings.data(),
-                                           strings.size(), flags, &changed);
+  const larder_status status = call(self, kFunction, key.data(), key.size(), strings.data(),
+                                    strings.size(), flags, &changed);
   return status == LARDER_OK ? PyLong_FromSize_t(changed) : raise_error(status);
 } catch (const std::bad_alloc&) {
   return PyErr_NoMemory();

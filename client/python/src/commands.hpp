@@ -54,10 +54,15 @@ inline bool fill_lists(const larder_reply* reply, PyObject* outermost) try {
   return false;
 }
 
-inline PyObject* take_reply(larder_status status, larder_reply* reply) {
-  if (status != LARDER_OK) return raise_error(status);
+inline PyObject* values_of(const larder_reply* reply) {
   PyObject* value = value_of(reply);
   if (value != nullptr && !fill_lists(reply, value)) Py_CLEAR(value);
+  return value;
+}
+
+inline PyObject* take_reply(larder_status status, larder_reply* reply) {
+  if (status != LARDER_OK) return raise_error(status);
+  PyObject* value = values_of(reply);
   larder_reply_free(reply);
   return value;
 }
@@ -67,8 +72,7 @@ inline PyObject* run_words(Handle* self, PyObject* word_tuple) try {
   std::vector<larder_bytes> words;
   if (!view_items(word_tuple, words)) return nullptr;
   larder_reply* reply = nullptr;
-  const larder_status status =
-      without_gil(self, larder_command, words.data(), words.size(), &reply);
+  const larder_status status = call(self, larder_command, words.data(), words.size(), &reply);
   return take_reply(status, reply);
 } catch (const std::bad_alloc&) {
   return PyErr_NoMemory();
@@ -86,9 +90,8 @@ inline PyObject* eval(Handle* self, PyObject* args) try {
     return nullptr;
   }
   larder_reply* reply = nullptr;
-  const larder_status status =
-      without_gil(self, larder_eval, script.data(), script.size(), keys.data(), keys.size(),
-                  arguments.data(), arguments.size(), &reply);
+  const larder_status status = call(self, larder_eval, script.data(), script.size(), keys.data(),
+                                    keys.size(), arguments.data(), arguments.size(), &reply);
   return take_reply(status, reply);
 } catch (const std::bad_alloc&) {
   return PyErr_NoMemory();

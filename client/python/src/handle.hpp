@@ -1,4 +1,7 @@
-// The object behind larder.Client, and how its methods call the C API.
+// The object behind larder.Client and its sessions, and how their methods call the C API.
+//
+// A method that gives null with no exception set has been kept from waiting. module.cpp then turns
+// that into PENDING for a session, and for a client into a call that lets other greenlets run.
 //
 // At exit, Python ends a daemon thread where it next asks for the GIL, by unwinding its stack. So
 // no destructor here takes the GIL or touches a Python object.
@@ -6,21 +9,35 @@
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
-#include <larder/larder.h>
+#include <larder/session.h>
+#include <structmember.h>
 
+#include <memory>
 #include <string_view>
 #include <utility>
 
 namespace larder_python {
 
+// A session keeps the C client open, but must not keep its Python object alive.
+using SharedClient = std::shared_ptr<larder_client>;
+
 // Every field is guarded by the GIL.
 struct Handle {
   PyObject base;
   larder_client* client;
+  SharedClient* owner;
   PyObject* loads;  // what get() passes a value through, or null
   size_t waiting;   // calls under way without the GIL
   bool open;
+  bool heeds_gevent;
+
+  larder_session* session;  // or null; the next two are for it
+  uint64_t last_tag;
+  uint64_t last_lease;
 };
+
+inline PyTypeObject* handle_type = nullptr;
+inline PyObject* gevent_name = nullptr;
 
 // No status of the C API. larder.errors knows the number.
 inline constexpr auto kClosed = static_cast<larder_status>(15);
@@ -40,6 +57,7 @@ inline PyObject* make_error(larder_status status, std::string_view message) {
 }
 
 inline PyObject* raise_error(larder_status status) {
+  if (status == LARDER_PENDING) return nullptr;
   if (PyObject* error = make_error(status, larder_last_error())) {
     PyErr_SetObject(PyExceptionInstance_Class(error), error);
     Py_DECREF(error);
@@ -47,14 +65,40 @@ inline PyObject* raise_error(larder_status status) {
   return nullptr;
 }
 
+inline bool check_unopened(const Handle* self) {
+  if (self->owner == nullptr) return true;
+  PyErr_SetString(PyExc_TypeError, "this client is already open; make a new one");
+  return false;
+}
+
 // The last call to leave a closed handle frees it.
 inline void free_if_done(Handle* self) {
-  if (!self->open && self->waiting == 0) larder_close(std::exchange(self->client, nullptr));
+  if (self->open || self->waiting != 0) return;
+  self->client = nullptr;
+  larder_session_close(std::exchange(self->session, nullptr));
+  delete std::exchange(self->owner, nullptr);
+}
+
+inline void free_object(PyObject* object) {
+  PyTypeObject* type = Py_TYPE(object);
+  type->tp_free(object);
+  Py_DECREF(type);
+}
+
+// Asked at each call, since a server may bring gevent in after the client was made. Also true if
+// asking has raised.
+inline bool must_let_greenlets_run(Handle* self) {
+  if (!self->heeds_gevent || PyDict_GetItem(PyImport_GetModuleDict(), gevent_name) == nullptr) {
+    return false;
+  }
+  PyObject* answer = PyObject_CallMethod(&self->base, "_is_among_greenlets", nullptr);
+  const bool must = answer != Py_False;
+  Py_XDECREF(answer);
+  return must;
 }
 
 template <class Function, class... Arguments>
 larder_status without_gil(Handle* self, Function function, Arguments... arguments) {
-  if (!self->open) return kClosed;
   ++self->waiting;
   PyThreadState* thread = PyEval_SaveThread();
   const larder_status status = function(self->client, arguments...);
@@ -62,6 +106,17 @@ larder_status without_gil(Handle* self, Function function, Arguments... argument
   --self->waiting;
   free_if_done(self);
   return status;
+}
+
+// For a function that may wait. A session's does not; any other runs without the GIL.
+template <class Function, class... Arguments>
+larder_status call(Handle* self, Function function, Arguments... arguments) {
+  if (must_let_greenlets_run(self)) return LARDER_PENDING;
+  if (!self->open) return kClosed;
+  if (self->session != nullptr) {
+    return function(larder_session_client(self->session, ++self->last_tag), arguments...);
+  }
+  return without_gil(self, function, arguments...);
 }
 
 // True if it was done, False for a miss or a failed condition.

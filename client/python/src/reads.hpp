@@ -15,15 +15,15 @@ inline larder_status read_value(Handle* self, larder_read& read) {
   if (!self->open) return kClosed;
   const larder_status status = larder_try_read(self->client, &read);
   if (status != LARDER_UNAVAILABLE) return status;
-  return without_gil(self, larder_get, read.key, read.key_len, read.buf, read.cap, &read.len);
+  return call(self, larder_get, read.key, read.key_len, read.buf, read.cap, &read.len);
 }
 
-// The same, as one read of a batch: it also gives the deadline, and a collection is a miss.
+// The same, as one read of a batch, where a collection is a miss.
 inline larder_status read_as_in_batch(Handle* self, larder_read& read) {
   if (!self->open) return kClosed;
   const larder_status status = larder_try_read(self->client, &read);
   if (status != LARDER_UNAVAILABLE) return status == LARDER_WRONG_TYPE ? LARDER_MISS : status;
-  const larder_status waited = without_gil(self, larder_get_many, &read, 1);
+  const larder_status waited = call(self, larder_get_many, &read, 1);
   return waited != LARDER_OK ? waited : read.status;
 }
 
@@ -76,8 +76,10 @@ inline PyObject* default_after(Py_ssize_t required, PyObject* const* args, Py_ss
   return total > required ? args[required] : Py_None;
 }
 
+inline constexpr const char* kGetSignature = "get(key, /, default=None)";
+
 inline PyObject* get(Handle* self, PyObject* const* args, Py_ssize_t count, PyObject* names) {
-  PyObject* otherwise = default_after(1, args, count, names, "get(key, /, default=None)");
+  PyObject* otherwise = default_after(1, args, count, names, kGetSignature);
   std::string_view key;
   if (otherwise == nullptr || !to_view(args[0], &key)) return nullptr;
   PyObject* value = fetch(key, [&](larder_read& read) { return read_value(self, read); });
@@ -100,7 +102,7 @@ inline larder_status read_values(Handle* self, std::span<larder_read> reads) {
     if (read.status == LARDER_WRONG_TYPE) read.status = LARDER_MISS;
     if (read.status != LARDER_BUFFER_TOO_SMALL && is_failure(read.status)) break;
   }
-  return reads.empty() ? LARDER_OK : without_gil(self, larder_get_many, reads.data(), reads.size());
+  return reads.empty() ? LARDER_OK : call(self, larder_get_many, reads.data(), reads.size());
 }
 
 // Adds the value to `hits` if there is one. False if it raised.
@@ -144,16 +146,24 @@ inline PyObject* get_many(Handle* self, PyObject* args) {
   return hits;
 }
 
-inline PyObject* get_with_deadline(Handle* self, PyObject* key_object) {
+inline int64_t unix_ms() {
+  timespec now{};
+  clock_gettime(CLOCK_REALTIME, &now);
+  return now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
+}
+
+// Takes a key and a stale_for. None unless a local read finds a value that needs no computing.
+inline PyObject* get_if_fresh(Handle* self, PyObject* const* args, Py_ssize_t count) {
   std::string_view key;
-  if (!to_view(key_object, &key)) return nullptr;
-  long long deadline_ms = 0;
-  PyObject* value = fetch(key, [&](larder_read& read) {
-    const larder_status status = read_as_in_batch(self, read);
-    deadline_ms = read.deadline_ms;
-    return status;
+  if (count != 2) return PyErr_Format(PyExc_TypeError, "expected a key and a time");
+  const long long stale_for_ms = PyLong_AsLongLong(args[1]);
+  if (PyErr_Occurred() != nullptr || !to_view(args[0], &key)) return nullptr;
+  return fetch(key, [&](larder_read& read) {
+    const larder_status status = self->open ? larder_try_read(self->client, &read) : kClosed;
+    const bool is_stale =
+        status == LARDER_OK && stale_for_ms != 0 && read.deadline_ms - unix_ms() <= stale_for_ms;
+    return is_stale || status == LARDER_UNAVAILABLE ? LARDER_MISS : status;
   });
-  return value != nullptr ? Py_BuildValue("NL", value, deadline_ms) : nullptr;
 }
 
 inline PyObject* time_left(Handle* self, PyObject* key_object) {
@@ -163,11 +173,9 @@ inline PyObject* time_left(Handle* self, PyObject* key_object) {
   larder_status status = self->open ? larder_try_read(self->client, &read) : kClosed;
   int64_t ttl_ms = LARDER_NO_TTL;
   if (status == LARDER_UNAVAILABLE) {
-    status = without_gil(self, larder_ttl, key.data(), key.size(), &ttl_ms);
+    status = call(self, larder_ttl, key.data(), key.size(), &ttl_ms);
   } else if (status == LARDER_OK && read.deadline_ms != LARDER_NO_TTL) {
-    timespec now{};
-    clock_gettime(CLOCK_REALTIME, &now);
-    ttl_ms = std::max<int64_t>(read.deadline_ms - now.tv_sec * 1000 - now.tv_nsec / 1'000'000, 0);
+    ttl_ms = std::max<int64_t>(read.deadline_ms - unix_ms(), 0);
   }
   if (status == LARDER_MISS) Py_RETURN_NONE;
   return status == LARDER_OK ? PyLong_FromLongLong(ttl_ms) : raise_error(status);
@@ -177,7 +185,7 @@ inline PyObject* getdel(Handle* self, PyObject* key_object) {
   std::string_view key;
   if (!to_view(key_object, &key)) return nullptr;
   return fetch(key, [&](larder_read& read) {
-    return without_gil(self, larder_getdel, read.key, read.key_len, read.buf, read.cap, &read.len);
+    return call(self, larder_getdel, read.key, read.key_len, read.buf, read.cap, &read.len);
   });
 }
 
@@ -187,8 +195,8 @@ inline PyObject* getex(Handle* self, PyObject* args) {
   unsigned flags = 0;
   if (!PyArg_ParseTuple(args, "O&LI", to_view, &key, &ttl_ms, &flags)) return nullptr;
   return fetch(key, [&](larder_read& read) {
-    return without_gil(self, larder_getex, read.key, read.key_len, ttl_ms, flags, read.buf,
-                       read.cap, &read.len);
+    return call(self, larder_getex, read.key, read.key_len, ttl_ms, flags, read.buf, read.cap,
+                &read.len);
   });
 }
 

@@ -14,8 +14,7 @@ inline PyObject* set(Handle* self, PyObject* args) {
     return nullptr;
   }
   const larder_write write{key.data(), key.size(), value.data(), value.size(), ttl_ms};
-  return outcome(
-      without_gil(self, larder_set_with, &write, flags, expected.data(), expected.size()));
+  return outcome(call(self, larder_set_with, &write, flags, expected.data(), expected.size()));
 }
 
 // Takes a tuple of (key, value) tuples, which no other thread can change meanwhile.
@@ -35,7 +34,7 @@ inline PyObject* set_many(Handle* self, PyObject* args) {
     writes[done] = {key.data(), key.size(), value.data(), value.size(), ttl_ms};
   }
   PyObject* result =
-      done == count ? outcome(without_gil(self, larder_set_many, writes, count, flags)) : nullptr;
+      done == count ? outcome(call(self, larder_set_many, writes, count, flags)) : nullptr;
   PyMem_Free(writes);
   return result;
 }
@@ -44,8 +43,8 @@ inline PyObject* del(Handle* self, PyObject* args) {
   std::string_view key, expected;
   unsigned flags = 0;
   if (!PyArg_ParseTuple(args, "O&IO&", to_view, &key, &flags, to_view, &expected)) return nullptr;
-  return outcome(without_gil(self, larder_del_with, key.data(), key.size(), flags, expected.data(),
-                             expected.size()));
+  return outcome(
+      call(self, larder_del_with, key.data(), key.size(), flags, expected.data(), expected.size()));
 }
 
 inline PyObject* incr(Handle* self, PyObject* args) {
@@ -55,7 +54,7 @@ inline PyObject* incr(Handle* self, PyObject* args) {
   if (!PyArg_ParseTuple(args, "O&LLI", to_view, &key, &by, &ttl_ms, &flags)) return nullptr;
   int64_t sum = 0;
   const larder_status status =
-      without_gil(self, larder_incr_with, key.data(), key.size(), by, ttl_ms, flags, &sum, nullptr);
+      call(self, larder_incr_with, key.data(), key.size(), by, ttl_ms, flags, &sum, nullptr);
   if (status == LARDER_MISS) Py_RETURN_NONE;
   return status == LARDER_OK ? PyLong_FromLongLong(sum) : raise_error(status);
 }
@@ -66,9 +65,9 @@ inline PyObject* expire(Handle* self, PyObject* args) {
   unsigned flags = 0;
   if (!PyArg_ParseTuple(args, "O&LI", to_view, &key, &ttl_ms, &flags)) return nullptr;
   if (ttl_ms != LARDER_NO_TTL) {
-    return outcome(without_gil(self, larder_expire, key.data(), key.size(), ttl_ms, flags));
+    return outcome(call(self, larder_expire, key.data(), key.size(), ttl_ms, flags));
   }
-  const larder_status status = without_gil(self, larder_persist, key.data(), key.size(), flags);
+  const larder_status status = call(self, larder_persist, key.data(), key.size(), flags);
   return outcome(status == LARDER_CONDITION_FAILED ? LARDER_OK : status);
 }
 
@@ -76,7 +75,7 @@ inline PyObject* clear(Handle* self, PyObject* args) {
   int all = 0;
   unsigned flags = 0;
   if (!PyArg_ParseTuple(args, "pI", &all, &flags)) return nullptr;
-  return outcome(without_gil(self, all ? larder_clear_all : larder_clear, flags));
+  return outcome(call(self, all ? larder_clear_all : larder_clear, flags));
 }
 
 }  // namespace larder_python

@@ -1,0 +1,194 @@
+"""fail_open: doing without the cache while its daemon is down or full.
+
+A write that is dropped leaves its key with the old value. So such keys are remembered, read as
+misses, and deleted as soon as the daemon takes a write again.
+"""
+
+from __future__ import annotations
+
+import itertools
+import os
+import sys
+import time
+import warnings
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, NamedTuple
+
+from ._core import IF_ABSENT, IF_EQUAL, POST, Handle
+from .arguments import NO_SUM, Key
+from .completions import default_in
+from .errors import Error, OutageWarning, OutcomeUnknown, OutOfMemory, Unavailable
+
+FAILURES = (Unavailable, OutcomeUnknown, OutOfMemory)
+MAX_DROPPED_KEYS = 100_000
+# A failure that follows the last one within this time belongs to the same outage, unless a write
+# has succeeded in between. A full cache takes some writes, so there that proves nothing.
+QUIET_SECONDS = 60
+# After a slow try at deleting has failed, the next one waits this many times as long.
+_RETRY_FACTOR = 10
+
+Args = tuple[Any, ...]
+# Makes one of the extension's calls, with no regard for outages.
+Call = Callable[[str, Args], Awaitable[Any]]
+
+
+class Rule(NamedTuple):
+    """How one of the extension's methods fails open."""
+
+    result: Callable[[Args], Any]
+    writes: bool = False
+    # Whether dropping it leaves a value that its caller believes to be gone. A failed condition
+    # does not, and deleting then could free another's lock. Nor is a counter better for being 0.
+    leaves_old: Callable[[Args], bool] = lambda args: False
+    keys: Callable[[Args], Iterable[Key]] = lambda args: args[:1]
+
+
+def _always(args: Args) -> bool:
+    return True
+
+
+RULES = {
+    "get": Rule(lambda args: default_in(args, 1)),
+    "hget": Rule(lambda args: default_in(args, 2)),
+    "_get_many": Rule(lambda args: {}, keys=lambda args: args[0]),
+    **dict.fromkeys(("_get_if_fresh", "_time_left", "zscore"), Rule(lambda args: None)),
+    **dict.fromkeys(("_hmget", "hgetall"), Rule(lambda args: {})),
+    "smembers": Rule(lambda args: set()),
+    "sismember": Rule(lambda args: False),
+    "_set": Rule(lambda args: False, True, lambda args: not args[3] & (IF_ABSENT | IF_EQUAL)),
+    "_set_many": Rule(lambda args: False, True, _always, lambda args: (k for k, _ in args[0])),
+    "_delete": Rule(lambda args: False, True, lambda args: not args[1] & IF_EQUAL),
+    "_expire": Rule(lambda args: False, True, _always),
+    "_incr": Rule(lambda args: NO_SUM, True),
+    "_clear": Rule(lambda args: False, True, keys=lambda args: ()),
+    **dict.fromkeys(("_getdel", "_getex"), Rule(lambda args: None, True, _always)),
+    **dict.fromkeys(("_hset", "_hdel", "_sadd", "_srem"), Rule(lambda args: 0, True, _always)),
+}
+COMPUTE = Rule(lambda args: None)
+
+
+def _bytes(key: Key) -> bytes:
+    return key.encode() if isinstance(key, str) else key
+
+
+class Outage:
+    """What the fail-open clients of one database in this process have failed to do."""
+
+    _by_place: dict[tuple[str, int], Outage] = {}
+
+    @classmethod
+    def at(cls, place: tuple[str, int]) -> Outage:
+        return cls._by_place.setdefault(place, cls())
+
+    def __init__(self) -> None:
+        # The keys to delete; True and False stand for a clear() of all databases, and of this one.
+        # Each has a stamp, which tells a delete whether the key was dropped again meanwhile.
+        self.dropped: dict[bytes | bool, int] = {}
+        self._stamps = itertools.count()
+        # By process, since a thread that holds this at a fork is not in the child to let go.
+        self._deleters: dict[int, object] = {}
+        self._next_try = 0.0
+        self._quiet_until = 0.0
+        self._is_full = False
+        self._has_forgotten = False
+
+    def check(self, handle: Handle, rule: Rule, args: Args) -> None:
+        """Raises if the call might meet a value that a dropped write has left."""
+        # Other processes drop writes too, and this one cannot know their keys.
+        if not rule.writes and handle._is_down():
+            raise Unavailable("the daemon has stopped; check larderd")
+        dropped = self.dropped
+        if dropped and (
+            True in dropped or False in dropped
+            or any(_bytes(key) in dropped for key in rule.keys(args))
+        ):
+            raise _LeftOver
+
+    def on_write(self) -> None:
+        if not self._is_full:
+            self._quiet_until = 0
+
+    def on_failure(self, error: Exception, name: str = "", args: Args = ()) -> None:
+        rule = RULES.get(name, COMPUTE)
+        if name == "_clear":
+            self.dropped[bool(args[0])] = next(self._stamps)
+        if rule.leaves_old(args):
+            self._remember(rule.keys(args))
+        if isinstance(error, _LeftOver):
+            return
+        now = time.monotonic()
+        is_new, self._quiet_until = now >= self._quiet_until, now + QUIET_SECONDS
+        self._is_full = isinstance(error, OutOfMemory)
+        if is_new:
+            _warn(f"doing without the cache since {time.strftime('%F %T')}: {error}")
+
+    def _remember(self, keys: Iterable[Key]) -> None:
+        for key in map(_bytes, keys):
+            if len(self.dropped) < MAX_DROPPED_KEYS or key in self.dropped:
+                self.dropped[key] = next(self._stamps)
+            elif not self._has_forgotten:
+                self._has_forgotten = True
+                _warn(
+                    f"writes to over {MAX_DROPPED_KEYS:,} keys were dropped, and the others will "
+                    "keep their old values; clear the cache once larderd is back"
+                )
+
+    async def delete_dropped(self, handle: Handle, call: Call) -> None:
+        """If it can. One caller does this, and the others go on."""
+        began, turn, process = time.monotonic(), object(), os.getpid()
+        if began < self._next_try or handle._is_down():
+            return
+        if self._deleters.setdefault(process, turn) is not turn:
+            return
+        try:
+            if len(self.dropped) > 1:
+                await call("ping", ())  # it fails sooner than a long list is copied
+            due = self.dropped.copy()
+            for key in due:
+                if isinstance(key, bool):
+                    await call("_clear", (key, POST))
+                else:
+                    await call("_delete", (key, POST, b""))
+            await call("sync", ())
+        except Error:
+            if not handle._is_down():
+                self._next_try = began + _RETRY_FACTOR * (time.monotonic() - began)
+        else:
+            for key, stamp in due.items():
+                if (latest := self.dropped.pop(key, stamp)) != stamp:
+                    self.dropped[key] = latest
+            self._has_forgotten = False
+        finally:
+            del self._deleters[process]
+
+
+class _LeftOver(Unavailable):
+    """The key has yet to be deleted. That is no new failure."""
+
+
+def _warn(message: str) -> None:
+    """As from the nearest caller outside this package."""
+    frame: Any = sys._getframe()
+    level = 1
+    while frame.f_back is not None and frame.f_globals.get("__package__") == __package__:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, OutageWarning, stacklevel=level)
+
+
+async def call_or_do_without(
+    outage: Outage, handle: Handle, call: Call, name: str, args: Args
+) -> Any:
+    rule = RULES[name]
+    if outage.dropped:
+        await outage.delete_dropped(handle, call)
+    try:
+        outage.check(handle, rule, args)
+        result = await call(name, args)
+    except FAILURES as error:
+        outage.on_failure(error, name, args)
+        if rule.writes and outage.dropped:
+            await outage.delete_dropped(handle, call)
+        return rule.result(args)
+    if rule.writes:
+        outage.on_write()
+    return result

@@ -1,0 +1,154 @@
+// larder._core.AsyncReads: get() and hget() of larder.aio.Client. Each gives a coroutine that is
+// written here, because making and running one of Python's would cost more than the read. Only if
+// the read must wait does it go on as the client's _call().
+#pragma once
+
+#include "collections.hpp"
+
+namespace larder_python {
+
+struct AsyncReads {
+  PyObject base;
+  Handle* handle;
+};
+
+struct Lookup {
+  PyObject base;
+  AsyncReads* client;
+  PyObject* key;
+  PyObject* name;  // of a field, or null
+  PyObject* otherwise;
+  PyObject* rest;  // the coroutine that it has gone on as, or null
+  bool has_started;
+};
+
+inline PyTypeObject* lookup_type = nullptr;
+
+inline int init_async_reads(AsyncReads* self, PyObject* args, PyObject* /*keywords*/) {
+  PyObject* handle = nullptr;
+  if (!PyArg_ParseTuple(args, "O!", handle_type, &handle)) return -1;
+  if (self->handle != nullptr) return check_unopened(self->handle), -1;
+  self->handle = reinterpret_cast<Handle*>(Py_NewRef(handle));
+  return 0;
+}
+
+inline int traverse_async_reads(AsyncReads* self, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(self));
+  Py_VISIT(self->handle);
+  return 0;
+}
+
+inline void destroy_async_reads(AsyncReads* self) {
+  PyObject_GC_UnTrack(self);
+  Py_XDECREF(self->handle);
+  free_object(&self->base);
+}
+
+// Takes a key, with kIsField a name, and a default.
+template <bool kIsField>
+PyObject* look_up(AsyncReads* self, PyObject* const* args, Py_ssize_t count, PyObject* names) {
+  PyObject* otherwise = kIsField ? default_after(2, args, count, names, kHgetSignature)
+                                 : default_after(1, args, count, names, kGetSignature);
+  if (otherwise == nullptr) return nullptr;
+  // The collector hears of it only if it comes to wait.
+  Lookup* lookup = PyObject_GC_New(Lookup, lookup_type);
+  if (lookup == nullptr) return nullptr;
+  lookup->client = reinterpret_cast<AsyncReads*>(Py_NewRef(self));
+  lookup->key = Py_NewRef(args[0]);
+  lookup->name = kIsField ? Py_NewRef(args[1]) : nullptr;
+  lookup->otherwise = Py_NewRef(otherwise);
+  lookup->rest = nullptr;
+  lookup->has_started = false;
+  return &lookup->base;
+}
+
+inline int traverse_lookup(Lookup* self, visitproc visit, void* arg) {
+  for (PyObject* each : {reinterpret_cast<PyObject*>(Py_TYPE(self)), &self->client->base, self->key,
+                         self->name, self->otherwise, self->rest}) {
+    Py_VISIT(each);
+  }
+  return 0;
+}
+
+inline void destroy_lookup(Lookup* self) {
+  if (self->rest != nullptr) {
+    PyObject_GC_UnTrack(self);
+    Py_DECREF(self->rest);
+  }
+  Py_DECREF(self->client);
+  Py_DECREF(self->key);
+  Py_XDECREF(self->name);
+  Py_DECREF(self->otherwise);
+  free_object(&self->base);
+}
+
+// Null without an exception if it needs the daemon.
+inline PyObject* read_locally(const Lookup& self) {
+  Handle* handle = self.client->handle;
+  std::string_view key, name;
+  if (handle == nullptr || !handle->open) return raise_error(kClosed);
+  if (!to_view(self.key, &key) || (self.name != nullptr && !to_view(self.name, &name))) {
+    return nullptr;
+  }
+  PyObject* value = fetch(key, [&](larder_read& read) {
+    const larder_status status =
+        self.name == nullptr
+            ? larder_try_read(handle->client, &read)
+            : larder_hget(handle->client, key.data(), key.size(), name.data(), name.size(),
+                          LARDER_NO_WAIT, read.buf, read.cap, &read.len);
+    return status == LARDER_UNAVAILABLE ? LARDER_PENDING : status;
+  });
+  return decoded_or(handle, value, self.otherwise);
+}
+
+// Borrowed, or null with an exception.
+inline PyObject* rest_of(Lookup* self) {
+  if (self->rest != nullptr) return self->rest;
+  self->has_started = true;
+  PyObject* client = &self->client->base;
+  self->rest = self->name == nullptr
+                   ? PyObject_CallMethod(client, "_call", "sOO", "get", self->key, self->otherwise)
+                   : PyObject_CallMethod(client, "_call", "sOOO", "hget", self->key, self->name,
+                                         self->otherwise);
+  if (self->rest != nullptr) PyObject_GC_Track(self);
+  return self->rest;
+}
+
+inline PySendResult resume(Lookup* self, PyObject* sent, PyObject** result) {
+  *result = nullptr;
+  if (!std::exchange(self->has_started, true)) {
+    *result = read_locally(*self);
+    if (*result != nullptr) return PYGEN_RETURN;
+    if (PyErr_Occurred() != nullptr || rest_of(self) == nullptr) return PYGEN_ERROR;
+  }
+  if (self->rest != nullptr) return PyIter_Send(self->rest, sent, result);
+  PyErr_SetString(PyExc_RuntimeError, "cannot reuse already awaited coroutine");
+  return PYGEN_ERROR;
+}
+
+inline PyObject* send_to_lookup(Lookup* self, PyObject* sent) {
+  PyObject* result = nullptr;
+  if (resume(self, sent, &result) != PYGEN_RETURN) return result;
+  // Made here, or a tuple would be taken for its arguments.
+  if (PyObject* stop = PyObject_CallOneArg(PyExc_StopIteration, result)) {
+    PyErr_SetObject(PyExc_StopIteration, stop);
+    Py_DECREF(stop);
+  }
+  Py_DECREF(result);
+  return nullptr;
+}
+
+inline PyObject* next_of_lookup(Lookup* self) { return send_to_lookup(self, Py_None); }
+
+inline PyObject* throw_into_lookup(Lookup* self, PyObject* args) {
+  PyObject* rest = rest_of(self);
+  return rest != nullptr ? PyObject_CallMethod(rest, "throw", "O", args) : nullptr;
+}
+
+inline PyObject* close_lookup(Lookup* self, PyObject* /*unused*/) {
+  self->has_started = true;
+  if (self->rest == nullptr) Py_RETURN_NONE;
+  return PyObject_CallMethod(self->rest, "close", nullptr);
+}
+
+}  // namespace larder_python
