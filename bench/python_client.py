@@ -1,9 +1,10 @@
-"""Times the Python client against redis-py and diskcache, which take turns in one run.
+"""Times the Python clients against redis-py and diskcache, which take turns in one run.
 
     PYTHONPATH=build/python /usr/bin/python3 bench/python_client.py
 """
 
 import argparse
+import asyncio
 import random
 import statistics
 import subprocess
@@ -12,18 +13,25 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import diskcache
 import redis
+import redis.asyncio
 
 import larder
+import larder.aio
 
 VALUE = b"v" * 64
 TTL = 3600
 START_SECONDS = 30
 # Beside a busy thread, a call that lets go of the GIL takes milliseconds.
 CONTENDED_CALLS = 40
+TASKS = 50
+PACED_CALLS = 200
+PAUSE_SECONDS = 0.001
 
 
 def time_gets(store: Any, keys: list[str]) -> float:
@@ -65,6 +73,76 @@ def time_gets_beside_busy_thread(store: Any, keys: list[str]) -> float:
 ROWS = {"get": time_gets, "set": time_sets, "get, busy thread": time_gets_beside_busy_thread}
 
 
+async def time_awaited_gets(store: Any, keys: list[str]) -> float:
+    get = store.get
+    start = time.perf_counter()
+    for key in keys:
+        if await get(key) is None:
+            raise SystemExit(f"{store!r} has lost {key}")
+    return (time.perf_counter() - start) / len(keys)
+
+
+async def time_awaited_sets(store: Any, keys: list[str]) -> float:
+    start = time.perf_counter()
+    for key in keys:
+        await store.set(key, VALUE, TTL)
+    return (time.perf_counter() - start) / max(len(keys), 1)
+
+
+async def time_sets_from_tasks(store: Any, keys: list[str]) -> float:
+    start = time.perf_counter()
+    await asyncio.gather(*(time_awaited_sets(store, keys[task::TASKS]) for task in range(TASKS)))
+    return (time.perf_counter() - start) / len(keys)
+
+
+async def time_paced_sets(store: Any, keys: list[str]) -> float:
+    """The server has gone to sleep before each."""
+    times = []
+    for key in keys[:PACED_CALLS]:
+        await asyncio.sleep(PAUSE_SECONDS)
+        times.append(await time_awaited_sets(store, [key]))
+    return statistics.median(times)
+
+
+AWAITED_ROWS = {
+    "await set": time_awaited_sets, f"await set, {TASKS} tasks": time_sets_from_tasks,
+    "await set, paced": time_paced_sets,
+}
+Measure = Callable[[list[str]], float]
+
+
+def comparisons(
+    stores: dict[str, Any], awaited: dict[str, Any], run: Callable[[Any], Any], keys: list[str]
+) -> Iterator[tuple[str, dict[str, Measure]]]:
+    """Each row's contestants. The ratios are to the first."""
+    def in_loop(measure: Callable[[Any, list[str]], Any], store: Any) -> Measure:
+        return lambda chosen: float(run(measure(store, chosen)))
+
+    for row, blocking in ROWS.items():
+        yield row, {name: partial(blocking, store) for name, store in stores.items()}
+    yield "await get", {
+        "blocking": partial(time_gets, stores["larder"]),
+        **{name: in_loop(time_awaited_gets, store) for name, store in awaited.items()},
+    }
+    for row, measure in AWAITED_ROWS.items():
+        yield row, {name: in_loop(measure, store) for name, store in awaited.items()}
+
+    @larder.cached(TTL, client=stores["larder"], name="shared")
+    def plain(key: str) -> bytes:
+        return VALUE
+
+    @larder.cached(TTL, client=stores["larder"], name="shared")
+    async def coroutine(key: str) -> bytes:
+        return VALUE
+
+    for key in keys:
+        plain(key)
+    yield "@cached hit", {
+        "def": partial(time_gets, SimpleNamespace(get=plain)),
+        "async def": in_loop(time_awaited_gets, SimpleNamespace(get=coroutine)),
+    }
+
+
 @contextmanager
 def serving(command: list[str], ping: Callable[[], object]) -> Iterator[None]:
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
@@ -83,8 +161,7 @@ def serving(command: list[str], ping: Callable[[], object]) -> Iterator[None]:
             server.kill()
 
 
-def open_stores(stack: ExitStack, larderd: str) -> dict[str, Any]:
-    folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="larder-", dir="/dev/shm"))
+def open_stores(stack: ExitStack, larderd: str, folder: str) -> dict[str, Any]:
     ours = stack.enter_context(larder.Client(f"{folder}/larder.sock", lazy_connect=True))
     theirs = redis.Redis(unix_socket_path=f"{folder}/redis.sock")
     stack.enter_context(serving(
@@ -115,18 +192,26 @@ def main() -> None:
     zipf = [rank ** -0.99 for rank in range(1, len(keys) + 1)]
     chance = random.Random(1)
     with ExitStack() as stack:
-        stores = open_stores(stack, options.larderd)
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="larder-", dir="/dev/shm"))
+        stores = open_stores(stack, options.larderd, folder)
         for store in stores.values():
             time_sets(store, keys)
-        for row, measure in ROWS.items():
-            times: dict[str, list[float]] = {name: [] for name in stores}
+        run = stack.enter_context(asyncio.Runner()).run
+        theirs = redis.asyncio.Redis(unix_socket_path=f"{folder}/redis.sock")
+        stack.callback(lambda: run(theirs.connection_pool.disconnect()))
+        awaited = {"larder": larder.aio.Client(f"{folder}/larder.sock"), "redis": theirs}
+
+        for row, contestants in comparisons(stores, awaited, run, keys):
+            times: dict[str, list[float]] = {name: [] for name in contestants}
             for _ in range(options.rounds):
                 chosen = chance.choices(keys, zipf, k=options.calls)
-                for name, store in stores.items():
-                    times[name].append(measure(store, chosen))
+                # In any order, since the first also warms the processor's caches for the others.
+                for name, measure in chance.sample(list(contestants.items()), len(contestants)):
+                    times[name].append(measure(chosen))
             medians = {name: statistics.median(rounds) for name, rounds in times.items()}
-            print(f"{row:18}", *(
-                f"{name} {median * 1e9:,.0f} ns ({median / medians['larder']:.1f}x) "
+            first = next(iter(medians.values()))
+            print(f"{row:20}", *(
+                f"{name} {median * 1e9:,.0f} ns ({median / first:.2f}x) "
                 for name, median in medians.items()))
 
 

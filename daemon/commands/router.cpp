@@ -236,7 +236,7 @@ void Router::read(const store::Key& key, Reading reading, size_t room, Upstream:
   if (!entry) {
     if (upstream == nullptr) return done({.status = Status::kMiss});
     return upstream->fetch(key, [=, done = std::move(done)](const Reply& reply) {
-      if (reply.status == Status::kWrongType && reading != Reading::kValue) {
+      if (reply.status == Status::kWrongType && reading == Reading::kPresence) {
         return done({.deadline = reply.deadline});
       }
       if (reply.status != Status::kOk) return done(reply);
@@ -244,7 +244,7 @@ void Router::read(const store::Key& key, Reading reading, size_t room, Upstream:
     });
   }
   if (entry.is_collection()) {
-    return done(reading == Reading::kValue ? wrong_type() : Reply{.deadline = entry.deadline()});
+    return done(reading == Reading::kPresence ? Reply{.deadline = entry.deadline()} : wrong_type());
   }
   if (const auto reply = without_value(entry.size(), entry.deadline())) return done(*reply);
   operations_.touch(entry);

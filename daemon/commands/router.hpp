@@ -13,6 +13,7 @@ namespace larder::commands {
 
 class Router {
  public:
+  // kUncounted is whether there is a string, for a lease: no hit or miss, and no other type.
   enum class Reading { kValue, kPresence, kUncounted };
 
   Router(store::Keyspace& keyspace, Operations& operations, Statistics& statistics)

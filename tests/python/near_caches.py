@@ -11,4 +11,5 @@ with pytest.MonkeyPatch.context() as patch:
     patch.setitem(sys.modules, "conftest", system.conftest)
     from clusters import Cluster  # noqa: F401
     from holding_proxy import Flow, HoldingProxy  # noqa: F401
-    from upstreams import DATABASE, server_fixture, start_near_cache  # noqa: F401
+    from upstreams import DATABASE, link_count, link_info, start_near_cache  # noqa: F401
+    from upstreams import server_fixture  # noqa: F401

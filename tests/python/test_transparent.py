@@ -1,23 +1,12 @@
 """larder.Client and the Django backend on a database whose upstream is transparent."""
 
-import os
-import sys
-
 import pytest
-import system.conftest
 from django.core.exceptions import ImproperlyConfigured
+from near_caches import DATABASE, Cluster, server_fixture, start_near_cache  # noqa: F401
 from system.conftest import PATIENCE
 
 import larder
 from larder.django import LarderCache
-
-# The system tests' modules expect their own folder, and their own conftest.
-with pytest.MonkeyPatch.context() as patch:
-    patch.syspath_prepend(os.path.dirname(system.conftest.__file__))
-    patch.setitem(sys.modules, "conftest", system.conftest)
-    from clusters import Cluster
-    from upstreams import DATABASE, start_near_cache
-    from upstreams import server_fixture  # noqa: F401
 
 
 @pytest.fixture

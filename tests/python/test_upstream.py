@@ -11,18 +11,11 @@ from datetime import datetime
 from pathlib import Path
 
 import pytest
-import system.conftest
+from near_caches import DATABASE, Flow, HoldingProxy, link_count, link_info, start_near_cache
+from near_caches import server_fixture  # noqa: F401
 from system.conftest import PATIENCE, wait_until
 
 import larder
-
-# The system tests' modules expect their own folder, and their own conftest.
-with pytest.MonkeyPatch.context() as patch:
-    patch.syspath_prepend(os.path.dirname(system.conftest.__file__))
-    patch.setitem(sys.modules, "conftest", system.conftest)
-    from holding_proxy import Flow, HoldingProxy
-    from upstreams import DATABASE, link_count, link_info, start_near_cache
-    from upstreams import server_fixture  # noqa: F401
 
 SEEDS = range(int(os.environ.get("LARDER_SEEDS", 4)))
 

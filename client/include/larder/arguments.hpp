@@ -53,8 +53,7 @@ struct ClientOptions {
   std::chrono::milliseconds timeout{1000};
   std::string name{};  // empty: the program's
   bool lazy_connect = false;
-  bool fail_fast =
-      false;  // UNAVAILABLE at once while the daemon is absent or has stopped answering
+  bool fail_fast = false;  // UNAVAILABLE at once while the daemon is absent or silent
 };
 
 struct SetOptions {

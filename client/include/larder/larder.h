@@ -187,7 +187,8 @@ LARDER_API larder_status larder_getex(larder_client* client, const void* key, si
                                       int64_t ttl_ms, unsigned flags, void* buf, size_t cap,
                                       size_t* len);
 
-/* Counters are decimal text, as in Redis. An absent key counts as 0. */
+/* Counters are decimal text, as in Redis. An absent key counts as 0. Unless the status is OK the
+ * result is left as it was, so a rate limiter must look at the status first. */
 LARDER_API larder_status larder_incr(larder_client* client, const void* key, size_t key_len,
                                      int64_t by, int64_t ttl_ms_if_new, int64_t* result);
 /* Also gives the counter's deadline. Takes POST, DEADLINE and IF_PRESENT (absent is then MISS). */

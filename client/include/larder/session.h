@@ -38,11 +38,11 @@ typedef struct larder_session larder_session;
  *   incr                               integer and deadline_ms
  *   hset, hdel, sadd, srem             integer
  *   command, eval                      reply
- *   get_many, the collections' reads   reply, as from Redis's MGET, HGET and so on, for all that
- * the call named. What is absent is NULL or empty, and no MISS. scan, config_get reply, an array of
- * strings; integer is the next cursor survey                             likewise, with each key
- * followed by its len and deadline_ms
- */
+ *   scan, config_get                   reply, an array of strings; integer is the next cursor
+ *   survey                             likewise, with its len and deadline_ms after each key
+ *
+ * get_many and the reads of collections have the reply of Redis's MGET, HGET and so on, for all
+ * that the call named. There, what is absent is a NULL or an empty reply, and no MISS. */
 typedef struct {
   uint64_t tag;
   larder_status status; /* what the call would have returned, but never BUFFER_TOO_SMALL */
