@@ -29,6 +29,8 @@ TTL = 3600
 START_SECONDS = 30
 # Beside a busy thread, a call that lets go of the GIL takes milliseconds.
 CONTENDED_CALLS = 40
+# Two kinds of hit differ so little that telling them apart takes a longer round.
+HIT_REPEATS = 20
 TASKS = 50
 PACED_CALLS = 200
 PAUSE_SECONDS = 0.001
@@ -105,8 +107,8 @@ async def time_paced_sets(store: Any, keys: list[str]) -> float:
 
 
 AWAITED_ROWS = {
-    "await set": time_awaited_sets, f"await set, {TASKS} tasks": time_sets_from_tasks,
-    "await set, paced": time_paced_sets,
+    "await get": time_awaited_gets, "await set": time_awaited_sets,
+    f"await set, {TASKS} tasks": time_sets_from_tasks, "await set, paced": time_paced_sets,
 }
 Measure = Callable[[list[str]], float]
 
@@ -120,9 +122,10 @@ def comparisons(
 
     for row, blocking in ROWS.items():
         yield row, {name: partial(blocking, store) for name, store in stores.items()}
-    yield "await get", {
-        "blocking": partial(time_gets, stores["larder"]),
-        **{name: in_loop(time_awaited_gets, store) for name, store in awaited.items()},
+    awaited_gets = in_loop(time_awaited_gets, awaited["larder"])
+    yield "hit", {
+        "get": lambda chosen: time_gets(stores["larder"], chosen * HIT_REPEATS),
+        "await get": lambda chosen: awaited_gets(chosen * HIT_REPEATS),
     }
     for row, measure in AWAITED_ROWS.items():
         yield row, {name: in_loop(measure, store) for name, store in awaited.items()}
@@ -198,7 +201,7 @@ def main() -> None:
             time_sets(store, keys)
         run = stack.enter_context(asyncio.Runner()).run
         theirs = redis.asyncio.Redis(unix_socket_path=f"{folder}/redis.sock")
-        stack.callback(lambda: run(theirs.connection_pool.disconnect()))
+        stack.callback(run, theirs.connection_pool.disconnect())
         awaited = {"larder": larder.aio.Client(f"{folder}/larder.sock"), "redis": theirs}
 
         for row, contestants in comparisons(stores, awaited, run, keys):

@@ -65,7 +65,7 @@ class Computation {
     int64_t wait_ms = (timeout_ms + 1) / 2;
     if (work_.keep_waiting != nullptr) wait_ms = std::min(wait_ms, kKeepWaitingEveryMs);
     const std::optional<shm::LeaseTerms> terms = asker_.terms_to_wait(wait_ms);
-    return terms ? ask(*terms, Deadline(lease_patience(timeout_ms))) : waited_too_long();
+    return terms ? ask(*terms, Deadline(lease_patience(*terms, timeout_ms))) : waited_too_long();
   }
 
   Status ask(const shm::LeaseTerms& terms, const Deadline& deadline) {

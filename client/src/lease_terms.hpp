@@ -15,9 +15,10 @@ inline constexpr int64_t kMaxLeaseMs = int64_t{24} * 60 * 60 * 1000;
 // A caller that has an old value waits no longer than this to hear who refreshes it.
 inline constexpr std::chrono::milliseconds kStalePatience{20};
 
-// How long to wait for the answer to a kLease, which itself may wait for half the timeout.
-constexpr std::chrono::milliseconds lease_patience(int64_t timeout_ms) {
-  return std::chrono::milliseconds(timeout_ms + timeout_ms / 2 + 2);
+// How long to wait for the answer to a kLease, which itself may wait.
+constexpr std::chrono::milliseconds lease_patience(const shm::LeaseTerms& terms,
+                                                   int64_t timeout_ms) {
+  return std::chrono::milliseconds(timeout_ms + std::max<int64_t>(terms.wait_ms, 0) + 1);
 }
 
 inline Status check_lease_terms(int64_t stale_for_ms, int64_t lease_ms, int64_t max_wait_ms) {

@@ -46,6 +46,14 @@ bool spin_until(Done done) {
   }
 }
 
+template <class Done>
+bool spin_if_it_pays(Done done, shm::Backoff& spinning) {
+  if (!spinning.should_try()) return false;
+  const bool in_time = spin_until(done);
+  in_time ? spinning.on_success() : spinning.on_failure();
+  return in_time;
+}
+
 }  // namespace
 
 std::shared_ptr<Sender> Sender::create(shm::Features features) {
@@ -121,11 +129,7 @@ void Sender::disown() {
 template <class Done>
 Sender::Wait Sender::wait_until(Done done, Deadline& deadline, std::chrono::nanoseconds sleep_slice,
                                 shm::Backoff& spinning) const {
-  if (spinning.should_try()) {
-    const bool in_time = spin_until(done);
-    in_time ? spinning.on_success() : spinning.on_failure();
-    if (in_time) return Wait::kDone;
-  }
+  if (spin_if_it_pays(done, spinning)) return Wait::kDone;
   // Only the daemon clears this, since a thread in sync() may be sleeping on it too.
   std::atomic<uint32_t>& asleep = channel().client_asleep;
   while (!done()) {
@@ -201,6 +205,10 @@ bool Sender::try_send(const Record& record, std::string_view payload, size_t& st
   Record last = record;
   last.flags |= shm::kStreamed;
   return try_push(last, {});
+}
+
+bool Sender::spin_for_packet() {
+  return spin_if_it_pays([this] { return has_packet(); }, spinning_);
 }
 
 bool Sender::try_push(const Record& record, std::string_view payload) {

@@ -93,6 +93,8 @@ class Sender {
   uint64_t take_number() { return ++number_; }
   // Queues as much as there is room for, and says whether that was all. `streamed` starts at 0.
   bool try_send(const shm::Record& record, std::string_view payload, size_t& streamed);
+  // Whether one came. It does not try while that has mostly been in vain.
+  bool spin_for_packet();
   bool may_have_applied(uint64_t number) const { return channel().started.load() >= number; }
 
   // ---- Posts ----

@@ -27,6 +27,9 @@ class Session : public larder_client {
   Status start(const Call& call);
   Status sync();
   const larder_completion* next() noexcept;
+  bool spin() {
+    return !link_.is_in_forked_child() && !sent_.empty() && link_.sender().spin_for_packet();
+  }
 
   // session_leases.cpp
   Status get_or_lease(larder_read& read, const LeaseAsker& asker, uint64_t& token);

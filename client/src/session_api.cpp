@@ -27,6 +27,10 @@ const larder_completion* larder_session_next(larder_session* session) {
   return session != nullptr ? session->next() : nullptr;
 }
 
+int larder_session_spin(larder_session* session) {
+  return session != nullptr && session->spin() ? 1 : 0;
+}
+
 larder_client* larder_session_client(larder_session* session, uint64_t tag) {
   if (session != nullptr) session->set_tag(tag);
   return session;

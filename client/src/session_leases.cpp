@@ -51,8 +51,11 @@ std::optional<Session::Request> Session::step_after_read(uint64_t tag, uint64_t 
   if (read.status == Status::kMiss) {
     // Each wait is short of the timeout, so that a silent daemon is still noticed.
     terms = lease.asker.terms_to_wait((options().timeout_ms + 1) / 2);
-    patience = lease_patience(options().timeout_ms);
-    if (!terms) read = Outcome::failure(waited_too_long());
+    if (terms) {
+      patience = lease_patience(*terms, options().timeout_ms);
+    } else {
+      read = Outcome::failure(waited_too_long());
+    }
   } else if (read.status == Status::kOk && !lease.asker.is_fresh(read.deadline)) {
     ThreadState& thread = ThreadState::of(handle());
     thread.try_ready_to_read();

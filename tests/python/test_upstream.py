@@ -4,7 +4,6 @@ import math
 import os
 import random
 import signal
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime

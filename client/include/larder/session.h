@@ -66,6 +66,10 @@ LARDER_API int larder_session_fd(const larder_session* session);
 /* When the descriptor is readable, call this until it gives NULL. Requests may be started in
  * between. A completion and all it points to last until the next call of this function. */
 LARDER_API const larder_completion* larder_session_next(larder_session* session);
+/* Optional, for an owner that has one request under way and would now go to sleep, which takes
+ * longer than the daemon does. Spins for up to 100 microseconds, and gives 1 once the descriptor is
+ * readable. While that mostly fails, as on a busy host, it gives 0 at once. */
+LARDER_API int larder_session_spin(larder_session* session);
 
 /* The client for the session's next call, whose completion will carry `tag`. It needs no closing.
  * On it, larder_sync() covers the session's own posts, and larder_get_or_compute() is refused. */

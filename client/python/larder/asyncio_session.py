@@ -31,7 +31,10 @@ class AsyncioSession(Session):
     def _wait(self, waiter: Awaitable[Any]) -> Awaitable[Any]:
         return waiter
 
-    def _call_in_loop(self, function: Callable[[], None]) -> None:
+    def _call_soon(self, function: Callable[[], None]) -> None:
+        self._loop.call_soon(function)
+
+    def _call_soon_threadsafe(self, function: Callable[[], None]) -> None:
         # A loop that has closed has let go of the session, which then closes by itself.
         with contextlib.suppress(RuntimeError):
             self._loop.call_soon_threadsafe(function)

@@ -27,7 +27,7 @@ class BaseClient(Generic[V]):
         Handle.__init__(
             handle, None if socket is None else os.fspath(socket), database,
             milliseconds(timeout, "timeout"), name, None if codec is None else codec.loads,
-            lazy_connect or fail_open, fail_open, handle is self,  # type: ignore[comparison-overlap]
+            lazy_connect or fail_open, fail_open, isinstance(self, Handle),
         )
         self._codec: Codec[Any] = BYTES if codec is None else codec
         self._place = (handle._socket(), database)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import warnings
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from ._core import DEFAULT_LEASE_MS, IF_EQUAL, NO_TTL, Handle
@@ -41,12 +41,24 @@ def terms_of(ttl: Duration | None, stale_for: Duration, lease: Duration | None) 
 class _Computation:
     """One call that has not found a fresh value."""
 
-    def __init__(self, outage: Outage | None, codec: Codec[Any]) -> None:
+    def __init__(
+        self, outage: Outage | None, function: Callable[[], Any], codec: Codec[Any]
+    ) -> None:
         self._outage = outage
+        self._function = function
         self._codec = codec
-        self.has_begun = False  # its function has been called
+        self._has_begun = False
 
-    def encode(self, value: object) -> bytes:
+    def produce(self) -> bytes:
+        self._has_begun = True
+        return self._encode(self._function())
+
+    async def produce_async(self) -> bytes:
+        self._has_begun = True
+        value = self._function()
+        return self._encode(await value if inspect.isawaitable(value) else value)
+
+    def _encode(self, value: object) -> bytes:
         data = self._codec.dumps(value)
         return data.encode() if isinstance(data, str) else data
 
@@ -56,7 +68,7 @@ class _Computation:
 
     def does_without(self, error: Exception) -> bool:
         """An error of the function's own is never the cache's, whatever its type."""
-        if self._outage is None or self.has_begun:
+        if self._outage is None or self._has_begun:
             return False
         self._outage.on_failure(error)
         return True
@@ -73,18 +85,14 @@ class _Computation:
 def get_or_compute(
     client: Client[Any], key: str | bytes, terms: Terms, function: Callable[[], V], codec: Codec[V]
 ) -> V:
-    def produce() -> bytes:
-        computation.has_begun = True
-        return computation.encode(function())
-
     tries = _MAX_TRIES
     while tries:
         data = client._get_if_fresh(key, terms.stale_for_ms)
         if data is None:
-            computation = _Computation(client._outage, codec)
+            computation = _Computation(client._outage, function, codec)
             try:
                 computation.check(client, key)
-                data, is_own, problem = client._compute(key, *terms, produce)
+                data, is_own, problem = client._compute(key, *terms, computation.produce)
             except FAILURES as error:
                 if computation.does_without(error):
                     break
@@ -97,20 +105,14 @@ def get_or_compute(
         except Exception:
             tries -= 1
         client._delete(key, IF_EQUAL, data)
-    computation = _Computation(None, codec)
-    return codec.loads(produce())
+    return codec.loads(_Computation(None, function, codec).produce())
 
 
 async def get_or_compute_async(
     client: aio.Client[Any], key: str | bytes, terms: Terms,
-    function: Callable[[], V | Awaitable[V]], codec: Codec[V],
+    function: Callable[[], Any], codec: Codec[V],
 ) -> V:
-    """The same steps."""
-    async def produce() -> bytes:
-        computation.has_begun = True
-        value = function()
-        return computation.encode(await value if inspect.isawaitable(value) else value)
-
+    """The same steps. The function may give an awaitable."""
     tries = _MAX_TRIES
     while tries:
         if client._outage is None:
@@ -118,10 +120,10 @@ async def get_or_compute_async(
         else:
             data = await client._call("_get_if_fresh", key, terms.stale_for_ms)
         if data is None:
-            computation = _Computation(client._outage, codec)
+            computation = _Computation(client._outage, function, codec)
             try:
                 computation.check(client._handle, key)
-                data, is_own, problem = await client._compute(key, terms, produce)
+                data, is_own, problem = await client._compute(key, terms, computation.produce_async)
             except FAILURES as error:
                 if computation.does_without(error):
                     break
@@ -134,5 +136,4 @@ async def get_or_compute_async(
         except Exception:
             tries -= 1
         await client._call("_delete", key, IF_EQUAL, data)
-    computation = _Computation(None, codec)
-    return codec.loads(await produce())
+    return codec.loads(await _Computation(None, function, codec).produce_async())

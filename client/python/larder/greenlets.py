@@ -53,7 +53,10 @@ class GreenletSession(Session):
         if self._watcher is not None:
             self._watcher.ref = self._waiting != 0
 
-    def _call_in_loop(self, function: Callable[[], None]) -> None:
+    def _call_soon(self, function: Callable[[], None]) -> None:
+        self._hub.loop.run_callback(function)
+
+    def _call_soon_threadsafe(self, function: Callable[[], None]) -> None:
         if self._hub.loop is not None:
             self._hub.loop.run_callback_threadsafe(function)
 

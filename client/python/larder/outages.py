@@ -47,10 +47,15 @@ def _always(args: Args) -> bool:
     return True
 
 
+def _first(args: Args) -> Iterable[Key]:
+    keys: Iterable[Key] = args[0]
+    return keys
+
+
 RULES = {
     "get": Rule(lambda args: default_in(args, 1)),
     "hget": Rule(lambda args: default_in(args, 2)),
-    "_get_many": Rule(lambda args: {}, keys=lambda args: args[0]),
+    "_get_many": Rule(lambda args: {}, keys=_first),
     **dict.fromkeys(("_get_if_fresh", "_time_left", "zscore"), Rule(lambda args: None)),
     **dict.fromkeys(("_hmget", "hgetall"), Rule(lambda args: {})),
     "smembers": Rule(lambda args: set()),

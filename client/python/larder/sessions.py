@@ -11,6 +11,7 @@ import weakref
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
 from contextvars import ContextVar
+from time import monotonic
 from typing import Any, Generic, Protocol, TypeVar
 
 from . import _core
@@ -21,6 +22,9 @@ from .errors import Error, Incompatible, OutcomeUnknown, QueueFull
 
 T = TypeVar("T")
 S = TypeVar("S", bound="Session")
+
+# A task that makes one request after another lets the others run at least this often.
+_TURN_SECONDS = 0.001
 
 
 def run_to_end(coroutine: Coroutine[Any, Any, T]) -> T:
@@ -50,6 +54,7 @@ class Session(_core.Session):
         self._waiters: dict[int, Waiter] = {}
         self._waiting_for_room: deque[Waiter] = deque()
         self.users = 0
+        self._turn_ends: float | None = None  # None once the loop has had a round
         self._is_retired = False
         self._has_called_blocking = False
 
@@ -61,8 +66,10 @@ class Session(_core.Session):
     def _wait(self, waiter: Any) -> Awaitable[Any]:
         raise NotImplementedError
 
-    def _call_in_loop(self, function: Callable[[], None]) -> None:
-        """From any thread."""
+    def _call_soon(self, function: Callable[[], None]) -> None:
+        raise NotImplementedError
+
+    def _call_soon_threadsafe(self, function: Callable[[], None]) -> None:
         raise NotImplementedError
 
     def _stop_watching(self) -> None:
@@ -88,8 +95,12 @@ class Session(_core.Session):
                 return result
             if lease is not None and lease.number == 0:
                 lease.number = self._last_lease
-            waiter = self._waiters[self._last_tag] = self._make_waiter()
-            return result_of(name, args, await self._wait(waiter), self._loads)
+            tag = self._last_tag
+            completion = self._spin_for(tag) if self.users == (1 if lease is None else 2) else None
+            if completion is None:
+                waiter = self._waiters[tag] = self._make_waiter()
+                completion = await self._wait(waiter)
+            return result_of(name, args, completion, self._loads)
         except Incompatible:
             if lease is not None:
                 raise
@@ -123,12 +134,28 @@ class Session(_core.Session):
             if not waiter.done():
                 return waiter.set_result(None)
 
-    def collect(self) -> None:
+    def _spin_for(self, tag: int) -> Completion | None:
+        """A lone request is often answered in less time than a round of the loop would take."""
+        now = monotonic()
+        if self._turn_ends is None:
+            self._turn_ends = now + _TURN_SECONDS
+            self._call_soon(self._end_turn)
+        return self.collect(tag) if now < self._turn_ends and self._spin() else None
+
+    def _end_turn(self) -> None:
+        self._turn_ends = None
+
+    def collect(self, tag: int = 0) -> Completion | None:
+        """Wakes the waiters, and gives the completion that has this tag."""
+        own = None
         while (completion := self._next()) is not None:
             waiter = self._waiters.pop(completion[0], None)
-            if waiter is not None and not waiter.done():
+            if completion[0] == tag:
+                own = completion
+            elif waiter is not None and not waiter.done():
                 waiter.set_result(completion)
         self._offer_room()
+        return own
 
     # ---- Ending ----
 
@@ -140,7 +167,7 @@ class Session(_core.Session):
     def retire(self) -> None:
         """Closes it once the calls under way have finished."""
         self._is_retired = True
-        self._call_in_loop(self._close_if_unused)
+        self._call_soon_threadsafe(self._close_if_unused)
 
     def _close_if_unused(self) -> None:
         if self.users == 0:
@@ -185,7 +212,7 @@ class Sessions(Generic[S]):
         # Only if the child goes on running that loop: for now its poll set is the parent's.
         for sessions in list(cls._all):
             for session in sessions._take_all():
-                session._call_in_loop(session._give_up_after_fork)
+                session._call_soon_threadsafe(session._give_up_after_fork)
 
 
 os.register_at_fork(after_in_child=Sessions._begin_child)

@@ -23,6 +23,8 @@ struct Lookup {
 };
 
 inline PyTypeObject* lookup_type = nullptr;
+// The last one to end without waiting. Using it again saves the next hit a tenth of its time.
+inline Lookup* spare_lookup = nullptr;
 
 inline int init_async_reads(AsyncReads* self, PyObject* args, PyObject* /*keywords*/) {
   PyObject* handle = nullptr;
@@ -50,8 +52,10 @@ PyObject* look_up(AsyncReads* self, PyObject* const* args, Py_ssize_t count, PyO
   PyObject* otherwise = kIsField ? default_after(2, args, count, names, kHgetSignature)
                                  : default_after(1, args, count, names, kGetSignature);
   if (otherwise == nullptr) return nullptr;
+  if (spare_lookup != nullptr && Py_REFCNT(spare_lookup) != 1) Py_CLEAR(spare_lookup);
   // The collector hears of it only if it comes to wait.
-  Lookup* lookup = PyObject_GC_New(Lookup, lookup_type);
+  Lookup* lookup = spare_lookup != nullptr ? std::exchange(spare_lookup, nullptr)
+                                           : PyObject_GC_New(Lookup, lookup_type);
   if (lookup == nullptr) return nullptr;
   lookup->client = reinterpret_cast<AsyncReads*>(Py_NewRef(self));
   lookup->key = Py_NewRef(args[0]);
@@ -70,15 +74,17 @@ inline int traverse_lookup(Lookup* self, visitproc visit, void* arg) {
   return 0;
 }
 
+inline void drop_arguments(Lookup* self) {
+  Py_CLEAR(self->client);
+  Py_CLEAR(self->key);
+  Py_CLEAR(self->name);
+  Py_CLEAR(self->otherwise);
+}
+
 inline void destroy_lookup(Lookup* self) {
-  if (self->rest != nullptr) {
-    PyObject_GC_UnTrack(self);
-    Py_DECREF(self->rest);
-  }
-  Py_DECREF(self->client);
-  Py_DECREF(self->key);
-  Py_XDECREF(self->name);
-  Py_DECREF(self->otherwise);
+  PyObject_GC_UnTrack(self);
+  Py_XDECREF(self->rest);
+  drop_arguments(self);
   free_object(&self->base);
 }
 
@@ -104,7 +110,9 @@ inline PyObject* read_locally(const Lookup& self) {
 // Borrowed, or null with an exception.
 inline PyObject* rest_of(Lookup* self) {
   if (self->rest != nullptr) return self->rest;
-  self->has_started = true;
+  if (std::exchange(self->has_started, true)) {
+    return PyErr_Format(PyExc_RuntimeError, "cannot reuse already awaited coroutine");
+  }
   PyObject* client = &self->client->base;
   self->rest = self->name == nullptr
                    ? PyObject_CallMethod(client, "_call", "sOO", "get", self->key, self->otherwise)
@@ -114,16 +122,20 @@ inline PyObject* rest_of(Lookup* self) {
   return self->rest;
 }
 
-inline PySendResult resume(Lookup* self, PyObject* sent, PyObject** result) {
+[[gnu::flatten]] inline PySendResult resume(Lookup* self, PyObject* sent, PyObject** result) {
   *result = nullptr;
   if (!std::exchange(self->has_started, true)) {
     *result = read_locally(*self);
-    if (*result != nullptr) return PYGEN_RETURN;
-    if (PyErr_Occurred() != nullptr || rest_of(self) == nullptr) return PYGEN_ERROR;
+    if (*result != nullptr) {
+      drop_arguments(self);
+      if (spare_lookup == nullptr) spare_lookup = reinterpret_cast<Lookup*>(Py_NewRef(self));
+      return PYGEN_RETURN;
+    }
+    if (PyErr_Occurred() != nullptr) return PYGEN_ERROR;
+    self->has_started = false;  // it starts again, as the client's call
   }
-  if (self->rest != nullptr) return PyIter_Send(self->rest, sent, result);
-  PyErr_SetString(PyExc_RuntimeError, "cannot reuse already awaited coroutine");
-  return PYGEN_ERROR;
+  PyObject* rest = rest_of(self);
+  return rest != nullptr ? PyIter_Send(rest, sent, result) : PYGEN_ERROR;
 }
 
 inline PyObject* send_to_lookup(Lookup* self, PyObject* sent) {

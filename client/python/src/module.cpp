@@ -218,6 +218,7 @@ PyMethodDef session_methods[] = {may_wait<"_get_many", get_all>(),
                                  may_wait<"_fulfil", fulfil>(),
                                  method("_release", release, METH_VARARGS),
                                  method("_next", next_completion, METH_NOARGS),
+                                 method("_spin", spin, METH_NOARGS),
                                  method("fileno", descriptor, METH_NOARGS),
                                  {}};
 PyMemberDef session_members[] = {

@@ -28,6 +28,10 @@ inline PyObject* descriptor(Handle* self, PyObject* /*unused*/) {
   return self->open ? PyLong_FromLong(larder_session_fd(self->session)) : raise_error(kClosed);
 }
 
+inline PyObject* spin(Handle* self, PyObject* /*unused*/) {
+  return PyBool_FromLong(self->open && larder_session_spin(self->session) != 0);
+}
+
 // The exception, the reply or the value.
 inline PyObject* data_of(const larder_completion& completion) {
   if (is_failure(completion.status)) return make_error(completion.status, completion.message);
