@@ -140,12 +140,14 @@ void Session::advance() {
         [this](const shm::ReplyPart& part, std::string data) { on_reply(part, std::move(data)); });
     if (news == SessionLink::News::kHungUp) on_hang_up();
   }
+  const bool was_dialled = link_.is_dialled();
   if (!link_.is_welcomed()) connect();
 
   // If the daemon has been waiting for an owner that was away, the lost time is not the daemon's.
   const bool has_heard = was_welcomed ? news == SessionLink::News::kHeard : link_.is_welcomed();
+  const bool has_dialled = !was_dialled && link_.is_dialled();
   const bool was_away = now - std::exchange(last_advance_, now) > options().timeout() / 2;
-  if (now >= next_expiry_) expire(now, /*extends=*/has_heard && was_away);
+  if (now >= next_expiry_) expire(now, /*extends=*/(has_heard || has_dialled) && was_away);
   link_.wake_by(next_expiry_);
 
   while (link_.is_welcomed() && !unsent_.empty()) {
