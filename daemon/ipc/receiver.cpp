@@ -59,8 +59,10 @@ void Receiver::fill_inbox() {
     inbox_.clear();
     next_cell_ = 0;
   }
+  const size_t before = inbox_.size();
   if (!drain(channel_.requests, shm::kRequestCells, inbox_))
     garbled_ = "its request queue is garbled";
+  cells_since_reply_ += inbox_.size() - before;
 }
 
 bool Receiver::serve_requests() {
@@ -174,7 +176,6 @@ bool Receiver::dispatch(Parsed& parsed) {
   if (waits_for_budget_) return false;
   if (record.op == Op::kPiece) {
     take_piece(parsed);
-    has_taken_pieces_ = true;
     return true;
   }
 

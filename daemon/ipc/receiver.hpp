@@ -183,7 +183,7 @@ class Receiver : public commands::Client {
   std::unordered_map<uint64_t, std::shared_ptr<Detached>> detached_;
   size_t detached_reads_ = 0;
   bool socket_is_full_ = false;
-  bool has_taken_pieces_ = false;
+  size_t cells_since_reply_ = 0;  // taken from the queue
 };
 
 }  // namespace larder::ipc

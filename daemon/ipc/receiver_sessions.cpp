@@ -9,6 +9,8 @@ constexpr size_t kMaxDetachedReads = 256;
 // A session also counts on requests that it has given up, and on those that end a lease.
 constexpr size_t kMaxDetached = 2 * shm::kMaxSessionRequests;
 constexpr int kPacketsPerTurn = 16;
+// A queue that has no room for a record holds at least this many.
+constexpr size_t kCellsOfFullQueue = shm::kRequestCells - shm::cells_for(shm::kMaxRecordSize);
 
 }  // namespace
 
@@ -82,8 +84,9 @@ bool Receiver::serve_session() {
   // First, since a full outbox stops the requests.
   const bool sent = send_replies();
   const bool served = !outbox_->is_full() && serve_requests();
-  // The pieces of a long value have no reply, and the client may be waiting for room.
-  if (std::exchange(has_taken_pieces_, false) && outbox_->empty()) outbox_->add(0, {}, nullptr, 0);
+  // The client may be waiting for room, and needs a packet to wake it. The pieces of a long value
+  // have no reply, and a request that waits for a lease or an upstream has none yet.
+  if (cells_since_reply_ >= kCellsOfFullQueue && outbox_->empty()) outbox_->add(0, {}, nullptr, 0);
   return send_replies() || sent || served;
 }
 
@@ -97,6 +100,7 @@ bool Receiver::send_replies() {
       break;
     }
     outbox_->drop_packet(shared_.packet.size());
+    cells_since_reply_ = 0;
   }
   return packets != 0;
 }
