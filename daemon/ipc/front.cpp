@@ -53,8 +53,9 @@ class Front::LinkedClient final : public Receiver {
     if (send(socket.get(), packet.data(), packet.size(), MSG_DONTWAIT | MSG_NOSIGNAL) >= 0) {
       return true;
     }
-    // After any other error the client could only get later replies with a gap before them.
-    if (errno != EAGAIN || !watch) shutdown(socket.get(), SHUT_RDWR);
+    // A client that sees a hang-up sends again what has not been started, and this daemon would
+    // still apply that too. So only one that has stopped listening is hung up on.
+    if (errno == EPIPE || errno == ECONNRESET || !watch) shutdown(socket.get(), SHUT_RDWR);
     if (watch) watch->set_events(kClientEvents | EPOLLOUT);
     return false;
   }
