@@ -210,6 +210,18 @@ TEST_F(SessionCalls, PipelineCompletesInOrderByLevelAndByEdge) {
   }
 }
 
+// Each reply is a packet of its own, and they are more than the library takes in one round.
+TEST_F(SessionCalls, OneEdgeIsEnoughForManyPackets) {
+  owner_.connect();
+  SessionOwner::Tag last = 0;
+  for (int i = 1; i <= 150; ++i) {
+    last = owner_.started(owner_.incr("n"));
+    require_ok(larder_ping(other_.get()));
+    ASSERT_TRUE(wait_until([&] { return get(other_, "n") == std::to_string(i); }));
+  }
+  EXPECT_EQ(owner_.await(last).integer, 150);
+}
+
 TEST(SessionValues, EverySizeGoesBothWaysAndKeepsItsPlace) {
   const Daemon daemon({"--maxmemory", "200mb"});
   SessionOwner owner(daemon.socket());

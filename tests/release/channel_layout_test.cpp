@@ -1,10 +1,13 @@
 // Where the release keeps each field of the handshake, the control page and the channel.
+#include <larder/session.h>
+
 #include <bit>
 #include <memory>
 
 #include "shm/channel.hpp"
 #include "shm/control.hpp"
 #include "shm/handshake.hpp"
+#include "shm/session.hpp"
 #include "tests/release/pins.hpp"
 #include "tests/release/wire.hpp"
 
@@ -149,6 +152,37 @@ TEST(ChannelLayout, Statuses) {
       PIN(shm::Status::kIncompatible, 11),
       PIN(shm::Status::kComputeFailed, 12),
       PIN(shm::Status::kCommandFailed, 13),
+  });
+}
+
+// These came after the first release. A completion may grow at the end.
+TEST(ChannelLayout, Sessions) {
+  expect_pins({
+      PIN(shm::kSessions, 0x40),
+      PIN(shm::kMaxReplyPacket, 32'768),
+      PIN(shm::kMaxSessionRequests, 65'536),
+      PIN(shm::kShortValueRoom, 61'440),
+      PIN(sizeof(shm::ReplyPart), 40),
+      PIN_FIELD(shm::ReplyPart, number, 0, 8),
+      PIN_FIELD(shm::ReplyPart, status, 8, 4),
+      PIN_FIELD(shm::ReplyPart, size, 12, 4),
+      PIN_FIELD(shm::ReplyPart, integer, 16, 8),
+      PIN_FIELD(shm::ReplyPart, deadline, 24, 8),
+      PIN_FIELD(shm::ReplyPart, offset, 32, 4),
+      PIN_FIELD(shm::ReplyPart, length, 36, 4),
+      PIN(LARDER_PENDING, 16),
+      PIN(LARDER_QUEUE_FULL, 17),
+      PIN_FIELD(larder_completion, tag, 0, 8),
+      PIN_FIELD(larder_completion, status, 8, 4),
+      PIN_FIELD(larder_completion, message, 16, 8),
+      PIN_FIELD(larder_completion, value, 24, 16),
+      PIN_FIELD(larder_completion, integer, 40, 8),
+      PIN_FIELD(larder_completion, deadline_ms, 48, 8),
+      PIN(offsetof(larder_completion, reply), 56),
+      PIN(sizeof(larder_lease_terms), 24),
+      PIN_FIELD(larder_lease_terms, stale_for_ms, 0, 8),
+      PIN_FIELD(larder_lease_terms, lease_ms, 8, 8),
+      PIN_FIELD(larder_lease_terms, max_wait_ms, 16, 8),
   });
 }
 
