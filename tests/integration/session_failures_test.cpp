@@ -187,13 +187,16 @@ TEST(SessionAbsentOwner, UncollectedLongRepliesGiveWayToOthers) {
 void expect_pipeline_survives(Daemon& daemon, void (*end)(Daemon&)) {
   constexpr int kRequests = 10'000;
   SessionOwner owner(daemon.socket());
+  owner.connect();
+  const Handle reader = daemon.connect();
+  // They are more than the queue holds, so the last is still unsent when the daemon ends.
+  daemon.process().pause();
   Tags tags;
   for (int i = 0; i < kRequests; ++i) tags.push_back(owner.started(owner.incr(numbered("n", i))));
-  while (owner.is_under_way(tags.front())) ASSERT_TRUE(owner.turn(kPatience));
-  ASSERT_TRUE(owner.is_under_way(tags.back()));
+  daemon.process().resume();
+  ASSERT_TRUE(wait_until([&] { return exists(reader, "n0"); }));
   end(daemon);
   daemon.start();
-  const Handle reader = daemon.connect();
   EXPECT_EQ(owner.await(tags.back()).status, LARDER_OK);
   for (int i = 0; i + 1 < kRequests; ++i) {
     const Done done = owner.await(tags[i]);

@@ -87,7 +87,10 @@ TEST_P(SessionNearCache, WritesArePipelinedInOrder) {
   std::map<SessionOwner::Tag, int64_t> counts;
   for (int i = 1; i <= 50; ++i) counts[owner_.started(owner_.incr("n"))] = i;
   EXPECT_TRUE(owner_.run_until([&] { return link_count("forwarded") == forwarded + 50; }));
-  // Each way to the server must wait for the writes that went another way.
+  // A command may take another connection to the server, so it waits for those writes.
+  counts[owner_.started(owner_.command({"incr", "n"}))] = 51;
+  EXPECT_TRUE(owner_.falls_quiet());
+  EXPECT_EQ(link_count("forwarded"), forwarded + 50);
   for (int64_t base = 1000; base <= 100'000; base += 1000) {
     owner_.started(owner_.set("n", std::to_string(base)));
     owner_.started(owner_.get(numbered("absent", base)));
