@@ -165,22 +165,19 @@ def test_a_value_that_cannot_be_decoded_is_computed_again(cache):
         assert function() == [1] == pickle.loads(cache.get(function.key()))
 
 
-def test_a_caller_computes_for_itself_if_such_values_keep_coming(cache):
+def test_a_caller_computes_for_itself_if_such_values_keep_coming(daemon, cache):
     class Codec:
         dumps = str
 
         def loads(self, data):
-            if data == b"bad":
+            if data != b"good":
+                cache.incr("k")  # as another release's process might, before this one deletes it
                 raise ValueError(data)
             return data
 
-    def put_back(*args):
-        cache.set("k", "bad")
-
-    client = larder.Client(cache._socket(), codec=Codec())
-    client._delete = put_back
-    put_back()
-    assert client.get_or_compute("k", 60, lambda: "good") == b"good"
+    cache.set("k", "0")
+    with larder.Client(daemon.socket, codec=Codec()) as client:
+        assert client.get_or_compute("k", 60, lambda: "good") == b"good"
 
 
 def text():

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import signal
 import threading
 import warnings
@@ -117,9 +118,10 @@ def test_a_key_that_is_yet_to_be_deleted_misses(daemon, cache, open_client, warn
     daemon.start()
     outage = larder.outages.Outage.at((str(daemon.socket), 0))
     outage._next_try = float("inf")  # as while another thread is deleting
-    assert client.get("dropped") is None and client.incr("dropped") is None
+    assert client.get("dropped") is None and not client.get_many(["dropped"])
     assert client.get_or_compute("dropped", 60, lambda: "2") == b"2"
     assert client.get("other") == cache.get("dropped") == b"1"
+    assert client.incr("dropped", 5) == 5 and client.get("dropped") == b"5"
 
 
 def test_a_stopped_daemon_costs_one_timeout(daemon, cache, open_client, warned):
@@ -196,3 +198,69 @@ def test_the_decorator_fails_open_on_a_client_that_does_not(daemon, warned):
 def test_the_warning_points_at_the_caller(scratch, warned):
     larder.Client(scratch / "none", fail_open=True).set("k", "v")
     assert warned[0].filename == __file__
+
+
+def test_a_bad_key_does_not_keep_the_others_from_being_deleted(daemon, open_client, warned):
+    client = open_client(daemon.socket)
+    daemon.kill()
+    client.clear()
+    for key in "k" * 70_000, None:
+        with contextlib.suppress(larder.TooLarge, TypeError):
+            client.delete(key)
+    daemon.start()
+    assert client.set("k", "v") and client.get("k") == b"v"
+
+
+def test_only_one_forked_worker_makes_a_dropped_clear(daemon, cache, warned):
+    client = larder.Client(daemon.socket, fail_open=True)
+    cache.set("old", "v")
+    daemon.kill()
+    client.clear()
+    daemon.start()
+    for _ in range(3):
+        if (child := os.fork()) == 0:
+            try:
+                client.incr("workers")
+            finally:
+                os._exit(0)
+        os.waitpid(child, 0)
+    assert client.get_many(["old", "workers"]) == {"workers": b"3"}
+
+
+def test_callers_do_not_take_turns_at_a_value_that_cannot_be_stored(start_daemon, warned):
+    daemon = start_daemon("--maxmemory", "2mb")
+    client = larder.aio.Client(daemon.socket, timeout=PATIENCE, fail_open=True)
+    began = []
+
+    async def compute():
+        began.append(1)
+        is_first = len(began) == 1
+        await asyncio.sleep(0.05)
+        while not is_first and len(began) < 10:
+            await asyncio.sleep(0.01)
+        return "v" * 3_000_000
+
+    async def main():
+        calls = (client.get_or_compute("k", 60, compute, lease=600) for _ in range(10))
+        return await asyncio.wait_for(asyncio.gather(*calls), PATIENCE)
+
+    assert len(asyncio.run(main())) == 10 and len(warned) == 1
+
+
+def test_a_subclass_keeps_its_methods_and_its_names(daemon, cache, warned):
+    class Prefixed(larder.Client):
+        _open = _close = _post = _options = _sessions = _socket = _connection = None
+
+        def get(self, key):
+            return super().get("mine:" + key, default="none")
+
+    class AsyncPrefixed(larder.aio.Client):
+        async def get(self, key):
+            return await super().get("mine:" + key, default="none")
+
+    cache.set_many({"k": "another's", "mine:k": "mine"})
+    awaited = AsyncPrefixed(daemon.socket, fail_open=True)
+    with Prefixed(daemon.socket, fail_open=True) as client:
+        assert client.get("k") == asyncio.run(awaited.get("k")) == b"mine"
+        daemon.kill()
+        assert client.get("k") == asyncio.run(awaited.get("k")) == "none"

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+import threading
 
 import gevent
 import gevent.event
@@ -143,3 +144,40 @@ def test_a_patched_program_forks_and_ends(daemon, cache):
     """
     assert output_of(start_patched(daemon, program)) == [b"3"]
     wait_until(lambda: cache.get("n") == b"4")
+
+
+def test_a_thread_that_ends_closes_its_session(daemon, cache):
+    for _ in range(10):
+        thread = threading.Thread(target=lambda: gevent.spawn(cache.incr, "n").get())
+        thread.start()
+        thread.join()
+    assert cache.get("n") == b"10"
+    wait_until(lambda: int(cache.info()["connected_clients"]) < 5)
+
+
+def test_a_finalizer_may_call_in_the_middle_of_a_call(daemon):
+    program = """
+        import gc
+
+        class Garbage:
+            def __init__(self):
+                self.cycle = self
+
+            def __del__(self):
+                cache.incr("finalized")
+
+        def on_line(frame, event, argument):
+            # Each line of the session's code is a place where a collection may begin.
+            if frame.f_code.co_filename.endswith("sessions.py"):
+                Garbage()
+                gc.collect(0)
+                return on_line
+
+        cache.ping()
+        gc.disable()
+        sys.settrace(on_line)
+        sums = [cache.incr("n") for _ in range(5)]
+        sys.settrace(None)
+        print(*sums, int(cache.get("finalized")) > 5)
+    """
+    assert output_of(start_patched(daemon, program)) == b"1 2 3 4 5 True".split()

@@ -42,3 +42,27 @@ def test_greenlets_work_as_they_did(larderd):
             return client.incr("n"), client.get_or_compute("k", 60, lambda: "v"), client.get("k")
 
     assert gevent.spawn(use).get(timeout=PATIENCE) == (2, b"v", b"v")
+
+
+def test_computations_may_nest_and_be_cancelled(larderd):
+    larderd.start_version(RELEASED)
+    client = larder.aio.Client(larderd.socket, timeout=PATIENCE)
+
+    def nested(key, inner):
+        return client.get_or_compute(
+            key, 60, lambda: client.get_or_compute(inner, 60, lambda: "v", lease=600), lease=600)
+
+    async def main():
+        began = asyncio.Event()
+
+        async def hang():
+            began.set()
+            await asyncio.sleep(600)
+
+        holder = asyncio.create_task(client.get_or_compute("inner", 60, hang, lease=600))
+        await began.wait()
+        others = asyncio.gather(nested("own", "own"), *(nested(f"{i}", "inner") for i in range(40)))
+        holder.cancel()
+        return set(await asyncio.wait_for(others, PATIENCE))
+
+    assert asyncio.run(main()) == {b"v"}

@@ -10,7 +10,6 @@ KEEP_TTL: int
 IF_ABSENT: int
 IF_PRESENT: int
 IF_EQUAL: int
-PENDING: object
 
 _Data = str | bytes
 
@@ -62,10 +61,15 @@ class Handle:
     ) -> tuple[bytes, bool, Exception | None]: ...
 
 
-class Session(Handle):
-    _last_tag: int
-    _last_lease: int
+class Front(Handle):
+    def __init__(self, connection: Handle, fails_open: bool, /) -> None: ...
 
+
+class Pending(tuple[int, int]):
+    ...
+
+
+class Session(Handle):
     def __init__(self, handle: Handle, /) -> None: ...
     def fileno(self) -> int: ...
     def _spin(self) -> bool: ...
@@ -76,6 +80,6 @@ class Session(Handle):
 
 
 class AsyncReads:
-    def __init__(self, handle: Handle, /) -> None: ...
+    def __init__(self, connection: Handle, fails_open: bool, /) -> None: ...
     def get(self, key: _Data, /, default: Any = None) -> Coroutine[Any, Any, Any]: ...
     def hget(self, key: _Data, name: _Data, /, default: Any = None) -> Coroutine[Any, Any, Any]: ...

@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-import functools
-import importlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar, overload
 
 from . import arguments, compute
-from ._core import IF_PRESENT, Handle
+from ._core import IF_PRESENT, Front
 from .arguments import UNSET, Key, Word
-from .base import BaseClient, Socket
 from .codecs import Codec
-from .outages import FAILURES, RULES, Outage, call_or_do_without
-from .sessions import Sessions, run_to_end
+from .connection import BlockingConnection, Options, Socket
 from .times import Duration, Expiry
-
-if TYPE_CHECKING:
-    from .greenlets import GreenletSession
 
 V = TypeVar("V")
 D = TypeVar("D")
@@ -25,7 +18,7 @@ K = TypeVar("K", bound=str | bytes)
 Self = TypeVar("Self", bound="Client[Any]")
 
 
-class Client(Handle, BaseClient[V]):
+class Client(Front, Generic[V]):
     """One client serves all of a process's threads, and stays usable in a forked child.
 
     Values are given as bytes or str and come back as bytes, unless there is a codec. A ttl is
@@ -55,11 +48,10 @@ class Client(Handle, BaseClient[V]):
         timeout: Duration = 1, name: str | None = None, lazy_connect: bool = False,
         fail_open: bool = False,
     ) -> None:
-        self._open(self, socket, codec, database, timeout, name, lazy_connect, fail_open)
-        self._sessions: Sessions[GreenletSession] = Sessions()
-        if self._outage is not None:
-            # On the instance, so that a client without fail_open pays nothing for it.
-            vars(self).update({name: self._failing_open(self._outage, name) for name in RULES})
+        connection = BlockingConnection(
+            Options(socket, codec, database, timeout, name, lazy_connect, bool(fail_open)))
+        super().__init__(connection, fail_open)
+        self._larder = connection
 
     def __enter__(self: Self) -> Self:
         return self
@@ -69,7 +61,10 @@ class Client(Handle, BaseClient[V]):
 
     def close(self) -> None:
         """Calls under way finish; later ones raise Closed."""
-        self._close()
+        self._larder.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a client cannot be pickled or copied; open another one where it is needed")
 
     if TYPE_CHECKING:
 
@@ -117,30 +112,35 @@ class Client(Handle, BaseClient[V]):
         post: bool = False,
     ) -> bool:
         """False if the condition does not hold."""
+        own = self._larder
         return self._set(*arguments.for_set(
-            self._codec, key, value, ttl, if_absent, if_present, if_equal, keep_ttl,
-            post and self._post))
+            own.codec, key, value, ttl, if_absent, if_present, if_equal, keep_ttl,
+            post and own.post))
 
     def set_many(
         self, items: Mapping[K, V | str], ttl: Expiry = None, *, post: bool = False
     ) -> None:
         """Sets all or none."""
-        self._set_many(*arguments.for_set_many(self._codec, items, ttl, post and self._post))
+        own = self._larder
+        self._set_many(*arguments.for_set_many(own.codec, items, ttl, post and own.post))
 
     def delete(self, key: Key, *, if_equal: V | str = UNSET, post: bool = False) -> bool:
         """False if the key is absent, or the condition does not hold."""
-        return self._delete(*arguments.for_delete(self._codec, key, if_equal, post and self._post))
+        own = self._larder
+        return self._delete(*arguments.for_delete(own.codec, key, if_equal, post and own.post))
 
     def delete_many(self, keys: Iterable[Key]) -> int:
         """Deletes them one by one, and counts those that were there."""
         return sum(self.delete(key) for key in arguments.several(keys))
 
     def getdel(self, key: Key) -> V | None:
-        return self._load(self._getdel(key))
+        value: V | None = self._larder.load(self._getdel(key))
+        return value
 
     def getex(self, key: Key, ttl: Expiry) -> V | None:
         """Reads a value and gives it a new TTL."""
-        return self._load(self._getex(key, *arguments.for_time(ttl, 0)))
+        value: V | None = self._larder.load(self._getex(key, *arguments.for_time(ttl, 0)))
+        return value
 
     def incr(self, key: Key, by: int = 1, ttl: Expiry = None, *, if_present: bool = False) -> int:
         """An absent key starts from 0 and gets `ttl`; with if_present, it raises KeyError."""
@@ -149,14 +149,14 @@ class Client(Handle, BaseClient[V]):
         return total
 
     def post_incr(self, key: Key, by: int = 1, ttl: Expiry = None) -> None:
-        self._incr(*arguments.for_incr(key, by, ttl, self._post))
+        self._incr(*arguments.for_incr(key, by, ttl, self._larder.post))
 
     def expire(self, key: Key, ttl: Expiry, *, post: bool = False) -> bool:
         """None removes the TTL. False if the key is absent."""
-        return self._expire(key, *arguments.for_time(ttl, post and self._post))
+        return self._expire(key, *arguments.for_time(ttl, post and self._larder.post))
 
     def clear(self, *, all_databases: bool = False, post: bool = False) -> None:
-        self._clear(all_databases, post and self._post)
+        self._clear(all_databases, post and self._larder.post)
 
     def hmget(self, key: Key, names: Iterable[K]) -> dict[K, V]:
         """The fields that are there, in one version of the hash."""
@@ -164,19 +164,20 @@ class Client(Handle, BaseClient[V]):
 
     def hset(self, key: Key, fields: Mapping[K, V | str], *, post: bool = False) -> int:
         """Sets all or none, and counts those that are new. The key keeps its TTL."""
-        return self._hset(key, arguments.for_hset(self._codec, fields), post and self._post)
+        own = self._larder
+        return self._hset(key, arguments.for_hset(own.codec, fields), post and own.post)
 
     def hdel(self, key: Key, *names: Key, post: bool = False) -> int:
         """Counts the fields that were there."""
-        return self._hdel(key, names, post and self._post)
+        return self._hdel(key, names, post and self._larder.post)
 
     def sadd(self, key: Key, *members: Key, post: bool = False) -> int:
         """Counts the members that are new. The codec is not applied to members."""
-        return self._sadd(key, members, post and self._post)
+        return self._sadd(key, members, post and self._larder.post)
 
     def srem(self, key: Key, *members: Key, post: bool = False) -> int:
         """Counts the members that were there."""
-        return self._srem(key, members, post and self._post)
+        return self._srem(key, members, post and self._larder.post)
 
     def get_or_compute(
         self, key: Key, ttl: Duration | None, fn: Callable[[], V | str], *,
@@ -187,7 +188,7 @@ class Client(Handle, BaseClient[V]):
         For `stale_for` after the TTL, the others get the old value instead of waiting.
         """
         terms = compute.terms_of(ttl, stale_for, lease)
-        value: V = compute.get_or_compute(self, key, terms, fn, self._codec)
+        value: V = compute.get_or_compute(self._larder, key, terms, fn, self._larder.codec)
         return value
 
     def command(self, *words: Word) -> Any:
@@ -221,40 +222,3 @@ class Client(Handle, BaseClient[V]):
 
     def config_set(self, name: str, value: str | int) -> None:
         self._config_set(name, str(value))
-
-    def _close(self) -> None:
-        Handle.close(self)
-        self._sessions.close()
-        super()._close()
-
-    def _failing_open(self, outage: Outage, name: str) -> Callable[..., Any]:
-        rule, method = RULES[name], getattr(super(), name)
-
-        def guarded(*args: Any, **default: Any) -> Any:
-            # A read on a healthy cache is spared the coroutine, which costs more than it does.
-            if not (rule.writes or outage.dropped or self._is_down()):
-                try:
-                    return method(*args, **default)
-                except FAILURES as error:
-                    outage.on_failure(error)
-                    return rule.result((*args, *default.values()))
-            args = (*args, *default.values())
-            return run_to_end(call_or_do_without(outage, self, self._call_unguarded, name, args))
-
-        return guarded
-
-    async def _call_unguarded(self, name: str, args: tuple[Any, ...]) -> Any:
-        return getattr(super(), name)(*args)
-
-    # The extension calls these two, once the process has imported gevent.
-
-    def _is_among_greenlets(self) -> bool:
-        return bool(_greenlets().is_among_greenlets(self._sessions))
-
-    def _call_among_greenlets(self, name: str, args: tuple[Any, ...]) -> Any:
-        return _greenlets().call(self, name, args)
-
-
-@functools.cache
-def _greenlets() -> Any:
-    return importlib.import_module(".greenlets", __package__)

@@ -3,25 +3,32 @@
 from __future__ import annotations
 
 import inspect
+import time
 import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from ._core import DEFAULT_LEASE_MS, IF_EQUAL, NO_TTL, Handle
 from .codecs import Codec
-from .errors import NotStoredWarning
+from .errors import NotStoredWarning, OutOfMemory
 from .outages import COMPUTE, FAILURES, Outage
 from .times import Duration, milliseconds
 
 if TYPE_CHECKING:
-    from . import aio
-    from .client import Client
+    from .asyncio_connection import AsyncioConnection
+    from .connection import BlockingConnection
 
 V = TypeVar("V")
 
 # A value that cannot be decoded is deleted, and computed again. If processes of another release
 # keep putting theirs back, the caller computes one for itself alone after this many tries.
 _MAX_TRIES = 3
+# A caller that gets the lease later than this has waited for another, whose value was not stored.
+_WAITED_SECONDS = 0.01
+
+
+class _GiveUpLease(OutOfMemory):
+    """While values cannot be stored, keeping the lease would make callers compute one by one."""
 
 
 class Terms(NamedTuple):
@@ -48,13 +55,20 @@ class _Computation:
         self._function = function
         self._codec = codec
         self._has_begun = False
+        self._asked_at = time.monotonic()
+
+    def _begin(self) -> None:
+        if self._outage is not None and self._outage.is_under_way():
+            if time.monotonic() - self._asked_at > _WAITED_SECONDS:
+                raise _GiveUpLease
+        self._has_begun = True
 
     def produce(self) -> bytes:
-        self._has_begun = True
+        self._begin()
         return self._encode(self._function())
 
     async def produce_async(self) -> bytes:
-        self._has_begun = True
+        self._begin()
         value = self._function()
         return self._encode(await value if inspect.isawaitable(value) else value)
 
@@ -70,7 +84,8 @@ class _Computation:
         """An error of the function's own is never the cache's, whatever its type."""
         if self._outage is None or self._has_begun:
             return False
-        self._outage.on_failure(error)
+        if not isinstance(error, _GiveUpLease):
+            self._outage.on_failure(error)
         return True
 
     def on_stored(self, error: Exception | None) -> None:
@@ -83,16 +98,20 @@ class _Computation:
 
 
 def get_or_compute(
-    client: Client[Any], key: str | bytes, terms: Terms, function: Callable[[], V], codec: Codec[V]
+    connection: BlockingConnection, key: str | bytes, terms: Terms, function: Callable[[], V],
+    codec: Codec[V],
 ) -> V:
     tries = _MAX_TRIES
     while tries:
-        data = client._get_if_fresh(key, terms.stale_for_ms)
+        if connection.outage is None:
+            data = connection._get_if_fresh(key, terms.stale_for_ms)
+        else:
+            data = connection.call("_get_if_fresh", key, terms.stale_for_ms)
         if data is None:
-            computation = _Computation(client._outage, function, codec)
+            computation = _Computation(connection.outage, function, codec)
             try:
-                computation.check(client, key)
-                data, is_own, problem = client._compute(key, *terms, computation.produce)
+                computation.check(connection, key)
+                data, is_own, problem = connection._compute(key, *terms, computation.produce)
             except FAILURES as error:
                 if computation.does_without(error):
                     break
@@ -104,26 +123,27 @@ def get_or_compute(
             return codec.loads(data)
         except Exception:
             tries -= 1
-        client._delete(key, IF_EQUAL, data)
+        connection.call("_delete", key, IF_EQUAL, data)
     return codec.loads(_Computation(None, function, codec).produce())
 
 
 async def get_or_compute_async(
-    client: aio.Client[Any], key: str | bytes, terms: Terms,
+    connection: AsyncioConnection, key: str | bytes, terms: Terms,
     function: Callable[[], Any], codec: Codec[V],
 ) -> V:
     """The same steps. The function may give an awaitable."""
     tries = _MAX_TRIES
     while tries:
-        if client._outage is None:
-            data = client._handle._get_if_fresh(key, terms.stale_for_ms)
+        if connection.outage is None:
+            data = connection._get_if_fresh(key, terms.stale_for_ms)
         else:
-            data = await client._call("_get_if_fresh", key, terms.stale_for_ms)
+            data = await connection.call("_get_if_fresh", key, terms.stale_for_ms)
         if data is None:
-            computation = _Computation(client._outage, function, codec)
+            computation = _Computation(connection.outage, function, codec)
             try:
-                computation.check(client._handle, key)
-                data, is_own, problem = await client._compute(key, terms, computation.produce_async)
+                computation.check(connection, key)
+                data, is_own, problem = await connection.compute(
+                    key, terms, computation.produce_async)
             except FAILURES as error:
                 if computation.does_without(error):
                     break
@@ -135,5 +155,5 @@ async def get_or_compute_async(
             return codec.loads(data)
         except Exception:
             tries -= 1
-        await client._call("_delete", key, IF_EQUAL, data)
+        await connection.call("_delete", key, IF_EQUAL, data)
     return codec.loads(await _Computation(None, function, codec).produce_async())

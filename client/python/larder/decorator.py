@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import inspect
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Protocol, TypeVar, overload
 
 from . import compute
-from .base import BaseClient
 from .client import Client
 from .codecs import BYTES, PLAIN, Codec
+from .connection import BlockingConnection, Connection
 from .keys import KeyMaker
 from .times import Duration
 
@@ -31,33 +30,33 @@ class _CachedFunction(Generic[P]):
     __qualname__: str
 
     def __init__(
-        self, function: Callable[P, Any], terms: compute.Terms, client: BaseClient[Any] | None,
+        self, function: Callable[P, Any], terms: compute.Terms, given: Connection | None,
         fail_open: bool, codec: Codec[Any], make_key: KeyMaker,
     ) -> None:
         functools.update_wrapper(self, function)
         self._function: Callable[..., Any] = function
         self._terms = terms
-        self._given = client
+        self._given = given
         self._fail_open = fail_open
         self._codec = codec
         self._make_key = make_key
         self._bound: tuple[object, ...] = ()
-        self._chosen: list[Any] = [None, None]  # the last base client, and the one made from it
+        self._chosen: list[Any] = [None, None]  # the last connection, and the one made from it
 
     def key(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
         """The key that holds the result for these arguments."""
         return self._make_key(self._bound + args, kwargs)
 
-    def _client(self) -> Any:
-        base = self._given or _default_client()
+    def _connection(self) -> Any:
+        base = self._given or _default_client()._larder
         last, chosen = self._chosen
         if last is not base:
-            chosen = base._like(self._client_type(), self._fail_open)
+            chosen = base.like(self._connection_type(), self._fail_open)
             self._chosen[:] = base, chosen
         return chosen
 
-    def _client_type(self) -> type[BaseClient[Any]]:
-        return Client
+    def _connection_type(self) -> type[Connection]:
+        return BlockingConnection
 
     def _bind(self, instance: object) -> Any:
         if instance is None or self._bound:
@@ -81,15 +80,14 @@ class Cached(_CachedFunction[P], Generic[P, R]):
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         arguments = self._bound + args
         result: R = compute.get_or_compute(
-            self._client(), self._make_key(arguments, kwargs), self._terms,
+            self._connection(), self._make_key(arguments, kwargs), self._terms,
             lambda: self._function(*arguments, **kwargs), self._codec,
         )
         return result
 
     def invalidate(self, /, *args: P.args, **kwargs: P.kwargs) -> bool:
         """Forgets the result for these arguments, and one that is being computed."""
-        client: Client[Any] = self._client()
-        return client.delete(self.key(*args, **kwargs))
+        return bool(self._connection().call("_delete", self.key(*args, **kwargs), 0, b""))
 
     @overload
     def __get__(self, instance: None, owner: type | None = None) -> Cached[P, R]:
@@ -121,15 +119,14 @@ class AsyncCached(_CachedFunction[P], Generic[P, R]):
     async def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         arguments = self._bound + args
         result: R = await compute.get_or_compute_async(
-            self._client(), self._make_key(arguments, kwargs), self._terms,
+            self._connection(), self._make_key(arguments, kwargs), self._terms,
             lambda: self._function(*arguments, **kwargs), self._codec,
         )
         return result
 
     async def invalidate(self, /, *args: P.args, **kwargs: P.kwargs) -> bool:
         """Forgets the result for these arguments, and one that is being computed."""
-        client: aio.Client[Any] = self._client()
-        return await client.delete(self.key(*args, **kwargs))
+        return bool(await self._connection().call("_delete", self.key(*args, **kwargs), 0, b""))
 
     @overload
     def __get__(self, instance: None, owner: type | None = None) -> AsyncCached[P, R]:
@@ -142,9 +139,10 @@ class AsyncCached(_CachedFunction[P], Generic[P, R]):
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self._bind(instance)
 
-    def _client_type(self) -> type[BaseClient[Any]]:
-        kind: type[BaseClient[Any]] = importlib.import_module(".aio", __package__).Client
-        return kind
+    def _connection_type(self) -> type[Connection]:
+        # Only now, since importing asyncio takes longer than all the rest.
+        from .asyncio_connection import AsyncioConnection
+        return AsyncioConnection
 
 
 class _Decorator(Protocol):
@@ -168,7 +166,7 @@ def _is_async(function: Callable[..., Any]) -> bool:
 
 
 def cached(
-    ttl: Duration | None, *, client: BaseClient[Any] | None = None,
+    ttl: Duration | None, *, client: Client[Any] | aio.Client[Any] | None = None,
     codec: Codec[Any] | None = None, stale_for: Duration = 0, lease: Duration | None = None,
     name: str | None = None, key: Callable[..., object] | None = None, fail_open: bool = False,
 ) -> _Decorator:
@@ -180,11 +178,12 @@ def cached(
     if callable(ttl):
         raise TypeError("@cached needs a TTL: write @cached(ttl=60), or ttl=None for never")
     terms = compute.terms_of(ttl, stale_for, lease)
-    chosen = codec or (PLAIN if client is None or client._codec is BYTES else client._codec)
+    given = None if client is None else client._larder
+    chosen = codec or (PLAIN if given is None or given.codec is BYTES else given.codec)
 
     def decorate(function: Callable[..., Any]) -> Any:
         kind = AsyncCached if _is_async(function) else Cached
         make_key = KeyMaker(function, name, key, chosen)
-        return kind(function, terms, client, bool(fail_open), chosen, make_key)
+        return kind(function, terms, given, bool(fail_open), chosen, make_key)
 
     return decorate

@@ -2,34 +2,42 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gevent
 import gevent.event
 import gevent.hub
 import gevent.monkey
 
-from ._core import Handle
+from .connection import Connection
 from .errors import Error, Incompatible
 from .sessions import Lease, Session, Sessions, Waiter, run_to_end
-from .times import milliseconds
-
-if TYPE_CHECKING:
-    from .client import Client
 
 _READABLE = 1
 
 
+class _ThreadsSessions:
+    """Closes them when their thread ends, since gevent never lets go of that thread's hub."""
+
+    def __init__(self) -> None:
+        self.all: weakref.WeakSet[Session] = weakref.WeakSet()
+
+    def __del__(self) -> None:
+        for session in list(self.all):
+            session.close()
+
+
+_in_thread = gevent.monkey.get_original("_thread", "_local")()
+
+
 class GreenletSession(Session):
-    def __init__(self, client: Client[Any]) -> None:
-        super().__init__(client, client._codec.loads)
-        options: Any = client._options
-        self._blocking_options = (
-            *client._place, milliseconds(options["timeout"], "timeout"), options["name"],
-            self._loads, True, client._outage is not None, False,
-        )
-        self._blocking: Handle | None = None
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection)
+        if not hasattr(_in_thread, "sessions"):
+            _in_thread.sessions = _ThreadsSessions()
+        _in_thread.sessions.all.add(self)
         self.earlier_failure: Error | None = None
         self._hub = gevent.get_hub()
         # Unless somebody waits for it, it must not keep the hub from finding that all is done.
@@ -67,44 +75,29 @@ class GreenletSession(Session):
             self._watcher = None
 
     async def _call_blocking(self, name: str, args: tuple[Any, ...]) -> Any:
-        return getattr(self.open_blocking(), name)(*args)
-
-    def open_blocking(self) -> Handle:
-        if self._blocking is None:
-            self._blocking = Handle(*self._blocking_options)
-        return self._blocking
+        return getattr(self._open_blocking(), name)(*args)
 
 
-def is_among_greenlets(sessions: Sessions[GreenletSession]) -> bool:
-    current = gevent.getcurrent()
-    if isinstance(current, gevent.hub.Hub):
-        return False  # a callback or a signal handler, which has nothing to switch to
-    if isinstance(current, gevent.Greenlet) or gevent.monkey.is_module_patched("socket"):
-        return True
-    # Once a thread has a session it keeps to it, so that its writes stay in order.
-    return bool(sessions.by_loop) and id(gevent.get_hub()) in sessions.by_loop
-
-
-def call(client: Client[Any], name: str, args: tuple[Any, ...]) -> Any:
-    session = _session_of(client)
+def call(connection: Connection, name: str, args: tuple[Any, ...]) -> Any:
+    session = _session_of(connection)
     if name == "_compute":
-        return _compute(session, client._place, *args)
+        return _compute(session, connection.place, *args)
     result = run_to_end(session.call(name, args))
     if name == "sync":
         failure, session.earlier_failure = session.earlier_failure, None
         if failure is not None:
             raise failure
-        client._sync_threads()
+        connection._sync_threads()
     return result
 
 
-def _session_of(client: Client[Any]) -> GreenletSession:
+def _session_of(connection: Connection) -> GreenletSession:
     hub = id(gevent.get_hub())
-    session = client._sessions.by_loop.get(hub)
+    session: GreenletSession | None = connection.sessions.by_loop.get(hub)
     if session is None:
-        session = client._sessions.by_loop[hub] = GreenletSession(client)
+        session = connection.sessions.by_loop[hub] = GreenletSession(connection)
         try:
-            client._sync_threads()  # or the session's writes could overtake earlier posts
+            connection._sync_threads()  # or the session's writes could overtake earlier posts
         except Error as error:
             session.earlier_failure = error
     return session
@@ -118,8 +111,19 @@ def _compute(
         try:
             data = run_to_end(lease.get_or_take(stale_for_ms, lease_ms))
         except Incompatible:
-            return session.open_blocking()._compute(key, ttl_ms, stale_for_ms, lease_ms, produce)
+            return session._open_blocking()._compute(key, ttl_ms, stale_for_ms, lease_ms, produce)
         if data is not None:
             return data, False, None
         data = produce()
         return data, True, run_to_end(lease.fulfil(data, ttl_ms))
+
+
+# Last, so that whoever finds it finds the whole module.
+def is_among_greenlets(sessions: Sessions[GreenletSession]) -> bool:
+    current = gevent.getcurrent()
+    if isinstance(current, gevent.hub.Hub):
+        return False  # a callback or a signal handler, which has nothing to switch to
+    if isinstance(current, gevent.Greenlet) or gevent.monkey.is_module_patched("socket"):
+        return True
+    # Once a thread has a session it keeps to it, so that its writes stay in order.
+    return bool(sessions.by_loop) and id(gevent.get_hub()) in sessions.by_loop

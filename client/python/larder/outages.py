@@ -7,11 +7,12 @@ misses, and deleted as soon as the daemon takes a write again.
 from __future__ import annotations
 
 import itertools
+import mmap
 import os
 import sys
 import time
 import warnings
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ._core import IF_ABSENT, IF_EQUAL, POST, Handle
@@ -21,6 +22,7 @@ from .errors import Error, OutageWarning, OutcomeUnknown, OutOfMemory, Unavailab
 
 FAILURES = (Unavailable, OutcomeUnknown, OutOfMemory)
 MAX_DROPPED_KEYS = 100_000
+_MAX_KEY_SIZE = 65_536
 # A failure that follows the last one within this time belongs to the same outage, unless a write
 # has succeeded in between. A full cache takes some writes, so there that proves nothing.
 QUIET_SECONDS = 60
@@ -72,8 +74,18 @@ RULES = {
 COMPUTE = Rule(lambda args: None)
 
 
-def _bytes(key: Key) -> bytes:
-    return key.encode() if isinstance(key, str) else key
+def _valid(keys: Iterable[object]) -> Iterator[bytes]:
+    for key in keys:
+        data = key.encode(errors="replace") if isinstance(key, str) else key
+        if isinstance(data, bytes) and len(data) <= _MAX_KEY_SIZE:
+            yield data
+
+
+async def _delete(call: Call, key: bytes | bool, flags: int) -> None:
+    if isinstance(key, bool):
+        await call("_clear", (key, flags))
+    else:
+        await call("_delete", (key, flags, b""))
 
 
 class Outage:
@@ -90,6 +102,9 @@ class Outage:
         # Each has a stamp, which tells a delete whether the key was dropped again meanwhile.
         self.dropped: dict[bytes | bool, int] = {}
         self._stamps = itertools.count()
+        # What was dropped before the last fork, and a byte in which whichever process deletes that
+        # first tells the others. Otherwise each new worker would delete it again.
+        self._inherited: tuple[dict[bytes | bool, int], mmap.mmap] | None = None
         # By process, since a thread that holds this at a fork is not in the child to let go.
         self._deleters: dict[int, object] = {}
         self._next_try = 0.0
@@ -98,16 +113,19 @@ class Outage:
         self._has_forgotten = False
 
     def check(self, handle: Handle, rule: Rule, args: Args) -> None:
-        """Raises if the call might meet a value that a dropped write has left."""
+        """Raises if a read might meet a value that a dropped write has left."""
         # Other processes drop writes too, and this one cannot know their keys.
-        if not rule.writes and handle._is_down():
+        if handle._is_down():
             raise Unavailable("the daemon has stopped; check larderd")
-        dropped = self.dropped
-        if dropped and (
-            True in dropped or False in dropped
-            or any(_bytes(key) in dropped for key in rule.keys(args))
-        ):
+        if self.dropped and self._in_the_way(rule, args):
             raise _LeftOver
+
+    def _in_the_way(self, rule: Rule, args: Args) -> dict[bytes | bool, int]:
+        keys: list[bytes | bool] = [True, False, *_valid(rule.keys(args))]
+        return {key: stamp for key in keys if (stamp := self.dropped.get(key)) is not None}
+
+    def is_under_way(self) -> bool:
+        return time.monotonic() < self._quiet_until
 
     def on_write(self) -> None:
         if not self._is_full:
@@ -128,7 +146,7 @@ class Outage:
             _warn(f"doing without the cache since {time.strftime('%F %T')}: {error}")
 
     def _remember(self, keys: Iterable[Key]) -> None:
-        for key in map(_bytes, keys):
+        for key in _valid(keys):
             if len(self.dropped) < MAX_DROPPED_KEYS or key in self.dropped:
                 self.dropped[key] = next(self._stamps)
             elif not self._has_forgotten:
@@ -140,31 +158,58 @@ class Outage:
 
     async def delete_dropped(self, handle: Handle, call: Call) -> None:
         """If it can. One caller does this, and the others go on."""
+        self._forget_what_others_deleted()
         began, turn, process = time.monotonic(), object(), os.getpid()
-        if began < self._next_try or handle._is_down():
+        if not self.dropped or began < self._next_try or handle._is_down():
             return
         if self._deleters.setdefault(process, turn) is not turn:
             return
         try:
             if len(self.dropped) > 1:
                 await call("ping", ())  # it fails sooner than a long list is copied
-            due = self.dropped.copy()
+            inherited, due = self._inherited, self.dropped.copy()
             for key in due:
-                if isinstance(key, bool):
-                    await call("_clear", (key, POST))
-                else:
-                    await call("_delete", (key, POST, b""))
+                await _delete(call, key, POST)
             await call("sync", ())
         except Error:
             if not handle._is_down():
                 self._next_try = began + _RETRY_FACTOR * (time.monotonic() - began)
         else:
-            for key, stamp in due.items():
-                if (latest := self.dropped.pop(key, stamp)) != stamp:
-                    self.dropped[key] = latest
+            self._forget(due)
             self._has_forgotten = False
+            if inherited is not None:
+                inherited[1][0] = 1
         finally:
             del self._deleters[process]
+
+    async def make_way(self, call: Call, rule: Rule, args: Args) -> None:
+        """For a write, which would be dropped in turn if it waited for delete_dropped()."""
+        due = self._in_the_way(rule, args)
+        for key in due:
+            await _delete(call, key, 0)
+        self._forget(due)
+
+    def _forget(self, deleted: dict[bytes | bool, int]) -> None:
+        for key, stamp in deleted.items():
+            if (latest := self.dropped.pop(key, stamp)) != stamp:
+                self.dropped[key] = latest
+
+    def _forget_what_others_deleted(self) -> None:
+        inherited = self._inherited
+        if inherited is not None and inherited[1][0]:
+            self._inherited = None
+            self._forget(inherited[0])
+
+    @classmethod
+    def _before_fork(cls) -> None:
+        for outage in list(cls._by_place.values()):
+            outage._forget_what_others_deleted()
+            inherited = outage._inherited
+            if outage.dropped and (inherited is None or inherited[0] != outage.dropped):
+                outage._inherited = outage.dropped.copy(), mmap.mmap(-1, 1)
+
+
+os.register_at_fork(before=Outage._before_fork)
 
 
 class _LeftOver(Unavailable):
@@ -187,7 +232,10 @@ async def call_or_do_without(
     if outage.dropped:
         await outage.delete_dropped(handle, call)
     try:
-        outage.check(handle, rule, args)
+        if not rule.writes:
+            outage.check(handle, rule, args)
+        elif outage.dropped:
+            await outage.make_way(call, rule, args)
         result = await call(name, args)
     except FAILURES as error:
         outage.on_failure(error, name, args)

@@ -12,13 +12,16 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
 from contextvars import ContextVar
 from time import monotonic
-from typing import Any, Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar, cast
 
 from . import _core
-from ._core import PENDING, Handle
+from ._core import Handle, Pending
 from .arguments import Key
 from .completions import Completion, result_of
 from .errors import Error, Incompatible, OutcomeUnknown, QueueFull
+
+if TYPE_CHECKING:
+    from .connection import Connection
 
 T = TypeVar("T")
 S = TypeVar("S", bound="Session")
@@ -48,15 +51,19 @@ class Waiter(Protocol):
 class Session(_core.Session):
     """One client's requests from one event loop. That loop keeps it alive, and calls collect()."""
 
-    def __init__(self, handle: Handle, loads: Callable[[bytes], Any]) -> None:
-        super().__init__(handle)
-        self._loads = loads
-        self._waiters: dict[int, Waiter] = {}
+    def __init__(self, connection: Connection) -> None:
+        """It keeps no reference to the connection, which must close when its client is dropped."""
+        super().__init__(connection)
+        self._loads = connection.codec.loads
+        self._open_again = connection.opener()
+        self._blocking: Handle | None = None
+        # By tag, whichever came first: the waiter or the completion. A call that a finalizer or a
+        # signal handler makes can collect the completion of the call that it has interrupted.
+        self._requests: dict[int, Waiter | Completion] = {}
         self._waiting_for_room: deque[Waiter] = deque()
         self.users = 0
         self._turn_ends: float | None = None  # None once the loop has had a round
         self._is_retired = False
-        self._has_called_blocking = False
 
     # ---- What an event loop provides ----
 
@@ -79,32 +86,40 @@ class Session(_core.Session):
         """For a daemon from before sessions."""
         raise NotImplementedError
 
+    def _open_blocking(self) -> Handle:
+        if self._blocking is None:
+            self._blocking = self._open_again()
+        return self._blocking
+
     # ---- Requests ----
 
     async def call(self, name: str, args: tuple[Any, ...], lease: Lease | None = None) -> Any:
         """What the extension's method of that name gives."""
         self.users += 1
         try:
-            if self._has_called_blocking and name == "sync":
+            if self._blocking is not None and name == "sync":
                 await self._call_blocking(name, args)
             try:
                 result = getattr(self, name)(*args)
             except QueueFull:
                 result = await self._start_when_there_is_room(name, args)
-            if result is not PENDING:
+            if type(result) is not Pending:
                 return result
+            tag, number = result
             if lease is not None and lease.number == 0:
-                lease.number = self._last_lease
-            tag = self._last_tag
-            completion = self._spin_for(tag) if self.users == (1 if lease is None else 2) else None
-            if completion is None:
-                waiter = self._waiters[tag] = self._make_waiter()
-                completion = await self._wait(waiter)
-            return result_of(name, args, completion, self._loads)
+                lease.number = number
+            if self.users == (1 if lease is None else 2):
+                self._spin_briefly()
+            if tag in self._requests:
+                completion = self._requests.pop(tag)
+            else:
+                waiter = self._make_waiter()
+                is_first = self._requests.setdefault(tag, waiter) is waiter
+                completion = await self._wait(waiter) if is_first else self._requests.pop(tag)
+            return result_of(name, args, cast("Completion", completion), self._loads)
         except Incompatible:
             if lease is not None:
                 raise
-            self._has_called_blocking = True
             return await self._call_blocking(name, args)
         finally:
             self.leave()
@@ -134,28 +149,29 @@ class Session(_core.Session):
             if not waiter.done():
                 return waiter.set_result(None)
 
-    def _spin_for(self, tag: int) -> Completion | None:
+    def _spin_briefly(self) -> None:
         """A lone request is often answered in less time than a round of the loop would take."""
-        now = monotonic()
-        if self._turn_ends is None:
-            self._turn_ends = now + _TURN_SECONDS
+        now, turn_ends = monotonic(), self._turn_ends
+        if turn_ends is None:
+            turn_ends = self._turn_ends = now + _TURN_SECONDS
             self._call_soon(self._end_turn)
-        return self.collect(tag) if now < self._turn_ends and self._spin() else None
+        if now < turn_ends and self._spin():
+            self.collect()
 
     def _end_turn(self) -> None:
         self._turn_ends = None
 
-    def collect(self, tag: int = 0) -> Completion | None:
-        """Wakes the waiters, and gives the completion that has this tag."""
-        own = None
+    def collect(self) -> None:
         while (completion := self._next()) is not None:
-            waiter = self._waiters.pop(completion[0], None)
-            if completion[0] == tag:
-                own = completion
-            elif waiter is not None and not waiter.done():
-                waiter.set_result(completion)
+            self._complete(completion)
         self._offer_room()
-        return own
+
+    def _complete(self, completion: Completion) -> None:
+        waiter = self._requests.setdefault(completion[0], completion)
+        if not isinstance(waiter, tuple):
+            del self._requests[completion[0]]
+            if not waiter.done():
+                waiter.set_result(completion)
 
     # ---- Ending ----
 
@@ -179,11 +195,9 @@ class Session(_core.Session):
 
     def _give_up_after_fork(self) -> None:
         self._close()
-        for tag, waiter in self._waiters.items():
+        for tag in list(self._requests):
             error = OutcomeUnknown("the process forked, and the parent gets this call's answer")
-            failure: Completion = (tag, 0, 0, error)
-            if not waiter.done():
-                waiter.set_result(failure)
+            self._complete((tag, 0, 0, error))
         self._offer_room()
 
 
@@ -227,7 +241,7 @@ class Lease:
         self._session = session
         self._key = key.encode() if isinstance(key, str) else key
         self._place = place
-        self._is_held = False
+        self.is_held = False
         self.number = 0
 
     def __enter__(self) -> Lease:
@@ -237,7 +251,7 @@ class Lease:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._is_held = False
+        self.is_held = False
         if _innermost.get() is self:
             _innermost.set(self._outer)
         self._outer = None
@@ -249,18 +263,18 @@ class Lease:
         outer = self._outer
         while outer is not None:
             # A computation that asks for its own key must not wait for itself.
-            if outer._is_held and (outer._key, outer._place) == (self._key, self._place):
+            if outer.is_held and (outer._key, outer._place) == (self._key, self._place):
                 return None
             outer = outer._outer
         data: bytes | None = await self._session.call(
             "_get_or_lease", (self._key, stale_for_ms, lease_ms), self)
-        self._is_held = data is None
+        self.is_held = data is None
         return data
 
     async def fulfil(self, data: bytes, ttl_ms: int) -> Error | None:
         """Why the value could not be stored, if that was a failure."""
         try:
-            if self._is_held:
+            if self.is_held:
                 await self._session.call("_fulfil", (self.number, data, ttl_ms), self)
         except Error as error:
             return error

@@ -1,6 +1,6 @@
 // larder._core.AsyncReads: get() and hget() of larder.aio.Client. Each gives a coroutine that is
 // written here, because making and running one of Python's would cost more than the read. Only if
-// the read must wait does it go on as the client's _call().
+// the read must wait does it go on as the connection's call().
 #pragma once
 
 #include "collections.hpp"
@@ -10,6 +10,7 @@ namespace larder_python {
 struct AsyncReads {
   PyObject base;
   Handle* handle;
+  bool fails_open;  // then no read is made here
 };
 
 struct Lookup {
@@ -28,9 +29,11 @@ inline Lookup* spare_lookup = nullptr;
 
 inline int init_async_reads(AsyncReads* self, PyObject* args, PyObject* /*keywords*/) {
   PyObject* handle = nullptr;
-  if (!PyArg_ParseTuple(args, "O!", handle_type, &handle)) return -1;
+  int fails_open = 0;
+  if (!PyArg_ParseTuple(args, "O!p", handle_type, &handle, &fails_open)) return -1;
   if (self->handle != nullptr) return check_unopened(self->handle), -1;
   self->handle = reinterpret_cast<Handle*>(Py_NewRef(handle));
+  self->fails_open = fails_open != 0;
   return 0;
 }
 
@@ -46,11 +49,11 @@ inline void destroy_async_reads(AsyncReads* self) {
   free_object(&self->base);
 }
 
-// Takes a key, with kIsField a name, and a default.
-template <bool kIsField>
+// Takes a key, perhaps a field's name, and a default.
+template <Py_ssize_t kRequired>
 PyObject* look_up(AsyncReads* self, PyObject* const* args, Py_ssize_t count, PyObject* names) {
-  PyObject* otherwise = kIsField ? default_after(2, args, count, names, kHgetSignature)
-                                 : default_after(1, args, count, names, kGetSignature);
+  if (self->handle == nullptr) return raise_error(kClosed);
+  PyObject* otherwise = default_after<kRequired>(args, count, names);
   if (otherwise == nullptr) return nullptr;
   if (spare_lookup != nullptr && Py_REFCNT(spare_lookup) != 1) Py_CLEAR(spare_lookup);
   // The collector hears of it only if it comes to wait.
@@ -59,7 +62,7 @@ PyObject* look_up(AsyncReads* self, PyObject* const* args, Py_ssize_t count, PyO
   if (lookup == nullptr) return nullptr;
   lookup->client = reinterpret_cast<AsyncReads*>(Py_NewRef(self));
   lookup->key = Py_NewRef(args[0]);
-  lookup->name = kIsField ? Py_NewRef(args[1]) : nullptr;
+  lookup->name = kRequired == 2 ? Py_NewRef(args[1]) : nullptr;
   lookup->otherwise = Py_NewRef(otherwise);
   lookup->rest = nullptr;
   lookup->has_started = false;
@@ -92,7 +95,8 @@ inline void destroy_lookup(Lookup* self) {
 inline PyObject* read_locally(const Lookup& self) {
   Handle* handle = self.client->handle;
   std::string_view key, name;
-  if (handle == nullptr || !handle->open) return raise_error(kClosed);
+  if (self.client->fails_open) return nullptr;
+  if (!handle->open) return raise_error(kClosed);
   if (!to_view(self.key, &key) || (self.name != nullptr && !to_view(self.name, &name))) {
     return nullptr;
   }
@@ -113,10 +117,10 @@ inline PyObject* rest_of(Lookup* self) {
   if (std::exchange(self->has_started, true)) {
     return PyErr_Format(PyExc_RuntimeError, "cannot reuse already awaited coroutine");
   }
-  PyObject* client = &self->client->base;
+  PyObject* handle = &self->client->handle->base;
   self->rest = self->name == nullptr
-                   ? PyObject_CallMethod(client, "_call", "sOO", "get", self->key, self->otherwise)
-                   : PyObject_CallMethod(client, "_call", "sOOO", "hget", self->key, self->name,
+                   ? PyObject_CallMethod(handle, "call", "sOO", "get", self->key, self->otherwise)
+                   : PyObject_CallMethod(handle, "call", "sOOO", "hget", self->key, self->name,
                                          self->otherwise);
   if (self->rest != nullptr) PyObject_GC_Track(self);
   return self->rest;
@@ -132,7 +136,7 @@ inline PyObject* rest_of(Lookup* self) {
       return PYGEN_RETURN;
     }
     if (PyErr_Occurred() != nullptr) return PYGEN_ERROR;
-    self->has_started = false;  // it starts again, as the client's call
+    self->has_started = false;  // it starts again, as the connection's call
   }
   PyObject* rest = rest_of(self);
   return rest != nullptr ? PyIter_Send(rest, sent, result) : PYGEN_ERROR;

@@ -30,12 +30,9 @@ inline bool add_field(Handle* self, PyObject* fields, PyObject* name, larder_byt
   return added;
 }
 
-inline constexpr const char* kHgetSignature = "hget(key, name, /, default=None)";
-
-inline PyObject* hget(Handle* self, PyObject* const* args, Py_ssize_t count, PyObject* names) {
-  PyObject* otherwise = default_after(2, args, count, names, kHgetSignature);
+inline PyObject* hget(Handle* self, PyObject* const* args, PyObject* otherwise) {
   std::string_view key, name;
-  if (otherwise == nullptr || !to_view(args[0], &key) || !to_view(args[1], &name)) return nullptr;
+  if (!to_view(args[0], &key) || !to_view(args[1], &name)) return nullptr;
   PyObject* value = fetch(name, [&](larder_read& field) {
     return read_collection(self, [&](larder_client* client, unsigned flags) {
       return larder_hget(client, key.data(), key.size(), name.data(), name.size(), flags, field.buf,

@@ -1,7 +1,8 @@
-// The object behind larder.Client and its sessions, and how their methods call the C API.
+// The object behind a client, its connection and its sessions, and how their methods call the C
+// API.
 //
 // A method that gives null with no exception set has been kept from waiting. module.cpp then turns
-// that into PENDING for a session, and for a client into a call that lets other greenlets run.
+// that into a Pending for a session, and otherwise into a call that lets other greenlets run.
 //
 // At exit, Python ends a daemon thread where it next asks for the GIL, by unwinding its stack. So
 // no destructor here takes the GIL or touches a Python object.
@@ -10,7 +11,6 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <larder/session.h>
-#include <structmember.h>
 
 #include <memory>
 #include <string_view>
@@ -30,6 +30,10 @@ struct Handle {
   size_t waiting;   // calls under way without the GIL
   bool open;
   bool heeds_gevent;
+
+  // A Front has only these: its methods are the connection's, or with fails_open its call().
+  Handle* connection;
+  bool fails_open;
 
   larder_session* session;  // or null; the next two are for it
   uint64_t last_tag;
@@ -66,7 +70,7 @@ inline PyObject* raise_error(larder_status status) {
 }
 
 inline bool check_unopened(const Handle* self) {
-  if (self->owner == nullptr) return true;
+  if (self->owner == nullptr && self->connection == nullptr) return true;
   PyErr_SetString(PyExc_TypeError, "this client is already open; make a new one");
   return false;
 }
@@ -88,10 +92,10 @@ inline void free_object(PyObject* object) {
 // Asked at each call, since a server may bring gevent in after the client was made. Also true if
 // asking has raised.
 inline bool must_let_greenlets_run(Handle* self) {
-  if (!self->heeds_gevent || PyDict_GetItem(PyImport_GetModuleDict(), gevent_name) == nullptr) {
-    return false;
-  }
-  PyObject* answer = PyObject_CallMethod(&self->base, "_is_among_greenlets", nullptr);
+  if (!self->heeds_gevent) return false;
+  PyObject* gevent = PyDict_GetItem(PyImport_GetModuleDict(), gevent_name);
+  if (gevent == nullptr || gevent == Py_None) return false;
+  PyObject* answer = PyObject_CallMethod(&self->base, "is_among_greenlets", nullptr);
   const bool must = answer != Py_False;
   Py_XDECREF(answer);
   return must;

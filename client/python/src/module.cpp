@@ -3,6 +3,7 @@
 #include "callbacks.hpp"
 #include "collections.hpp"
 #include "commands.hpp"
+#include "dispatch.hpp"
 #include "reads.hpp"
 #include "session.hpp"
 #include "writes.hpp"
@@ -51,6 +52,16 @@ int open_handle(Handle* self, PyObject* args, PyObject* /*keywords*/) try {
   return PyErr_NoMemory(), -1;
 }
 
+int open_front(Handle* self, PyObject* args, PyObject* /*keywords*/) {
+  PyObject* connection = nullptr;
+  int fails_open = 0;
+  if (!PyArg_ParseTuple(args, "O!p", handle_type, &connection, &fails_open)) return -1;
+  if (!check_unopened(self)) return -1;
+  self->connection = reinterpret_cast<Handle*>(Py_NewRef(connection));
+  self->fails_open = fails_open != 0;
+  return 0;
+}
+
 PyObject* close_handle(Handle* self, PyObject* /*unused*/) {
   self->open = false;
   free_if_done(self);
@@ -60,6 +71,7 @@ PyObject* close_handle(Handle* self, PyObject* /*unused*/) {
 int traverse(Handle* self, visitproc visit, void* arg) {
   Py_VISIT(Py_TYPE(self));
   Py_VISIT(self->loads);
+  Py_VISIT(self->connection);
   return 0;
 }
 
@@ -69,6 +81,7 @@ void destroy(Handle* self) {
   self->waiting = 0;
   free_if_done(self);
   Py_XDECREF(self->loads);
+  Py_XDECREF(self->connection);
   free_object(&self->base);
 }
 
@@ -105,46 +118,6 @@ PyObject* sync_threads(Handle* self, PyObject* /*unused*/) {
   return outcome(without_gil(self, larder_sync));
 }
 
-// ---- Methods that may wait ----
-
-PyObject* pending = nullptr;
-
-// What a method gives that has been kept from waiting. Takes over `args`.
-PyObject* instead_of_waiting(Handle* self, const char* name, PyObject* args) {
-  return PyObject_CallMethod(&self->base, "_call_among_greenlets", "sN", name, args);
-}
-
-template <size_t N>
-struct Name {
-  // NOLINTNEXTLINE(modernize-avoid-c-arrays): that is what a string literal is
-  constexpr Name(const char (&literal)[N]) { std::copy_n(literal, N, text.begin()); }
-  std::array<char, N> text{};
-};
-
-template <Name kName, auto kFunction, int kFlags>
-PyObject* run_method(Handle* self, PyObject* arg) {
-  PyObject* result = kFunction(self, arg);
-  if (result != nullptr || PyErr_Occurred() != nullptr) return result;
-  if (self->session != nullptr) return Py_NewRef(pending);
-  return instead_of_waiting(
-      self, kName.text.data(),
-      kFlags == METH_VARARGS ? Py_NewRef(arg) : PyTuple_Pack(kFlags == METH_O ? 1 : 0, arg));
-}
-
-// For get() and hget(), whose one keyword is their last argument.
-template <Name kName, auto kFunction>
-PyObject* run_fast_method(Handle* self, PyObject* const* args, Py_ssize_t count, PyObject* names) {
-  PyObject* result = kFunction(self, args, count, names);
-  if (result != nullptr || PyErr_Occurred() != nullptr) return result;
-  if (self->session != nullptr) return Py_NewRef(pending);
-  count += names != nullptr ? PyTuple_GET_SIZE(names) : 0;
-  PyObject* tuple = PyTuple_New(count);
-  for (Py_ssize_t i = 0; tuple != nullptr && i < count; ++i) {
-    PyTuple_SET_ITEM(tuple, i, Py_NewRef(args[i]));
-  }
-  return instead_of_waiting(self, kName.text.data(), tuple);
-}
-
 // ---- The types ----
 
 template <class Function>
@@ -169,8 +142,8 @@ constexpr const char* kHgetDoc =
     "hget($self, key, name, /, default=None)\n--\n\nA hash's field, or `default`.";
 
 PyMethodDef handle_methods[] = {
-    method("get", run_fast_method<"get", get>, kFast, kGetDoc),
-    method("hget", run_fast_method<"hget", hget>, kFast, kHgetDoc),
+    method("get", run_fast_method<"get", get, 1>, kFast, kGetDoc),
+    method("hget", run_fast_method<"hget", hget, 2>, kFast, kHgetDoc),
     may_wait<"hgetall", hgetall, METH_O>("One version of a hash; empty if the key is absent."),
     may_wait<"smembers", smembers, METH_O>("One version of a set; empty if the key is absent."),
     may_wait<"sismember", sismember>("Whether a set has this member."),
@@ -213,6 +186,9 @@ PyType_Slot handle_slots[] = {slot(Py_tp_init, open_handle),
                               slot(Py_tp_methods, handle_methods),
                               {}};
 
+PyType_Slot front_slots[] = {
+    slot(Py_tp_init, open_front), slot(Py_tp_traverse, traverse), slot(Py_tp_dealloc, destroy), {}};
+
 PyMethodDef session_methods[] = {may_wait<"_get_many", get_all>(),
                                  may_wait<"_get_or_lease", get_or_lease>(),
                                  may_wait<"_fulfil", fulfil>(),
@@ -221,18 +197,14 @@ PyMethodDef session_methods[] = {may_wait<"_get_many", get_all>(),
                                  method("_spin", spin, METH_NOARGS),
                                  method("fileno", descriptor, METH_NOARGS),
                                  {}};
-PyMemberDef session_members[] = {
-    {"_last_tag", T_ULONGLONG, offsetof(Handle, last_tag), READONLY, nullptr},
-    {"_last_lease", T_ULONGLONG, offsetof(Handle, last_lease), READONLY, nullptr},
-    {}};
-PyType_Slot session_slots[] = {
-    slot(Py_tp_init, open_session),       slot(Py_tp_traverse, traverse),
-    slot(Py_tp_dealloc, destroy),         slot(Py_tp_methods, session_methods),
-    slot(Py_tp_members, session_members), {}};
-
-PyMethodDef async_methods[] = {method("get", look_up<false>, kFast, kGetDoc),
-                               method("hget", look_up<true>, kFast, kHgetDoc),
+PyType_Slot session_slots[] = {slot(Py_tp_init, open_session),
+                               slot(Py_tp_traverse, traverse),
+                               slot(Py_tp_dealloc, destroy),
+                               slot(Py_tp_methods, session_methods),
                                {}};
+
+PyMethodDef async_methods[] = {
+    method("get", look_up<1>, kFast, kGetDoc), method("hget", look_up<2>, kFast, kHgetDoc), {}};
 PyType_Slot async_slots[] = {slot(Py_tp_init, init_async_reads),
                              slot(Py_tp_traverse, traverse_async_reads),
                              slot(Py_tp_dealloc, destroy_async_reads),
@@ -261,16 +233,19 @@ PyTypeObject* make_type(const char* name, int size, PyType_Slot* slots,
 
 PyObject* make_contents() {
   gevent_name = PyUnicode_InternFromString("gevent");
-  pending = PyObject_CallNoArgs(reinterpret_cast<PyObject*>(&PyBaseObject_Type));
+  pending_type = PyObject_CallFunction(reinterpret_cast<PyObject*>(&PyType_Type), "s(O){s()}",
+                                       "Pending", &PyTuple_Type, "__slots__");
   handle_type = make_type("larder._core.Handle", sizeof(Handle), handle_slots);
   lookup_type = make_type("larder._core.Lookup", sizeof(Lookup), lookup_slots,
                           Py_TPFLAGS_DISALLOW_INSTANTIATION);
   PyTypeObject* session_type = make_type("larder._core.Session", sizeof(Handle), session_slots,
                                          Py_TPFLAGS_BASETYPE, handle_type);
+  PyTypeObject* front_type = make_type("larder._core.Front", sizeof(Handle), front_slots,
+                                       Py_TPFLAGS_BASETYPE, handle_type);
   PyTypeObject* async_type = make_type("larder._core.AsyncReads", sizeof(AsyncReads), async_slots);
-  return Py_BuildValue("{sOsNsNsOsssLsLsisisisisisi}", "Handle", handle_type, "Session",
-                       session_type, "AsyncReads", async_type, "PENDING", pending, "VERSION",
-                       larder_version(), "NO_TTL", static_cast<long long>(LARDER_NO_TTL),
+  return Py_BuildValue("{sOsNsNsNsOsssLsLsisisisisisi}", "Handle", handle_type, "Front", front_type,
+                       "Session", session_type, "AsyncReads", async_type, "Pending", pending_type,
+                       "VERSION", larder_version(), "NO_TTL", static_cast<long long>(LARDER_NO_TTL),
                        "DEFAULT_LEASE_MS", static_cast<long long>(LARDER_DEFAULT_LEASE_MS), "POST",
                        LARDER_POST, "DEADLINE", LARDER_DEADLINE, "KEEP_TTL", LARDER_KEEP_TTL,
                        "IF_ABSENT", LARDER_IF_ABSENT, "IF_PRESENT", LARDER_IF_PRESENT, "IF_EQUAL",

@@ -64,24 +64,22 @@ inline PyObject* decoded_or(Handle* self, PyObject* bytes, PyObject* if_none) {
   return Py_NewRef(if_none);
 }
 
-// The argument `default`, which follows `required` others; borrowed. Null if it has raised.
-// This is done by hand, since parsing would cost more than the read.
-inline PyObject* default_after(Py_ssize_t required, PyObject* const* args, Py_ssize_t count,
-                               PyObject* names, const char* signature) {
+// The argument `default` of get() or hget(), which follows the required ones; borrowed. Null if it
+// has raised. This is done by hand, since parsing would cost more than the read.
+template <Py_ssize_t kRequired>
+PyObject* default_after(PyObject* const* args, Py_ssize_t count, PyObject* names) {
   const Py_ssize_t total = count + (names != nullptr ? PyTuple_GET_SIZE(names) : 0);
-  if (count < required || total > required + 1 ||
+  if (count < kRequired || total > kRequired + 1 ||
       (total > count && PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(names, 0), "default"))) {
-    return PyErr_Format(PyExc_TypeError, "the arguments are %s", signature);
+    return PyErr_Format(PyExc_TypeError, "the arguments are %s, /, default=None)",
+                        kRequired == 1 ? "get(key" : "hget(key, name");
   }
-  return total > required ? args[required] : Py_None;
+  return total > kRequired ? args[kRequired] : Py_None;
 }
 
-inline constexpr const char* kGetSignature = "get(key, /, default=None)";
-
-inline PyObject* get(Handle* self, PyObject* const* args, Py_ssize_t count, PyObject* names) {
-  PyObject* otherwise = default_after(1, args, count, names, kGetSignature);
+inline PyObject* get(Handle* self, PyObject* const* args, PyObject* otherwise) {
   std::string_view key;
-  if (otherwise == nullptr || !to_view(args[0], &key)) return nullptr;
+  if (!to_view(args[0], &key)) return nullptr;
   PyObject* value = fetch(key, [&](larder_read& read) { return read_value(self, read); });
   return decoded_or(self, value, otherwise);
 }

@@ -1,5 +1,5 @@
-// larder._core.Session: a Handle whose methods give PENDING where they would wait. Its results come
-// from _next(), and larder/sessions.py makes of them what each method would have given.
+// larder._core.Session: a Handle whose methods give a Pending where they would wait. Its results
+// come from _next(), and larder/sessions.py makes of them what each method would have given.
 #pragma once
 
 #include "collections.hpp"
