@@ -168,7 +168,7 @@ def test_a_finalizer_may_call_in_the_middle_of_a_call(daemon):
 
         def on_line(frame, event, argument):
             # Each line of the session's code is a place where a collection may begin.
-            if frame.f_code.co_filename.endswith("sessions.py"):
+            if frame.f_code.co_filename.endswith(("sessions.py", "greenlets.py")):
                 Garbage()
                 gc.collect(0)
                 return on_line

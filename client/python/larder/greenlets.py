@@ -30,6 +30,7 @@ class _ThreadsSessions:
 
 
 _in_thread = gevent.monkey.get_original("_thread", "_local")()
+_waiting: set[object] = set()  # greenlets
 
 
 class GreenletSession(Session):
@@ -50,10 +51,13 @@ class GreenletSession(Session):
         return waiter
 
     async def _wait(self, waiter: Any) -> Any:
+        current = gevent.getcurrent()
         self._count_waiting(1)
         try:
+            _waiting.add(current)
             return waiter.get()
         finally:
+            _waiting.discard(current)
             self._count_waiting(-1)
 
     def _count_waiting(self, change: int) -> None:
@@ -121,8 +125,10 @@ def _compute(
 # Last, so that whoever finds it finds the whole module.
 def is_among_greenlets(sessions: Sessions[GreenletSession]) -> bool:
     current = gevent.getcurrent()
-    if isinstance(current, gevent.hub.Hub):
-        return False  # a callback or a signal handler, which has nothing to switch to
+    # A callback, a signal handler or a finalizer cannot switch away from the hub, nor from a
+    # greenlet that is already on its way there.
+    if isinstance(current, gevent.hub.Hub) or current in _waiting:
+        return False
     if isinstance(current, gevent.Greenlet) or gevent.monkey.is_module_patched("socket"):
         return True
     # Once a thread has a session it keeps to it, so that its writes stay in order.
