@@ -1,6 +1,8 @@
 """The keys of @cached: different calls never share one, and one call has only one."""
 
 import asyncio
+import contextlib
+import contextvars
 import copy
 import dataclasses
 import enum
@@ -18,8 +20,10 @@ import sys
 import tempfile
 import threading
 import time
+import typing
 import zipfile
 from collections import Counter, OrderedDict, defaultdict, namedtuple
+from collections.abc import Sized
 from datetime import date, datetime, timedelta, timezone, tzinfo
 from decimal import Decimal, localcontext
 from pathlib import Path, PurePosixPath
@@ -232,14 +236,45 @@ def test_classes_of_one_name_have_different_keys():
                 return n
         return Plan()
 
+    def with_bases(n):
+        @dataclasses.dataclass(slots=True)
+        class Plan(Sized, typing.Generic[typing.AnyStr]):
+            rate: int = dataclasses.field(default=n)
+        return Plan
+
     makers = [
         with_attribute, with_method, lambda n: enum.Enum("Size", f"S{n}")(1),
         lambda n: enum.Enum("Size", {"S": 0, "M": n}).S, lambda n: namedtuple("Row", f"a{n}")(0),
         lambda n: dataclasses.make_dataclass("Row", [f"a{n}"])(0),
+        lambda n: type("Row", (), {"__tablename__": f"t{n}"}),
+        lambda n: type("Row", (), {"__table_args__": {"schema": n}}),
+        lambda n: type("Row", (), {"_table_": n}),
+        with_bases,
     ]
     for f in one, larder.cached(60, name="f")(lambda value: None):
         assert_all_differ(f.key(make(n)) for make in makers for n in (1, 2))
         assert [f.key(make(1)) for make in makers] == [f.key(make(1)) for make in makers]
+
+
+def test_classes_that_differ_only_in_a_connection_have_different_keys():
+    def key(connection):
+        return one.key(type("Table", (), {"connection": connection}))
+
+    first, second = sqlite3.connect(":memory:"), sqlite3.connect(":memory:")
+    assert key(first) == key(first) != key(second)
+
+
+def test_local_classes_that_refer_to_each_other_are_each_read_once():
+    class Probe:
+        def __cache_key__(self):
+            reads.append(self)
+
+    reads = []
+    models = [type(f"Model{n}", (), {"probe": Probe()}) for n in range(6)]
+    for model in models:
+        model.related = models
+    one.key(models[0])
+    assert len(reads) == len(models)
 
 
 def test_a_value_without_a_key_is_refused_with_the_remedy():
@@ -335,6 +370,7 @@ PLAIN = {
 INDIRECT = {
     "helper": wrapper_of("return run(f, *args, **kwargs)"),
     "handed over": wrapper_of("return hand_over(f, args, kwargs)"),
+    "reported": wrapper_of("details = {'args': args}\nrun(id, details)\n" + FORWARD),
     "filled": wrapper_of("fill(kwargs)\n" + FORWARD),
     "keyword added": wrapper_of("return f(*args, c=9, **kwargs)"),
 }
@@ -351,6 +387,14 @@ CHANGING = {
     "helper injects": wrapper_of("return run(f, 9, *args, **kwargs)"),
     "first taken": wrapper_of("return first, f(*args, **kwargs)", "first, *args, **kwargs"),
     "own default": wrapper_of("return f(*args, c=c, **kwargs)", "*args, c=9, **kwargs"),
+    "in order": wrapper_of("return list(kwargs), f(*args, **kwargs)"),
+    "through a setting": wrapper_of(
+        "setting = {}\nsetting.update(b=kwargs.get('b'))\nreturn setting, f(*args, **kwargs)"),
+    "through a variable": wrapper_of(
+        "setting, b = {}, None\nb = kwargs.get('b')\nsetting.update(b=b)\n"
+        "return setting, f(*args, **kwargs)"),
+    "builtin's name": wrapper_of(
+        "kwargs.pop('d', 0)\n" + FORWARD, "*args, sorted=False, dict=None, **kwargs"),
     "explicit": wrapper_of("return f(b, a, c)", "a, b=1, c=0"),
 }
 WRAPPERS = PLAIN | INDIRECT | CHANGING
@@ -412,6 +456,12 @@ def test_one_call_has_one_key_however_it_is_spelled(names, a):
 def test_position_and_keyword_are_one_through_a_helper(name):
     f = larder.cached(60, name="f")(wrap([name]))
     assert len({f.key(*args, **kwargs) for args, kwargs in spellings((5, 6))}) == 1
+
+
+@pytest.mark.parametrize("name", ["setdefault", "merged", "stored", "inspected"])
+def test_the_order_of_keywords_does_not_count_where_nothing_sees_it(name):
+    f = larder.cached(60, name="f")(wrap([name]))
+    assert f.key(a=1, b=2) == f.key(b=2, a=1)
 
 
 def test_spellings_under_wrappers_with_other_signatures():
@@ -556,6 +606,62 @@ def test_a_wrapper_that_holds_a_connection_needs_a_name_unless_it_is_the_only_on
             refused()
 
 
+def test_the_settings_of_common_decorators_are_in_the_key():
+    from django.db import transaction
+    from django.utils import translation
+
+    @contextlib.contextmanager
+    def tenant(name):
+        yield
+
+    makers = transaction.atomic, translation.override, tenant
+
+    def keys(setting):
+        return [cached(make(setting)(abc)).key(0) for make in makers]
+
+    assert keys("a") == keys("a")
+    assert_all_differ(keys("a") + keys("b"))
+
+
+def test_the_settings_of_tenacity_are_in_the_key():
+    import tenacity
+
+    def key(n):
+        return cached(tenacity.retry(stop=tenacity.stop_after_attempt(n))(abc)).key(0)
+
+    assert key(1) == key(1) != key(2)
+
+
+def test_an_object_whose_key_is_not_ready_does_not_stop_a_definition():
+    class CurrentUser:
+        def __cache_key__(self):
+            raise RuntimeError("outside a request")
+
+    @cached
+    @times(CurrentUser())
+    def f(user=CurrentUser()):
+        pass
+
+    assert f.key(1) != f.key(2)
+
+
+def test_a_wrapper_that_holds_flasks_request_has_one_key_inside_and_outside_a_request():
+    from werkzeug.local import LocalProxy
+
+    def define():
+        @cached
+        @times(request)
+        def view():
+            pass
+        return view.key()
+
+    current = contextvars.ContextVar("request")
+    request = LocalProxy(current)
+    outside = define()
+    current.set(Tenant("a"))
+    assert define() == outside
+
+
 def test_functions_of_one_name_have_different_keys():
     functions = []
 
@@ -685,6 +791,99 @@ if __name__ == "__main__":
     assert keys == [keys[0]] * 7 and keys[0].startswith("shop.app.f:")
 
 
+WRAPPED_APP = """
+import functools, io, larder, logging, threading, time
+def holding(*held):
+    def decorate(f):
+        @functools.wraps(f)
+        def wrapper(*args, **kwargs): return held and f(*args, **kwargs)
+        return wrapper
+    return decorate
+"""
+
+
+def test_a_wrapper_has_one_key_in_a_script_a_module_and_a_gevent_worker(scratch):
+    write(scratch / "app.py", WRAPPED_APP + """
+@larder.cached(60)
+@holding(logging.getLogger(__name__).info, threading.Lock(), threading.RLock(), time.sleep)
+def f(): pass
+print(f.key())
+""")
+    patched = "from gevent import monkey; monkey.patch_all(); import app"
+    assert python("app.py", cwd=scratch) == python("-c", "import app", cwd=scratch)
+    assert python("app.py", cwd=scratch) == python("-c", patched, cwd=scratch)
+
+
+@pytest.mark.parametrize("decorator", ["metrics.timed", "metrics.span()", "throttled"])
+def test_what_a_process_has_done_so_far_is_not_in_a_key(scratch, decorator):
+    write(scratch / "tools.py", """
+import contextlib, functools, time
+class Metrics:
+    def __init__(self): self.calls = {}
+    def timed(self, f):
+        self.calls[f.__name__] = 0
+        @functools.wraps(f)
+        def wrapper(*args, **kwargs):
+            self.calls[f.__name__] += 1
+            return f(*args, **kwargs)
+        return wrapper
+    @contextlib.contextmanager
+    def span(self): yield
+metrics = Metrics()
+def throttled(f):
+    last = time.monotonic()
+    @functools.wraps(f)
+    def wrapper(*args, **kwargs):
+        nonlocal last
+        last = time.monotonic()
+        return f(*args, **kwargs)
+    return wrapper
+""")
+    for name in "app", "views":
+        write(scratch / f"{name}.py", f"""
+import larder, tools
+@larder.cached(60)
+@tools.{decorator}
+def {name}(): pass
+key = {name}.key
+tools.metrics.calls["{name}"] = 1
+""")
+    assert python("-c", SHOW, cwd=scratch) == python("-c", "import views;" + SHOW, cwd=scratch)
+
+
+def test_a_def_in_a_loop_never_shares_keys_between_its_settings(scratch):
+    write(scratch / "app.py", WRAPPED_APP + """
+class Tenant(dict):
+    def scoped(self, f): return functools.wraps(f)(lambda: self)
+for tenant in Tenant(name="a"), Tenant(name="b"):
+    @larder.cached(60)
+    @holding(tenant)
+    def f(): pass
+    print(f.key())
+    try:
+        @larder.cached(60)
+        @tenant.scoped
+        def g(): pass
+    except TypeError:
+        print("refused")
+""")
+    first, second, refusal = python("app.py", cwd=scratch)
+    assert first != second and refusal == "refused"
+
+
+def test_a_module_may_wrap_its_own_function_by_a_call(scratch):
+    write(scratch / "app.py", WRAPPED_APP + """
+def f(): pass
+print(larder.cached(60)(holding(io.StringIO())(f)).key())
+try:
+    larder.cached(60)(holding(io.StringIO())(f))
+except TypeError:
+    print("refused")
+""")
+    keys = python("app.py", cwd=scratch)
+    assert keys == python("-c", "import app", cwd=scratch) and keys[1] == "refused"
+
+
 def test_values_have_the_same_keys_in_another_process(scratch):
     drawn = []
 
@@ -705,6 +904,15 @@ for recipe, words in reversed(pickle.loads(Path("drawn").read_bytes())):
     assert keys == [
         key for recipe, words in reversed(drawn)
         for key in (one.key([build(recipe), words]), cached(times(build(recipe))(abc)).key(words))]
+
+
+def test_a_local_attrs_class_has_one_key_in_every_process(scratch):
+    write(scratch / "app.py", APP + """
+import attr
+def make(): return attr.make_class("Row", ["a"], frozen=True)
+print(f.key(make()))
+""")
+    assert len({key for n in "12" for key in python("app.py", cwd=scratch, PYTHONHASHSEED=n)}) == 1
 
 
 def test_applications_share_only_by_name(scratch):

@@ -53,6 +53,10 @@ def globals_read(code: CodeType) -> list[str]:
     return sorted({step.operand for step in steps_of(code) if step.operation == "LOAD_GLOBAL"})
 
 
+def variables_assigned(code: CodeType) -> set[str]:
+    return {step.operand for step in steps_of(code) if step.operation == "STORE"}
+
+
 def behaviour(code: CodeType) -> tuple[Any, ...]:
     """All that decides what the code does, without its file, line numbers or docstring."""
     instructions = [

@@ -20,7 +20,7 @@ _left_out: dict[str, tuple[CodeType, list[Any]]] = {}
 
 
 class Identity(NamedTuple):
-    # For people: it starts each key.
+    # The readable start of each key.
     label: str
     text: str
     # Whether several applications may run the same code from the same place.
@@ -39,25 +39,32 @@ def identify(
     ):
         raise _needs_name(function, "is a lambda, a closure or a bound object")
 
+    path = key_origins.function_file(inner)
+    # A def has one set of wrappers. Code elsewhere may wrap the same function around one object in
+    # this process and around another in the next, and nothing here would notice.
+    is_wrapped_elsewhere = _is_defined_already(inner) and not _is_called_by_module_of(inner)
+    is_top_level = path and not is_wrapped_elsewhere and "<locals>" not in inner.__qualname__
+
     describer = Describer(portable=False)
     describer.without_defaults = inner if defaults_are_arguments else None
-    in_function: list[Any] = []
-    in_wrappers: list[Any] = []
-    text = ""
     seen: Seen = {}
-    # What `key` holds shows in its results, so nothing is lost where that cannot be read.
-    for part, unreadable in (inner, in_function), (function, in_wrappers), (key, []):
-        describer.unreadable = unreadable
+
+    def describe(part: object) -> tuple[str, list[Any]]:
+        """The text, and the objects that had to be left out of it."""
+        describer.unreadable = []
         try:
-            text += describer.describe([State([part])], seen)
+            return describer.describe([State([part])], seen), describer.unreadable
         except TypeError as error:
             raise _needs_name(function, "holds something that cannot be in a key") from error
-    # Under a `def`, a wrapper is the function's only one. Elsewhere, another process may wrap the
-    # same function around another object, and nothing here would notice.
-    if in_wrappers and _is_defined_already(inner):
-        raise _needs_name(function, _holds(in_wrappers[0]))
 
-    path = key_origins.function_file(inner)
+    text, in_function = describe(inner)
+    describer.top_level = inner.__globals__ if is_top_level else None
+    wrappers, in_wrappers = describe(function)
+    if in_wrappers and is_wrapped_elsewhere:
+        raise _needs_name(function, _holds(in_wrappers[0]))
+    # What `key` holds shows in its results, so nothing is lost where that cannot be read.
+    text += wrappers + describe(key)[0]
+
     text += ascii(path) if path else _program_without_file(inner, in_function)
     left_out = in_function + in_wrappers
     if type(function) is MethodType and not isinstance(function.__self__, type):
@@ -84,10 +91,21 @@ def _is_defined_already(function: FunctionType) -> bool:
     return callable(found) and inspect.unwrap(found) is function
 
 
+def _is_called_by_module_of(function: FunctionType) -> bool:
+    """Whether @cached is being applied by a top-level statement of the function's own module."""
+    frame = sys._getframe()
+    while frame.f_back and key_origins.is_larder(str(frame.f_globals.get("__name__"))):
+        frame = frame.f_back
+    return frame.f_globals is function.__globals__ and frame.f_code.co_name == "<module>"
+
+
 def _tell_from_earlier(
     function: Callable[..., Any], inner: FunctionType, description: str, objects: list[Any]
 ) -> str:
-    """More text for a function that differs from an earlier one only in objects left out."""
+    """Checks that no earlier function has this description but other `objects` left out of it.
+
+    If one has, this raises TypeError, or for a reloaded module gives random text to add to the key.
+    """
     code = inner.__code__
     first_code, first_objects = _left_out.setdefault(description, (code, objects))
     for mine, other in zip(objects, first_objects):
@@ -103,6 +121,7 @@ def _tell_from_earlier(
 
 
 def _program_without_file(function: FunctionType, unreadable: list[Any]) -> str:
+    """What stands in for the path of a function that was typed in or given to exec."""
     namespace = function.__globals__
     main = key_origins.namespace_of("__main__")
     if namespace is main and not key_origins.module_file(main):

@@ -26,7 +26,7 @@ class State(tuple[Any, ...]):
 
 
 def zone_name(zone: tzinfo) -> str | None:
-    """The zone libraries all put a zone's name in its repr, if it has a name."""
+    """The repr of a library's time zone, which has the zone's name in it. None if it has none."""
     if not _is_library(module_of(type(zone))):
         return None
     text = repr(zone)

@@ -63,6 +63,12 @@ def split_at_package(path: str) -> tuple[str, str]:
     return folder, ".".join(names)
 
 
+def import_name(module: str) -> str:
+    """A module's name, or for a script the name that it would have if it were imported."""
+    path = module in ("__main__", "__mp_main__") and module_file(namespace_of(module))
+    return split_at_package(path)[1] if path else module
+
+
 def is_installed(path: str) -> bool:
     return "/site-packages/" in path or "/dist-packages/" in path or path.startswith(
         _STANDARD_LIBRARY)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from .key_origins import is_larder, module_of
 from .key_values import Describer, Omitted
-from .key_wrappers import Forwarding, edits_keywords, forwarding_of, passes_keywords
+from .key_wrappers import Forwarding, edits_keywords, forwarding_of, sees_order
 
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 _STARS: dict[int, str] = {Parameter.VAR_POSITIONAL: "*", Parameter.VAR_KEYWORD: "**"}
@@ -85,7 +85,7 @@ def _shape_of_wrapper(wrapper: Any) -> Shape:
         if isinstance(declared, Signature) and not edits_keywords(code):
             if declared is not getattr(wrapped, "__signature__", None):
                 return Shape(declared, inner.sees_order, False)
-    return Shape(own, inner.sees_order or not passes_keywords(code), False)
+    return Shape(own, inner.sees_order or sees_order(code), False)
 
 
 def _joined(own: Signature, inner: Shape, forwarding: Forwarding) -> Shape | None:
@@ -98,13 +98,13 @@ def _joined(own: Signature, inner: Shape, forwarding: Forwarding) -> Shape | Non
         if parameter.kind in _STARS:
             pass
         elif parameter.default is Parameter.empty:
-            # Signature allows no such parameter after one of the wrapper's that has a default.
+            # A required parameter cannot follow one of the wrapper's that has a default.
             parameter = parameter.replace(default=Omitted())
         elif not (forwarding.keeps_defaults and _has_key(parameter.default)):
             has_defaults = False
             parameter = parameter.replace(default=Omitted())
         parameters.append(parameter)
-    # Only keyword-only parameters may move: another would change which argument it is given.
+    # This moves the wrapper's keyword-only parameters back, and keeps the others in order.
     parameters.sort(key=lambda parameter: max(parameter.kind, Parameter.POSITIONAL_OR_KEYWORD))
     try:
         return Shape(Signature(parameters), inner.sees_order, has_defaults, is_inferred=True)
@@ -115,7 +115,8 @@ def _joined(own: Signature, inner: Shape, forwarding: Forwarding) -> Shape | Non
 def _has_key(value: Any) -> bool:
     try:
         return bool(Describer(portable=True).describe([value]))
-    except TypeError:
+    except Exception:
+        # The default's __cache_key__() may not work yet, as outside a request.
         return False
 
 
@@ -132,11 +133,13 @@ def binder_of(shape: Shape, name: str) -> tuple[str, Callable[..., tuple[Any, ..
         variable = parameter.name + "_" * keyword.iskeyword(parameter.name)
         bare.append(Parameter(variable, parameter.kind))
         if parameter.kind is Parameter.VAR_KEYWORD and not shape.sees_order:
-            variable = f"(lambda keywords: dict(sorted(keywords.items())))({variable})"
+            variable = f"_larder_sorted({variable})"
         results[_STARS.get(parameter.kind, parameter.name)] = variable
     names = sorted(results)
     values = "".join(f"{results[each]}," for each in names)
-    bind = FunctionType(_compile(f"def bind{Signature(bare)}: return ({values})"), globals())
+    bind = FunctionType(
+        _compile(f"def bind{Signature(bare)}: return ({values})"),
+        {"_larder_sorted": lambda keywords: dict(sorted(keywords.items()))})
     with_default = [p for p in parameters if p.default is not Parameter.empty]
     bind.__defaults__ = tuple(p.default for p in with_default if p.kind in _POSITIONAL)
     bind.__kwdefaults__ = {p.name: p.default for p in with_default if p.kind not in _POSITIONAL}

@@ -8,11 +8,14 @@ import copy
 import functools
 import hashlib
 import inspect
+import os
 import re
 import struct
 import sys
+import time as clock
 import weakref
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ContextDecorator
 from datetime import date, time, timedelta, tzinfo
 from decimal import Decimal
 from enum import Enum
@@ -61,18 +64,26 @@ _HEADS: dict[type, str] = {
     tuple: "tuple", list: "list", set: "set", frozenset: "frozenset", State: "state",
 }
 _UNORDERED = frozenset({"set", "frozenset"})
-# Whether two of these are one object or equal ones is an accident, and so is left out.
+# Python may or may not reuse one object for equal values of these types, so a key ignores which.
 _IMMUTABLE = (
     tuple, frozenset, str, bytes, int, float, date, time, timedelta, tzinfo, Decimal, UUID,
     PurePath, Enum, type, CodeType,
 )
-# These hold nothing that a result could depend on.
-_STATELESS = re.compile(
+# A lock holds nothing that a result could depend on, and gevent replaces one kind with another.
+_LOCK = re.compile(
     r"_thread\.(lock|RLock)|threading\.(_RLock|\w*Semaphore|Condition)"
     r"|asyncio\.locks\.(Lock|\w*Semaphore|Condition)|gevent\.(thread|lock)\.\w+")
 _SHOWN_BY_REPR = re.compile(
     r"builtins\.(range|slice|bytearray|\w+_descriptor)|operator\.\w+|fractions\.Fraction"
     r"|typing\.\w+|types\.(GenericAlias|UnionType)|ipaddress\.\w+|itertools\.count")
+# Libraries whose objects hold only settings, apart from the attributes that are listed here.
+_READABLE_LIBRARIES = {"dateutil": ("_filename",), "tenacity": ("_local",)}
+# Entries that Python and attrs add to a class. They differ between equal classes, or appear later.
+_CLASS_RECORDS = frozenset({
+    "__module__", "__doc__", "__firstlineno__", "__annotations__", "__slotnames__", "_abc_impl",
+    "__dataclass_fields__", "__dataclass_params__", "__orig_bases__", "__parameters__",
+    "__static_attributes__", "__hash__",
+})
 
 
 class _Class(NamedTuple):
@@ -83,6 +94,8 @@ class _Class(NamedTuple):
 # By id, since a metaclass can make classes equal. An entry goes when its class does.
 _classes: dict[bool, dict[int, _Class]] = {False: {}, True: {}}
 _first_of_name: dict[tuple[str, str], weakref.ref[type]] = {}
+# For each description that leaves objects out, the objects of the first class that had it.
+_left_out_of_class: dict[str, list[Any]] = {}
 
 
 def digest(text: str) -> str:
@@ -101,9 +114,12 @@ class Describer:
         self.unreadable: list[Any] | None = None
         # A function whose defaults reach the key as arguments.
         self.without_defaults: object = None
+        # Set while describing the wrappers of a function at a module's top level: its globals.
+        self.top_level: dict[str, Any] | None = None
         self._portable = portable
         self._classes = _classes[portable]
-        self._inside_classes: tuple[type, ...] = ()
+        # Set while describing class bodies: the classes met so far that a name does not identify.
+        self._bodies_due: list[type] | None = None
 
     def describe(self, values: Iterable[Any], seen: Seen | None = None) -> str:
         # A loop, so that the limit does not depend on how deep the caller's own stack is.
@@ -158,6 +174,8 @@ class Describer:
     def _open_state(self, value: Any, seen: Seen) -> Parts:
         kind = type(value)
         if not issubclass(kind, _IMMUTABLE):
+            if _LOCK.fullmatch(f"{module_of(kind)}.{kind.__qualname__}") or value is clock.sleep:
+                return "waits", ()
             if id(value) in seen:
                 return "again", [seen[id(value)][0]]
             seen[id(value)] = len(seen), value
@@ -175,8 +193,8 @@ class Describer:
         if layout.parts:
             try:
                 return name, layout.parts(value)
-            except AttributeError:
-                # The object is still being made, and has no key yet.
+            except Exception:
+                # The object has no key yet: it is still being made, or needs a request.
                 if self.unreadable is None:
                     raise
                 self.unreadable.append(value)
@@ -186,6 +204,10 @@ class Describer:
 
     def _object(self, value: Any, layout: Layout) -> Iterable[Any]:
         kind = type(value)
+        library = module_of(kind).partition(".")[0]
+        if library == "werkzeug":
+            # Flask's `request` and `current_app` are proxies for whichever object is current.
+            return self._unreadable(value, [])
         is_wrapper = inspect.getattr_static(value, "__wrapped__", None) is not None
         if is_wrapper and hasattr(kind, "_self_wrapper"):
             # wrapt's wrappers have no attributes of their own but these.
@@ -195,9 +217,12 @@ class Describer:
             if key_origins.is_larder(module_of(kind)):
                 return value.__wrapped__, value._bound
             attributes = _not_copied(attributes, value.__wrapped__)
-        elif module_of(kind).startswith("dateutil."):
-            # These are the rules of a zone that has no name. Its _filename is a stream's address.
-            attributes = [(name, part) for name, part in attributes if name != "_filename"]
+        elif library in _READABLE_LIBRARIES:
+            skipped = _READABLE_LIBRARIES[library]
+            attributes = [(name, part) for name, part in attributes if name not in skipped]
+        elif library == "django" and issubclass(kind, ContextDecorator):
+            # transaction.atomic and translation.override hold only their arguments.
+            pass
         elif key_origins.is_library(module_of(kind)) and not issubclass(kind, tzinfo):
             # A library's objects often hold process ids, connections and counts, which would give
             # each process its own keys.
@@ -220,53 +245,75 @@ class Describer:
             yield function.__defaults__, function.__kwdefaults__
         # A method's own class is in the key of `self`, and does not exist yet when it is decorated.
         cells = zip(code.co_freevars, function.__closure__ or ())
-        yield [_cell_value(cell) for name, cell in cells if name != "__class__"]
+        yield [self._held(function, name, cell) for name, cell in cells if name != "__class__"]
         yield _not_copied(sorted(vars(function).items()), vars(function).get("__wrapped__"))
         if path is None:
             # With no file to say which globals it has, they are part of what the function is.
             yield [(name, namespace[name]) for name in bytecode.globals_read(code)
                    if name in namespace and name != function.__name__]
 
+    def _held(self, function: FunctionType, name: str, cell: CellType) -> Any:
+        """A closure's variable, unless it records what this process has done so far."""
+        try:
+            value = cell.cell_contents
+        except ValueError:
+            return Omitted()
+        if self.top_level is None or hasattr(type(value), "__cache_key__"):
+            return value
+        # As in @metrics.timed, where `metrics` is a global that counts for every module.
+        is_shared = name == "self" and any(
+            value is each for each in [*self.top_level.values(), *function.__globals__.values()])
+        # As in a rate limiter, which keeps the time of the last call.
+        is_time = type(value) is float and name in bytecode.variables_assigned(function.__code__)
+        return self._unreadable(value, ()) if is_shared or is_time else value
+
     def _file(self, path: str) -> str:
         by_name = self._portable or key_origins.is_installed(path)
         return key_origins.split_at_package(path)[1] if by_name else path
 
     def _module(self, name: str) -> str:
-        if name not in ("__main__", "__mp_main__") and (
-            self._portable or key_origins.is_library(name)
-        ):
-            return name
         path = key_origins.module_file(key_origins.namespace_of(name))
-        return self._file(path) if path else name
+        if path and not self._portable and not key_origins.is_installed(path):
+            return path
+        return key_origins.import_name(name)
 
     def _class(self, kind: type) -> _Class:
         known = self._classes
-        if not self._inside_classes and (found := known.get(id(kind))):
+        if found := known.get(id(kind)):
             return found
         layout = Layout(kind)
         text = ascii((self._module(module_of(kind)), kind.__qualname__)) + layout.field_names
-        if not any(kind is outer for outer in self._inside_classes) and _shares_its_name(kind):
-            inner = Describer(self._portable)
-            inner.unreadable, inner._inside_classes = [], (*self._inside_classes, kind)
-            text += inner.describe([State(_class_body(kind))])
-        found = _Class("@" + digest(text), layout)
-        # Inside a class's body, a name depends on where the description began.
-        if not self._inside_classes:
-            known[id(kind)] = found
+        if _shares_its_name(kind):
+            if self._bodies_due is None:
+                text += self._bodies(kind)
+            else:
+                text += str(len(self._bodies_due))
+                self._bodies_due.append(kind)
+        found = known[id(kind)] = _Class("@" + digest(text), layout)
+        if self._bodies_due is None:
             weakref.finalize(kind, functools.partial(known.pop, id(kind), None)).atexit = False
         return found
+
+    def _bodies(self, kind: type) -> str:
+        """The body of a class that its name does not identify, and of each such class in that."""
+        inner = Describer(self._portable)
+        # It numbers classes in the order that it meets them, so it needs a table of its own.
+        inner.unreadable, inner._classes, inner._bodies_due = [], {}, []
+        inner._class(kind)
+        seen: Seen = {}
+        # The list grows as the bodies are read.
+        text = digest("".join(
+            inner.describe([State(_class_body(each))], seen) for each in inner._bodies_due))
+        first = _left_out_of_class.setdefault(text, inner.unreadable) if inner.unreadable else []
+        if any(mine is not other for mine, other in zip(inner.unreadable, first)):
+            # The class differs from an earlier one only in objects that cannot be read.
+            return os.urandom(16).hex()
+        return text
 
 
 @functools.lru_cache(maxsize=1024)
 def _code_digest(code: CodeType) -> str:
     return digest(Describer(portable=True).describe([State(bytecode.behaviour(code))]))
-
-
-def _cell_value(cell: CellType) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return Omitted()
 
 
 def _not_copied(attributes: Iterable[tuple[str, Any]], wrapped: Any) -> list[tuple[str, Any]]:
@@ -282,7 +329,7 @@ def _standard_parts(value: Any, layout: Layout) -> Iterable[Any] | None:
     """The parts of the standard library's objects that wrappers and classes commonly hold."""
     kind = type(value)
     name = f"{module_of(kind)}.{kind.__qualname__}"
-    if _STATELESS.fullmatch(name) or value is sys.stdout or value is sys.stderr:
+    if value is sys.stdout or value is sys.stderr or kind.__name__ == "_tuplegetter":
         return ()
     if kind in (weakref.WeakKeyDictionary, weakref.WeakValueDictionary) and not value:
         return ()
@@ -309,6 +356,10 @@ def _standard_parts(value: Any, layout: Layout) -> Iterable[Any] | None:
         return [dict(value)]
     if name == "functools._lru_cache_wrapper":
         return [value.__wrapped__]
+    if name.startswith("contextlib._") and hasattr(value, "kwds"):
+        # A method's `self` is often a tracer or a pool, whose state differs between processes.
+        is_method = "self" in inspect.signature(value.func).parameters
+        return None if is_method else (value.func, value.args, value.kwds)
     if name == "collections.deque":
         return value.maxlen, *value
     if name == "inspect.Signature":
@@ -318,7 +369,7 @@ def _standard_parts(value: Any, layout: Layout) -> Iterable[Any] | None:
     if name == "_contextvars.ContextVar" or any(
         (parent.__module__, parent.__name__) == ("logging", "Logger") for parent in kind.__mro__
     ):
-        return [value.name]
+        return [key_origins.import_name(value.name)]
     return None
 
 
@@ -340,6 +391,7 @@ def _class_body(kind: type) -> Iterator[Any]:
     if issubclass(kind, Enum):
         yield [(name, member._value_) for name, member in kind.__members__.items()]
     for name, member in sorted(vars(kind).items()):
-        # Python and enum keep records under such names, and add to them as a class is used.
-        if not (name[:1] == name[-1:] == "_") or type(member) is FunctionType:
+        # An enum keeps its records under names such as _member_map_, and adds to them in use.
+        is_enum_record = issubclass(kind, Enum) and name[:1] == name[-1:] == "_"
+        if name not in _CLASS_RECORDS and (not is_enum_record or type(member) is FunctionType):
             yield name, member

@@ -10,10 +10,11 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
-from .bytecode import Step, steps_of
+from .bytecode import steps_of
 
 _READING_METHODS = frozenset({"items", "keys", "values", "get", "copy"})
-# A statement that calls one of these is taken to leave a dict as it is.
+_BY_NAME_METHODS = frozenset({"get", "pop", "setdefault", "update"})
+# A statement that calls one of these is taken only to report the arguments, and not to change them.
 _LOGGING_NAMES = frozenset({
     "print", "log", "debug", "info", "warning", "error", "exception", "critical", "write", "append",
     "format", "repr", "str", "len",
@@ -41,6 +42,8 @@ class _StarCall(NamedTuple):
 
 
 class _Wrapper:
+    """What a wrapper's code shows. Each `at`, `start` and `end` is an index into its steps."""
+
     def __init__(self, code: CodeType) -> None:
         stars = inspect.getargs(code)
         self._args, self._kwargs = stars.varargs, stars.varkw
@@ -52,12 +55,13 @@ class _Wrapper:
         self.calls = list(self._star_calls()) or list(self._handed_over())
         self.edits_keywords = any(map(self._edits, self._loads(self._kwargs)))
         self.depends_on_spelling = self.edits_keywords or self._spelling_matters()
-        self.passes_keywords = any(
-            step[:2] == ("LOAD", self._kwargs) and following.operation.startswith("DICT_")
-            for step, following in zip(self._steps, self._steps[1:]))
+        self.sees_order = any(
+            step[:2] == ("LOAD", self._kwargs) and self._may_iterate(at)
+            for at, step in enumerate(self._steps))
         self.lends_keywords = any(map(self._lends, self._loads(self._kwargs)))
 
     def _loads(self, name: str | None) -> list[int]:
+        """Where a variable is used, other than to pass it on."""
         return [at for at, step in enumerate(self._steps)
                 if step[:2] == ("LOAD", name) and at not in self._passed_on]
 
@@ -137,6 +141,26 @@ class _Wrapper:
         last = len(self._steps) - 1
         return next((end for end in range(at, last) if self._ends_statement(end)), last)
 
+    def _is_logged(self, at: int) -> bool:
+        start = next((i for i in range(at, 0, -1) if self._ends_statement(i)), 0)
+        return any(
+            operation in ("LOAD", "LOAD_GLOBAL", *_ATTRIBUTE) and operand in _LOGGING_NAMES
+            for operation, operand, _ in self._steps[start:at])
+
+    def _is_indexed(self, at: int) -> bool:
+        """Whether the load starts an expression such as args[0], or kwargs["a"] += 1."""
+        index, use = self._steps[at + 1], self._steps[min(at + 2, len(self._steps) - 1)]
+        return index.operation.startswith("LOAD") and (
+            "SUBSCR" in use.operation or use.operation == "COPY")
+
+    def _may_iterate(self, at: int) -> bool:
+        """Whether this use of **kwargs could show the keywords' order."""
+        following = self._steps[at + 1:at + 3]
+        if following[0].operation in _ATTRIBUTE:
+            return following[0].operand not in _BY_NAME_METHODS
+        return not self._is_indexed(at) and not any(
+            step.operation in ("DICT_MERGE", "CONTAINS_OP") for step in following)
+
     def _edits(self, at: int) -> bool:
         following = self._steps[at + 1]
         if following.operation in _ATTRIBUTE:
@@ -147,29 +171,31 @@ class _Wrapper:
         """Whether the dict itself goes to other code, which could add to it."""
         if self._steps[at + 1].operation.startswith((*_ATTRIBUTE, "FORMAT", "CONVERT", "GET_ITER")):
             return False
-        start = next((i for i in range(at, 0, -1) if self._ends_statement(i)), 0)
-        return not any(_is_logging(step) for step in self._steps[start:at])
+        return not self._is_logged(at)
 
     def _spelling_matters(self) -> bool:
         """Whether anything made from the arguments is kept, tested, passed on or returned."""
         steps = self._steps
         if any(s.operation in ("STORE", "DELETE") and s.operand in self._stars for s in steps):
             return True
-        # The list grows by each variable that is made from one on it.
-        derived = list(self._stars)
-        for name in derived:
-            for end in map(self._statement_end, self._loads(name)):
+        # The variables that are made from the arguments, each with whether it holds only a part of
+        # them. The list grows as more are found.
+        derived = [(name, False) for name in self._stars]
+        for name, holds_part in derived:
+            for at in self._loads(name):
+                end = self._statement_end(at)
                 if steps[end].operation not in ("STORE", "POP_TOP", "RAISE_VARARGS"):
                     return True
+                is_part = (
+                    holds_part or steps[at + 1].operation in _ATTRIBUTE or self._is_indexed(at))
+                # A call such as activate(kwargs.get("language")) acts through its side effects.
+                if is_part and steps[end].operation == "POP_TOP" and not self._is_logged(at):
+                    return True
                 while steps[end].operation == "STORE":
-                    if steps[end].operand not in derived:
-                        derived.append(steps[end].operand)
+                    if (steps[end].operand, is_part) not in derived:
+                        derived.append((steps[end].operand, is_part))
                     end += 1
         return False
-
-
-def _is_logging(step: Step) -> bool:
-    return step.operation in ("LOAD", "LOAD_GLOBAL", *_ATTRIBUTE) and step.operand in _LOGGING_NAMES
 
 
 _read = functools.lru_cache(maxsize=256)(_Wrapper)
@@ -179,8 +205,8 @@ def edits_keywords(wrapper: FunctionType) -> bool:
     return _read(wrapper.__code__).edits_keywords
 
 
-def passes_keywords(wrapper: FunctionType) -> bool:
-    return _read(wrapper.__code__).passes_keywords
+def sees_order(wrapper: FunctionType) -> bool:
+    return _read(wrapper.__code__).sees_order
 
 
 def forwarding_of(wrapper: FunctionType, wrapped: Any, instance: Any) -> Forwarding | None:
@@ -203,6 +229,7 @@ def forwarding_of(wrapper: FunctionType, wrapped: Any, instance: Any) -> Forward
 
 
 def _resolve(names: tuple[str, ...], wrapper: FunctionType, instance: Any) -> Any:
+    """The object that a dotted name such as self.function has in the wrapper, or None."""
     if not names:
         return None
     code = wrapper.__code__

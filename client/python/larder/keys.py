@@ -37,7 +37,7 @@ class KeyMaker:
         start = self._start or self._make_start()
         if self._key is not None:
             value = self._key(*args, **kwargs)
-            # Most are one string or number, which is quicker to write directly.
+            # Most key functions return one string or number, which is quicker to write directly.
             write = LITERALS.get(type(value))
             text = start + (write(value) if write else self._describe((value,)))
         else:
@@ -46,6 +46,7 @@ class KeyMaker:
             except TypeError:
                 if not self._may_not_fit:
                     raise
+                # The wrapper may accept a call that the function behind it would not.
                 start, values = start + "as spelled", (args, kwargs)
             text = start + self._describe(values)
         return f"{self._label}:{blake2b(text.encode(), digest_size=16).hexdigest()}"
