@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 from django.core.cache.backends.base import CacheKeyWarning
 from django.core.cache.backends.locmem import LocMemCache
-from django.core.exceptions import ImproperlyConfigured
+from django_support import form_fixture  # noqa: F401
 from system.conftest import PATIENCE, die_with_parent, wait_until
 
 import larder
@@ -22,9 +22,9 @@ from larder.django import LarderCache
 
 
 @pytest.fixture(params=[LarderCache, LocMemCache])
-def backend(request, daemon):
+def backend(request, daemon, form):
     """Whatever is asked of Larder's backend is asked of Django's own too."""
-    return lambda **params: request.param(str(daemon.socket), params)
+    return lambda **params: form(request.param(str(daemon.socket), params))
 
 
 def test_values_keep_their_types(backend):
@@ -71,6 +71,20 @@ def test_incr(backend):
         cache.incr("n")
 
 
+def test_get_or_set(backend):
+    cache = backend()
+    assert cache.get_or_set("k", lambda: [1]) == [1] == cache.get_or_set("k", pytest.fail)
+    assert cache.get_or_set("k", 2, version=2) == 2 == cache.get("k", version=2)
+    assert cache.get_or_set("k", pytest.fail, 0) == [1]
+    assert cache.get_or_set("unkept", lambda: 3, 0) == 3 and "unkept" not in cache
+    with pytest.raises(ZeroDivisionError):
+        cache.get_or_set("raises", lambda: 1 / 0)
+    assert cache.get_or_set("raises", lambda: 4, 0.05) == 4
+    wait_until(lambda: "raises" not in cache)
+    blocking = getattr(cache, "blocking", cache)
+    assert cache.get_or_set("raced", lambda: blocking.set("raced", "first") or "late") == "first"
+
+
 def test_versions_and_prefixes(backend):
     cache, second, other = backend(), backend(VERSION=2), backend(KEY_PREFIX="other")
     cache.set("k", "one")
@@ -109,8 +123,6 @@ def test_backends_connect_late_and_share_a_client_that_close_keeps(daemon):
     daemon.stop()
     first.close()
     assert second.get("k") == 1  # only a client that is still attached can read now
-    with pytest.raises(ImproperlyConfigured, match="db"):
-        LarderCache("", {"OPTIONS": {"db": 1}})
 
 
 @pytest.mark.parametrize("threads", [1, 4])

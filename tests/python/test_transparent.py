@@ -1,5 +1,7 @@
 """larder.Client and the Django backend on a database whose upstream is transparent."""
 
+import asyncio
+
 import pytest
 from django.core.exceptions import ImproperlyConfigured
 from near_caches import DATABASE, Cluster, server_fixture, start_near_cache  # noqa: F401
@@ -119,5 +121,25 @@ def test_djangos_clear_refuses_to_drop_only_copies(start, server):
     local.set("page", "old")
     with pytest.raises(ImproperlyConfigured, match='mode = "transparent".*-n 1 dropcopies'):
         cache.clear()
+    for call in (lambda: asyncio.run(cache.aclear()), lambda: cache.delete_pattern("*"),
+                 lambda: cache.keys("*")):
+        with pytest.raises(ImproperlyConfigured, match='mode = "transparent"'):
+            call()
     local.clear()
     assert cache.get("page") == "old" and local.get("page") is None
+
+
+def test_djangos_delete_pattern_reaches_keys_that_have_no_copy(start, server):
+    cache = django_cache(start(server.url), database=DATABASE)
+    server("mset", ":1:page:a", "1", ":1:page:b", "2", ":1:user", "3")
+    assert cache.delete_pattern("page:*") == 2 and server("keys", "*") == [b":1:user"]
+
+
+@pytest.mark.parametrize("mode", ["transparent", "copies"])
+def test_djangos_lock_and_get_or_set_hold_across_hosts(start, server, mode):
+    here, there = (django_cache(start(server.url, mode), database=DATABASE) for _ in range(2))
+    with here.lock("job", timeout=100) as lock:
+        assert not there.lock("job").acquire(blocking=False)
+        assert lock.extend(100) and 150 < server("ttl", ":1:job") <= 200
+    assert there.lock("job").acquire(blocking=False)
+    assert here.get_or_set("k", lambda: "first") == "first" == there.get_or_set("k", "second")

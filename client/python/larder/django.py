@@ -1,138 +1,158 @@
 """A Django cache backend: "BACKEND": "larder.django.LarderCache"."""
 
-import pickle
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any
 
+from asgiref.sync import sync_to_async
 from django.core.cache.backends.base import DEFAULT_TIMEOUT, BaseCache
-from django.core.exceptions import ImproperlyConfigured
 
-from .client import Client
-from .errors import NotInteger, Unavailable
+from .django_extras import DjangoRedisMethods
+from .django_lock import Lock, LockError, LockNotOwnedError
+from .django_values import decode
+from .sessions import run_to_end
 
-_OPTIONS = ("database", "timeout", "name")
-# Django's own, which larderd's maxmemory replaces.
-_IGNORED_OPTIONS = ("max_entries", "cull_frequency")
-_MAX_INCR_TRIES = 1000
+__all__ = ["LarderCache", "Lock", "LockError", "LockNotOwnedError"]
 
-# Django makes a backend for each thread or task. They share these.
-_clients: dict[tuple[Any, ...], Client[bytes]] = {}
-
-
-def _dumps(value: Any) -> bytes:
-    # Integers are text, so that the daemon can add to them. A bool is not one.
-    if type(value) is int and value.bit_length() < 64:
-        return b"%d" % value
-    return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+_HAVE_ASYNC_FORMS = (
+    "get", "get_many", "has_key", "set", "set_many", "add", "get_or_set", "touch", "delete", "incr",
+    "clear",
+)
 
 
-def _loads(data: bytes) -> Any:
-    return pickle.loads(data) if data.startswith(pickle.PROTO) else int(data)
+def _in_thread(name: str) -> Callable[..., Awaitable[Any]]:
+    async def method(self: Any, *arguments: Any, **options: Any) -> Any:
+        call = sync_to_async(getattr(self, name), thread_sensitive=True)
+        return await call(*arguments, **options)
+
+    return method
 
 
-class LarderCache(BaseCache):  # type: ignore[misc]
-    """LOCATION is the socket. close() is inherited, and does nothing."""
+class LarderCache(DjangoRedisMethods):
+    """Django builds decr, delete_many, incr_version, decr_version and their async forms from these.
 
-    def __init__(self, location: str, params: dict[str, Any]) -> None:
-        super().__init__(params)
-        given = {name.lower(): value for name, value in params.get("OPTIONS", {}).items()}
-        if unknown := given.keys() - {*_OPTIONS, *_IGNORED_OPTIONS}:
-            raise ImproperlyConfigured(f"Larder's OPTIONS are {_OPTIONS}, not {sorted(unknown)}")
-        options = {name: given[name] for name in _OPTIONS if name in given}
-        identity = (location, *options.items())
-        if identity not in _clients:
-            _clients.setdefault(identity, Client(location or None, lazy_connect=True, **options))
-        self.client = _clients[identity]
-        self._database = options.get("database", 0)
+    close() and aclose() are inherited too, and do nothing.
+    """
 
-    def _key(self, key: Any, version: int | None) -> str:
-        made: str = self.make_key(key, version=version)
-        self.validate_key(made)
-        return made
+    def __init_subclass__(cls, **options: Any) -> None:
+        """Keeps Django's rule that the other methods go through a subclass's blocking ones.
 
-    def get_backend_timeout(self, timeout: Any = DEFAULT_TIMEOUT) -> float | None:
-        """Seconds from now: None is never, and 0 is at once."""
-        if timeout is DEFAULT_TIMEOUT:
-            timeout = self.default_timeout
-        return None if timeout is None else max(float(timeout), 0)
+        Otherwise a subclass that encrypts in set(), say, would store plain values in aset().
+        """
+        super().__init_subclass__(**options)
+
+        def is_overridden(name: str) -> bool:
+            return getattr(cls, name) is not getattr(LarderCache, name)
+
+        if is_overridden("get") or is_overridden("add"):
+            for name in "get_or_set", "aget_or_set", "aget_many":
+                if hasattr(BaseCache, name) and not is_overridden(name):
+                    setattr(cls, name, getattr(BaseCache, name))
+        for name in _HAVE_ASYNC_FORMS:
+            if is_overridden(name) and not is_overridden("a" + name):
+                setattr(cls, "a" + name, _in_thread(name))
 
     def get(self, key: Any, default: Any = None, version: int | None = None) -> Any:
-        data = self.client.get(self._key(key, version))
-        return default if data is None else _loads(data)
+        key = self._key(key, version)
+        if self._clients.outdated.keys or self._clients.outdated.patterns:
+            return run_to_end(self._blocking.get(key, default))
+        return decode(self.client.get(key), default)  # A coroutine would cost more than the read.
+
+    async def aget(self, key: Any, default: Any = None, version: int | None = None) -> Any:
+        return await self._async.get(self._key(key, version), default)
 
     def get_many(self, keys: Iterable[Any], version: int | None = None) -> dict[Any, Any]:
-        asked = {self._key(key, version): key for key in keys}
-        return {asked[key]: _loads(data) for key, data in self.client.get_many(asked).items()}
+        return run_to_end(self._blocking.get_many({self._key(key, version): key for key in keys}))
+
+    async def aget_many(self, keys: Iterable[Any], version: int | None = None) -> dict[Any, Any]:
+        return await self._async.get_many({self._key(key, version): key for key in keys})
 
     def has_key(self, key: Any, version: int | None = None) -> bool:
-        return self.client.exists(self._key(key, version))
+        return run_to_end(self._blocking.has_key(self._key(key, version)))
+
+    async def ahas_key(self, key: Any, version: int | None = None) -> bool:
+        return await self._async.has_key(self._key(key, version))
 
     def set(
         self, key: Any, value: Any, timeout: Any = DEFAULT_TIMEOUT, version: int | None = None
     ) -> None:
-        key, data, ttl = self._key(key, version), _dumps(value), self.get_backend_timeout(timeout)
-        if ttl == 0:
-            self.client.delete(key)
-        else:
-            self.client.set(key, data, ttl)
+        key, ttl = self._key(key, version), self.get_backend_timeout(timeout)
+        run_to_end(self._blocking.set(key, value, ttl))
 
-    def add(
+    async def aset(
         self, key: Any, value: Any, timeout: Any = DEFAULT_TIMEOUT, version: int | None = None
-    ) -> bool:
-        key, data, ttl = self._key(key, version), _dumps(value), self.get_backend_timeout(timeout)
-        if ttl == 0:
-            return not self.client.exists(key)
-        return self.client.set(key, data, ttl, if_absent=True)
+    ) -> None:
+        key, ttl = self._key(key, version), self.get_backend_timeout(timeout)
+        await self._async.set(key, value, ttl)
 
     def set_many(
         self, data: Mapping[Any, Any], timeout: Any = DEFAULT_TIMEOUT, version: int | None = None
     ) -> list[Any]:
-        items = {self._key(key, version): _dumps(value) for key, value in data.items()}
-        ttl = self.get_backend_timeout(timeout)
-        if ttl == 0:
-            self.client.delete_many(items)
-        elif items:
-            self.client.set_many(items, ttl)
-        return []
+        values = {self._key(key, version): value for key, value in data.items()}
+        were_set = run_to_end(self._blocking.set_many(values, self.get_backend_timeout(timeout)))
+        return [] if were_set else list(data)
+
+    async def aset_many(
+        self, data: Mapping[Any, Any], timeout: Any = DEFAULT_TIMEOUT, version: int | None = None
+    ) -> list[Any]:
+        values = {self._key(key, version): value for key, value in data.items()}
+        were_set = await self._async.set_many(values, self.get_backend_timeout(timeout))
+        return [] if were_set else list(data)
+
+    def add(
+        self, key: Any, value: Any, timeout: Any = DEFAULT_TIMEOUT, version: int | None = None
+    ) -> bool:
+        key, ttl = self._key(key, version), self.get_backend_timeout(timeout)
+        return run_to_end(self._blocking.add(key, value, ttl))
+
+    async def aadd(
+        self, key: Any, value: Any, timeout: Any = DEFAULT_TIMEOUT, version: int | None = None
+    ) -> bool:
+        key, ttl = self._key(key, version), self.get_backend_timeout(timeout)
+        return await self._async.add(key, value, ttl)
+
+    def get_or_set(
+        self, key: Any, default: Any, timeout: Any = DEFAULT_TIMEOUT, version: int | None = None
+    ) -> Any:
+        key, ttl = self._key(key, version), self.get_backend_timeout(timeout)
+        return run_to_end(self._blocking.get_or_set(key, default, ttl))
+
+    async def aget_or_set(
+        self, key: Any, default: Any, timeout: Any = DEFAULT_TIMEOUT, version: int | None = None
+    ) -> Any:
+        key, ttl = self._key(key, version), self.get_backend_timeout(timeout)
+        return await self._async.get_or_set(key, default, ttl)
 
     def touch(self, key: Any, timeout: Any = DEFAULT_TIMEOUT, version: int | None = None) -> bool:
         key, ttl = self._key(key, version), self.get_backend_timeout(timeout)
-        return self.client.delete(key) if ttl == 0 else self.client.expire(key, ttl)
+        return run_to_end(self._blocking.touch(key, ttl))
+
+    async def atouch(
+        self, key: Any, timeout: Any = DEFAULT_TIMEOUT, version: int | None = None
+    ) -> bool:
+        key, ttl = self._key(key, version), self.get_backend_timeout(timeout)
+        return await self._async.touch(key, ttl)
 
     def delete(self, key: Any, version: int | None = None) -> bool:
-        return self.client.delete(self._key(key, version))
+        return run_to_end(self._blocking.delete(self._key(key, version)))
 
-    def incr(self, key: Any, delta: Any = 1, version: int | None = None) -> Any:
-        made = self._key(key, version)
-        try:
-            if isinstance(delta, int):
-                try:
-                    return self.client.incr(made, delta, if_present=True)
-                except NotInteger:
-                    pass
-            return self._add_in_python(made, delta)
-        except KeyError:
-            raise ValueError(f"Key {key!r} not found") from None
+    async def adelete(self, key: Any, version: int | None = None) -> bool:
+        return await self._async.delete(self._key(key, version))
 
-    def _add_in_python(self, key: str, delta: Any) -> Any:
-        """For floats, and integers past 64 bits. It is atomic too."""
-        for _ in range(_MAX_INCR_TRIES):
-            old = self.client.get(key)
-            if old is None:
-                raise KeyError(key)
-            total = _loads(old) + delta
-            if self.client.set(key, _dumps(total), if_equal=old, keep_ttl=True):
-                return total
-        raise Unavailable(f"others kept changing {key!r}, and nothing was added; try again")
+    def incr(
+        self, key: Any, delta: Any = 1, version: int | None = None, *,
+        ignore_key_check: bool = False,
+    ) -> Any:
+        key = self._key(key, version)
+        return run_to_end(self._blocking.incr(key, delta, create=ignore_key_check))
+
+    async def aincr(
+        self, key: Any, delta: Any = 1, version: int | None = None, *,
+        ignore_key_check: bool = False,
+    ) -> Any:
+        return await self._async.incr(self._key(key, version), delta, create=ignore_key_check)
 
     def clear(self) -> None:
-        # Dropping the copies would look like success, and the next read would fetch each key again.
-        upstream = self.client.info("upstream").get(f"upstream_db{self._database:d}")
-        if upstream is not None and "mode=transparent" not in upstream.split(","):
-            raise ImproperlyConfigured(
-                f"clear() cannot empty database {self._database}, which holds copies of an "
-                'upstream\'s keys; set mode = "transparent" in its [[upstream]] to empty the '
-                f"upstream's database, or run larder-cli -n {self._database} dropcopies to drop "
-                "only this host's copies"
-            )
-        self.client.clear()
+        run_to_end(self._blocking.clear())
+
+    async def aclear(self) -> None:
+        await self._async.clear()
