@@ -184,7 +184,7 @@ void Session::connect() {
 bool Session::send_first() {
   Request& first = unsent_.front();
   Sender& sender = link_.sender();
-  if ((first.needs & ~sender.daemon_features()) != 0) return false;
+  if ((first.needs & ~sender.daemon_features()) != 0 || !link_.takes_requests()) return false;
   if (first.record.number == 0) first.record.number = sender.take_number();
   // Its place is made first: once the daemon has it, nothing may fail.
   const auto place = sent_.try_emplace(sent_.end(), first.record.number);

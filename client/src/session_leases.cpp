@@ -80,6 +80,8 @@ void Session::conclude_lease_step(Request& request, Outcome outcome) {
     if (is_failure(outcome.status)) send_release(request.lease);
     return report(request, std::move(outcome));
   }
+  // A failure of the journal puts every waiting reply in doubt, and this one may have been a grant.
+  if (outcome.status == Status::kOutcomeUnknown) send_release(request.lease);
   const auto lease = leases_.find(request.lease);
   if (lease == leases_.end()) {
     // It has timed out or been released, so a grant has come for nobody.

@@ -59,10 +59,27 @@ Status SessionLink::connect(bool& may_come_later) {
     status = watch(sender_->socket());
   } else if (sender_->has_packet()) {
     status = handle_.take_welcome(*sender_, may_come_later);
+    const Attachment& attachment = handle_.attachment();
+    control_ = attachment.segment_id == sender_->segment_id() ? attachment.control : nullptr;
+    has_finished_ = false;
   }
   lock.unlock();
   if (status != Status::kOk) close();
   return status;
+}
+
+bool SessionLink::takes_requests() {
+  constexpr auto kRelaxed = std::memory_order_relaxed;
+  if (has_finished_) return false;
+  if (control_ != nullptr && control_->daemon_present() &&
+      control_->epoch.load(kRelaxed) == sender_->epoch() &&
+      sender_->channel().closed.load(kRelaxed) == 0) {
+    return true;
+  }
+  // The page is only a hint, so a daemon that is still there is asked to hang up.
+  sender_->finish();
+  has_finished_ = true;
+  return false;
 }
 
 SessionLink::News SessionLink::receive(const OnReply& on_reply) {

@@ -39,8 +39,10 @@ class SessionLink {
   Status connect(bool& may_come_later);
   bool is_welcomed() const { return sender_ != nullptr && sender_->epoch() != 0; }
   bool is_dialled() const { return sender_ != nullptr && sender_->dialled(); }
-  // These two need a welcome. After kHungUp, every reply has been passed on.
+  // These three need a welcome. After kHungUp, every reply has been passed on.
   Sender& sender() const { return *sender_; }
+  // False once the daemon has stopped looking at the queue. Its hang-up is then sure to come.
+  bool takes_requests();
   News receive(const OnReply& on_reply);
   void close();
 
@@ -54,6 +56,8 @@ class SessionLink {
   shm::Fd timer_;
   Clock::time_point due_ = Clock::time_point::max();
   Sender* sender_ = nullptr;
+  const shm::ControlPage* control_ = nullptr;  // the handle keeps it mapped
+  bool has_finished_ = false;
   uint64_t unfinished_number_ = 0;  // of the long reply that is arriving
   std::string unfinished_;
   std::array<char, shm::kMaxReplyPacket> packet_;

@@ -34,6 +34,7 @@ class Leases final : private store::Listener {
   void release_all(const Completion& client);
   // For a delete that commits nothing, as the key is absent.
   void cancel(const store::Key& key) { end(leases_.find({key.database, key.hash})); }
+  void end_all(int database);
 
   // Answers the waiters whose time has come.
   void wake(int64_t now_us) {
@@ -60,7 +61,6 @@ class Leases final : private store::Listener {
 
   void on_commit(std::span<const store::Change> batch) override;
   void end(Table::iterator lease);
-  void end_all(int database);
   void wake_due(int64_t now_us);
 
   store::Keyspace& keyspace_;

@@ -258,7 +258,8 @@ void Router::read(const store::Key& key, Reading reading, size_t room, Upstream:
 void Router::forward_lease(const Request& request, Completion& client) {
   read(request.key, Reading::kUncounted, /*room=*/0,
        [this, later = request, key = std::string(request.key.bytes),
-        terms = std::string(request.value), weak_holder = client.weak_from_this(),
+        terms = std::string(request.value.substr(0, sizeof(shm::LeaseTerms))),
+        weak_holder = client.weak_from_this(),
         weak_asker = completion_of(request, client).weak_from_this()](const Reply& reply) mutable {
          const auto holder = weak_holder.lock();
          const auto asker = weak_asker.lock();

@@ -55,7 +55,7 @@ class Front::LinkedClient final : public Receiver {
     }
     // A client that sees a hang-up sends again what has not been started, and this daemon would
     // still apply that too. So only one that has stopped listening is hung up on.
-    if (errno == EPIPE || errno == ECONNRESET || !watch) shutdown(socket.get(), SHUT_RDWR);
+    if (errno == EPIPE || errno == ECONNRESET) shutdown(socket.get(), SHUT_RDWR);
     if (watch) watch->set_events(kClientEvents | EPOLLOUT);
     return false;
   }

@@ -252,7 +252,8 @@ bool Receiver::execute(Parsed& parsed) {
     awaited_.reset();
   }
   // A reply that comes later cannot wait for the budget, so it takes its share now.
-  if (awaited_ && may_reply_at_length(record)) {
+  // A session's getdel or getex is like a command: its room says nothing of the value's size.
+  if (awaited_ && may_reply_at_length(record) && !(outbox_ && shm::changes_keys(record.op))) {
     transfer_.emplace(shared_.transfer_bytes, record.number,
                       std::clamp<int64_t>(record.amount, 0, shm::kMaxValueSize));
   }

@@ -146,6 +146,7 @@ class Receiver : public commands::Client {
 
   // receiver_sessions.cpp
   bool serve_session();
+  bool has_upstream(const shm::Record& record) const;
   bool may_detach(const shm::Record& record) const;
   bool session_must_wait(const Parsed& parsed);
   bool execute_detached(Parsed& parsed);
@@ -182,6 +183,7 @@ class Receiver : public commands::Client {
   std::unique_ptr<Outbox> outbox_;  // only a session has one
   std::unordered_map<uint64_t, std::shared_ptr<Detached>> detached_;
   size_t detached_reads_ = 0;
+  size_t detached_key_bytes_ = 0;
   bool socket_is_full_ = false;
   size_t cells_since_reply_ = 0;  // taken from the queue
 };

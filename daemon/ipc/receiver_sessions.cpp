@@ -8,6 +8,8 @@ namespace {
 constexpr size_t kMaxDetachedReads = 256;
 // A session also counts on requests that it has given up, and on those that end a lease.
 constexpr size_t kMaxDetached = 2 * shm::kMaxSessionRequests;
+// A request keeps a copy of its key while it waits for an upstream.
+constexpr size_t kMaxDetachedKeyBytes = 16 << 20;
 constexpr int kPacketsPerTurn = 16;
 // A queue that has no room for a record holds at least this many.
 constexpr size_t kCellsOfFullQueue = shm::kRequestCells - shm::cells_for(shm::kMaxRecordSize);
@@ -17,7 +19,10 @@ constexpr size_t kCellsOfFullQueue = shm::kRequestCells - shm::cells_for(shm::kM
 class Receiver::Detached final : public commands::Completion {
  public:
   Detached(Receiver& receiver, const shm::Record& record)
-      : number(record.number), reads(shm::only_reads(record.op)), receiver_(receiver) {}
+      : number(record.number),
+        reads(shm::only_reads(record.op)),
+        key_bytes(receiver.has_upstream(record) ? record.key_size : 0),
+        receiver_(receiver) {}
 
   void complete(const commands::Reply& reply) override {
     receiver_.count_failure(reply.status);
@@ -29,16 +34,21 @@ class Receiver::Detached final : public commands::Completion {
 
   const uint64_t number;
   const bool reads;
+  const size_t key_bytes;
 
  private:
   Receiver& receiver_;
 };
 
+bool Receiver::has_upstream(const shm::Record& record) const {
+  return shared_.commands.router().upstream_of(record.database) != nullptr;
+}
+
 // Whether the record's reply may come late, and without holding up the records after it.
 bool Receiver::may_detach(const shm::Record& record) const {
   if (!outbox_) return false;
   if (record.op == shm::Op::kLease) return true;
-  if (shared_.commands.router().upstream_of(record.database) == nullptr) return false;
+  if (!has_upstream(record)) return false;
   if (record.op == shm::Op::kGet) return record.amount <= shm::kShortValueRoom;
   return record.op == shm::Op::kPeek ||
          (shm::changes_keys(record.op) && shm::traits_of(record.op).reply == shm::OpTraits::kShort);
@@ -48,7 +58,7 @@ bool Receiver::session_must_wait(const Parsed& parsed) {
   const shm::Record& record = parsed.record;
   if (record.op == shm::Op::kRelease) return false;
   if (!may_detach(record)) return awaits_reply();
-  if (detached_.size() >= kMaxDetached) return true;
+  if (detached_.size() >= kMaxDetached || detached_key_bytes_ >= kMaxDetachedKeyBytes) return true;
   if (!shm::changes_keys(record.op)) {
     return shm::only_reads(record.op) && detached_reads_ >= kMaxDetachedReads;
   }
@@ -62,6 +72,7 @@ bool Receiver::execute_detached(Parsed& parsed) {
   const auto detached = std::make_shared<Detached>(*this, parsed.record);
   detached_.emplace(detached->number, detached);
   detached_reads_ += detached->reads;
+  detached_key_bytes_ += detached->key_bytes;
   parsed.request.reply_to = detached.get();
   const bool finished = shared_.commands.execute(*this, parsed.request);
   // What needed no upstream and no lease has been answered in the usual way, or will be run again.
@@ -71,7 +82,10 @@ bool Receiver::execute_detached(Parsed& parsed) {
 }
 
 void Receiver::forget_detached(uint64_t number) {
-  if (const auto gone = detached_.extract(number)) detached_reads_ -= gone.mapped()->reads;
+  const auto gone = detached_.extract(number);
+  if (!gone) return;
+  detached_reads_ -= gone.mapped()->reads;
+  detached_key_bytes_ -= gone.mapped()->key_bytes;
 }
 
 uint64_t Receiver::take_ticket() {

@@ -213,11 +213,15 @@ Result<> Server::stop() {
   linked_->shut_down();
   redis_->end_inputs();
   const auto is_idle = [](upstream::NearCache& cache) { return !cache.link().busy(); };
-  run_links(kLastPostsPatienceUs, is_idle);
+  const int64_t end_us = clock_.monotonic_us() + kLastPostsPatienceUs;
+  // Only once the journal has caught up can a session's replies go out, and its later requests run.
+  do {
+    run_links(end_us - clock_.monotonic_us(), is_idle);
+    persistence_->drain();
+  } while (linked_->serve(0));
   if (!std::ranges::all_of(near_caches_, is_idle)) {
     log::warning("an upstream has not taken its last writes in 30 s; the rest are abandoned");
   }
-  persistence_->drain();
   linked_.reset();
   redis_->shut_down();
   near_caches_.clear();

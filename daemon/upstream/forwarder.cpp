@@ -130,6 +130,7 @@ void Forwarder::send(std::vector<Exchange> parts, Effects effects, OnOutcome don
   // Before the write goes out, or a value computed earlier could follow it there.
   if (effects.voids_leases) {
     for (const std::string& key : effects.keys) cache_.void_leases(key);
+    if (effects.writes_all_keys) cache_.void_all_leases();
   }
   for (Exchange& part : parts) part.awaits_invalidations = effects.writes_any_key;
   const bool writes = effects.writes;

@@ -127,6 +127,10 @@ void NearCache::void_leases(std::string_view key) {
   }
 }
 
+void NearCache::void_all_leases() {
+  for (const Copies& copies : copies_) commands_.leases().end_all(copies.database());
+}
+
 void NearCache::drop(std::string_view key) {
   for (Copies& copies : copies_) copies.drop(key);
 }

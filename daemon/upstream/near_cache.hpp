@@ -36,6 +36,7 @@ class NearCache final : public commands::Upstream, private Link::Listener, priva
   // ---- For forwarders. The upstream's invalidations do not name a database, so nor do these. ----
 
   void void_leases(std::string_view key);
+  void void_all_leases();
   void drop(std::string_view key);
   void drop_all();
   Copies::Shared& shared() { return shared_; }

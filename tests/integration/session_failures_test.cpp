@@ -285,5 +285,20 @@ TEST(SessionRestart, AcknowledgedWritesAreOnDiskWithAppendfsyncAlways) {
   EXPECT_EQ(get(owner.handle(), "computed"), "v");
 }
 
+TEST(SessionPost, IsNotCalledQueuedByADaemonThatHasGone) {
+  for (const bool is_killed : {false, true}) {
+    Daemon daemon;
+    SessionOwner owner(daemon.socket());
+    owner.connect();
+    is_killed ? daemon.kill() : void(daemon.stop());
+    daemon.start();
+    // The owner has yet to hear of the hang-up.
+    EXPECT_EQ(owner.finish(owner.incr("n", LARDER_POST)).status, LARDER_OK);
+    owner.close();
+    const Handle client = daemon.connect();
+    EXPECT_TRUE(wait_until([&] { return larder_exists(client.get(), "n", 1) == LARDER_OK; }));
+  }
+}
+
 }  // namespace
 }  // namespace larder::test

@@ -1,5 +1,6 @@
 // Sessions in a database that has a real redis-server as its upstream.
 #include <fstream>
+#include <list>
 
 #include "tests/integration/session_owner.hpp"
 
@@ -195,6 +196,33 @@ TEST_P(SessionNearCache, EachRequestFailsWhenTheServerDies) {
   server_.kill();
   EXPECT_EQ(owner_.await(write).status, LARDER_OUTCOME_UNKNOWN);
   EXPECT_EQ(owner_.await(read).status, LARDER_UNAVAILABLE);
+}
+
+TEST_P(SessionNearCache, AValueFromBeforeAClearDoesNotFollowItToTheServer) {
+  const uint64_t lease = owner_.hold("k");
+  server_.pause();
+  const auto clear = owner_.started(larder_clear(owner_.client(), 0));
+  const auto fulfil = owner_.started(owner_.fulfil(lease, "stale"));
+  EXPECT_TRUE(owner_.falls_quiet());
+  server_.resume();
+  EXPECT_EQ(owner_.await(clear).status, LARDER_OK);
+  EXPECT_EQ(owner_.await(fulfil).status, LARDER_CONDITION_FAILED);
+  EXPECT_EQ(on_server({"exists", "k"}), "0\n");
+}
+
+// Each has room for the longest value, and four of those are the whole transfer budget.
+TEST_P(SessionNearCache, GetexAtASlowServerHoldsUpNoOtherClient) {
+  const int64_t forwarded = link_count("forwarded");
+  std::list<SessionOwner> others;
+  for (int i = 0; i < 4; ++i) others.emplace_back(daemon_.socket()).connect();
+  server_.pause();
+  for (SessionOwner& other : others) other.started(other.getex("k"));
+  ASSERT_TRUE(wait_until([&] { return link_count("forwarded") == forwarded + 4; }));
+  uint64_t cursor = 0;
+  const larder_status survey =
+      larder_survey(owner_.client(), &cursor, nullptr, 0, 10, nullptr, nullptr);
+  EXPECT_EQ(owner_.finish(survey).status, LARDER_OK);
+  server_.resume();
 }
 
 }  // namespace

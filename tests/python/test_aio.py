@@ -9,8 +9,9 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from near_caches import DATABASE, Flow, HoldingProxy, server_fixture, start_near_cache  # noqa: F401
-from system.conftest import PATIENCE, wait_until
+from near_caches import DATABASE, Cluster, Flow, HoldingProxy, start_near_cache
+from near_caches import server_fixture  # noqa: F401
+from system.conftest import PATIENCE, Daemon, program, wait_until
 
 import larder
 import larder.aio
@@ -123,6 +124,23 @@ def test_misses_of_a_near_cache_are_fetched_together(start_daemon, scratch, serv
             await asyncio.to_thread(proxy.wait_until_held, b"key99.")
             proxy.release(Flow.REQUESTS)
             assert await reads == [b"%d" % i for i in range(100)]
+
+        run(main())
+
+
+def test_a_write_does_not_overtake_one_to_another_node(start_daemon, scratch):
+    with Cluster(scratch, masters=2) as cluster:
+        front = start_near_cache(start_daemon, scratch, cluster.nodes[0].url, max_stale="60s")
+        client = larder.aio.Client(front.daemon.socket, database=DATABASE, timeout=PATIENCE)
+        (slow, first), (quick, second) = cluster.key_of_each_master().items()
+
+        async def main():
+            slow.pause()
+            writes = asyncio.gather(client.set(first, "v"), client.set(second, "v"))
+            await turns()
+            assert quick("exists", second) == 0
+            slow.resume()
+            assert await writes == [True, True]
 
         run(main())
 
@@ -313,3 +331,36 @@ def test_a_value_that_cannot_be_decoded_is_computed_again(cache, daemon):
     client = larder.aio.Client(daemon.socket, codec=pickle)
     cache.set("k", "no pickle")
     assert run(client.get_or_compute("k", 60, lambda: [1])) == [1] == run(client.get("k"))
+
+
+def test_a_clean_stop_waits_for_a_slow_disk(scratch, shm_scratch):
+    daemon, slow = Daemon(scratch, shm_scratch), scratch / "slow"
+    environment = {
+        "LD_PRELOAD": str(program("../lib/libslow_disk.so")),
+        "SLOW_DISK_DIR": str(daemon.dir), "SLOW_DISK_FLAG": str(slow),
+    }
+    waits, posts = (larder.aio.Client(daemon.socket, timeout=PATIENCE) for _ in range(2))
+
+    async def main():
+        await waits.ping()
+        await posts.ping()
+        slow.touch()
+        write = asyncio.create_task(waits.incr("awaited"))
+        # More than the daemon runs while it holds their replies.
+        for _ in range(7000):
+            await posts.post_incr("posted")
+        await posts.close()
+        await turns()
+        daemon.process.terminate()
+        await turns()
+        slow.unlink()
+        assert await write == 1
+
+    try:
+        daemon.start("--persistence", "journal", "--appendfsync", "always", env=environment)
+        run(main())
+        assert daemon.process.wait(PATIENCE) == 0
+        daemon.start()
+        assert daemon.ok("get", "posted").strip() == b"7000"
+    finally:
+        daemon.kill()
