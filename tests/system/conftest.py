@@ -88,8 +88,9 @@ class Daemon:
         wait_until(answers, "larderd to answer")
 
     def stop(self) -> int:
-        self.process.terminate()
+        # First: a later SIGCONT could cancel the stop that LeakSanitizer makes at exit.
         self.process.send_signal(signal.SIGCONT)
+        self.process.terminate()
         return self.process.wait(PATIENCE)
 
     def kill(self) -> None:
