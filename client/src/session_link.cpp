@@ -69,11 +69,10 @@ Status SessionLink::connect(bool& may_come_later) {
 }
 
 bool SessionLink::takes_requests() {
-  constexpr auto kRelaxed = std::memory_order_relaxed;
   if (has_finished_) return false;
   if (control_ != nullptr && control_->daemon_present() &&
-      control_->epoch.load(kRelaxed) == sender_->epoch() &&
-      sender_->channel().closed.load(kRelaxed) == 0) {
+      control_->epoch.load(std::memory_order_relaxed) == sender_->epoch() &&
+      sender_->channel().closed.load(std::memory_order_relaxed) == 0) {
     return true;
   }
   // The page is only a hint, so a daemon that is still there is asked to hang up.
