@@ -71,10 +71,14 @@ def test_a_walk_may_go_on_from_another_connection(cluster, cache):
 def test_a_walk_ends_in_an_error_if_slots_have_moved(cluster, cache, client):
     fill(cluster)
     cursor, _ = client("scan", 0, "count", 5)
-    slot = slot_of("key:0")
-    cluster.move(slot, cluster.other_master(slot))
-    wait_for_proof(cache.daemon)
-    assert is_error(client("scan", cursor))
+
+    def is_noticed(slot):
+        cluster.move(slot, cluster.other_master(slot))
+        wait_for_proof(cache.daemon)
+        return is_error(client("scan", cursor))
+
+    # The cursor has room to tell only 255 changes in 256.
+    assert any(is_noticed(slot_of(f"key:{number}")) for number in range(3))
     assert walk(client) == sorted(KEYS)
 
 
