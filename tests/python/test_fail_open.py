@@ -211,12 +211,15 @@ def test_a_bad_key_does_not_keep_the_others_from_being_deleted(daemon, open_clie
     assert client.set("k", "v") and client.get("k") == b"v"
 
 
-def test_only_one_forked_worker_makes_a_dropped_clear(daemon, cache, warned):
+@pytest.mark.parametrize("next_try", [0, float("inf")])
+def test_only_one_forked_worker_makes_a_dropped_clear(daemon, cache, warned, next_try):
     client = larder.Client(daemon.socket, fail_open=True)
     cache.set("old", "v")
     daemon.kill()
     client.clear()
+    client.delete("old")
     daemon.start()
+    larder.outages.Outage.at((str(daemon.socket), 0))._next_try = next_try
     for _ in range(3):
         if (child := os.fork()) == 0:
             try:

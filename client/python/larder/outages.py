@@ -26,10 +26,13 @@ _MAX_KEY_SIZE = 65_536
 # A failure that follows the last one within this time belongs to the same outage, unless a write
 # has succeeded in between. A full cache takes some writes, so there that proves nothing.
 QUIET_SECONDS = 60
-# After a slow try at deleting has failed, the next one waits this many times as long.
+# After a try at deleting has failed slowly, the next one waits this many times as long.
+_SLOW_SECONDS = 0.1
 _RETRY_FACTOR = 10
 
 Args = tuple[Any, ...]
+Dropped = dict[bytes | bool, int]
+Inherited = tuple[Dropped, mmap.mmap]
 # Makes one of the extension's calls, with no regard for outages.
 Call = Callable[[str, Args], Awaitable[Any]]
 
@@ -100,11 +103,11 @@ class Outage:
     def __init__(self) -> None:
         # The keys to delete; True and False stand for a clear() of all databases, and of this one.
         # Each has a stamp, which tells a delete whether the key was dropped again meanwhile.
-        self.dropped: dict[bytes | bool, int] = {}
+        self.dropped: Dropped = {}
         self._stamps = itertools.count()
         # What was dropped before the last fork, and a byte in which whichever process deletes that
         # first tells the others. Otherwise each new worker would delete it again.
-        self._inherited: tuple[dict[bytes | bool, int], mmap.mmap] | None = None
+        self._inherited: Inherited | None = None
         # By process, since a thread that holds this at a fork is not in the child to let go.
         self._deleters: dict[int, object] = {}
         self._next_try = 0.0
@@ -120,7 +123,7 @@ class Outage:
         if self.dropped and self._in_the_way(rule, args):
             raise _LeftOver
 
-    def _in_the_way(self, rule: Rule, args: Args) -> dict[bytes | bool, int]:
+    def _in_the_way(self, rule: Rule, args: Args) -> Dropped:
         keys: list[bytes | bool] = [True, False, *_valid(rule.keys(args))]
         return {key: stamp for key in keys if (stamp := self.dropped.get(key)) is not None}
 
@@ -172,24 +175,35 @@ class Outage:
                 await _delete(call, key, POST)
             await call("sync", ())
         except Error:
-            if not handle._is_down():
-                self._next_try = began + _RETRY_FACTOR * (time.monotonic() - began)
+            took = time.monotonic() - began
+            if took > _SLOW_SECONDS and not handle._is_down():
+                self._next_try = began + _RETRY_FACTOR * took
         else:
-            self._forget(due)
-            self._has_forgotten = False
-            if inherited is not None:
-                inherited[1][0] = 1
+            self._forget_all(due, inherited)
         finally:
             del self._deleters[process]
 
     async def make_way(self, call: Call, rule: Rule, args: Args) -> None:
         """For a write, which would be dropped in turn if it waited for delete_dropped()."""
         due = self._in_the_way(rule, args)
+        clears = True in due or False in due
+        if clears:
+            await call("ping", ())  # it fails sooner than a long list is copied
+        inherited, covered = self._inherited, self.dropped.copy() if clears else due
         for key in due:
             await _delete(call, key, 0)
-        self._forget(due)
+        if clears:
+            self._forget_all(covered, inherited)
+        else:
+            self._forget(covered)
 
-    def _forget(self, deleted: dict[bytes | bool, int]) -> None:
+    def _forget_all(self, deleted: Dropped, inherited: Inherited | None) -> None:
+        self._forget(deleted)
+        self._has_forgotten = False
+        if inherited is not None:
+            inherited[1][0] = 1
+
+    def _forget(self, deleted: Dropped) -> None:
         for key, stamp in deleted.items():
             if (latest := self.dropped.pop(key, stamp)) != stamp:
                 self.dropped[key] = latest
