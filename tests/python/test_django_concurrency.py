@@ -138,6 +138,7 @@ def count_sessions():
 def test_async_methods_take_values_whose_pickling_uses_the_database(daemon):
     from django.contrib.sessions.models import Session
     call_command("migrate", verbosity=0)
+    Session.objects.all().delete()  # other tests share the database
     cache = cache_of(daemon)
     asyncio.run(cache.aset_many({"rows": Session.objects.all(), "count": QueriesWhenLoaded()}))
     rows = asyncio.run(cache.aget_or_set("more-rows", Session.objects.all))

@@ -253,9 +253,11 @@ async def call_or_do_without(
         result = await call(name, args)
     except FAILURES as error:
         outage.on_failure(error, name, args)
-        if rule.writes and outage.dropped:
-            await outage.delete_dropped(handle, call)
-        return rule.result(args)
-    if rule.writes:
-        outage.on_write()
+        result = rule.result(args)
+    else:
+        if rule.writes:
+            outage.on_write()
+    # The cache may only be full, or the daemon may have come back during this call.
+    if rule.writes and outage.dropped:
+        await outage.delete_dropped(handle, call)
     return result
