@@ -1,6 +1,7 @@
 // The C API: computing a value once for the whole host, under a lease from the daemon.
 #include "client/src/arguments.hpp"
 #include "client/src/lease_terms.hpp"
+#include "client/src/whole_read.hpp"
 
 using namespace larder;
 using namespace larder::client;
@@ -31,19 +32,19 @@ class Computation {
   std::string_view key() const { return bytes_at(work_.key, work_.key_len); }
 
   Status read() {
-    for (std::span<char> buffer = small_;; buffer = large_) {
-      larder_read read{work_.key, work_.key_len, buffer.data(), buffer.size(), 0, 0, LARDER_OK};
-      if (const larder_status failure = larder_get_many(&client_, &read, 1)) {
-        return static_cast<Status>(failure);
-      }
-      if (read.status != LARDER_BUFFER_TOO_SMALL) {
-        value_ = {buffer.data(), read.len};
-        deadline_ms_ = read.deadline_ms;
-        return static_cast<Status>(read.status);
-      }
-      // Doubling bounds the tries, even if a writer keeps lengthening the value.
-      large_.resize(std::max(read.len, std::min(2 * buffer.size(), shm::kMaxValueSize)));
-    }
+    larder_read read{work_.key, work_.key_len, small_.data(), small_.size(), 0, 0, LARDER_OK};
+    // As a batch, in which a collection is a miss.
+    const auto attempt = [&] {
+      const larder_status failure = larder_get_many(&client_, &read, 1);
+      return static_cast<Status>(failure != LARDER_OK ? failure : read.status);
+    };
+    const Status status = read_whole(read, attempt, [&](size_t size) {
+      large_.resize(size);
+      return large_.data();
+    });
+    value_ = bytes_at(read.buf, read.len);
+    deadline_ms_ = read.deadline_ms;
+    return status;
   }
 
   // True with the lease in hand.

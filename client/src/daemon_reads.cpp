@@ -61,7 +61,7 @@ Status read_through_daemon(larder_client* client, Purpose purpose, larder_read& 
 Status read_range_through_daemon(larder_client* client, larder_read& read, size_t offset) {
   Call call{.record = {.op = shm::Op::kGet, .amount = shm::kShortValueRoom},
             .key = bytes_at(read.key, read.key_len),
-            .range = {offset, read.cap}};
+            .excerpt = {.range = {offset, read.cap}}};
   std::string value;
   Answer answer{.text = &value};
   Status status = Status::kOk;
@@ -69,7 +69,7 @@ Status read_range_through_daemon(larder_client* client, larder_read& read, size_
     // Doubling bounds the tries, even if a writer keeps lengthening the value.
     call.record.amount = std::max(room_in(answer.size), 2 * call.record.amount);
   }
-  call.range.of(value).copy(static_cast<char*>(read.buf), read.cap);
+  call.excerpt.range.of(value).copy(static_cast<char*>(read.buf), read.cap);
   read.len = value.size();
   return status;
 }

@@ -41,6 +41,16 @@ larder_status walk_step(larder_client* client, Op op, uint64_t* cursor, const vo
   return status;
 }
 
+// `info` is the text of the section "upstream", which has a line for each near-cache database.
+int64_t upstream_mode_in(std::string_view info, int database) {
+  const size_t start = info.find("\nupstream_db" + std::to_string(database) + ':');
+  if (start == std::string_view::npos) return LARDER_UPSTREAM_NONE;
+  const std::string_view line = info.substr(start, info.find('\n', start + 1) - start);
+  // The first release names no mode, and has only copies.
+  return line.find(",mode=transparent,") != std::string_view::npos ? LARDER_UPSTREAM_TRANSPARENT
+                                                                   : LARDER_UPSTREAM_COPIES;
+}
+
 }  // namespace
 
 larder_status larder_ping(larder_client* client) {
@@ -76,6 +86,16 @@ larder_status larder_size(larder_client* client, uint64_t* keys) {
   int64_t size = 0;
   const larder_status status = ask(client, {{.op = Op::kSize}}, none, &size);
   give(keys, size);
+  return status;
+}
+
+larder_status larder_upstream_mode(larder_client* client, larder_upstream* mode) {
+  const Call call{.record = {.op = Op::kInfo},
+                  .key = "upstream",
+                  .excerpt = {.find_integer = upstream_mode_in}};
+  std::string info;
+  const larder_status status = ask(client, call, info);
+  if (status == LARDER_OK) give(mode, upstream_mode_in(info, client->options().database));
   return status;
 }
 

@@ -1,6 +1,7 @@
 // The C API: local reads of strings, and of keys of any type.
 #include "client/src/daemon_reads.hpp"
 #include "client/src/local_read.hpp"
+#include "client/src/whole_read.hpp"
 
 using namespace larder;
 using namespace larder::client;
@@ -184,6 +185,19 @@ Status read_many(larder_client& client, std::span<larder_read> reads) {
                                                       : start_reading_all(&client, reads);
 }
 
+Status try_read(larder_client* client, larder_read& read) {
+  if (client == nullptr) return null_argument();
+  if (const Status checked = check_read(read); checked != Status::kOk) return checked;
+  ThreadState& thread = ThreadState::of(*client);
+  if (!thread.try_ready_to_read() || !thread.view().segment) return Status::kUnavailable;
+  const int database = client->options().database;
+  const uint64_t hash = hash_of(thread, read);
+  const Status status = read.buf != nullptr
+                            ? read_locally<Purpose::kValue>(thread, database, hash, read)
+                            : read_locally<Purpose::kPeek>(thread, database, hash, read);
+  return status == kAskTheDaemon ? Status::kUnavailable : status;
+}
+
 larder_read read_of(const void* key, size_t key_len, void* buf = nullptr, size_t cap = 0) {
   return {key, key_len, buf, cap, 0, LARDER_NO_TTL, LARDER_OK};
 }
@@ -217,17 +231,20 @@ larder_status larder_get_range(larder_client* client, const void* key, size_t ke
 }
 
 [[gnu::flatten]] larder_status larder_try_read(larder_client* client, larder_read* read) {
+  return guarded([&] { return read != nullptr ? try_read(client, *read) : null_argument(); });
+}
+
+[[gnu::flatten]] larder_status larder_get_whole(larder_client* client, larder_read* read,
+                                                unsigned flags, larder_grow_fn grow,
+                                                void* context) {
   return guarded([&] {
-    if (client == nullptr || read == nullptr) return null_argument();
-    if (const Status checked = check_read(*read); checked != Status::kOk) return checked;
-    ThreadState& thread = ThreadState::of(*client);
-    if (!thread.try_ready_to_read() || !thread.view().segment) return Status::kUnavailable;
-    const int database = client->options().database;
-    const uint64_t hash = hash_of(thread, *read);
-    const Status status = read->buf != nullptr
-                              ? read_locally<Purpose::kValue>(thread, database, hash, *read)
-                              : read_locally<Purpose::kPeek>(thread, database, hash, *read);
-    return status == kAskTheDaemon ? Status::kUnavailable : status;
+    if (read == nullptr || read->buf == nullptr || grow == nullptr) return null_argument();
+    const Status checked = check_flags(flags, LARDER_NO_WAIT);
+    if (checked != Status::kOk) return checked;
+    const auto attempt = [&] {
+      return flags != 0 ? try_read(client, *read) : read_one<Purpose::kValue>(client, *read);
+    };
+    return read_whole(*read, attempt, [&](size_t size) { return grow(context, size); });
   });
 }
 

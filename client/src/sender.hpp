@@ -26,6 +26,13 @@ struct Range {
   size_t length = SIZE_MAX;
 };
 
+// What a session's completion is to show of a reply's data.
+struct Excerpt {
+  Range range{};
+  // If set, the completion's integer is what this finds in the data.
+  int64_t (*find_integer)(std::string_view data, int database) = nullptr;
+};
+
 // A request: the record's sizes and number are filled in when it is sent.
 struct Call {
   shm::Record sized_record() const {
@@ -43,7 +50,7 @@ struct Call {
   // What a kCommand's words add to its traits.
   shm::Features needs = 0;
   bool only_reads = false;
-  Range range{};  // that a session's completion is to show
+  Excerpt excerpt{};
 };
 
 // Only one thread sends through it. Others may ask how its posts have fared, through the last group

@@ -40,7 +40,7 @@ Session::Request Session::request_for(const Call& call, uint64_t tag) const {
                   .needs = traits.needs | call.needs | shm::kSessions,
                   .only_reads = shm::only_reads(call.record.op) || call.only_reads,
                   .may_resend = traits.resend == shm::OpTraits::kResend || call.only_reads,
-                  .range = call.range,
+                  .excerpt = call.excerpt,
                   .deadline = Clock::now() + options().timeout()};
   request.record.database = static_cast<uint8_t>(options().database);
   // The completion brings a value whatever its size. A long one is asked for again, which a write
@@ -298,7 +298,10 @@ void Session::report(Request& request, Outcome outcome) {
   if (request.is_reported) return;
   // A post's completion says only that it is queued.
   const Op op = request.is_post() ? Op::kPing : request.record.op;
-  results_.emplace_back(request.tag, op, request.range, std::move(outcome));
+  if (request.excerpt.find_integer != nullptr && outcome.status == Status::kOk) {
+    outcome.integer = request.excerpt.find_integer(outcome.data, options().database);
+  }
+  results_.emplace_back(request.tag, op, request.excerpt.range, std::move(outcome));
   request.is_reported = true;
   --unreported_;
 }

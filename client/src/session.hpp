@@ -49,7 +49,7 @@ class Session : public larder_client {
     shm::Features needs = 0;
     bool only_reads = false;
     bool may_resend = false;
-    Range range;
+    Excerpt excerpt;
     Clock::time_point deadline;
     bool was_extended = false;
     // Nobody expects its completion: it has timed out, is a post that is queued, or ends a lease.

@@ -18,6 +18,40 @@ static void count_key(void* count, const void* key, size_t len) {
   ++*(int*)count;
 }
 
+/* For larder_get_whole(): it lengthens the value by a byte each time, as a rival writer might. */
+typedef struct {
+  larder_client* client;
+  size_t length;
+  size_t sizes[4];
+  int calls;
+  char memory[64];
+} growth;
+
+static void* grow_and_lengthen(void* context, size_t size) {
+  growth* state = context;
+  if (state->calls == 4 || size > sizeof state->memory) return NULL;
+  state->sizes[state->calls++] = size;
+  CHECK(larder_set(state->client, "long", 4, "0123456789abcdef", ++state->length, LARDER_NO_TTL) ==
+        LARDER_OK);
+  return state->memory;
+}
+
+static void check_get_whole(larder_client* client, unsigned flags) {
+  char first[4];
+  growth state = {client, 10, {0}, 0, {0}};
+  larder_read read = {"long", 4, first, sizeof first, 0, 0, LARDER_OK};
+  CHECK(larder_get_whole(client, &read, flags, grow_and_lengthen, &state) == LARDER_MISS);
+  CHECK(larder_set(client, "long", 4, "0123456789", 10, LARDER_NO_TTL) == LARDER_OK);
+  CHECK(larder_get_whole(client, &read, flags, grow_and_lengthen, &state) == LARDER_OK);
+  CHECK(state.calls == 2 && state.sizes[0] == 10 && state.sizes[1] == 20);
+  CHECK(read.buf == state.memory && read.cap == 20);
+  CHECK(read.len == 12 && memcmp(read.buf, "0123456789ab", 12) == 0);
+  state.calls = 4;
+  read.cap = 1;
+  CHECK(larder_get_whole(client, &read, flags, grow_and_lengthen, &state) == LARDER_OUT_OF_MEMORY);
+  CHECK(larder_del(client, "long", 4) == LARDER_OK);
+}
+
 int main(int argc, char** argv) {
   larder_client* client = NULL;
   if (argc != 2 || larder_open(argv[1], NULL, &client) != LARDER_OK) {
@@ -34,6 +68,9 @@ int main(int argc, char** argv) {
   CHECK(len == 3 && memcmp(buffer, "a\0b", 3) == 0);
   CHECK(larder_set(client, "k", 1, "v", 1, 0) == LARDER_INVALID_ARGUMENT);
   CHECK(strlen(larder_last_error()) > 0);
+
+  check_get_whole(client, 0);
+  check_get_whole(client, LARDER_NO_WAIT);
 
   int64_t sum = 0;
   CHECK(larder_post_set(client, "visits", 6, "40", 2, 3600000) == LARDER_OK);

@@ -70,6 +70,20 @@ TEST_P(SessionNearCache, MissesOverlapAndHoldUpNothingElse) {
   EXPECT_EQ(owner_.get("k0"), LARDER_BUFFER_TOO_SMALL) << "the copy is read locally";
 }
 
+TEST_P(SessionNearCache, TheModeIsKnownToSessionsAndThreads) {
+  const larder_upstream expected = std::string_view(GetParam()) == "copies"
+                                       ? LARDER_UPSTREAM_COPIES
+                                       : LARDER_UPSTREAM_TRANSPARENT;
+  EXPECT_EQ(owner_.await(owner_.started(larder_upstream_mode(owner_.client(), nullptr))).integer,
+            expected);
+  for (const int database : {0, 1}) {
+    const Client client = daemon_.connect({.database = database});
+    auto mode = static_cast<larder_upstream>(3);
+    ASSERT_EQ(larder_upstream_mode(client.handle(), &mode), LARDER_OK);
+    EXPECT_EQ(mode, database == 0 ? expected : LARDER_UPSTREAM_NONE);
+  }
+}
+
 // The misses have no reply yet, so the daemon must say by itself that the queue has room again.
 TEST_P(SessionNearCache, MissesThatFillTheQueueHoldUpNothingElse) {
   server_.pause();

@@ -100,6 +100,9 @@ typedef void (*larder_key_info_fn)(void* context, const larder_key_info* info);
 /* Receives bytes that are valid until it returns. It may call Larder. */
 typedef void (*larder_bytes_fn)(void* context, const void* bytes, size_t len);
 
+/* Gives a buffer of `size` bytes, or NULL if there is no memory. It replaces the one before. */
+typedef void* (*larder_grow_fn)(void* context, size_t size);
+
 /* ---- Handles ---- */
 
 /* Database 0, a timeout of one second, the program's name, and no lazy connect. larder_open()
@@ -157,6 +160,11 @@ LARDER_API larder_status larder_get_many(larder_client* client, larder_read* rea
  * only len and the deadline, and is no access for eviction; a collection's len is 0. read->status
  * is not set. */
 LARDER_API larder_status larder_try_read(larder_client* client, larder_read* read);
+/* Reads a value of any size. If read->buf is too small, `grow` is asked for another, and buf and
+ * cap are set to that. It is asked first for the value's exact size, and again only if a writer has
+ * lengthened the value meanwhile. Takes NO_WAIT. read->status is not set. */
+LARDER_API larder_status larder_get_whole(larder_client* client, larder_read* read, unsigned flags,
+                                          larder_grow_fn grow, void* context);
 /* OK or MISS. These two take a key of any type, and neither counts as an access for eviction. */
 LARDER_API larder_status larder_exists(larder_client* client, const void* key, size_t key_len);
 /* The time left, or LARDER_NO_TTL. */
@@ -366,6 +374,15 @@ LARDER_API larder_status larder_survey(larder_client* client, uint64_t* cursor, 
 /* The keys in the handle's database, with those that have expired but are not yet reclaimed.
  * With an upstream, it counts the keys that larder_scan() would give. */
 LARDER_API larder_status larder_size(larder_client* client, uint64_t* keys);
+typedef enum {
+  LARDER_UPSTREAM_NONE = 0,
+  LARDER_UPSTREAM_COPIES = 1,
+  LARDER_UPSTREAM_TRANSPARENT = 2
+} larder_upstream;
+/* Whether the handle's database is a near cache, and in which mode. Ask before deleting what a scan
+ * finds: with COPIES it misses the upstream's other keys, and with TRANSPARENT it finds those of
+ * every host. */
+LARDER_API larder_status larder_upstream_mode(larder_client* client, larder_upstream* mode);
 /* Redis's "name:value" lines, as one text. A NULL section is all but "clientstats". */
 LARDER_API larder_status larder_info(larder_client* client, const char* section,
                                      larder_bytes_fn on_text, void* context);

@@ -32,9 +32,10 @@ typedef struct larder_session larder_session;
 /* The library owns these, and may add fields at the end. If the status is OK, the result is here:
  *
  *   get, getdel, getex, get_or_lease   value; for the first and the last, deadline_ms too
+ *   get_whole                          the same as for get
  *   get_range                          value; integer is the size of the whole
  *   info                               value
- *   ttl, size                          integer
+ *   ttl, size, upstream_mode           integer
  *   incr                               integer and deadline_ms
  *   hset, hdel, sadd, srem             integer
  *   command, eval                      reply
