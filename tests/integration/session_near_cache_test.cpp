@@ -77,9 +77,9 @@ TEST_P(SessionNearCache, TheModeIsKnownToSessionsAndThreads) {
   EXPECT_EQ(owner_.await(owner_.started(larder_upstream_mode(owner_.client(), nullptr))).integer,
             expected);
   for (const int database : {0, 1}) {
-    const Client client = daemon_.connect({.database = database});
+    const Handle client = daemon_.connect(database);
     auto mode = static_cast<larder_upstream>(3);
-    ASSERT_EQ(larder_upstream_mode(client.handle(), &mode), LARDER_OK);
+    ASSERT_EQ(larder_upstream_mode(client.get(), &mode), LARDER_OK);
     EXPECT_EQ(mode, database == 0 ? expected : LARDER_UPSTREAM_NONE);
   }
 }

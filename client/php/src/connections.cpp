@@ -1,0 +1,55 @@
+#include "connections.hpp"
+
+#include <unistd.h>
+
+#include <utility>
+
+namespace larder_php {
+
+Connection::~Connection() {
+  larder_session_close(lease_holder_);
+  larder_close(client_);
+}
+
+larder_session* Connection::lease_holder() {
+  // A forked child cannot use its parent's.
+  if (const pid_t process = getpid(); std::exchange(lease_holder_process_, process) != process) {
+    larder_session_close(std::exchange(lease_holder_, nullptr));
+  }
+  if (lease_holder_ == nullptr) larder_session_open(client_, &lease_holder_);
+  return lease_holder_;
+}
+
+Opened Connections::to(const Target& target) {
+  for (Connection& connection : connections_) {
+    if (connection.target() == target) return {&connection};
+  }
+  if (connections_.size() == kMax) {
+    return {.problem =
+                "this worker has used 256 combinations of socket, database and timeout; "
+                "use fewer"};
+  }
+  const std::unique_ptr<larder_options, void (*)(larder_options*)> options(larder_options_new(),
+                                                                           larder_options_free);
+  if (!options) return {.problem = "this process is out of memory"};
+  larder_options_set_database(options.get(), target.database);
+  larder_options_set_timeout(options.get(), target.timeout_ms);
+  larder_options_set_fail_fast(options.get(), target.fail_fast ? 1 : 0);
+  larder_options_set_lazy_connect(options.get(), 1);
+  // PHP-FPM writes over the program's name.
+  larder_options_set_name(options.get(), (std::string("php-") + sapi_module.name).c_str());
+  const char* socket = target.socket.empty() ? nullptr : target.socket.c_str();
+  larder_client* client = nullptr;
+  if (larder_open(socket, options.get(), &client) != LARDER_OK) {
+    return {.problem = larder_last_error()};
+  }
+  return {&connections_.emplace_back(target, client)};
+}
+
+void Connections::delete_outdated_keys() {
+  for (Connection& each : connections_) {
+    if (!each.outdated().empty()) each.outdated().try_to_delete(each.client());
+  }
+}
+
+}  // namespace larder_php

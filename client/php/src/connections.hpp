@@ -1,0 +1,61 @@
+// A worker's connections. They outlast its requests, since connecting costs a thousand reads.
+#pragma once
+
+#include <sys/types.h>
+
+#include <list>
+#include <string>
+
+#include "outage.hpp"
+
+namespace larder_php {
+
+struct Target {
+  bool operator==(const Target&) const = default;
+
+  std::string socket;  // or empty for the library's default
+  int database = 0;
+  int64_t timeout_ms = 0;
+  bool fail_fast = false;
+};
+
+class Connection {
+ public:
+  Connection(Target target, larder_client* client) : target_(std::move(target)), client_(client) {}
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  ~Connection();
+
+  const Target& target() const { return target_; }
+  larder_client* client() const { return client_; }
+  OutdatedKeys& outdated() { return outdated_; }
+  // The C API's session, which holds the locks of PHP's sessions. Null if it cannot be opened.
+  larder_session* lease_holder();
+
+ private:
+  Target target_;
+  larder_client* client_;
+  OutdatedKeys outdated_;
+  larder_session* lease_holder_ = nullptr;
+  pid_t lease_holder_process_ = 0;
+};
+
+// A connection, or else why there is none.
+struct Opened {
+  Connection* connection = nullptr;
+  const char* problem = nullptr;
+};
+
+class Connections {
+ public:
+  static constexpr size_t kMax = 256;
+
+  // It does not wait: a new connection dials at its first call.
+  Opened to(const Target& target);
+  void delete_outdated_keys();
+
+ private:
+  std::list<Connection> connections_;
+};
+
+}  // namespace larder_php

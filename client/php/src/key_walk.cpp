@@ -1,0 +1,91 @@
+#include "key_walk.hpp"
+
+#include "bytes.hpp"
+#include "cache.hpp"
+#include "messages.hpp"
+#include "session_handler.hpp"
+
+namespace larder_php {
+namespace {
+
+constexpr size_t kKeysPerStep = 1000;
+
+std::string pattern_for(std::string_view prefix) {
+  std::string pattern;
+  for (const char byte : prefix) {
+    if (std::string_view("*?[]\\").find(byte) != std::string_view::npos) pattern += '\\';
+    pattern += byte;
+  }
+  return pattern + '*';
+}
+
+// False, after a warning, if the database is a near cache in that mode.
+bool require_other_mode(larder_client* client, larder_upstream refused, const char* why) {
+  larder_upstream mode = LARDER_UPSTREAM_NONE;
+  if (!cache::succeeded(larder_upstream_mode(client, &mode))) return false;
+  if (mode == refused) warn(why);
+  return mode != refused;
+}
+
+}  // namespace
+
+String KeyWalk::next() {
+  while (names_.empty()) {
+    if (state_ == State::kDone || state_ == State::kFailed) return nullptr;
+    const bool has_stepped = take_step();
+    state_ = !has_stepped ? State::kFailed : cursor_ == 0 ? State::kDone : State::kUnderWay;
+  }
+  String name = string_of(names_.front());
+  names_.pop_front();
+  return name;
+}
+
+bool KeyWalk::take_step() {
+  const Connection* connection = cache::connection();
+  if (connection == nullptr) return false;
+  if (state_ == State::kNew &&
+      !require_other_mode(
+          connection->client(), LARDER_UPSTREAM_COPIES,
+          "this database holds only copies of an upstream's keys, so they cannot all be "
+          "found; set mode = \"transparent\" in its [[upstream]]")) {
+    return false;
+  }
+  const auto add_name = [](void* names, const void* bytes, size_t size) {
+    const std::string_view key = view_of(bytes, size);
+    if (key.starts_with(kSessionKeyPrefix) || !key.starts_with(view_of(worker().prefix))) return;
+    static_cast<std::deque<std::string>*>(names)->emplace_back(key.substr(worker().prefix->len));
+  };
+  const String pattern = string_of(pattern_for(view_of(worker().prefix)));
+  return cache::succeeded(larder_scan(connection->client(), &cursor_, pattern->val, pattern->len,
+                                      kKeysPerStep, add_name, &names_));
+}
+
+bool delete_each(const std::function<String()>& next_name) {
+  const Connection* connection = cache::connection();
+  if (connection == nullptr) return false;
+  // Posts, so that a near cache does not wait for its upstream once for each key.
+  while (const String name = next_name()) {
+    const Key key(view_of(worker().prefix), view_of(name));
+    if (!cache::succeeded(larder_del_with(connection->client(), key.data(), key.size(), LARDER_POST,
+                                          nullptr, 0))) {
+      return false;
+    }
+  }
+  return cache::succeeded(larder_sync(connection->client()));
+}
+
+bool delete_all() {
+  const Connection* connection = cache::connection();
+  if (connection == nullptr) return false;
+  if (worker().prefix->len == 0 &&
+      !require_other_mode(
+          connection->client(), LARDER_UPSTREAM_TRANSPARENT,
+          "this would empty the upstream's database for every host and program; set "
+          "larder.prefix")) {
+    return false;
+  }
+  KeyWalk walk;
+  return delete_each([&] { return walk.next(); }) && !walk.has_failed();
+}
+
+}  // namespace larder_php

@@ -1,0 +1,65 @@
+#include "session_lock.hpp"
+
+#include <poll.h>
+
+#include <chrono>
+#include <utility>
+
+namespace larder_php {
+namespace {
+
+constexpr int64_t kLongestLeaseMs = int64_t{24} * 60 * 60 * 1000;
+
+// Of the one request under way, which is sure to have one by its deadline.
+const larder_completion& await_completion(larder_session* session) {
+  for (;;) {
+    if (larder_session_spin(session) == 0) {
+      pollfd wanted{larder_session_fd(session), POLLIN, 0};
+      poll(&wanted, 1, -1);
+    }
+    if (const larder_completion* completion = larder_session_next(session)) return *completion;
+  }
+}
+
+}  // namespace
+
+const char* SessionLock::acquire(std::string_view key, int64_t wait_ms) {
+  release();
+  holder_ = connection_.lease_holder();
+  if (holder_ == nullptr) return larder_last_error();
+  // Ends the last round of collecting, and notices a daemon that has gone since.
+  larder_session_next(holder_);
+
+  const auto began = std::chrono::steady_clock::now();
+  larder_read read{key.data(), key.size(), nullptr, 0, 0, 0, LARDER_OK};
+  const larder_lease_terms terms{0, kLongestLeaseMs, wait_ms};
+  uint64_t lease = 0;
+  larder_status status = larder_session_get_or_lease(holder_, 0, &read, &terms, &lease);
+  const char* message = larder_last_error();
+  if (status == LARDER_PENDING) {
+    const larder_completion& completion = await_completion(holder_);
+    status = completion.status;
+    message = completion.message;
+  }
+  if (status == LARDER_MISS) {
+    lease_ = lease;
+    return nullptr;
+  }
+  if (status == LARDER_OK || status == LARDER_BUFFER_TOO_SMALL || status == LARDER_WRONG_TYPE) {
+    return "another program has written the key of this session's lock; delete that key";
+  }
+  const bool has_waited_in_full =
+      std::chrono::steady_clock::now() - began >= std::chrono::milliseconds(wait_ms - 1);
+  if (status == LARDER_UNAVAILABLE && has_waited_in_full &&
+      larder_ping(connection_.client()) == LARDER_OK) {
+    return "another request still holds this session's lock; call session_write_close() sooner, or "
+           "raise larder.lock_wait_ms";
+  }
+  return message;
+}
+
+void SessionLock::release() {
+  if (lease_ != 0) larder_session_release(holder_, std::exchange(lease_, 0));
+}
+
+}  // namespace larder_php

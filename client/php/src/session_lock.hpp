@@ -1,0 +1,26 @@
+// A lock that the daemon frees when its holder dies: a lease on a key that nobody ever writes. Like
+// every lease, it is lost if the daemon restarts.
+#pragma once
+
+#include "connections.hpp"
+
+namespace larder_php {
+
+class SessionLock {
+ public:
+  explicit SessionLock(Connection& connection) : connection_(connection) {}
+  SessionLock(const SessionLock&) = delete;
+  SessionLock& operator=(const SessionLock&) = delete;
+  ~SessionLock() { release(); }
+
+  // Lets go of any other lock first. Null with the lock in hand, and otherwise what went wrong.
+  const char* acquire(std::string_view key, int64_t wait_ms);
+  void release();
+
+ private:
+  Connection& connection_;
+  larder_session* holder_ = nullptr;
+  uint64_t lease_ = 0;
+};
+
+}  // namespace larder_php
