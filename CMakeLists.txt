@@ -4,6 +4,7 @@ project(larder VERSION 0.1.0 LANGUAGES C CXX
 
 option(LARDER_DAEMON "Build larderd and larder-cli as well as the library" ${PROJECT_IS_TOP_LEVEL})
 option(LARDER_BENCH "Build the benchmarks along with the tests" ON)
+option(LARDER_PHP "Build the PHP extension and its Debian package; the tests do anyway" OFF)
 option(LARDER_WERROR "Treat warnings as errors" OFF)
 option(LARDER_SANITIZE "Build with ASan and UBSan" OFF)
 option(LARDER_SANITIZE_THREADS "Build with ThreadSanitizer; see scripts/test-threads" OFF)
@@ -38,6 +39,10 @@ if(LARDER_DAEMON)
   add_subdirectory(disk)
   add_subdirectory(daemon)
   add_subdirectory(client/cli)
+  # PHP cannot load an extension that needs a sanitizer's runtime.
+  if(LARDER_PHP OR (BUILD_TESTING AND NOT LARDER_SANITIZE AND NOT LARDER_SANITIZE_THREADS))
+    add_subdirectory(client/php)
+  endif()
   add_subdirectory(systemd)
   add_subdirectory(packaging)
   if(BUILD_TESTING)

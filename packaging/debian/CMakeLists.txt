@@ -32,15 +32,21 @@ set(CPACK_DEBIAN_LIBRARY_PACKAGE_NAME liblarder${soversion})
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_SECTION libs)
 set(CPACK_DEBIAN_LIBRARY_DESCRIPTION "${about}This package has the shared client library.")
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_SUGGESTS larder)
-set(CPACK_DEBIAN_LIBRARY_PACKAGE_CONTROL_EXTRA ${CMAKE_CURRENT_SOURCE_DIR}/triggers)
-set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
-set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
+# CPack would write this for every package, and warn that PHP's extension has no soname.
+file(CONFIGURE OUTPUT shlibs
+     CONTENT "liblarder ${soversion} liblarder${soversion} (>= ${PROJECT_VERSION})\n")
+set(CPACK_DEBIAN_LIBRARY_PACKAGE_CONTROL_EXTRA
+    ${CMAKE_CURRENT_SOURCE_DIR}/triggers ${CMAKE_CURRENT_BINARY_DIR}/shlibs)
 
 set(CPACK_DEBIAN_HEADERS_PACKAGE_NAME liblarder-dev)
 set(CPACK_DEBIAN_HEADERS_PACKAGE_SECTION libdevel)
 set(CPACK_DEBIAN_HEADERS_DESCRIPTION "${about}This package has the C and C++ headers, the static \
 library, and the files for\nCMake and pkg-config.")
 set(CPACK_DEBIAN_HEADERS_PACKAGE_DEPENDS "liblarder${soversion} (= ${PROJECT_VERSION})")
+
+if(TARGET larder_php)
+  include(php/package.cmake)
+endif()
 
 string(TIMESTAMP date "%a, %d %b %Y %H:%M:%S +0000" UTC)
 configure_file(changelog.in changelog @ONLY)

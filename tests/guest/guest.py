@@ -25,7 +25,7 @@ def from_manual(text):
 class Guest(Machine):
     def install(self, version="today"):
         """Installs or upgrades to "today" or "released". Returns what dpkg printed."""
-        return self.run(f"dpkg --install --force-confold /run/tests/{version}/*.deb")
+        return self.run(f"dpkg --install --force-confold /run/tests/{version}/l*.deb")
 
     def follow_manual(self, text):
         """Runs the manual's commands as root, with `nobody` as the user of the cache."""

@@ -6,7 +6,7 @@ add_library(slow_disk MODULE slow_disk.c)
 file(GLOB scripts CONFIGURE_DEPENDS test_*.py)
 if(LARDER_SANITIZE)
   # These package the build or link other programs to it, which needs the ordinary build.
-  list(FILTER scripts EXCLUDE REGEX "/test_(consumers|packages|readme)\\.py$")
+  list(FILTER scripts EXCLUDE REGEX "/test_(consumers|packages|phpize|readme)\\.py$")
 endif()
 foreach(script IN LISTS scripts)
   cmake_path(GET script STEM name)

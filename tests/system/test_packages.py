@@ -48,6 +48,7 @@ def test_each_file_is_in_its_package(packages):
             "./usr/share/larder/network.conf",
             "./etc/larder/larder.toml",
         ],
+        "php-larder": ["/larder.so", "/mods-available/larder.ini", "/php/larder/larder.php"],
         "liblarder0": ["/liblarder.so.0"],
         "liblarder-dev": [
             *headers,
@@ -78,6 +79,17 @@ def test_the_service_reads_the_conffile(packages, root):
 def test_the_packaged_tool_talks_to_a_daemon(root, daemon):
     succeed(root / "usr/bin/larder-cli", "--socket", daemon.socket, "set", "from", "package")
     assert daemon.ok("get", "from").strip() == b"package"
+
+
+def test_the_packaged_php_extension_loads_by_its_conffile(packages, root, daemon):
+    [conffile] = succeed("dpkg-deb", "-I", packages["php-larder"], "conffiles").stdout.split()
+    extensions = succeed("php-config", "--extension-dir").stdout.strip()
+    assert f"phpapi-{os.path.basename(extensions)}" in field(packages["php-larder"], "Depends")
+    succeed(
+        *("php", "-n", "-c", f"{root}{conffile}", "-d", f"extension_dir={root}{extensions}"),
+        *("-d", f"larder.socket={daemon.socket}", "-r", "apcu_store('from', 'php');"),
+    )
+    assert daemon.ok("get", "from").strip() == b"php"
 
 
 @pytest.mark.parametrize("name", PROGRAMS)

@@ -16,7 +16,7 @@ def blocks():
     text = (SOURCE / "README.md").read_text()
     for block in FENCED.finditer(text):
         language = ALIASES.get(block[1].lower(), block[1].lower())
-        if language in (*COMPILERS, "python"):
+        if language in (*COMPILERS, "python", "php"):
             line = text.count("\n", 0, block.start()) + 1
             yield pytest.param(language, block[2], id=f"{language}-line-{line}")
 
@@ -38,6 +38,12 @@ def run_python(code, folder, env):
     succeed(sys.executable, "-B", "block.py", cwd=folder, env=env)
 
 
+def run_php(code, folder, env):
+    module = build_folder() / "lib/php/larder.so"
+    strict = "set_error_handler(fn ($level, $message) => throw new Error($message));"
+    succeed("php", "-n", f"-dextension={module}", "-r", strict + code, cwd=folder, env=env)
+
+
 def test_the_readme_has_code():
     assert list(blocks())
 
@@ -47,5 +53,7 @@ def test_block(language, code, scratch, daemon):
     env = {**os.environ, "LARDER_SOCKET": daemon.socket}
     if language == "python":
         run_python(code, scratch, env)
+    elif language == "php":
+        run_php(code, scratch, env)
     else:
         run_compiled(language, code, scratch, env)
