@@ -7,6 +7,7 @@ namespace {
 
 using Put = bool (*)(zend_string* name, zval* value, zend_long ttl);
 
+// As in APCu, a value that throws does not stop the scalars after it from being stored.
 void put_each(HashTable* values, zend_long ttl, Put put, zval* failures) {
   array_init(failures);
   zend_ulong index = 0;
@@ -16,7 +17,6 @@ void put_each(HashTable* values, zend_long ttl, Put put, zval* failures) {
     const String name(text != nullptr ? zend_string_copy(text)
                                       : zend_long_to_str(static_cast<zend_long>(index)));
     if (!put(name.get(), value, ttl)) add_assoc_long_ex(failures, name->val, name->len, -1);
-    if (EG(exception) != nullptr) return;
   }
   ZEND_HASH_FOREACH_END();
 }

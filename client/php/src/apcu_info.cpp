@@ -56,7 +56,8 @@ bool list_keys(zval* list) {
     array_init(&item);
     add_assoc_str(&item, "info", zend_string_copy(name.get()));
     add_assoc_long(&item, "ttl", ttl_of(*facts));
-    add_statistics(&item, kAllFields, *facts);
+    add_assoc_double(&item, "num_hits", 0);  // an integer everywhere else, in APCu too
+    add_statistics(&item, kAllFields & ~kHitsField, *facts);
     add_next_index_zval(list, &item);
   }
   zval_ptr_dtor(&seen);
