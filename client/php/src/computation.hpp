@@ -1,7 +1,7 @@
 // larder_get_or_compute() for a function that runs PHP code.
 #pragma once
 
-#include "zend.hpp"
+#include "settings.hpp"
 
 namespace larder_php {
 
@@ -15,7 +15,9 @@ class Computation {
                     int64_t stale_for_ms = 0) {
     larder_computation work{key.data(), key.size(), ttl_ms,  stale_for_ms, 0,
                             on_miss,    on_value,   nullptr, this,         LARDER_MISS};
+    ++worker().computations;
     const larder_status status = larder_get_or_compute(client, &work);
+    --worker().computations;
     if (was_fatal_) zend_bailout();
     stored_ = work.stored;
     return status;

@@ -5,10 +5,35 @@
 #include <utility>
 
 namespace larder_php {
+namespace {
+
+// Null, or else what went wrong.
+const char* open_client(const Target& target, larder_client*& client) {
+  const std::unique_ptr<larder_options, void (*)(larder_options*)> options(larder_options_new(),
+                                                                           larder_options_free);
+  if (!options) return "this process is out of memory";
+  larder_options_set_database(options.get(), target.database);
+  larder_options_set_timeout(options.get(), target.timeout_ms);
+  larder_options_set_fail_fast(options.get(), target.fail_fast ? 1 : 0);
+  larder_options_set_lazy_connect(options.get(), 1);
+  // PHP-FPM writes over the program's name.
+  larder_options_set_name(options.get(), (std::string("php-") + sapi_module.name).c_str());
+  const char* socket = target.socket.empty() ? nullptr : target.socket.c_str();
+  return larder_open(socket, options.get(), &client) == LARDER_OK ? nullptr : larder_last_error();
+}
+
+}  // namespace
 
 Connection::~Connection() {
   larder_session_close(lease_holder_);
   larder_close(client_);
+}
+
+void Connection::reopen() {
+  larder_client* fresh = nullptr;
+  if (open_client(target_, fresh) != nullptr) return;
+  larder_session_close(std::exchange(lease_holder_, nullptr));
+  larder_close(std::exchange(client_, fresh));
 }
 
 larder_session* Connection::lease_holder() {
@@ -29,21 +54,13 @@ Opened Connections::to(const Target& target) {
                 "this worker has used 256 combinations of socket, database and timeout; "
                 "use fewer"};
   }
-  const std::unique_ptr<larder_options, void (*)(larder_options*)> options(larder_options_new(),
-                                                                           larder_options_free);
-  if (!options) return {.problem = "this process is out of memory"};
-  larder_options_set_database(options.get(), target.database);
-  larder_options_set_timeout(options.get(), target.timeout_ms);
-  larder_options_set_fail_fast(options.get(), target.fail_fast ? 1 : 0);
-  larder_options_set_lazy_connect(options.get(), 1);
-  // PHP-FPM writes over the program's name.
-  larder_options_set_name(options.get(), (std::string("php-") + sapi_module.name).c_str());
-  const char* socket = target.socket.empty() ? nullptr : target.socket.c_str();
   larder_client* client = nullptr;
-  if (larder_open(socket, options.get(), &client) != LARDER_OK) {
-    return {.problem = larder_last_error()};
-  }
+  if (const char* problem = open_client(target, client)) return {.problem = problem};
   return {&connections_.emplace_back(target, client)};
+}
+
+void Connections::reopen_all() {
+  for (Connection& each : connections_) each.reopen();
 }
 
 void Connections::delete_outdated_keys() {

@@ -31,6 +31,8 @@ class Connection {
   OutdatedKeys& outdated() { return outdated_; }
   // The C API's session, which holds the locks of PHP's sessions. Null if it cannot be opened.
   larder_session* lease_holder();
+  // Ends its leases. Only between requests, when nothing else refers to the handles.
+  void reopen();
 
  private:
   Target target_;
@@ -52,6 +54,7 @@ class Connections {
 
   // It does not wait: a new connection dials at its first call.
   Opened to(const Target& target);
+  void reopen_all();
   void delete_outdated_keys();
 
  private:

@@ -1,4 +1,6 @@
 // The extension "larder", and the extension "apcu" that it stands in for.
+#include <utility>
+
 #include "apcu.hpp"
 #include "client_class.hpp"
 #include "exception_class.hpp"
@@ -87,6 +89,8 @@ PHP_RSHUTDOWN_FUNCTION(larder) {
 // After every extension's RSHUTDOWN, in one of which PHP saves the session.
 ZEND_MODULE_POST_ZEND_DEACTIVATE_D(larder) {
   close_session_store();
+  // After a fatal error PHP does not unwind a suspended fiber, which may still hold a lease.
+  if (std::exchange(worker().computations, 0) != 0) worker().connections->reopen_all();
   return SUCCESS;
 }
 

@@ -14,6 +14,8 @@ struct Worker {
   // A plain pointer, since PHP and not C++ decides when a worker begins and ends.
   Connections* connections = nullptr;
   Warnings warnings;
+  // Those that have begun and not returned, in all of the request's fibers.
+  int computations = 0;
 };
 
 using zend_larder_globals = Worker;
