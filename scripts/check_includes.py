@@ -20,6 +20,7 @@ BUILDS_ON: dict[str, list[str]] = {
     "client/src": ["client/include", "shm"],
     "client/python": ["client/include"],
     "client/php": ["client/include"],
+    "client/node": ["client/include"],
     "client/cli": ["client/include", "disk"],
     "daemon/store": ["base"],
     "daemon/expiry": ["daemon/store", "config"],

@@ -1,0 +1,1 @@
+export { KeyvLarder } from "./keyv.js";
