@@ -60,7 +60,7 @@ def test_each_outage_has_its_own_warning(php, daemon):
 
 @pytest.mark.parametrize("write", [
     "apcu_store('k', 'new')", "apcu_store(['k' => 'new'])",
-    "apcu_delete('k')", "apcu_delete(['k'])",
+    "apcu_delete('k')", "apcu_delete(['k'])", "apcu_delete(new APCUIterator(['k']))",
 ])
 def test_a_key_whose_write_failed_is_not_served(start_php, daemon, write):
     php, other = start_php({"larder.prefix": "p:"}), start_php({"larder.prefix": "p:"})
@@ -80,6 +80,13 @@ def test_a_key_whose_write_failed_is_not_served(start_php, daemon, write):
     wait_until(is_deleted, "the key to be deleted")
     other("apcu_store('k', 'newer')")
     assert php("apcu_fetch(['k', 'untouched'])") == {"k": "newer", "untouched": "kept"}
+
+
+def test_a_failed_write_is_remembered_under_another_timeout(php, daemon):
+    php("apcu_store('k', 'old'); ini_set('larder.timeout_ms', '14000'); apcu_store('j', 1);")
+    daemon.kill()
+    php.attempt("apcu_store('k', 'new')").warned()
+    assert php("ini_restore('larder.timeout_ms'); return apcu_fetch(['k', 'j']);") == {"j": 1}
 
 
 def test_a_restart_between_calls_goes_unnoticed(php, daemon):
@@ -119,3 +126,35 @@ def test_a_warning_may_be_turned_into_an_exception_that_uses_the_cache(php, daem
         try { apcu_store(['k' => 2, 'j' => 2]); } finally { restore_error_handler(); }""")
     assert outcome.thrown["class"] == "ErrorException"
     assert php("apcu_fetch('k')") is False
+
+
+@pytest.mark.parametrize("taken_again", ["'lock', 'other', 60", "'lock', 'token', 600"])
+def test_a_late_delete_spares_a_lock_that_was_taken_since(start_php, daemon, taken_again):
+    php, other = start_php(), start_php()
+    php("apcu_add('lock', 'token', 60)")
+    daemon.kill()
+    php.attempt("apcu_delete('lock')").warned()
+    daemon.start()
+    daemon.ok("del", "lock")  # as if it had expired
+    assert other(f"apcu_add({taken_again})") is True
+    assert php("[apcu_add('lock', 'third'), apcu_exists('lock')]") == [False, True]
+
+
+def test_a_store_that_is_applied_late_does_not_undo_a_failed_delete(start_php, daemon):
+    php = start_php({"larder.timeout_ms": 200})
+    wait_until(lambda: php.attempt("apcu_store('k', 'first')").value)
+    stop(daemon)
+    assert php.attempt("[apcu_store('k', 'late'), apcu_delete('k')]").value == [False, False]
+    daemon.process.send_signal(signal.SIGCONT)
+    wait_until(lambda: php.attempt("apcu_add('k', 'third')").value, "the key to be deleted")
+
+
+def test_a_reader_without_rights_forgets_its_failed_writes(start_daemon, start_php, scratch):
+    daemon = start_daemon("--readonly-socket", scratch / "readonly")
+    daemon.ok("set", "k", "kept")
+    php = start_php({"larder.socket": scratch / "readonly"})
+    assert php("apcu_fetch('k')") == "kept"
+    daemon.kill()
+    php.attempt("apcu_store('k', 'new')").warned()
+    daemon.start()
+    assert php("apcu_fetch('k')") == "kept"

@@ -1,5 +1,6 @@
 """session.save_handler = larder."""
 
+import itertools
 import os
 import signal
 
@@ -195,3 +196,43 @@ def test_no_session_starts_without_the_daemon(visitor, daemon):
     daemon.start()
     wait_until(lambda: php.attempt("session_id('ada'); return session_start();").value)
     assert php("$_SESSION") == {"n": 1}
+
+
+def test_a_lock_that_is_granted_too_late_is_not_kept(visitor, daemon):
+    hasty = visitor({"larder.timeout_ms": 200})
+    wait_until(lambda: hasty.attempt(OPEN + "return session_write_close();").value)
+    daemon.process.send_signal(signal.SIGSTOP)
+    assert hasty.attempt("session_start()").value is False
+    daemon.process.send_signal(signal.SIGCONT)
+    assert visitor({"larder.lock_wait_ms": 5000})(OPEN + "return session_status();") == 2
+
+
+def test_in_strict_mode_a_waiting_request_does_not_revive_a_session(visitor, daemon):
+    daemon.ok("set", KEY, "n|i:1;")
+    leaving, waiting = visitor(), visitor({"session.use_strict_mode": 1})
+    leaving(OPEN)
+    waiting("null")
+    clients = int(daemon.info("total_connections_received"))
+    waiting.send(OPEN + "$_SESSION['n'] = 2; session_write_close();")
+    asked = itertools.count(1)
+    # It connects once to check the id, and then again for the lock. So does each question here.
+    wait_until(lambda: int(daemon.info("total_connections_received")) - next(asked) >= clients + 2)
+    leaving("session_destroy()")
+    assert "not saved" in waiting.receive().warnings[0]
+    assert daemon.ok("dbsize").strip() == b"0"
+
+
+def test_a_setting_moves_the_next_session_but_not_the_open_one(visitor, daemon):
+    php = visitor()
+    new = php(OPEN + """$_SESSION['n'] = 1; ini_set('larder.prefix', 'tenant:');
+        session_regenerate_id(true); session_write_close(); return session_id();""")
+    php(OPEN + "session_write_close();")
+    assert sorted(daemon.ok("keys", "*").decode().split()) == sorted(
+        [f"php-session:{new}", "php-session:tenant:ada"])
+
+
+def test_a_forked_child_does_not_cost_its_parent_the_session(visitor, daemon):
+    visitor()(OPEN + """$_SESSION['a'] = 1;
+        if (pcntl_fork() === 0) { @session_write_close(); exit(0); }
+        pcntl_wait($end); $_SESSION['b'] = 2; session_write_close();""")
+    assert stored(daemon) == b"a|i:1;b|i:2;"

@@ -92,3 +92,9 @@ def test_starting_is_silent_and_needs_no_daemon(start_php, scratch):
     php = start_php({"larder.socket": scratch / "absent"})
     assert "larder.socket" in php("ob_start(); phpinfo(INFO_MODULES); return ob_get_clean();")
     assert php.stderr() == ""
+
+
+def test_a_prefix_that_is_too_long_to_clear_is_named(start_php):
+    assert start_php({"larder.prefix": "*" * 500})("apcu_clear_cache()") is True
+    php = start_php({"larder.prefix": "p" * 501})
+    assert php.attempt("apcu_clear_cache()").warned("larder.prefix") is False

@@ -100,3 +100,11 @@ def test_long_values_and_keys(start_daemon, start_php):
     assert php.attempt("apcu_store(str_repeat('k', 65535), 1)").warned() is False
     assert php.attempt("apcu_fetch(str_repeat('k', 65535))").value is False
     assert php("[apcu_store('k', 1), apcu_fetch('k')]") == [True, 1]
+
+
+def test_a_value_may_free_itself_while_it_is_being_stored(php):
+    assert php("""
+        class Vanishing { function __sleep() { $GLOBALS['held'] = null; return []; } }
+        $GLOBALS['held'] = [new Vanishing, ...array_map('strval', range(100, 199))];
+        apcu_store(['k' => &$GLOBALS['held']]);
+        return array_slice(apcu_fetch('k'), 1);""") == [str(n) for n in range(100, 200)]

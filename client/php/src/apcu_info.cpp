@@ -24,7 +24,7 @@ class Info {
       *static_cast<String*>(text) = string_of(view_of(bytes, size));
     };
     return connection != nullptr &&
-           cache::succeeded(larder_info(connection->client(), nullptr, keep, &text_));
+           cache::report(larder_info(connection->client(), nullptr, keep, &text_));
   }
 
   // The number that follows `label` at the start of a line, or 0 if there is no such line.

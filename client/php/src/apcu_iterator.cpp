@@ -50,7 +50,7 @@ class Iterator {
     if (totals_) return *totals_;
     Totals sum;
     KeySearch keys;
-    while (const String name = keys.next(search_)) {
+    while (const String name = keys.next_new(search_)) {
       if (const std::optional<cache::Facts> facts = cache::describe(name.get())) {
         ++sum.count;
         sum.size += static_cast<zend_long>(facts->size);
@@ -71,8 +71,8 @@ class Iterator {
   void find_next() {
     zval item;
     ZVAL_UNDEF(&item);
-    String name = keys_.next(search_);
-    while (name && !load(name.get(), &item)) name = keys_.next(search_);
+    String name = keys_.next_new(search_);
+    while (name && !load(name.get(), &item)) name = keys_.next_new(search_);
     name_ = std::move(name);
     std::swap(item, item_);
     zval_ptr_dtor(&item);

@@ -34,9 +34,9 @@ class Key {
 // One read of a value of any size.
 class Read {
  public:
-  Read(larder_client* client, std::string_view key)
+  Read(larder_client* client, std::string_view key, unsigned flags = 0)
       : read_{key.data(), key.size(), small_.data(), small_.size() - 1, 0, 0, LARDER_OK} {
-    read_.status = larder_get_whole(client, &read_, 0, grow, this);
+    read_.status = larder_get_whole(client, &read_, flags, grow, this);
     if (read_.status == LARDER_OK) static_cast<char*>(read_.buf)[read_.len] = '\0';
   }
   Read(const Read&) = delete;

@@ -14,6 +14,12 @@ int64_t ttl_ms_of(zend_long ttl) {
   return ttl <= 0 || ttl >= kForeverSeconds ? LARDER_NO_TTL : ttl * 1000;
 }
 
+// As report(), and a write that the daemon has answered ends an outage.
+bool report_write(larder_status status) {
+  if (!is_failure(status)) worker().warnings.on_write();
+  return report(status);
+}
+
 // One key, for the length of one call.
 class Entry {
  public:
@@ -29,29 +35,13 @@ class Entry {
   larder_client* client() const { return connection_->client(); }
   const Key& key() const { return key_; }
 
-  // These two take a write's status, and give whether it is OK.
-  static bool wrote(larder_status status) {
-    if (!is_failure(status)) worker().warnings.on_write();
-    return succeeded(status);
-  }
-  // For a write after which the program believes the old value to be gone.
-  bool replaced(larder_status status) const {
-    OutdatedKeys& outdated = connection_->outdated();
-    if (!is_failure(status)) outdated.remove(key_.bytes());
-    // Neither of those two keys could ever be deleted from here.
-    if (!is_failure(status) || status == LARDER_PERMISSION_DENIED ||
-        key_.size() > LARDER_MAX_KEY_SIZE) {
-      return wrote(status);
+  // For a write after which the program believes the old value to be gone. Gives whether it is OK.
+  bool report_replacement(larder_status status) const {
+    if (!is_failure(status)) {
+      connection_->outdated().remove(key_.bytes());
+      return report_write(status);
     }
-    const String message = string_of(larder_last_error());
-    const bool is_remembered = outdated.add(key_.bytes());
-    outdated.try_to_delete(client());  // the cache may only be full
-    worker().warnings.on_failure(status, message->val);
-    if (!is_remembered) {
-      worker().warnings.on_failure(LARDER_QUEUE_FULL,
-                                   "too many writes have failed to remember their keys, which keep "
-                                   "their old values; clear the cache once larderd is back");
-    }
+    report_failed_replacement(*connection_, key_.bytes(), status);
     return false;
   }
 
@@ -106,7 +96,7 @@ Connection* connection() {
   return current;
 }
 
-bool succeeded(larder_status status) {
+bool report(larder_status status) {
   // To APCu's callers, a collection is no more than a key without a value.
   if (is_failure(status) && status != LARDER_WRONG_TYPE) [[unlikely]] {
     worker().warnings.on_failure(status, larder_last_error());
@@ -114,18 +104,33 @@ bool succeeded(larder_status status) {
   return status == LARDER_OK;
 }
 
+void report_failed_replacement(Connection& connection, std::string_view key, larder_status status) {
+  const String message = string_of(larder_last_error());
+  const bool can_be_deleted =
+      status != LARDER_PERMISSION_DENIED && key.size() <= LARDER_MAX_KEY_SIZE;
+  const bool is_forgotten = can_be_deleted && !connection.outdated().add(connection.client(), key);
+  // The cache may only be full.
+  if (!connection.outdated().empty()) connection.outdated().try_to_delete(connection.client());
+  worker().warnings.on_failure(status, message->val);
+  if (is_forgotten) {
+    worker().warnings.on_failure(LARDER_QUEUE_FULL,
+                                 "too many writes have failed to remember their keys, which keep "
+                                 "their old values; clear the cache once larderd is back");
+  }
+}
+
 bool fetch(zend_string* name, zval* value) {
   ZVAL_UNDEF(value);
   const Entry entry(name);
   if (!entry.is_usable()) return false;
   Read read(entry.client(), entry.key().bytes());
-  return succeeded(read.status()) && decode(read, value);
+  return report(read.status()) && decode(read, value);
 }
 
 bool exists(zend_string* name) {
   const Entry entry(name);
   return entry.is_usable() &&
-         succeeded(larder_exists(entry.client(), entry.key().data(), entry.key().size()));
+         report(larder_exists(entry.client(), entry.key().data(), entry.key().size()));
 }
 
 std::optional<Facts> describe(zend_string* name) {
@@ -134,10 +139,10 @@ std::optional<Facts> describe(zend_string* name) {
   larder_read peek{entry.key().data(), entry.key().size(), nullptr, 0, 0, 0, LARDER_OK};
   if (const larder_status status = larder_try_read(entry.client(), &peek);
       status != LARDER_UNAVAILABLE) {
-    return succeeded(status) ? std::optional(Facts{peek.len, peek.deadline_ms}) : std::nullopt;
+    return report(status) ? std::optional(Facts{peek.len, peek.deadline_ms}) : std::nullopt;
   }
   const Read read(entry.client(), entry.key().bytes());
-  if (!succeeded(read.status())) return std::nullopt;
+  if (!report(read.status())) return std::nullopt;
   return Facts{read.bytes().size(), read.deadline_ms()};
 }
 
@@ -145,20 +150,20 @@ bool store(zend_string* name, zval* value, zend_long ttl) {
   const String bytes = encode_if_enabled(value);
   if (!bytes) return false;
   const Entry entry(name);
-  return entry.is_reachable() && entry.replaced(put(entry, bytes, ttl, 0));
+  return entry.is_reachable() && entry.report_replacement(put(entry, bytes, ttl, 0));
 }
 
 bool add(zend_string* name, zval* value, zend_long ttl) {
   const String bytes = encode_if_enabled(value);
   if (!bytes) return false;
   const Entry entry(name);
-  return entry.is_usable() && Entry::wrote(put(entry, bytes, ttl, LARDER_IF_ABSENT));
+  return entry.is_usable() && report_write(put(entry, bytes, ttl, LARDER_IF_ABSENT));
 }
 
 bool remove(zend_string* name) {
   const Entry entry(name);
-  return entry.is_reachable() &&
-         entry.replaced(larder_del(entry.client(), entry.key().data(), entry.key().size()));
+  return entry.is_reachable() && entry.report_replacement(larder_del(
+                                     entry.client(), entry.key().data(), entry.key().size()));
 }
 
 std::optional<zend_long> increment(zend_string* name, zend_long step, zend_long ttl) {
@@ -173,12 +178,12 @@ std::optional<zend_long> increment(zend_string* name, zend_long step, zend_long 
                               ttl_ms_of(ttl), ttl < 0 ? LARDER_IF_PRESENT : 0, &sum, nullptr);
     if (status == LARDER_NOT_INTEGER) status = wrap_around(entry, step, sum);
   }
-  return Entry::wrote(status) ? std::optional(sum) : std::nullopt;
+  return report_write(status) ? std::optional(sum) : std::nullopt;
 }
 
 bool compare_and_swap(zend_string* name, zend_long expected, zend_long wanted) {
   const Entry entry(name);
-  return entry.is_usable() && Entry::wrote(swap(entry, expected, wanted));
+  return entry.is_usable() && report_write(swap(entry, expected, wanted));
 }
 
 void fetch_or_compute(zend_string* name, zend_fcall_info& function, zend_fcall_info_cache& resolved,
@@ -193,8 +198,8 @@ void fetch_or_compute(zend_string* name, zend_fcall_info& function, zend_fcall_i
   Computation computation([&] { return call() ? encode(value) : nullptr; });
   const larder_status status = computation.run(entry.client(), entry.key().bytes(), ttl_ms_of(ttl));
   if (computation.has_computed()) {
-    if (status == LARDER_OK) Entry::wrote(computation.stored());
-  } else if (!succeeded(status)) {
+    if (status == LARDER_OK) report_write(computation.stored());
+  } else if (!report(status)) {
     call();
   } else if (!decode(view_of(computation.value()), value) && call()) {
     // What cannot be loaded is a miss, but to the daemon it would stay a hit.

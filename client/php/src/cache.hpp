@@ -10,8 +10,10 @@ namespace larder_php::cache {
 
 // Null if APCu is turned off, or after a warning about a setting.
 Connection* connection();
-// Whether the status is OK. A failure is passed on to the warnings.
-bool succeeded(larder_status status);
+// Passes a failure on to the warnings. Gives whether the status is OK.
+bool report(larder_status status);
+// For a store or a delete. It also marks the key, which has its prefix, as outdated.
+void report_failed_replacement(Connection& connection, std::string_view key, larder_status status);
 
 // `value` is undefined unless this is true.
 bool fetch(zend_string* name, zval* value);

@@ -36,8 +36,12 @@ String serialized(zval* value) {
   smart_str_appendc(&bytes, kSerialized);
   ++BG(serialize_lock);
   php_serialize_data_t references = php_var_serialize_init();
-  php_var_serialize(&bytes, value, &references);
+  // An object's __sleep() could otherwise free the array that it is in, through a reference.
+  zval held;
+  ZVAL_COPY(&held, value);
+  php_var_serialize(&bytes, &held, &references);
   php_var_serialize_destroy(references);
+  zval_ptr_dtor(&held);
   --BG(serialize_lock);
   smart_str_0(&bytes);
   String whole(bytes.s);

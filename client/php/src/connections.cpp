@@ -25,24 +25,28 @@ const char* open_client(const Target& target, larder_client*& client) {
 }  // namespace
 
 Connection::~Connection() {
-  larder_session_close(lease_holder_);
+  close_lease_holder();
   larder_close(client_);
 }
 
 void Connection::reopen() {
   larder_client* fresh = nullptr;
   if (open_client(target_, fresh) != nullptr) return;
-  larder_session_close(std::exchange(lease_holder_, nullptr));
+  close_lease_holder();
   larder_close(std::exchange(client_, fresh));
 }
 
 larder_session* Connection::lease_holder() {
   // A forked child cannot use its parent's.
   if (const pid_t process = getpid(); std::exchange(lease_holder_process_, process) != process) {
-    larder_session_close(std::exchange(lease_holder_, nullptr));
+    close_lease_holder();
   }
   if (lease_holder_ == nullptr) larder_session_open(client_, &lease_holder_);
   return lease_holder_;
+}
+
+void Connection::close_lease_holder() {
+  larder_session_close(std::exchange(lease_holder_, nullptr));
 }
 
 Opened Connections::to(const Target& target) {
@@ -56,7 +60,8 @@ Opened Connections::to(const Target& target) {
   }
   larder_client* client = nullptr;
   if (const char* problem = open_client(target, client)) return {.problem = problem};
-  return {&connections_.emplace_back(target, client)};
+  OutdatedKeys& outdated = outdated_[{target.socket, target.database}];
+  return {&connections_.emplace_back(target, client, outdated)};
 }
 
 void Connections::reopen_all() {
@@ -65,7 +70,9 @@ void Connections::reopen_all() {
 
 void Connections::delete_outdated_keys() {
   for (Connection& each : connections_) {
-    if (!each.outdated().empty()) each.outdated().try_to_delete(each.client());
+    // Only those of the APCu functions, which never wait for a daemon that is down.
+    if (each.target().fail_fast && !each.outdated().empty())
+      each.outdated().try_to_delete(each.client());
   }
 }
 

@@ -4,9 +4,10 @@
 #include <sys/types.h>
 
 #include <list>
+#include <map>
 #include <string>
 
-#include "outage.hpp"
+#include "outdated_keys.hpp"
 
 namespace larder_php {
 
@@ -21,7 +22,8 @@ struct Target {
 
 class Connection {
  public:
-  Connection(Target target, larder_client* client) : target_(std::move(target)), client_(client) {}
+  Connection(Target target, larder_client* client, OutdatedKeys& outdated)
+      : target_(std::move(target)), client_(client), outdated_(outdated) {}
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
   ~Connection();
@@ -31,13 +33,14 @@ class Connection {
   OutdatedKeys& outdated() { return outdated_; }
   // The C API's session, which holds the locks of PHP's sessions. Null if it cannot be opened.
   larder_session* lease_holder();
+  void close_lease_holder();
   // Ends its leases. Only between requests, when nothing else refers to the handles.
   void reopen();
 
  private:
   Target target_;
   larder_client* client_;
-  OutdatedKeys outdated_;
+  OutdatedKeys& outdated_;
   larder_session* lease_holder_ = nullptr;
   pid_t lease_holder_process_ = 0;
 };
@@ -58,6 +61,7 @@ class Connections {
   void delete_outdated_keys();
 
  private:
+  std::map<std::pair<std::string, int>, OutdatedKeys> outdated_;  // by socket and database
   std::list<Connection> connections_;
 };
 

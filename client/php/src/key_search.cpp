@@ -19,7 +19,13 @@ std::optional<bool> matches(zend_string* regex, zend_string* name) {
 
 String KeySearch::next(const Search& search) {
   while (String name = next_candidate(search)) {
-    if (search.regex && matches(search.regex.get(), name.get()) != true) continue;
+    if (!search.regex || matches(search.regex.get(), name.get()) == true) return name;
+  }
+  return nullptr;
+}
+
+String KeySearch::next_new(const Search& search) {
+  while (String name = next(search)) {
     if (given_.emplace(view_of(name)).second) return name;
   }
   return nullptr;

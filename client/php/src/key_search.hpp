@@ -19,11 +19,12 @@ struct Search {
 // Empty, after PHP's warning, if the regular expression is not valid.
 std::optional<bool> matches(zend_string* regex, zend_string* name);
 
-// Gives each name once. The key need not exist any more.
+// The key of a name that it gives need not exist any more.
 class KeySearch {
  public:
-  // Null at the end.
+  // Null at the end. The first may repeat a name, and the second remembers those it has given.
   String next(const Search& search);
+  String next_new(const Search& search);
   bool has_failed() const { return walk_.has_failed(); }
 
  private:

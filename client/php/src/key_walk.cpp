@@ -3,12 +3,14 @@
 #include "bytes.hpp"
 #include "cache.hpp"
 #include "messages.hpp"
-#include "session_handler.hpp"
+#include "session_store.hpp"
 
 namespace larder_php {
 namespace {
 
 constexpr size_t kKeysPerStep = 1000;
+// Its pattern must fit 1024 bytes, even if every byte needs a backslash.
+constexpr size_t kMaxPrefixSize = 500;
 
 std::string pattern_for(std::string_view prefix) {
   std::string pattern;
@@ -19,12 +21,13 @@ std::string pattern_for(std::string_view prefix) {
   return pattern + '*';
 }
 
-// False, after a warning, if the database is a near cache in that mode.
-bool require_other_mode(larder_client* client, larder_upstream refused, const char* why) {
+// Whether the caller must stop, after a warning: the database is a near cache in that mode, or the
+// daemon does not say.
+bool refuses_mode(larder_client* client, larder_upstream refused, const char* why) {
   larder_upstream mode = LARDER_UPSTREAM_NONE;
-  if (!cache::succeeded(larder_upstream_mode(client, &mode))) return false;
+  if (!cache::report(larder_upstream_mode(client, &mode))) return true;
   if (mode == refused) warn(why);
-  return mode != refused;
+  return mode == refused;
 }
 
 }  // namespace
@@ -43,11 +46,14 @@ String KeyWalk::next() {
 bool KeyWalk::take_step() {
   const Connection* connection = cache::connection();
   if (connection == nullptr) return false;
+  if (worker().prefix->len > kMaxPrefixSize) {
+    warn("keys cannot be found under a larder.prefix of over 500 bytes; shorten it");
+    return false;
+  }
   if (state_ == State::kNew &&
-      !require_other_mode(
-          connection->client(), LARDER_UPSTREAM_COPIES,
-          "this database holds only copies of an upstream's keys, so they cannot all be "
-          "found; set mode = \"transparent\" in its [[upstream]]")) {
+      refuses_mode(connection->client(), LARDER_UPSTREAM_COPIES,
+                   "this database holds only copies of an upstream's keys, so they cannot all be "
+                   "found; set mode = \"transparent\" in its [[upstream]]")) {
     return false;
   }
   const auto add_name = [](void* names, const void* bytes, size_t size) {
@@ -56,32 +62,33 @@ bool KeyWalk::take_step() {
     static_cast<std::deque<std::string>*>(names)->emplace_back(key.substr(worker().prefix->len));
   };
   const String pattern = string_of(pattern_for(view_of(worker().prefix)));
-  return cache::succeeded(larder_scan(connection->client(), &cursor_, pattern->val, pattern->len,
-                                      kKeysPerStep, add_name, &names_));
+  return cache::report(larder_scan(connection->client(), &cursor_, pattern->val, pattern->len,
+                                   kKeysPerStep, add_name, &names_));
 }
 
 bool delete_each(const std::function<String()>& next_name) {
-  const Connection* connection = cache::connection();
+  Connection* connection = cache::connection();
   if (connection == nullptr) return false;
+  bool are_all_queued = true;
   // Posts, so that a near cache does not wait for its upstream once for each key.
   while (const String name = next_name()) {
     const Key key(view_of(worker().prefix), view_of(name));
-    if (!cache::succeeded(larder_del_with(connection->client(), key.data(), key.size(), LARDER_POST,
-                                          nullptr, 0))) {
-      return false;
-    }
+    const larder_status status =
+        larder_del_with(connection->client(), key.data(), key.size(), LARDER_POST, nullptr, 0);
+    if (status == LARDER_OK) continue;
+    cache::report_failed_replacement(*connection, key.bytes(), status);
+    are_all_queued = false;
   }
-  return cache::succeeded(larder_sync(connection->client()));
+  return cache::report(larder_sync(connection->client())) && are_all_queued;
 }
 
 bool delete_all() {
   const Connection* connection = cache::connection();
   if (connection == nullptr) return false;
   if (worker().prefix->len == 0 &&
-      !require_other_mode(
-          connection->client(), LARDER_UPSTREAM_TRANSPARENT,
-          "this would empty the upstream's database for every host and program; set "
-          "larder.prefix")) {
+      refuses_mode(connection->client(), LARDER_UPSTREAM_TRANSPARENT,
+                   "this would empty the upstream's database for every host and program; set "
+                   "larder.prefix")) {
     return false;
   }
   KeyWalk walk;

@@ -23,21 +23,20 @@ const larder_completion& await_completion(larder_session* session) {
 
 }  // namespace
 
-const char* SessionLock::acquire(std::string_view key, int64_t wait_ms) {
-  release();
-  holder_ = connection_.lease_holder();
-  if (holder_ == nullptr) return larder_last_error();
+String SessionLock::acquire(std::string_view key, int64_t wait_ms) {
+  larder_session* holder = connection_.lease_holder();
+  if (holder == nullptr) return string_of(larder_last_error());
   // Ends the last round of collecting, and notices a daemon that has gone since.
-  larder_session_next(holder_);
+  larder_session_next(holder);
 
   const auto began = std::chrono::steady_clock::now();
   larder_read read{key.data(), key.size(), nullptr, 0, 0, 0, LARDER_OK};
   const larder_lease_terms terms{0, kLongestLeaseMs, wait_ms};
   uint64_t lease = 0;
-  larder_status status = larder_session_get_or_lease(holder_, 0, &read, &terms, &lease);
+  larder_status status = larder_session_get_or_lease(holder, 0, &read, &terms, &lease);
   const char* message = larder_last_error();
   if (status == LARDER_PENDING) {
-    const larder_completion& completion = await_completion(holder_);
+    const larder_completion& completion = await_completion(holder);
     status = completion.status;
     message = completion.message;
   }
@@ -45,21 +44,25 @@ const char* SessionLock::acquire(std::string_view key, int64_t wait_ms) {
     lease_ = lease;
     return nullptr;
   }
+  String problem = string_of(message);
+  // A request that has timed out may yet be granted, and nobody would be there to release it.
+  connection_.close_lease_holder();
   if (status == LARDER_OK || status == LARDER_BUFFER_TOO_SMALL || status == LARDER_WRONG_TYPE) {
-    return "another program has written the key of this session's lock; delete that key";
+    return string_of("another program has written the key of this session's lock; delete that key");
   }
   const bool has_waited_in_full =
       std::chrono::steady_clock::now() - began >= std::chrono::milliseconds(wait_ms - 1);
   if (status == LARDER_UNAVAILABLE && has_waited_in_full &&
       larder_ping(connection_.client()) == LARDER_OK) {
-    return "another request still holds this session's lock; call session_write_close() sooner, or "
-           "raise larder.lock_wait_ms";
+    return string_of(
+        "another request still holds this session's lock; call session_write_close() "
+        "sooner, or raise larder.lock_wait_ms");
   }
-  return message;
+  return problem;
 }
 
 void SessionLock::release() {
-  if (lease_ != 0) larder_session_release(holder_, std::exchange(lease_, 0));
+  if (lease_ != 0) larder_session_release(connection_.lease_holder(), std::exchange(lease_, 0));
 }
 
 }  // namespace larder_php

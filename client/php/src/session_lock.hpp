@@ -13,13 +13,12 @@ class SessionLock {
   SessionLock& operator=(const SessionLock&) = delete;
   ~SessionLock() { release(); }
 
-  // Lets go of any other lock first. Null with the lock in hand, and otherwise what went wrong.
-  const char* acquire(std::string_view key, int64_t wait_ms);
+  // Needs no lock to be held. Null with the lock in hand, and otherwise what went wrong.
+  String acquire(std::string_view key, int64_t wait_ms);
   void release();
 
  private:
   Connection& connection_;
-  larder_session* holder_ = nullptr;
   uint64_t lease_ = 0;
 };
 

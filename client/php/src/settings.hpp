@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "connections.hpp"
+#include "warnings.hpp"
 
 namespace larder_php {
 

@@ -1,0 +1,50 @@
+// Keys whose store or delete has failed, and which therefore hold a value that the program believes
+// to be gone, since few callers look at the result. They read as misses until that is deleted.
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "bytes.hpp"
+
+namespace larder_php {
+
+class OutdatedKeys {
+ public:
+  static constexpr size_t kMaxBytes = size_t{16} << 20;
+
+  bool empty() const { return keys_.empty(); }
+  bool contains(std::string_view key) const { return keys_.contains(key); }
+  // False if there is no room for it.
+  bool add(larder_client* client, std::string_view key);
+  void remove(std::string_view key);
+  // Deletes their old values, unless the daemon is still down or the last try has only just failed.
+  void try_to_delete(larder_client* client);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  static constexpr size_t kOverheadPerKey = 104;
+  // Failed tries take no more than about a tenth of the program's time.
+  static constexpr int kRetryFactor = 10;
+
+  // The delete may come hours later, and must not free a lock that another worker has taken since.
+  struct OldValue {
+    static OldValue of(const Read& read);
+    bool is_in(const Read& read) const;
+
+    std::optional<size_t> hash;  // empty if the key was absent
+    int64_t deadline_ms = 0;
+  };
+  // Empty if the old value is not known, and then whatever the key holds is deleted.
+  using Known = std::optional<OldValue>;
+
+  static larder_status post_delete(larder_client* client, std::string_view key, const Known& old);
+
+  std::map<std::string, Known, std::less<>> keys_;
+  size_t bytes_ = 0;
+  Clock::time_point next_try_;
+};
+
+}  // namespace larder_php
