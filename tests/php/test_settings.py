@@ -98,3 +98,10 @@ def test_a_prefix_that_is_too_long_to_clear_is_named(start_php):
     assert start_php({"larder.prefix": "*" * 500})("apcu_clear_cache()") is True
     php = start_php({"larder.prefix": "p" * 501})
     assert php.attempt("apcu_clear_cache()").warned("larder.prefix") is False
+
+
+@pytest.mark.parametrize("name", ["Larder.Database", "larder.db"])
+def test_an_unknown_setting_is_named_at_startup(start_php, name):
+    php = start_php({name: 1})
+    php("null")
+    assert php.stderr().count("there is no setting") == 1 and name in php.stderr()

@@ -57,10 +57,24 @@ int64_t number_in(std::string_view name) {
   return error == std::errc() && end == text.end() ? number : -1;
 }
 
+// PHP ignores a name that it does not know, and letter case matters to it.
+void warn_of_unknown_settings() {
+  zend_string* name = nullptr;
+  ZEND_HASH_FOREACH_STR_KEY(php_ini_get_configuration_hash(), name) {
+    if (name == nullptr || strncasecmp(name->val, ZEND_STRL("larder.")) != 0) continue;
+    if (zend_ini_get_value(name) != nullptr) continue;
+    zend_error(E_CORE_WARNING,
+               "Larder: there is no setting %s; php --ri larder lists them, all in lower case",
+               name->val);
+  }
+  ZEND_HASH_FOREACH_END();
+}
+
 }  // namespace
 
 void register_larder_settings(int module_number) {
   zend_register_ini_entries(kLarderSettings, module_number);
+  warn_of_unknown_settings();
 }
 
 void register_apcu_settings(int module_number) {
