@@ -1,7 +1,6 @@
 // A bad argument is refused, and changes nothing.
 import assert from "node:assert/strict";
-import { test } from "node:test";
-import { Daemon, collect, larder, setUp } from "./support.js";
+import { Daemon, collect, larder, setUp, test } from "./support.js";
 
 const INVALID = larder.InvalidArgumentError;
 const NOT_BYTES = [undefined, null, 1, true, {}, ["k"], new Uint16Array(1), new ArrayBuffer(1)];

@@ -1,9 +1,8 @@
 // getOrCompute within one process. A lease of an hour means that only a hand-over can end a wait.
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { larder, setUp, signal, until } from "./support.js";
+import { larder, setUp, signal, test, until } from "./support.js";
 
 const LONG = { lease: 3_600_000, maxWait: 30_000 };
 

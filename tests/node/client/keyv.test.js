@@ -1,8 +1,7 @@
 // What Keyv's own suite leaves out. Keyv hides its store's errors, so these look at the keys too.
 import assert from "node:assert/strict";
-import { test } from "node:test";
 import { Keyv } from "keyv";
-import { collect, larder, require, setUp, setUpNearCache } from "./support.js";
+import { collect, larder, require, setUp, setUpNearCache, test } from "./support.js";
 
 const { KeyvLarder } = require("larder/keyv");
 

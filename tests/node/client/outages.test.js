@@ -2,9 +2,8 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import fs from "node:fs";
-import { test } from "node:test";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
-import { Daemon, larder, require, setUp, until } from "./support.js";
+import { Daemon, larder, require, setUp, test, until } from "./support.js";
 
 /** Makes only synchronous reads, so nothing but they can have started the attaching. */
 async function untilReadable(cache, key) {

@@ -2,8 +2,7 @@
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
 import fs from "node:fs";
-import { test } from "node:test";
-import { Daemon, ROOT, larder, programPath, scratch } from "./support.js";
+import { Daemon, ROOT, larder, programPath, scratch, test } from "./support.js";
 
 const MODULES = `${ROOT}/tests/node/node_modules`;
 const VERSION = /project\(larder VERSION (\S+)/.exec(fs.readFileSync(`${ROOT}/CMakeLists.txt`))[1];
@@ -58,4 +57,4 @@ test("a tarball installs, and works as ESM, CommonJS and TypeScript", async (t) 
     fs.writeFileSync(`${app}/example.mjs`, example);
     run(app, process.execPath, "example.mjs");
   }
-});
+}, 500_000);

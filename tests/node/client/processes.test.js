@@ -1,9 +1,8 @@
 // Several processes and threads, and the ways in which they end.
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { test } from "node:test";
 import { Worker } from "node:worker_threads";
-import { Daemon, programPath, runProgram, setUp, startProgram, until } from "./support.js";
+import { Daemon, programPath, runProgram, setUp, startProgram, test, until } from "./support.js";
 
 function startWorker(t, { socket }, task) {
   const worker = new Worker(programPath("worker.cjs"), { workerData: { socket, task } });

@@ -2,9 +2,8 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { test } from "node:test";
 import { MessageChannel } from "node:worker_threads";
-import { larder, setUp, setUpNearCache, until } from "./support.js";
+import { larder, setUp, setUpNearCache, test, until } from "./support.js";
 
 const SIZES = [0, 1, 7, 64, 4095, 4096, 4097, 8192, 8193, 32_768, 32_769, 70_000, 3_000_000];
 

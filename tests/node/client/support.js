@@ -7,6 +7,7 @@ import { once } from "node:events";
 import fs from "node:fs";
 import { createRequire } from "node:module";
 import { createInterface } from "node:readline";
+import { test as unlimitedTest } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { URL, fileURLToPath } from "node:url";
 
@@ -17,6 +18,11 @@ export const ROOT = fileURLToPath(new URL("../../..", import.meta.url));
 export const PATIENCE_MS = 30_000;
 
 const BIN = process.env.LARDER_BIN_DIR;
+
+/** A promise that never settles fails its test, which is then cleaned up. */
+export function test(name, body, timeout = 2 * PATIENCE_MS) {
+  unlimitedTest(name, { timeout }, body);
+}
 
 export function programPath(name) {
   return fileURLToPath(new URL(`programs/${name}`, import.meta.url));
@@ -59,8 +65,8 @@ export function scratch(t, parent = "/dev/shm") {
   return folder;
 }
 
-async function kill(child, how = "SIGKILL") {
-  if (child.kill(how)) await once(child, "exit");
+async function kill(child) {
+  if (child.kill("SIGKILL")) await once(child, "exit");
 }
 
 /** The child is killed when the test ends, or by the kernel if this process dies. */
@@ -103,24 +109,14 @@ export class Daemon {
     this.#flags = flags;
     this.folder = scratch(t);
     this.socket = `${this.folder}/larder.sock`;
-    atEnd(t, () => Promise.all(this.#clients.map((client) => client.close())));
+    atEnd(t, () => this.#clients.forEach((client) => client.close()));
   }
 
   async start() {
     const { folder, socket } = this;
     const files = ["--socket", socket, "--segment", `${folder}/segment`, "--dir", `${folder}/dir`];
     const size = this.#flags.includes("--maxmemory") ? [] : ["--maxmemory", "16mb"];
-    this.process = spawn(
-      "setpriv",
-      ["--pdeathsig", "KILL", `${BIN}/larderd`, ...files, ...size, ...this.#flags],
-      { stdio: "ignore" },
-    );
-    const { process: started } = this;
-    atEnd(this.#t, async () => {
-      started.kill("SIGCONT");
-      await Promise.all(this.#clients.map((client) => client.close()));
-      await kill(started);
-    });
+    this.process = start(this.#t, [`${BIN}/larderd`, ...files, ...size, ...this.#flags]);
     await (await larder.Client.open({ socket, timeout: PATIENCE_MS })).close();
     return this;
   }

@@ -1,8 +1,7 @@
 // Writes, commands, and the queue that they wait in.
 import assert from "node:assert/strict";
-import { test } from "node:test";
 import { Backlog } from "../../../client/node/lib/backlog.js";
-import { collect, larder, setUp } from "./support.js";
+import { collect, larder, setUp, test } from "./support.js";
 
 const SESSION_REQUESTS = 65_536;
 const MIB = 1024 * 1024;
@@ -132,10 +131,13 @@ test("calls past the session's queue keep their order and their bytes", async (t
   const writes = [cache.set("one", reused), cache.setMany([["many", reused]])];
   const computed = cache.getOrCompute("computed", () => "v");
   reused.fill("x");
+  // The session knows of no post yet, so it would let this sync end at once.
+  cache.increment("one", 1, { post: true });
+  const synced = assert.rejects(cache.sync(), larder.NotIntegerError);
   // This one is made while there may be room, but must still come last.
   const last = sums[0].then(() => cache.increment("n"));
   assert((await Promise.all([...sums, last])).every((sum, index) => sum === index + 1));
-  await Promise.all(writes);
+  await Promise.all([...writes, synced]);
   assert.deepEqual(cache.getMany(["one", "many"]).map(String), ["first", "first"]);
   assert.equal(String(await computed), "v");
 });
