@@ -157,3 +157,10 @@ def test_misuse_is_an_error_and_no_crash(php):
     ):
         assert php.attempt(code).thrown, code
     assert php("$c->getOrCompute('k', function () { $GLOBALS['c'] = null; return 'v'; })") == "v"
+
+
+def test_the_manuals_example(php):
+    manual = (Path(__file__).parents[2] / "docs/php.md").read_text()
+    [example] = re.findall(r"^```php\n(.*?)^```", manual, re.MULTILINE | re.DOTALL)
+    said = php(f"ob_start(); {example} return ob_get_clean();")
+    assert said == "hello\n<h1>Home</h1>\nnot a number\n"

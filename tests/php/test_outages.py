@@ -128,7 +128,7 @@ def test_a_warning_may_be_turned_into_an_exception_that_uses_the_cache(php, daem
     assert php("apcu_fetch('k')") is False
 
 
-@pytest.mark.parametrize("taken_again", ["'lock', 'other', 60", "'lock', 'token', 600"])
+@pytest.mark.parametrize("taken_again", ["'lock', 'other', 60", "'lock', 'token', 60"])
 def test_a_late_delete_spares_a_lock_that_was_taken_since(start_php, daemon, taken_again):
     php, other = start_php(), start_php()
     php("apcu_add('lock', 'token', 60)")

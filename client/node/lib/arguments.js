@@ -9,15 +9,16 @@ const { InvalidArgumentError } = require("./errors.js");
 /** @import { Bytes, SetOptions, Word } from "./index.js" */
 
 /**
- * A misspelt option, or a TTL in the place of the options, must not pass for no TTL.
+ * A misspelt option, or a TTL, a Map or a Promise in the place of the options, must not pass for
+ * the defaults.
  * @param {unknown} options
  * @param {readonly string[]} known
  */
 function checkOptions(options, known) {
-  if (typeof options !== "object" || options === null || isDate(options)) {
+  if (Object.prototype.toString.call(options) !== "[object Object]") {
     throw new InvalidArgumentError(`the options must be an object with any of ${known.join(", ")}`);
   }
-  for (const name in options) {
+  for (const name in /** @type {object} */ (options)) {
     if (!known.includes(name)) {
       throw new InvalidArgumentError(`there is no option ${name}; use ${known.join(", ")}`);
     }
@@ -112,13 +113,14 @@ function amountOf(by) {
 }
 
 /**
- * A string is iterable too, but is never meant as a list.
+ * A string or a Buffer is iterable too, but is never meant as a list.
  * @template T
  * @param {Iterable<T>} list
  * @param {string} name
  */
 function arrayOf(list, name) {
-  if (typeof list === "object" && list !== null && Symbol.iterator in list) return [...list];
+  const isIterable = typeof list === "object" && list !== null && Symbol.iterator in list;
+  if (isIterable && !ArrayBuffer.isView(list)) return [...list];
   throw new InvalidArgumentError(`${name} must be an array, or another iterable object`);
 }
 

@@ -81,8 +81,17 @@ class Client {
     return this.#socket;
   }
 
+  /** So that a client from another copy of the package is not taken for a client's options. */
+  get [Symbol.toStringTag]() {
+    return "LarderClient";
+  }
+
   close() {
     this.#computations.releaseAll();
+    // Only an open session can send a post again, if the daemon has died without applying it.
+    if (this.#session.isOpen) {
+      this.sync().catch((error) => process.emitWarning(`a post failed: ${error}`, "LarderWarning"));
+    }
     return this.#session.close();
   }
 

@@ -8,6 +8,8 @@ module.exports = /** @type {const} */ ({
   PENDING: -16,
   QUEUE_FULL: -17,
 
+  NO_TTL: 2n ** 63n - 1n,
+
   POST: 1,
   DEADLINE: 2,
   KEEP_TTL: 4,

@@ -76,7 +76,7 @@ export class Client {
   static open(options?: ClientOptions): Promise<Client>;
   /** The path that the client settled on. */
   readonly socket: string;
-  /** Refuses new calls, and resolves once those under way have finished. */
+  /** Refuses new calls, and resolves once those under way, and all posts, have finished. */
   close(): Promise<void>;
 
   /**
@@ -171,7 +171,7 @@ export class InvalidArgumentError extends LarderError {
 export class NotIntegerError extends LarderError {
   readonly code: "NOT_INTEGER";
 }
-/** A key, a value or a batch is over its limit. */
+/** A key, a value, a batch or the number of computations under way is over its limit. */
 export class TooLargeError extends LarderError {
   readonly code: "TOO_LARGE";
 }

@@ -2,7 +2,7 @@
 "use strict";
 
 const { addon } = require("./addon.js");
-const { MISS, OK } = require("./constants.js");
+const { MISS, NO_TTL, OK } = require("./constants.js");
 const { InexactError } = require("./errors.js");
 
 /** @import { Reply, UpstreamMode } from "./index.js" */
@@ -27,7 +27,7 @@ const value = (outcome, handle) => {
 const ttl = (outcome, handle, hasCompletion) => {
   if (outcome === MISS) return undefined;
   const left = hasCompletion ? addon.completedInteger(handle) : outcome;
-  return left === 2n ** 63n - 1n ? Infinity : Number(left);
+  return left === NO_TTL ? Infinity : Number(left);
 };
 
 /** @type {Finish<number>} */

@@ -7,7 +7,7 @@
 
 namespace larder_node {
 
-// What each thread that loads the addon has for itself.
+// What each loading of the addon has for itself.
 struct Instance {
   napi_ref make_error = nullptr;
   std::span<char> pool;  // lib/pool.js keeps it alive

@@ -62,7 +62,11 @@ class Bytes {
       throw Failure{LARDER_INVALID_ARGUMENT,
                     std::string(what) + " must be a string, a Buffer or a Uint8Array"};
     }
-    if (data != nullptr) data_ = static_cast<const char*>(data);
+    if (size_ == 0) {
+      refuse_if_detached(env, value, what);
+    } else {
+      data_ = static_cast<const char*>(data);
+    }
   }
   Bytes(const Bytes&) = delete;
   Bytes& operator=(const Bytes&) = delete;
@@ -72,6 +76,17 @@ class Bytes {
   std::string_view view() const { return {data_, size_}; }
 
  private:
+  // It would otherwise pass for an empty key or value.
+  static void refuse_if_detached(napi_env env, napi_value array, const char* what) {
+    napi_value memory = nullptr;
+    check(napi_get_typedarray_info(env, array, nullptr, nullptr, nullptr, &memory, nullptr));
+    if (ask<bool>(napi_is_detached_arraybuffer, env, memory)) {
+      throw Failure{LARDER_INVALID_ARGUMENT,
+                    std::string(what) + " has lost its bytes, which were transferred to a thread " +
+                        "or a stream; transfer a copy instead"};
+    }
+  }
+
   void take_string(napi_env env, napi_value value, const char* what) {
     // It may have been cut short if there was no room for a character of four bytes and a NUL.
     if (size_ + 5 > short_.size()) {

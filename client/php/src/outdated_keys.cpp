@@ -5,24 +5,33 @@
 namespace larder_php {
 
 OutdatedKeys::OldValue OutdatedKeys::OldValue::of(const Read& read) {
-  if (read.status() != LARDER_OK) return {};
-  return {std::hash<std::string_view>()(read.bytes()), read.deadline_ms()};
+  if (read.status() != LARDER_OK) return {read.status() == LARDER_MISS ? kAbsent : kUnknown};
+  return {kKnown, std::hash<std::string_view>()(read.bytes()), read.deadline_ms()};
 }
 
-bool OutdatedKeys::OldValue::is_in(const Read& read) const {
+larder_status OutdatedKeys::OldValue::post_delete(larder_client* client, std::string_view key,
+                                                  bool has_upstream) const {
+  if (kind == kAbsent) return LARDER_MISS;
+  if (kind == kUnknown)
+    return larder_del_with(client, key.data(), key.size(), LARDER_POST, nullptr, 0);
+  const Read read(client, key);
+  if (read.status() != LARDER_OK)
+    return read.status() == LARDER_WRONG_TYPE ? LARDER_MISS : read.status();
   // A near cache works out a deadline anew at each fetch. APCu's shortest TTL is twice this.
-  constexpr int64_t kToleranceMs = 500;
-  return hash && hash == of(read).hash && std::abs(read.deadline_ms() - deadline_ms) < kToleranceMs;
+  const int64_t tolerance_ms = has_upstream ? 500 : 0;
+  if (of(read).hash != hash || std::abs(read.deadline_ms() - deadline_ms) > tolerance_ms)
+    return LARDER_MISS;
+  return larder_del_with(client, key.data(), key.size(), LARDER_POST | LARDER_IF_EQUAL,
+                         read.bytes().data(), read.bytes().size());
 }
 
 bool OutdatedKeys::add(larder_client* client, std::string_view key) {
   if (const auto found = keys_.find(key); found != keys_.end()) {
-    found->second.reset();  // the write that failed before may yet be applied
+    found->second = {};  // the write that failed before may yet be applied
     return true;
   }
   if (bytes_ + key.size() + kOverheadPerKey > kMaxBytes) return false;
-  const Read read(client, key, LARDER_NO_WAIT);
-  keys_.emplace(key, is_failure(read.status()) ? Known() : OldValue::of(read));
+  keys_.emplace(key, OldValue::of(Read(client, key, LARDER_NO_WAIT)));
   bytes_ += key.size() + kOverheadPerKey;
   return true;
 }
@@ -34,23 +43,14 @@ void OutdatedKeys::remove(std::string_view key) {
   }
 }
 
-larder_status OutdatedKeys::post_delete(larder_client* client, std::string_view key,
-                                        const Known& old) {
-  if (!old) return larder_del_with(client, key.data(), key.size(), LARDER_POST, nullptr, 0);
-  const Read read(client, key);
-  if (read.status() == LARDER_WRONG_TYPE) return LARDER_MISS;
-  if (!old->is_in(read)) return read.status();
-  return larder_del_with(client, key.data(), key.size(), LARDER_POST | LARDER_IF_EQUAL,
-                         read.bytes().data(), read.bytes().size());
-}
-
 void OutdatedKeys::try_to_delete(larder_client* client) {
   const Clock::time_point began = Clock::now();
   if (began < next_try_ || larder_is_down(client) != 0) return;
-  // Once it has answered, no earlier write of this worker is still on its way.
-  larder_status status = larder_ping(client);
+  // Once the daemon has answered, no earlier write of this worker is still on its way.
+  larder_upstream upstream = LARDER_UPSTREAM_NONE;
+  larder_status status = larder_upstream_mode(client, &upstream);
   for (auto key = keys_.begin(); key != keys_.end() && !is_failure(status); ++key) {
-    status = post_delete(client, key->first, key->second);
+    status = key->second.post_delete(client, key->first, upstream != LARDER_UPSTREAM_NONE);
   }
   if (!is_failure(status)) status = larder_sync(client);
   // Through the read-only socket, the writes would have failed in any case.

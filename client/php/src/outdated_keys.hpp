@@ -4,7 +4,6 @@
 
 #include <chrono>
 #include <map>
-#include <optional>
 #include <string>
 
 #include "bytes.hpp"
@@ -31,18 +30,17 @@ class OutdatedKeys {
 
   // The delete may come hours later, and must not free a lock that another worker has taken since.
   struct OldValue {
-    static OldValue of(const Read& read);
-    bool is_in(const Read& read) const;
+    enum Kind { kAbsent, kKnown, kUnknown };  // with the last, whatever the key holds is deleted
 
-    std::optional<size_t> hash;  // empty if the key was absent
+    static OldValue of(const Read& read);
+    larder_status post_delete(larder_client* client, std::string_view key, bool has_upstream) const;
+
+    Kind kind = kUnknown;
+    size_t hash = 0;
     int64_t deadline_ms = 0;
   };
-  // Empty if the old value is not known, and then whatever the key holds is deleted.
-  using Known = std::optional<OldValue>;
 
-  static larder_status post_delete(larder_client* client, std::string_view key, const Known& old);
-
-  std::map<std::string, Known, std::less<>> keys_;
+  std::map<std::string, OldValue, std::less<>> keys_;
   size_t bytes_ = 0;
   Clock::time_point next_try_;
 };

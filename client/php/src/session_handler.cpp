@@ -14,7 +14,8 @@ thread_local SessionStore* open_store = nullptr;
 
 bool is_regenerating_id() {
   for (auto* call = EG(current_execute_data); call != nullptr; call = call->prev_execute_data) {
-    const zend_string* name = call->func != nullptr ? call->func->common.function_name : nullptr;
+    if (call->func == nullptr || call->func->type != ZEND_INTERNAL_FUNCTION) continue;
+    const zend_string* name = call->func->common.function_name;
     if (name != nullptr && view_of(name) == "session_regenerate_id") return true;
   }
   return false;

@@ -26,7 +26,7 @@ const larder_completion& await_completion(larder_session* session) {
 String SessionLock::acquire(std::string_view key, int64_t wait_ms) {
   larder_session* holder = connection_.lease_holder();
   if (holder == nullptr) return string_of(larder_last_error());
-  // Ends the last round of collecting, and notices a daemon that has gone since.
+  // The library expects to be asked until it gives null, and the last acquire() stopped short.
   larder_session_next(holder);
 
   const auto began = std::chrono::steady_clock::now();

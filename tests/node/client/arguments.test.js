@@ -91,3 +91,20 @@ test("a client's options are checked", async (t) => {
     await assert.rejects(larder.Client.open({ socket, ...options }), INVALID);
   }
 });
+
+test("bytes that were transferred are not taken for none", async (t) => {
+  const { cache } = await setUp(t);
+  const gone = new Uint8Array(4);
+  globalThis.structuredClone(gone.buffer, { transfer: [gone.buffer] });
+  await cache.set("k", new Uint8Array(0));
+  await assert.rejects(cache.set("k", gone), /transferred/);
+  assert.throws(() => cache.get(gone), /transferred/);
+});
+
+test("only a plain object passes for options, and no Buffer for a list", async (t) => {
+  const { cache } = await setUp(t);
+  for (const options of [new Map([["ttl", 5]]), Promise.resolve({ ttl: 5 }), cache]) {
+    await assert.rejects(cache.set("k", "v", options), larder.InvalidArgumentError);
+  }
+  await assert.rejects(cache.eval("return 1", [], Buffer.from("hi")), larder.InvalidArgumentError);
+});

@@ -147,3 +147,15 @@ test("close() lets the calls under way finish, and refuses later ones", async (t
   await assert.rejects(cache.getAsync("n"), larder.ClosedError);
   await assert.rejects(cache.getOrCompute("k", assert.fail), larder.ClosedError);
 });
+
+test("close() sees a post through to the daemon's successor", async (t) => {
+  const { daemon, cache } = await setUp(t);
+  await cache.set("k", "old");
+  await daemon.pause();
+  await cache.delete("k", { post: true });
+  await daemon.kill();
+  const closed = cache.close();
+  await daemon.start();
+  await closed;
+  assert.equal((await daemon.open()).has("k"), false);
+});

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { MessageChannel } from "node:worker_threads";
-import { larder, setUp, setUpNearCache, test, until } from "./support.js";
+import { PATIENCE_MS, larder, require, setUp, setUpNearCache, test, until } from "./support.js";
 
 const SIZES = [0, 1, 7, 64, 4095, 4096, 4097, 8192, 8193, 32_768, 32_769, 70_000, 3_000_000];
 
@@ -121,3 +121,17 @@ for (const mode of ["copies", "transparent"]) {
     assert.equal(upstream("get", "b"), "written");
   });
 }
+
+test("a client goes on reading rightly once the package has been loaded again", async (t) => {
+  const { daemon, cache } = await setUp(t);
+  await cache.setMany([["a", "AAAAAAAA"], ["b", "BBBBBBBB"]]);
+  cache.get("a");
+  const loaded = Object.entries(require.cache).filter(([name]) => /larder.lib.\w+\.js$/.test(name));
+  t.after(() => Object.assign(require.cache, Object.fromEntries(loaded)));
+  for (const [name] of loaded) delete require.cache[name];
+  const { Client } = require("larder");
+  assert.notEqual(Client, larder.Client);
+  const second = await Client.open({ socket: daemon.socket, timeout: PATIENCE_MS });
+  assert.deepEqual([second.get("b"), cache.get("a")].map(String), ["BBBBBBBB", "AAAAAAAA"]);
+  await second.close();
+});
