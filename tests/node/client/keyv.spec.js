@@ -1,4 +1,5 @@
-// @keyv/test-suite, which needs Vitest, on the store.
+// @keyv/test-suite, which needs Vitest, on the store. package.json holds Vitest and Vite to
+// versions that run on Debian 12's Node 18.
 import keyvTestSuite, { keyvIteratorTests } from "@keyv/test-suite";
 import { Keyv } from "keyv";
 import * as vitest from "vitest";
