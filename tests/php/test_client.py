@@ -140,8 +140,11 @@ def test_a_failed_computation_stores_nothing(php, daemon):
 
 
 def test_a_stale_value_is_served_while_one_caller_renews_it(php, start_php, gate):
-    php("$c->getOrCompute('k', fn () => 'old', 0.001, staleFor: 500); usleep(5000);")
-    php.send(f"$c->getOrCompute('k', function () {{ {gate}; return 'new'; }}, 100, 500)")
+    php("$c->getOrCompute('k', fn () => 'old', 0.001, staleFor: 500)")
+    # A caller that has an old value settles for it if the daemon is slow to grant the lease.
+    php.send(f"""$renew = function () {{ {gate}; return 'new'; }};
+        while (($value = $c->getOrCompute('k', $renew, 100, 500)) === 'old') {{ usleep(1000); }}
+        return $value;""")
     gate.reached()
     other = start_php({"larder.prefix": "p:"})
     assert other(NEW + "return $c->getOrCompute('k', fn () => 'other', 100, 500);") == "old"

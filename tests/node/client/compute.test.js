@@ -6,7 +6,7 @@ import { larder, setUp, signal, test, until } from "./support.js";
 
 const LONG = { lease: 3_600_000, maxWait: 30_000 };
 
-/** Resolves once it has the lease. `value` is for the test to resolve. */
+/** Resolves once it has the lease, or else a value. `value` is for the test to resolve. */
 async function hold(cache, key, options = LONG) {
   const [started, value] = [signal(), signal()];
   const compute = () => {
@@ -14,8 +14,8 @@ async function hold(cache, key, options = LONG) {
     return value;
   };
   const result = cache.getOrCompute(key, compute, options);
-  await Promise.race([started, result]);
-  return { value, result };
+  const hasLease = await Promise.race([started.then(() => true), result.then(() => false)]);
+  return { value, result, hasLease };
 }
 
 test("many callers on two clients compute once", async (t) => {
@@ -67,8 +67,10 @@ test("while one caller refreshes a stale value, the others get the old one", asy
   const { cache } = await setUp(t);
   const options = { ...LONG, staleFor: 600_000 };
   await cache.getOrCompute("k", () => "old", { ...options, ttl: 1 });
-  await until(() => cache.ttl("k") < 599_990, "the value to go stale");
-  const holder = await hold(cache, "k", { ...options, ttl: 600_000 });
+  // A caller that has an old value settles for it if the daemon is slow to grant the lease.
+  let holder;
+  const renew = async () => (holder = await hold(cache, "k", { ...options, ttl: 600_000 }));
+  await until(async () => (await renew()).hasLease, "the lease");
   assert.equal(String(await cache.getOrCompute("k", assert.fail, options)), "old");
   holder.value.resolve("new");
   assert.deepEqual([String(await holder.result), cache.getString("k")], ["new", "new"]);

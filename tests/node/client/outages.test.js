@@ -60,6 +60,8 @@ test("after each new segment, a read throws and the client heals by itself", asy
     assert.throws(() => cache.get("k"), larder.WouldWaitError);
     await untilReadable(cache, "k");
     assert.equal(cache.getString("k"), value);
+    // The ping that attached may be unanswered yet, and would then attach to the next segment too.
+    await cache.ping();
   }
 });
 
