@@ -10,6 +10,8 @@ from typing import Any, Self
 from conftest import PATIENCE, Daemon, Word
 
 Address = Path | int  # a Unix socket, or a port on 127.0.0.1
+MAX_HELD_PORTS = 64  # more than any one test uses
+PORT_HOLDERS: list[socket.socket] = []
 
 
 @dataclass(frozen=True)
@@ -116,9 +118,17 @@ class Client:
 
 
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+    """A port that the kernel gives to nobody else, while a server can still listen on it.
+
+    A socket stays bound to it without listening. Both that and the server have SO_REUSEADDR.
+    """
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    PORT_HOLDERS.append(holder)
+    if len(PORT_HOLDERS) > MAX_HELD_PORTS:
+        PORT_HOLDERS.pop(0).close()
+    return int(holder.getsockname()[1])
 
 
 @dataclass
