@@ -44,15 +44,17 @@ struct Mailbox {
   std::array<char, (64 << 10) - 32> data;
 };
 
-// Which of two posts' failures to report. A caller may expect and ignore a refusal, and may send
-// again what was unavailable, so neither may hide a post in doubt. Of equals, the earlier stands.
+// Which of two posts' failures to report. To many callers a failed condition is no failure, so it
+// may hide none. A caller may expect and ignore a refusal, and may send again what was unavailable,
+// so neither may hide a post in doubt. Of equals, the earlier stands.
 constexpr Status more_severe(Status earlier, Status later) {
   const auto rank = [](Status status) {
     switch (status) {
       case Status::kOk: return 0;
-      case Status::kUnavailable: return 2;
-      case Status::kOutcomeUnknown: return 3;
-      default: return 1;
+      case Status::kConditionFailed: return 1;
+      case Status::kUnavailable: return 3;
+      case Status::kOutcomeUnknown: return 4;
+      default: return 2;
     }
   };
   return rank(later) > rank(earlier) ? later : earlier;

@@ -188,6 +188,17 @@ TEST(Posts, SyncReportsTheFirstFailureOnce) {
   EXPECT_EQ(larder_sync(client.get()), LARDER_OK);
 }
 
+TEST(Posts, AFailedConditionHidesNoRefusal) {
+  const Daemon daemon;
+  const Handle client = daemon.connect();
+  require_ok(set(client, "text", "abc"));
+  require_ok(del(client, "text", LARDER_POST | LARDER_IF_EQUAL));
+  EXPECT_EQ(larder_sync(client.get()), LARDER_CONDITION_FAILED);
+  require_ok(del(client, "text", LARDER_POST | LARDER_IF_EQUAL));
+  require_ok(incr(client, "text", 1, LARDER_POST));
+  EXPECT_EQ(larder_sync(client.get()), LARDER_NOT_INTEGER);
+}
+
 TEST(Posts, LostWithTheDaemonAreReportedOnce) {
   Daemon daemon;
   const Handle client = daemon.connect();

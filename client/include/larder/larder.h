@@ -223,7 +223,8 @@ LARDER_API larder_status larder_post_set(larder_client* client, const void* key,
                                          const void* value, size_t len, int64_t ttl_ms);
 /* Waits for all that any thread posted through the handle, and reports the gravest failure that no
  * sync has reported: OUTCOME_UNKNOWN (a post may have been applied), else UNAVAILABLE (one was not,
- * though others may have been), else a thread's first refusal. A MISS is no failure. */
+ * though others may have been), else a thread's first refusal, else CONDITION_FAILED. A MISS is no
+ * failure. */
 LARDER_API larder_status larder_sync(larder_client* client);
 
 /* ---- Hashes, sets and sorted sets. A key of another type is WRONG_TYPE. An absent key is an empty

@@ -72,6 +72,8 @@ test("posts apply in order, and sync reports one that failed", async (t) => {
   assert.deepEqual([cache.getString("n"), cache.ttl("n")], ["3", Infinity]);
   assert(cache.ttl("text") <= 600_000);
 
+  // A failed condition is no failure, and must not hide one.
+  await cache.set("text", "other", { ifAbsent: true, post: true });
   await cache.increment("text", 1, post);
   await assert.rejects(cache.sync(), larder.NotIntegerError);
 });
