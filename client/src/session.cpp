@@ -101,6 +101,7 @@ Status Session::sync() {
   if (unsettled_posts_.empty()) {
     return explain_post_failure(std::exchange(post_failure_, Status::kOk));
   }
+  if (handle().is_daemon_silent()) return posts_timed_out();
   if (const Status room = check_room(); room != Status::kOk) return room;
   Request& sync = syncs_.emplace_back(request_for({{.op = Op::kPing}}, tag_));
   sync.post = last_post_;

@@ -118,8 +118,10 @@ TEST(SessionStoppedDaemon, FailFastRefusesAtOnceUntilTheDaemonRuns) {
   SessionOwner owner(daemon.socket(), {.timeout = kShortTimeout, .fail_fast = true});
   owner.connect();
   daemon.process().pause();
+  ASSERT_EQ(owner.incr("posted", LARDER_POST), LARDER_OK);
   EXPECT_EQ(owner.finish(owner.incr("n")).status, LARDER_OUTCOME_UNKNOWN);
   EXPECT_EQ(owner.incr("n"), LARDER_UNAVAILABLE);
+  EXPECT_EQ(owner.sync(), LARDER_OUTCOME_UNKNOWN);  // the post is still in the queue
   EXPECT_EQ(larder_is_down(owner.client()), 1);
   daemon.process().resume();
   ASSERT_TRUE(wait_until([&] { return larder_is_down(owner.client()) == 0; }));
