@@ -2,6 +2,7 @@
 "use strict";
 
 const { basename } = require("node:path");
+const { setImmediate: nextTurn } = require("node:timers/promises");
 const { addon } = require("./addon.js");
 const check = require("./arguments.js");
 const { Computations } = require("./computations.js");
@@ -48,6 +49,8 @@ class Client {
   #session;
   #computations;
   #socket;
+  /** @type {Promise<void> | undefined} */
+  #closed;
 
   /** @param {api.ClientOptions} [options] */
   constructor(options = {}) {
@@ -87,12 +90,18 @@ class Client {
   }
 
   close() {
+    return (this.#closed ??= this.#close());
+  }
+
+  async #close() {
     this.#computations.releaseAll();
     // Only an open session can send a post again, if the daemon has died without applying it.
-    if (this.#session.isOpen) {
-      this.sync().catch((error) => process.emitWarning(`a post failed: ${error}`, "LarderWarning"));
-    }
-    return this.#session.close();
+    const synced = this.sync().catch((error) => {
+      process.emitWarning(`a post failed: ${error}`, "LarderWarning");
+      // Node prints the warning a moment later, and the caller may be about to exit.
+      return nextTurn();
+    });
+    await Promise.all([synced, this.#session.close()]);
   }
 
   // ---- Synchronous reads ----

@@ -68,6 +68,11 @@ test("process.exit() with requests under way keeps its code", async (t) => {
   assert.equal((await startProgram(t, "lifetime.cjs", "exit", daemon.socket).ended()).ending, 7);
 });
 
+test("close() has warned of a failed post by the time it resolves", async (t) => {
+  const { daemon } = await setUp(t);
+  assert.deepEqual(await runProgram(t, "lifetime.cjs", "warned", daemon.socket), ["LarderWarning"]);
+});
+
 test("an exception in code that a completion has resumed is not swallowed", async (t) => {
   const { daemon } = await setUp(t);
   const lines = await runProgram(t, "lifetime.cjs", "uncaught", daemon.socket);

@@ -55,6 +55,14 @@ const SCENARIOS = {
     for (let i = 0; i < 100; ++i) cache.increment("n");
     process.exit(7);
   },
+  async warned() {
+    process.removeAllListeners("warning").on("warning", (warning) => console.log(warning.name));
+    const cache = await larder().Client.open(options);
+    await cache.set("text", "v");
+    await cache.increment("text", 1, { post: true });
+    await cache.close();
+    process.exit(0);
+  },
   async uncaught() {
     process.on("uncaughtException", (error) => console.log(error.message));
     const cache = await larder().Client.open(options);
