@@ -140,13 +140,54 @@ def test_a_late_delete_spares_a_lock_that_was_taken_since(start_php, daemon, tak
     assert php("[apcu_add('lock', 'third'), apcu_exists('lock')]") == [False, True]
 
 
-def test_a_store_that_is_applied_late_does_not_undo_a_failed_delete(start_php, daemon):
+def attached_with_a_short_timeout(start_php):
+    """The key n holds 5."""
     php = start_php({"larder.timeout_ms": 200})
-    wait_until(lambda: php.attempt("apcu_store('k', 'first')").value)
+    wait_until(lambda: php.attempt("apcu_store('n', 5)").value)
+    return php
+
+
+@pytest.mark.parametrize("key, write", [
+    ("n", "apcu_store('n', 6)"), ("n", "apcu_inc('n')"), ("n", "apcu_cas('n', 5, 6)"),
+    ("new", "apcu_add('new', 6)"),
+])
+def test_a_write_that_is_applied_late_does_not_undo_a_failed_delete(start_php, daemon, key, write):
+    php = attached_with_a_short_timeout(start_php)
     stop(daemon)
-    assert php.attempt("[apcu_store('k', 'late'), apcu_delete('k')]").value == [False, False]
+    assert php.attempt(f"[{write}, apcu_delete('{key}')]").value == [False, False]
     daemon.process.send_signal(signal.SIGCONT)
-    wait_until(lambda: php.attempt("apcu_add('k', 'third')").value, "the key to be deleted")
+    wait_until(lambda: php.attempt(f"apcu_add('{key}', 7)").value, "the key to be deleted")
+
+
+def test_a_computed_value_that_is_stored_late_does_not_undo_a_failed_delete(start_php, daemon,
+                                                                            gate):
+    php = attached_with_a_short_timeout(start_php)
+    php.send(f"[apcu_entry('k', function () {{ {gate}; return 'stale'; }}), apcu_delete('k')]")
+    gate.reached()
+    stop(daemon)
+    gate.open()
+    assert php.receive().value == ["stale", False]
+    daemon.process.send_signal(signal.SIGCONT)
+    wait_until(lambda: php.attempt("apcu_add('k', 7)").value, "the key to be deleted")
+
+
+def test_an_add_that_times_out_leaves_the_key_alone(start_php, daemon):
+    php = attached_with_a_short_timeout(start_php)
+    stop(daemon)
+    assert php.attempt("[apcu_add('n', 6), apcu_fetch('n')]").value == [False, 5]
+    daemon.process.send_signal(signal.SIGCONT)
+    wait_until(lambda: php.attempt("apcu_store('back', 1)").value, "a write to succeed")
+    assert php("apcu_fetch('n')") == 5
+
+
+def test_keys_deleted_by_name_through_an_iterator_are_not_served(start_php, daemon):
+    php = attached_with_a_short_timeout(start_php)
+    stop(daemon)
+    calls = "[apcu_delete(new APCUIterator(['other', 'n'])), apcu_fetch('n')]"
+    assert php.attempt(calls).value == [False, False]
+    daemon.kill()
+    daemon.start()
+    wait_until(lambda: php.attempt("apcu_add('n', 7)").value, "the key to be deleted")
 
 
 def test_a_reader_without_rights_forgets_its_failed_writes(start_daemon, start_php, scratch):

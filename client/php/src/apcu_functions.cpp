@@ -59,7 +59,9 @@ void look_up_each(HashTable* names, const char* function, zval* hits, Look look)
 }
 
 bool delete_named(zval* key) {
-  if (Z_TYPE_P(key) == IS_STRING) return cache::remove(name_of(key).get());
+  if (Z_TYPE_P(key) == IS_STRING) {
+    return cache::remove(name_of(key).get()) == cache::Removal::kRemoved;
+  }
   php_error_docref(nullptr, E_WARNING,
                    "apc_delete() expects a string, array of strings, or APCIterator instance");
   return false;

@@ -62,7 +62,14 @@ class Iterator {
 
   bool delete_keys() const {
     KeySearch keys;
-    return delete_each([&] { return keys.next(search_); }) && !keys.has_failed();
+    if (!search_.names)
+      return delete_each([&] { return keys.next(search_); }) && !keys.has_failed();
+    // One at a time, so that each key whose delete fails is marked as outdated.
+    bool are_all_gone = true;
+    while (const String name = keys.next(search_)) {
+      if (cache::remove(name.get()) == cache::Removal::kFailed) are_all_gone = false;
+    }
+    return are_all_gone;
   }
 
  private:

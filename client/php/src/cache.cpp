@@ -14,10 +14,20 @@ int64_t ttl_ms_of(zend_long ttl) {
   return ttl <= 0 || ttl >= kForeverSeconds ? LARDER_NO_TTL : ttl * 1000;
 }
 
-// As report(), and a write that the daemon has answered ends an outage.
-bool report_write(larder_status status) {
-  if (!is_failure(status)) worker().warnings.on_write();
-  return report(status);
+// It also marks the key as outdated.
+void report_failed_replacement(Connection& connection, std::string_view key, larder_status status) {
+  const String message = string_of(larder_last_error());
+  const bool can_be_deleted =
+      status != LARDER_PERMISSION_DENIED && key.size() <= LARDER_MAX_KEY_SIZE;
+  const bool is_forgotten = can_be_deleted && !connection.outdated().add(connection.client(), key);
+  // The cache may only be full.
+  if (!connection.outdated().empty()) connection.outdated().try_to_delete(connection.client());
+  worker().warnings.on_failure(status, message->val);
+  if (is_forgotten) {
+    worker().warnings.on_failure(LARDER_QUEUE_FULL,
+                                 "too many writes have failed to remember their keys, which keep "
+                                 "their old values; clear the cache once larderd is back");
+  }
 }
 
 // One key, for the length of one call.
@@ -30,10 +40,17 @@ class Entry {
   // Whether what the key holds may be believed.
   bool is_usable() const {
     return is_reachable() &&
-           (connection_->outdated().empty() || !connection_->outdated().contains(key_.bytes()));
+           (connection_->outdated().empty() || !connection_->outdated().is_outdated(key_.bytes()));
   }
   larder_client* client() const { return connection_->client(); }
   const Key& key() const { return key_; }
+
+  // As report(), and a write that the daemon has answered ends an outage.
+  bool report_write(larder_status status) const {
+    if (!is_failure(status)) worker().warnings.on_write();
+    if (status == LARDER_OUTCOME_UNKNOWN) connection_->outdated().note_write_in_doubt(key_.bytes());
+    return report(status);
+  }
 
   // For a write after which the program believes the old value to be gone. Gives whether it is OK.
   bool report_replacement(larder_status status) const {
@@ -104,21 +121,6 @@ bool report(larder_status status) {
   return status == LARDER_OK;
 }
 
-void report_failed_replacement(Connection& connection, std::string_view key, larder_status status) {
-  const String message = string_of(larder_last_error());
-  const bool can_be_deleted =
-      status != LARDER_PERMISSION_DENIED && key.size() <= LARDER_MAX_KEY_SIZE;
-  const bool is_forgotten = can_be_deleted && !connection.outdated().add(connection.client(), key);
-  // The cache may only be full.
-  if (!connection.outdated().empty()) connection.outdated().try_to_delete(connection.client());
-  worker().warnings.on_failure(status, message->val);
-  if (is_forgotten) {
-    worker().warnings.on_failure(LARDER_QUEUE_FULL,
-                                 "too many writes have failed to remember their keys, which keep "
-                                 "their old values; clear the cache once larderd is back");
-  }
-}
-
 bool fetch(zend_string* name, zval* value) {
   ZVAL_UNDEF(value);
   const Entry entry(name);
@@ -157,13 +159,15 @@ bool add(zend_string* name, zval* value, zend_long ttl) {
   const String bytes = encode_if_enabled(value);
   if (!bytes) return false;
   const Entry entry(name);
-  return entry.is_usable() && report_write(put(entry, bytes, ttl, LARDER_IF_ABSENT));
+  return entry.is_usable() && entry.report_write(put(entry, bytes, ttl, LARDER_IF_ABSENT));
 }
 
-bool remove(zend_string* name) {
+Removal remove(zend_string* name) {
   const Entry entry(name);
-  return entry.is_reachable() && entry.report_replacement(larder_del(
-                                     entry.client(), entry.key().data(), entry.key().size()));
+  if (!entry.is_reachable()) return Removal::kFailed;
+  const larder_status status = larder_del(entry.client(), entry.key().data(), entry.key().size());
+  if (entry.report_replacement(status)) return Removal::kRemoved;
+  return is_failure(status) ? Removal::kFailed : Removal::kAbsent;
 }
 
 std::optional<zend_long> increment(zend_string* name, zend_long step, zend_long ttl) {
@@ -178,12 +182,12 @@ std::optional<zend_long> increment(zend_string* name, zend_long step, zend_long 
                               ttl_ms_of(ttl), ttl < 0 ? LARDER_IF_PRESENT : 0, &sum, nullptr);
     if (status == LARDER_NOT_INTEGER) status = wrap_around(entry, step, sum);
   }
-  return report_write(status) ? std::optional(sum) : std::nullopt;
+  return entry.report_write(status) ? std::optional(sum) : std::nullopt;
 }
 
 bool compare_and_swap(zend_string* name, zend_long expected, zend_long wanted) {
   const Entry entry(name);
-  return entry.is_usable() && report_write(swap(entry, expected, wanted));
+  return entry.is_usable() && entry.report_write(swap(entry, expected, wanted));
 }
 
 void fetch_or_compute(zend_string* name, zend_fcall_info& function, zend_fcall_info_cache& resolved,
@@ -198,7 +202,7 @@ void fetch_or_compute(zend_string* name, zend_fcall_info& function, zend_fcall_i
   Computation computation([&] { return call() ? encode(value) : nullptr; });
   const larder_status status = computation.run(entry.client(), entry.key().bytes(), ttl_ms_of(ttl));
   if (computation.has_computed()) {
-    if (status == LARDER_OK) report_write(computation.stored());
+    if (status == LARDER_OK) entry.report_write(computation.stored());
   } else if (!report(status)) {
     call();
   } else if (!decode(view_of(computation.value()), value) && call()) {

@@ -12,8 +12,6 @@ namespace larder_php::cache {
 Connection* connection();
 // Passes a failure on to the warnings. Gives whether the status is OK.
 bool report(larder_status status);
-// For a store or a delete. It also marks the key, which has its prefix, as outdated.
-void report_failed_replacement(Connection& connection, std::string_view key, larder_status status);
 
 // `value` is undefined unless this is true.
 bool fetch(zend_string* name, zval* value);
@@ -28,7 +26,8 @@ std::optional<Facts> describe(zend_string* name);
 
 bool store(zend_string* name, zval* value, zend_long ttl);
 bool add(zend_string* name, zval* value, zend_long ttl);
-bool remove(zend_string* name);
+enum class Removal { kRemoved, kAbsent, kFailed };
+Removal remove(zend_string* name);
 // It wraps around at 64 bits.
 std::optional<zend_long> increment(zend_string* name, zend_long step, zend_long ttl);
 bool compare_and_swap(zend_string* name, zend_long expected, zend_long wanted);

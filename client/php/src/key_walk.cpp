@@ -67,7 +67,7 @@ bool KeyWalk::take_step() {
 }
 
 bool delete_each(const std::function<String()>& next_name) {
-  Connection* connection = cache::connection();
+  const Connection* connection = cache::connection();
   if (connection == nullptr) return false;
   bool are_all_queued = true;
   // Posts, so that a near cache does not wait for its upstream once for each key.
@@ -75,9 +75,7 @@ bool delete_each(const std::function<String()>& next_name) {
     const Key key(view_of(worker().prefix), view_of(name));
     const larder_status status =
         larder_del_with(connection->client(), key.data(), key.size(), LARDER_POST, nullptr, 0);
-    if (status == LARDER_OK) continue;
-    cache::report_failed_replacement(*connection, key.bytes(), status);
-    are_all_queued = false;
+    if (!cache::report(status)) are_all_queued = false;
   }
   return cache::report(larder_sync(connection->client())) && are_all_queued;
 }

@@ -11,7 +11,7 @@ OutdatedKeys::OldValue OutdatedKeys::OldValue::of(const Read& read) {
 
 larder_status OutdatedKeys::OldValue::post_delete(larder_client* client, std::string_view key,
                                                   bool has_upstream) const {
-  if (kind == kAbsent) return LARDER_MISS;
+  if (kind == kAbsent || kind == kNotOutdated) return LARDER_MISS;
   if (kind == kUnknown)
     return larder_del_with(client, key.data(), key.size(), LARDER_POST, nullptr, 0);
   const Read read(client, key);
@@ -25,13 +25,30 @@ larder_status OutdatedKeys::OldValue::post_delete(larder_client* client, std::st
                          read.bytes().data(), read.bytes().size());
 }
 
+bool OutdatedKeys::is_outdated(std::string_view key) const {
+  const auto found = keys_.find(key);
+  return found != keys_.end() && found->second.kind != OldValue::kNotOutdated;
+}
+
 bool OutdatedKeys::add(larder_client* client, std::string_view key) {
   if (const auto found = keys_.find(key); found != keys_.end()) {
     found->second = {};  // the write that failed before may yet be applied
     return true;
   }
+  return insert(key, OldValue::of(Read(client, key, LARDER_NO_WAIT)));
+}
+
+void OutdatedKeys::note_write_in_doubt(std::string_view key) {
+  if (const auto found = keys_.find(key); found == keys_.end()) {
+    insert(key, {OldValue::kNotOutdated});  // if there is no room, add() will find none and warn
+  } else if (found->second.kind != OldValue::kNotOutdated) {
+    found->second = {};
+  }
+}
+
+bool OutdatedKeys::insert(std::string_view key, OldValue value) {
   if (bytes_ + key.size() + kOverheadPerKey > kMaxBytes) return false;
-  keys_.emplace(key, OldValue::of(Read(client, key, LARDER_NO_WAIT)));
+  keys_.emplace(key, value);
   bytes_ += key.size() + kOverheadPerKey;
   return true;
 }

@@ -15,9 +15,12 @@ class OutdatedKeys {
   static constexpr size_t kMaxBytes = size_t{16} << 20;
 
   bool empty() const { return keys_.empty(); }
-  bool contains(std::string_view key) const { return keys_.contains(key); }
+  bool is_outdated(std::string_view key) const;
   // False if there is no room for it.
   bool add(larder_client* client, std::string_view key);
+  // For any other write that has failed but may yet be applied. That does not outdate the key,
+  // which may hold another worker's lock, but add() can no longer tell what its old value will be.
+  void note_write_in_doubt(std::string_view key);
   void remove(std::string_view key);
   // Deletes their old values, unless the daemon is still down or the last try has only just failed.
   void try_to_delete(larder_client* client);
@@ -30,7 +33,12 @@ class OutdatedKeys {
 
   // The delete may come hours later, and must not free a lock that another worker has taken since.
   struct OldValue {
-    enum Kind { kAbsent, kKnown, kUnknown };  // with the last, whatever the key holds is deleted
+    enum Kind {
+      kAbsent,
+      kKnown,
+      kUnknown,      // whatever the key holds is deleted
+      kNotOutdated,  // the key only has a write in doubt
+    };
 
     static OldValue of(const Read& read);
     larder_status post_delete(larder_client* client, std::string_view key, bool has_upstream) const;
@@ -39,6 +47,8 @@ class OutdatedKeys {
     size_t hash = 0;
     int64_t deadline_ms = 0;
   };
+
+  bool insert(std::string_view key, OldValue value);
 
   std::map<std::string, OldValue, std::less<>> keys_;
   size_t bytes_ = 0;
