@@ -9,8 +9,8 @@ from system.conftest import wait_until
 def near(start_daemon, start_php, scratch, server):
     """near("copies") gives a Php on a host of its own, in front of the `server` fixture."""
 
-    def start(mode, prefix="p:"):
-        daemon = start_near_cache(start_daemon, scratch, server.url, mode=mode).daemon
+    def start(mode, prefix="p:", **keys):
+        daemon = start_near_cache(start_daemon, scratch, server.url, mode=mode, **keys).daemon
         return start_php({
             "larder.socket": daemon.socket, "larder.database": DATABASE, "larder.prefix": prefix,
             "session.save_handler": "larder",
@@ -75,3 +75,14 @@ def test_a_lost_upstream_is_an_outage(near, server):
     server.start()
     wait_until(lambda: php("apcu_store('k', 4)"), "a write to succeed")
     assert server("get", "p:k") == b"4"
+
+
+def test_hits_do_not_each_wait_to_delete_a_key_behind_a_silent_upstream(near, server):
+    php = near("transparent", max_stale="60s")
+    php("apcu_store('hot', 1); apcu_fetch('hot'); ini_set('larder.timeout_ms', '300');")
+    wait_until(lambda: php.attempt("apcu_store('k', 1)").value, "the new connection")
+    server.pause()
+    assert php.attempt("apcu_store('k', 2)").value is False
+    # If even one read in three waited, this would outlast the test's patience.
+    reads = "array_map(function () { usleep(3000); return apcu_fetch('hot'); }, range(1, 300))"
+    assert php.attempt(reads).value == [1] * 300

@@ -114,18 +114,22 @@ def test_a_computation_outlives_the_daemon(php, daemon, gate):
     assert php.receive().warned() == "computed"
 
 
-def test_a_warning_may_be_turned_into_an_exception_that_uses_the_cache(php, daemon):
+@pytest.mark.parametrize("write", [
+    "apcu_store(['k' => [2], 'j' => [2]])", "apcu_delete(['k', 'j'])",
+    "apcu_delete(new APCUIterator(['k', 'j']))",
+])
+def test_a_warning_may_be_turned_into_an_exception_that_uses_the_cache(php, daemon, write):
     """Laravel and Symfony throw from their error handlers."""
-    php("apcu_store('k', 1)")
+    php("apcu_store(['k' => 1, 'j' => 1])")
     daemon.kill()
     outcome = php.attempt("""
         set_error_handler(function ($level, $message) {
             apcu_store('logged', $message);
             throw new ErrorException($message);
         });
-        try { apcu_store(['k' => 2, 'j' => 2]); } finally { restore_error_handler(); }""")
+        try { %s; } finally { restore_error_handler(); }""" % write)
     assert outcome.thrown["class"] == "ErrorException"
-    assert php("apcu_fetch('k')") is False
+    assert php("apcu_fetch(['k', 'j'])") == []
 
 
 @pytest.mark.parametrize("taken_again", ["'lock', 'other', 60", "'lock', 'token', 60"])
@@ -178,6 +182,20 @@ def test_an_add_that_times_out_leaves_the_key_alone(start_php, daemon):
     daemon.process.send_signal(signal.SIGCONT)
     wait_until(lambda: php.attempt("apcu_store('back', 1)").value, "a write to succeed")
     assert php("apcu_fetch('n')") == 5
+
+
+def test_a_read_asks_nothing_of_the_daemon_after_an_increment_timed_out(start_php, daemon):
+    def requests_during(action):
+        before = int(daemon.info("total_commands_processed"))
+        action()
+        return int(daemon.info("total_commands_processed")) - before
+
+    php = attached_with_a_short_timeout(start_php)
+    stop(daemon)
+    assert php.attempt("apcu_inc('n')").value is False
+    daemon.process.send_signal(signal.SIGCONT)
+    wait_until(lambda: daemon.ok("get", "n").strip() == b"6", "the increment")
+    assert requests_during(lambda: php("apcu_fetch('n')")) == requests_during(lambda: None)
 
 
 def test_keys_deleted_by_name_through_an_iterator_are_not_served(start_php, daemon):

@@ -31,7 +31,9 @@ void put_with(INTERNAL_FUNCTION_PARAMETERS, Put put) {
   Z_PARAM_ZVAL(value)
   Z_PARAM_LONG(ttl)
   ZEND_PARSE_PARAMETERS_END();
-  if (Z_TYPE_P(key) == IS_ARRAY) return put_each(Z_ARR_P(key), ttl, put, return_value);
+  if (Z_TYPE_P(key) == IS_ARRAY) {
+    return worker().warnings.defer_during([&] { put_each(Z_ARR_P(key), ttl, put, return_value); });
+  }
   if (Z_TYPE_P(key) == IS_STRING) RETURN_BOOL(value != nullptr && put(Z_STR_P(key), value, ttl));
   php_error_docref(
       nullptr, E_WARNING,
@@ -65,6 +67,15 @@ bool delete_named(zval* key) {
   php_error_docref(nullptr, E_WARNING,
                    "apc_delete() expects a string, array of strings, or APCIterator instance");
   return false;
+}
+
+void delete_all_named(HashTable* keys, zval* failures) {
+  array_init(failures);
+  for_each_value(keys, [&](zval* key) {
+    if (delete_named(key)) return;
+    Z_TRY_ADDREF_P(key);
+    add_next_index_zval(failures, key);
+  });
 }
 
 void count_with(INTERNAL_FUNCTION_PARAMETERS, bool counts_down) {
@@ -126,12 +137,7 @@ ZEND_FUNCTION(apcu_delete) {
   if (zend_parse_parameters(ZEND_NUM_ARGS(), "z", &key) == FAILURE) RETURN_THROWS();
   if (Z_TYPE_P(key) == IS_OBJECT) RETURN_BOOL(delete_iterated(Z_OBJ_P(key)));
   if (Z_TYPE_P(key) != IS_ARRAY) RETURN_BOOL(delete_named(key));
-  array_init(return_value);
-  for_each_value(Z_ARR_P(key), [&](zval* element) {
-    if (delete_named(element)) return;
-    Z_TRY_ADDREF_P(element);
-    add_next_index_zval(return_value, element);
-  });
+  worker().warnings.defer_during([&] { delete_all_named(Z_ARR_P(key), return_value); });
 }
 
 ZEND_FUNCTION(apcu_cas) {

@@ -66,9 +66,11 @@ class Iterator {
       return delete_each([&] { return keys.next(search_); }) && !keys.has_failed();
     // One at a time, so that each key whose delete fails is marked as outdated.
     bool are_all_gone = true;
-    while (const String name = keys.next(search_)) {
-      if (cache::remove(name.get()) == cache::Removal::kFailed) are_all_gone = false;
-    }
+    worker().warnings.defer_during([&] {
+      while (const String name = keys.next(search_)) {
+        if (cache::remove(name.get()) == cache::Removal::kFailed) are_all_gone = false;
+      }
+    });
     return are_all_gone;
   }
 

@@ -40,15 +40,19 @@ class Entry {
   // Whether what the key holds may be believed.
   bool is_usable() const {
     return is_reachable() &&
-           (connection_->outdated().empty() || !connection_->outdated().is_outdated(key_.bytes()));
+           (connection_->outdated().empty() || !connection_->outdated().contains(key_.bytes()));
   }
   larder_client* client() const { return connection_->client(); }
   const Key& key() const { return key_; }
 
   // As report(), and a write that the daemon has answered ends an outage.
   bool report_write(larder_status status) const {
-    if (!is_failure(status)) worker().warnings.on_write();
-    if (status == LARDER_OUTCOME_UNKNOWN) connection_->outdated().note_write_in_doubt(key_.bytes());
+    if (!is_failure(status)) {
+      worker().warnings.on_write();
+      connection_->outdated().on_answered_write();
+    } else if (status == LARDER_OUTCOME_UNKNOWN) {
+      connection_->outdated().note_write_in_doubt(key_.bytes());
+    }
     return report(status);
   }
 

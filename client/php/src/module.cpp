@@ -89,6 +89,7 @@ PHP_RSHUTDOWN_FUNCTION(larder) {
 // After every extension's RSHUTDOWN, in one of which PHP saves the session.
 ZEND_MODULE_POST_ZEND_DEACTIVATE_D(larder) {
   close_session_store();
+  worker().warnings.on_request_end();
   // After a fatal error PHP does not unwind a suspended fiber, which may still hold a lease.
   if (std::exchange(worker().computations, 0) != 0) worker().connections->reopen_all();
   return SUCCESS;

@@ -3,15 +3,20 @@
 #include <cstdlib>
 
 namespace larder_php {
+namespace {
+
+size_t hash_of(std::string_view bytes) { return std::hash<std::string_view>()(bytes); }
+
+}  // namespace
 
 OutdatedKeys::OldValue OutdatedKeys::OldValue::of(const Read& read) {
   if (read.status() != LARDER_OK) return {read.status() == LARDER_MISS ? kAbsent : kUnknown};
-  return {kKnown, std::hash<std::string_view>()(read.bytes()), read.deadline_ms()};
+  return {kKnown, hash_of(read.bytes()), read.deadline_ms()};
 }
 
 larder_status OutdatedKeys::OldValue::post_delete(larder_client* client, std::string_view key,
                                                   bool has_upstream) const {
-  if (kind == kAbsent || kind == kNotOutdated) return LARDER_MISS;
+  if (kind == kAbsent) return LARDER_MISS;
   if (kind == kUnknown)
     return larder_del_with(client, key.data(), key.size(), LARDER_POST, nullptr, 0);
   const Read read(client, key);
@@ -25,32 +30,21 @@ larder_status OutdatedKeys::OldValue::post_delete(larder_client* client, std::st
                          read.bytes().data(), read.bytes().size());
 }
 
-bool OutdatedKeys::is_outdated(std::string_view key) const {
-  const auto found = keys_.find(key);
-  return found != keys_.end() && found->second.kind != OldValue::kNotOutdated;
-}
-
 bool OutdatedKeys::add(larder_client* client, std::string_view key) {
   if (const auto found = keys_.find(key); found != keys_.end()) {
     found->second = {};  // the write that failed before may yet be applied
     return true;
   }
-  return insert(key, OldValue::of(Read(client, key, LARDER_NO_WAIT)));
+  if (bytes_ + key.size() + kOverheadPerKey > kMaxBytes) return false;
+  const bool is_in_doubt = in_doubt_.size() == kMaxInDoubt || in_doubt_.contains(hash_of(key));
+  keys_.emplace(key, is_in_doubt ? OldValue() : OldValue::of(Read(client, key, LARDER_NO_WAIT)));
+  bytes_ += key.size() + kOverheadPerKey;
+  return true;
 }
 
 void OutdatedKeys::note_write_in_doubt(std::string_view key) {
-  if (const auto found = keys_.find(key); found == keys_.end()) {
-    insert(key, {OldValue::kNotOutdated});  // if there is no room, add() will find none and warn
-  } else if (found->second.kind != OldValue::kNotOutdated) {
-    found->second = {};
-  }
-}
-
-bool OutdatedKeys::insert(std::string_view key, OldValue value) {
-  if (bytes_ + key.size() + kOverheadPerKey > kMaxBytes) return false;
-  keys_.emplace(key, value);
-  bytes_ += key.size() + kOverheadPerKey;
-  return true;
+  if (const auto found = keys_.find(key); found != keys_.end()) found->second = {};
+  if (in_doubt_.size() < kMaxInDoubt) in_doubt_.insert(hash_of(key));
 }
 
 void OutdatedKeys::remove(std::string_view key) {
@@ -74,7 +68,7 @@ void OutdatedKeys::try_to_delete(larder_client* client) {
   if (!is_failure(status) || status == LARDER_PERMISSION_DENIED) {
     keys_.clear();
     bytes_ = 0;
-  } else if (larder_is_down(client) == 0) {
+  } else {
     next_try_ = began + kRetryFactor * (Clock::now() - began);
   }
 }
