@@ -41,6 +41,15 @@ inline constexpr uint64_t kDefaultMaxmemory = uint64_t{256} << 20;
 // The classes of keyspace event that the letter A stands for.
 inline constexpr std::string_view kEventsInA = "g$lshzxetd";
 
+// A [[database]] table: a part of maxmemory that is set aside for one database.
+struct DatabaseLimit {
+  int number = 0;
+  uint64_t maxmemory = 0;
+  Policy maxmemory_policy = Policy::kNoEviction;
+
+  bool operator==(const DatabaseLimit&) const = default;
+};
+
 struct Settings {
   // Fixed at start. Loading fills in the paths that were left out, and makes all of them absolute.
   std::string socket;
@@ -65,6 +74,7 @@ struct Settings {
   AppendFsync appendfsync = AppendFsync::kEverySecond;
   std::optional<uint64_t> maxmemory;  // unset: the default or what fits; 0: as much as fits
   Policy maxmemory_policy = Policy::kNoEviction;
+  std::vector<DatabaseLimit> databases;  // from the file alone, by rising number
   int maxmemory_samples = 5;
   int lfu_log_factor = 10;
   int lfu_decay_time = 1;
