@@ -1,5 +1,8 @@
 find_package(GTest REQUIRED)
 
+# The distribution's Python, which is the one that sees the distribution's pytest.
+set(LARDER_PYTHON /usr/bin/python3 CACHE FILEPATH "The Python that runs the tests")
+
 # Only with the sanitizers: clang-tidy reads the other build's commands, and cannot load a header
 # that GCC has precompiled.
 if(LARDER_SANITIZE)
@@ -10,7 +13,8 @@ if(LARDER_SANITIZE)
   target_precompile_headers(gtest_header PRIVATE <gtest/gtest.h>)
 endif()
 
-# larder_test(NAME SOURCES ... LINK ...) declares the GoogleTest program NAME_test.
+# larder_test(NAME SOURCES ... LINK ...) declares the GoogleTest program NAME_test, and the test
+# NAME, which begins with the folder's name.
 function(larder_test name)
   cmake_parse_arguments(ARG "" "" "SOURCES;LINK" ${ARGN})
   add_executable(${name}_test ${ARG_SOURCES})
@@ -27,19 +31,45 @@ function(larder_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endfunction()
 
+# What a test needs to find the built programs. The tests use no plugin of pytest's, and loading the
+# installed ones takes longer than many tests do.
+set(test_environment LARDER_BIN_DIR=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
+                     PYTHONPATH=${PROJECT_BINARY_DIR}/python
+                     PYTHONDONTWRITEBYTECODE=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1)
+
+# larder_pytests([EXCEPT NAME...] [ENVIRONMENT VARIABLE=VALUE...]) makes each test_NAME.py of the
+# current folder the test FOLDER_NAME.
+function(larder_pytests)
+  cmake_parse_arguments(ARG "" "" "EXCEPT;ENVIRONMENT" ${ARGN})
+  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
+  file(GLOB scripts CONFIGURE_DEPENDS test_*.py)
+  foreach(script IN LISTS scripts)
+    string(REGEX REPLACE "^.*/test_(.*)\\.py$" "\\1" name ${script})
+    if(NOT name IN_LIST ARG_EXCEPT)
+      add_test(NAME ${folder}_${name} COMMAND ${LARDER_PYTHON} -m pytest -q ${script})
+      set_tests_properties(${folder}_${name} PROPERTIES
+                           TIMEOUT 600 ENVIRONMENT "${test_environment};${ARG_ENVIRONMENT}")
+    endif()
+  endforeach()
+endfunction()
+
 add_subdirectory(support)
-add_subdirectory(config)
-add_subdirectory(unit)
+add_subdirectory(store)
+add_subdirectory(eviction)
+add_subdirectory(client)
+add_subdirectory(commands)
 add_subdirectory(lua)
-add_subdirectory(integration)
-add_subdirectory(api)
-add_subdirectory(system)
+add_subdirectory(persistence)
+add_subdirectory(upstream)
+add_subdirectory(libraries)
+add_subdirectory(cli)
+add_subdirectory(advise)
+add_subdirectory(config)
+add_subdirectory(server)
+add_subdirectory(packaging)
 add_subdirectory(python)
 add_subdirectory(php)
 add_subdirectory(node)
-add_subdirectory(crash)
-add_subdirectory(spin)
-add_subdirectory(fuzz)
-add_subdirectory(persistence)
-add_subdirectory(simulation)
 add_subdirectory(release)
+add_subdirectory(fuzz)
+add_subdirectory(tools)

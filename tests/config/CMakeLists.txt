@@ -2,5 +2,4 @@ larder_test(config
   SOURCES config_test.cpp password_test.cpp redis_conf_test.cpp upstream_test.cpp values_test.cpp
   LINK larder_config)
 target_compile_definitions(config_test PRIVATE LARDER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-
-larder_test(memory_limit SOURCES memory_limit_test.cpp LINK larder_server)
+larder_pytests()

@@ -10,7 +10,7 @@
 #include "disk/writer.hpp"
 #include "shm/collection.hpp"
 #include "tests/fuzz/harness.hpp"
-#include "tests/unit/no_segments.hpp"
+#include "tests/persistence/no_segments.hpp"
 
 namespace larder::fuzz {
 namespace {

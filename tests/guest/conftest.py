@@ -9,8 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from guest import Guest
-from machine import PATIENCE
+
+from tests.guest.guest import Guest
+from tests.guest.machine import PATIENCE
 
 HERE = Path(__file__).parent
 

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from machine import Machine
+from tests.guest.machine import Machine
 
 SOURCE = Path(__file__).resolve().parents[2]
 # An emulated CPU on a busy machine cannot be held to the default timeout of a second.

@@ -1,7 +1,7 @@
 """Backups and restores, in the service's sandbox."""
 
-from guest import CLI
-from machine import wait_until
+from tests.guest.guest import CLI
+from tests.guest.machine import wait_until
 
 
 def test_a_restore_keeps_the_service_running(guest):

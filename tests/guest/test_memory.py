@@ -1,7 +1,8 @@
 """The daemon under MemoryMax=."""
 
 import pytest
-from guest import CLI
+
+from tests.guest.guest import CLI
 
 LIMIT = "[Service]\nMemoryMax=256M\n"
 EVICTING = 'maxmemory-policy = "allkeys-lru"\n'

@@ -1,7 +1,8 @@
 """Installing, upgrading, removing and purging the packages."""
 
 import pytest
-from guest import CLI, CONFIG, TYPO, WEB_CLI, WEB_CONFIG
+
+from tests.guest.guest import CLI, CONFIG, TYPO, WEB_CLI, WEB_CONFIG
 
 CLIS = {"larderd": CLI, "larderd@web": WEB_CLI}
 CONFIGS = {"larderd": CONFIG, "larderd@web": WEB_CONFIG}

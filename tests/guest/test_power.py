@@ -6,8 +6,9 @@ import time
 from collections import Counter
 
 import pytest
-from guest import CLI, from_manual
-from machine import wait_until
+
+from tests.guest.guest import CLI, from_manual
+from tests.guest.machine import wait_until
 
 ALWAYS = 'persistence = "journal"\nappendfsync = "always"\n'
 SNAPSHOT = 'persistence = "snapshot"\n'

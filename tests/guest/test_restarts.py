@@ -1,7 +1,7 @@
 """How systemd restarts a daemon that crashes, hangs or cannot start."""
 
-from guest import CLI, CONFIG, TYPO
-from machine import wait_until
+from tests.guest.guest import CLI, CONFIG, TYPO
+from tests.guest.machine import wait_until
 
 # The pause after a failed start, in larderd.service.
 PAUSE_SECONDS = 5

@@ -1,7 +1,7 @@
 """The sockets that the daemon opens itself, inside the service's sandbox."""
 
-from guest import CLI, from_manual
-from machine import wait_until
+from tests.guest.guest import CLI, from_manual
+from tests.guest.machine import wait_until
 
 AS_NOBODY = "setpriv --reuid nobody --regid nogroup --init-groups"
 

@@ -1,5 +1,5 @@
 // An interpreter with a fake host and a fake clock. What scripts give is compared with Redis in
-// tests/system/test_scripts_differential.py; these tests cover what that cannot reach.
+// tests/lua/test_differential.py; these tests cover what that cannot reach.
 #pragma once
 
 #include <gtest/gtest.h>

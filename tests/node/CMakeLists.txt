@@ -13,9 +13,8 @@ if(NOT EXISTS ${LARDER_NODE_API_HEADERS})
 endif()
 add_subdirectory(${PROJECT_SOURCE_DIR}/client/node ${PROJECT_BINARY_DIR}/client/node)
 
-set(environment LARDER_BIN_DIR=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
-                NODE_PATH=${PROJECT_BINARY_DIR}/node:${modules}
-                LARDER_PYTHON=${LARDER_PYTHON} PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+set(environment ${test_environment} NODE_PATH=${PROJECT_BINARY_DIR}/node:${modules}
+                LARDER_PYTHON=${LARDER_PYTHON})
 function(larder_node_test name)
   add_test(NAME node_${name} COMMAND node ${ARGN} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(node_${name} PROPERTIES TIMEOUT 600 ENVIRONMENT "${environment}")

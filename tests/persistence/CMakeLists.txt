@@ -1,9 +1,11 @@
-larder_test(restart SOURCES churn_test.cpp meddling_test.cpp restart_test.cpp
-            LINK larder_test_support larder_shm)
+larder_test(persistence
+  SOURCES churn_test.cpp journal_budget_test.cpp meddling_test.cpp restart_test.cpp
+          saved_collections_test.cpp snapshot_scan_test.cpp
+  LINK store_rig larder_persist larder_resp larder_test_support)
 
-add_executable(larder-torture ledger.cpp torture.cpp workers.cpp)
-target_link_libraries(larder-torture PRIVATE larder_test_support)
-foreach(mode none snapshot journal)
-  add_test(NAME torture_${mode} COMMAND larder-torture --kills 40 --persistence ${mode})
-  set_tests_properties(torture_${mode} PROPERTIES TIMEOUT 300)
-endforeach()
+add_library(slow_disk MODULE slow_disk.c)
+larder_pytests()
+
+add_subdirectory(crash)
+add_subdirectory(simulation)
+add_subdirectory(torture)

@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <sstream>
 
-#include "tests/integration/calls.hpp"
+#include "tests/support/calls.hpp"
 
 namespace larder::test {
 namespace {

@@ -6,7 +6,7 @@
 #include <fstream>
 #include <thread>
 
-#include "tests/integration/calls.hpp"
+#include "tests/support/calls.hpp"
 
 namespace larder::test {
 namespace {

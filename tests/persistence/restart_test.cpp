@@ -9,7 +9,7 @@
 
 #include "shm/lookup.hpp"
 #include "shm/mapping.hpp"
-#include "tests/integration/calls.hpp"
+#include "tests/support/calls.hpp"
 
 namespace larder::test {
 namespace {

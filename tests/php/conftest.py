@@ -1,15 +1,15 @@
-"""The system tests' fixtures, and PHP processes that have the extension."""
+"""PHP processes that have the extension."""
 
 from contextlib import ExitStack
 
 import pytest
-from fpm import Fpm
-from interpreter import Gate, Php
-from system.conftest import daemon, scratch, shm_scratch, start_daemon  # noqa: F401
+
+from tests.php.fpm import Fpm
+from tests.php.interpreter import Gate, Php
 
 
 @pytest.fixture
-def start_php(daemon):  # noqa: F811
+def start_php(daemon):
     """start_php({"larder.prefix": "a:"}) gives a Php that uses the `daemon` fixture."""
     with ExitStack() as cleanup:
 
@@ -26,7 +26,7 @@ def php(start_php):
 
 
 @pytest.fixture
-def start_fpm(daemon, scratch):  # noqa: F811
+def start_fpm(daemon, scratch):
     """start_fpm(shop={"larder.prefix": "a:"}) gives an Fpm with one pool for each keyword."""
     with ExitStack() as cleanup:
 
@@ -38,5 +38,5 @@ def start_fpm(daemon, scratch):  # noqa: F811
 
 
 @pytest.fixture
-def gate(scratch):  # noqa: F811
+def gate(scratch):
     return Gate(scratch)

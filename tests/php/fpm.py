@@ -11,8 +11,8 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from interpreter import PROGRAMS, Outcome, options
-from system.conftest import PATIENCE, die_with_parent, program, wait_until
+from tests.php.interpreter import PROGRAMS, Outcome, options
+from tests.support.programs import PATIENCE, die_with_parent, program, wait_until
 
 BEGIN_REQUEST, PARAMS, STDIN, STDOUT = 1, 4, 5, 6
 HEADER = struct.Struct(">BBHHBx")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from system.conftest import PATIENCE, die_with_parent, program, wait_until
+from tests.support.programs import PATIENCE, die_with_parent, program, wait_until
 
 PROGRAMS = Path(__file__).parent / "extension"
 # A test that is not about timeouts must not meet one on a busy machine.

@@ -4,9 +4,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from fpm import fpm_program
-from interpreter import module
-from system.conftest import LONG_PATIENCE, program
+from tests.php.fpm import fpm_program
+from tests.php.interpreter import module
+from tests.support.programs import LONG_PATIENCE, program
 
 
 def test_every_row_runs():

@@ -5,8 +5,9 @@ import signal
 from pathlib import Path
 
 import pytest
-from interpreter import PROGRAMS, together
-from system.conftest import wait_until
+
+from tests.php.interpreter import PROGRAMS, together
+from tests.support.programs import wait_until
 
 CLIENT = Path(__file__).parents[2] / "client"
 NEW = r"$c = new Larder\Client();"

@@ -3,7 +3,8 @@
 from itertools import chain
 
 import pytest
-from interpreter import together
+
+from tests.php.interpreter import together
 
 # Long enough for a call that does not wait to have answered, on any but a very busy machine.
 A_WHILE = 0.1

@@ -4,7 +4,8 @@ import os
 import signal
 
 import pytest
-from system.conftest import wait_until
+
+from tests.support.programs import wait_until
 
 
 def test_pools_keep_to_their_own_settings(start_fpm, daemon):

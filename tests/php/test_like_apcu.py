@@ -3,7 +3,8 @@
 import os
 
 import pytest
-from interpreter import PROGRAMS, run_program
+
+from tests.php.interpreter import PROGRAMS, run_program
 
 CALLS = 4000
 # For a longer search: PHP_SEEDS=500 scripts/test -R php_like_apcu

@@ -1,8 +1,9 @@
 """The extension on a database that has an upstream."""
 
 import pytest
-from python.near_caches import DATABASE, server_fixture, start_near_cache  # noqa: F401
-from system.conftest import wait_until
+
+from tests.support.programs import wait_until
+from tests.support.upstreams import DATABASE, start_near_cache
 
 
 @pytest.fixture

@@ -3,7 +3,8 @@
 import signal
 
 import pytest
-from system.conftest import wait_until
+
+from tests.support.programs import wait_until
 
 WRITES = """[apcu_store('k', 2), apcu_add('new', 2), apcu_inc('n', 1, $ok), $ok, apcu_dec('n'),
     apcu_cas('c', 1, 2), apcu_delete('d'), apcu_clear_cache(), apcu_store(['a' => 1, 5 => 2]),

@@ -5,8 +5,9 @@ import os
 import signal
 
 import pytest
-from interpreter import together
-from system.conftest import wait_until
+
+from tests.php.interpreter import together
+from tests.support.programs import wait_until
 
 HANDLER = {"session.save_handler": "larder", "session.gc_maxlifetime": 1000}
 OPEN = "session_id('ada'); session_start();"

@@ -2,7 +2,7 @@
 
 import time
 
-from system.conftest import wait_until
+from tests.support.programs import wait_until
 
 
 def stored(daemon, key):

@@ -1,12 +1,12 @@
-"""The system tests' fixtures, and a client."""
+"""A client of the `daemon` fixture."""
 
 import pytest
-from system.conftest import PATIENCE, daemon, scratch, shm_scratch, start_daemon  # noqa: F401
 
 import larder
+from tests.support.programs import PATIENCE
 
 
 @pytest.fixture
-def cache(daemon):  # noqa: F811
+def cache(daemon):
     with larder.Client(daemon.socket, timeout=PATIENCE) as client:
         yield client

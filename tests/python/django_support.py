@@ -8,10 +8,10 @@ from pathlib import Path
 import django
 import pytest
 from django.conf import settings
-from system.conftest import PATIENCE, wait_until
 
 import larder
 from larder.django import LarderCache
+from tests.support.programs import PATIENCE, wait_until
 
 needs_async_api = pytest.mark.skipif(django.VERSION < (4,), reason="Django 4 added this method")
 

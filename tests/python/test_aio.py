@@ -9,12 +9,13 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from near_caches import DATABASE, Cluster, Flow, HoldingProxy, start_near_cache
-from near_caches import server_fixture  # noqa: F401
-from system.conftest import PATIENCE, Daemon, program, wait_until
 
 import larder
 import larder.aio
+from tests.support.programs import PATIENCE, Daemon, program, wait_until
+from tests.support.upstreams import DATABASE, start_near_cache
+from tests.upstream.clusters import Cluster
+from tests.upstream.holding_proxy import Flow, HoldingProxy
 
 
 @pytest.fixture

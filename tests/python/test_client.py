@@ -13,9 +13,9 @@ from datetime import datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
-from system.conftest import PATIENCE, wait_until
 
 import larder
+from tests.support.programs import PATIENCE, wait_until
 
 
 @pytest.mark.parametrize("size", [0, 1, 4096, 4097, 9000, 1 << 20])

@@ -5,9 +5,9 @@ import math
 import sys
 
 import pytest
-from system.conftest import PATIENCE
 
 import larder
+from tests.support.programs import PATIENCE
 
 
 def test_a_hash(cache):

@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pytest
-from system.conftest import PATIENCE, wait_until
 
 import larder
+from tests.support.programs import PATIENCE, wait_until
 
 PROCESSES = 32
 

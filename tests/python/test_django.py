@@ -14,11 +14,11 @@ from pathlib import Path
 import pytest
 from django.core.cache.backends.base import CacheKeyWarning
 from django.core.cache.backends.locmem import LocMemCache
-from django_support import form_fixture  # noqa: F401
-from system.conftest import PATIENCE, die_with_parent, wait_until
 
 import larder
 from larder.django import LarderCache
+from tests.python.django_support import form_fixture  # noqa: F401
+from tests.support.programs import PATIENCE, die_with_parent, wait_until
 
 
 @pytest.fixture(params=[LarderCache, LocMemCache])

@@ -11,10 +11,12 @@ import pytest
 from asgiref.sync import async_to_sync, sync_to_async
 from django.core.cache.backends.base import BaseCache
 from django.core.management import call_command
-from django_support import cache_of, form_fixture, needs_async_api, paused  # noqa: F401
-from system.conftest import PATIENCE
 
 from larder.django import LarderCache
+from tests.python.django_support import (  # noqa: F401
+    cache_of, form_fixture, needs_async_api, paused,
+)
+from tests.support.programs import PATIENCE
 
 
 @pytest.mark.parametrize("method, delta, total", [

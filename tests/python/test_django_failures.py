@@ -9,10 +9,10 @@ from contextlib import suppress
 import pytest
 from django.core.management import call_command
 from django.test import override_settings
-from django_support import cache_of, fill, form_fixture, paused  # noqa: F401
-from system.conftest import wait_until
 
 import larder
+from tests.python.django_support import cache_of, fill, form_fixture, paused  # noqa: F401
+from tests.support.programs import wait_until
 
 SHORT = 0.2  # the timeout of calls that are meant to run into it
 OUTAGE = (larder.Unavailable, larder.OutcomeUnknown)

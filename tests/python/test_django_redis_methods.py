@@ -7,14 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta, timezone
 from urllib.parse import quote
 
-import django_support  # noqa: F401
 import pytest
 from django.core.exceptions import ImproperlyConfigured
 from django_redis.cache import RedisCache
 from redis.exceptions import LockError, LockNotOwnedError
-from system.conftest import PATIENCE, die_with_parent, wait_until
 
 from larder.django import LarderCache
+from tests.python import django_support  # noqa: F401
+from tests.support.programs import PATIENCE, die_with_parent, wait_until
 
 
 @pytest.fixture

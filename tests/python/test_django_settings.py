@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 from django.core.exceptions import ImproperlyConfigured
 from django.test import override_settings
-from django_support import cache_of
 
 import larder
 from larder.django import LarderCache
 from larder.django_settings import ClientSettings, client_settings
+from tests.python.django_support import cache_of
 
 SOCKET = "/nowhere/larder.sock"
 

@@ -8,11 +8,11 @@ import math
 import gevent
 import pytest
 import uvloop
-from near_caches import DATABASE, server_fixture, start_near_cache  # noqa: F401
-from system.conftest import PATIENCE
 
 import larder
 import larder.aio
+from tests.support.programs import PATIENCE
+from tests.support.upstreams import DATABASE, start_near_cache
 
 LONG = "long" * 100_000
 

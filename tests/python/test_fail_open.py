@@ -8,11 +8,11 @@ import threading
 import warnings
 
 import pytest
-from system.conftest import PATIENCE, wait_until
 
 import larder
 import larder.aio
 import larder.outages
+from tests.support.programs import PATIENCE, wait_until
 
 DAY = 86_400
 

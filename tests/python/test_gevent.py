@@ -10,9 +10,9 @@ import threading
 import gevent
 import gevent.event
 import pytest
-from system.conftest import PATIENCE, wait_until
 
 import larder
+from tests.support.programs import PATIENCE, wait_until
 
 
 def start_patched(daemon, program, *arguments):

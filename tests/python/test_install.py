@@ -6,9 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from system.conftest import program
-
 import larder
+from tests.support.programs import program
 
 ROOT = Path(__file__).resolve().parents[2]
 NOBODY = 65534
@@ -55,7 +54,8 @@ def test_pip_builds_from_a_git_url_and_installs_the_wheel(scratch, start_daemon)
     assert (package / "py.typed").exists() and (package / "_core.pyi").exists()
     (home / "test_fixture.py").write_text("def test(larder_client): larder_client.ping()")
     site = f"PYTHONPATH={package.parent}"
-    run("env", site, f"LARDERD={larderd}", sys.executable, "-m", "pytest", "test_fixture.py")
+    environment = ("env", "--unset=PYTEST_DISABLE_PLUGIN_AUTOLOAD", site, f"LARDERD={larderd}")
+    run(*environment, sys.executable, "-m", "pytest", "test_fixture.py")
     (extension,) = package.glob("*.so")
     dynamic = run("readelf", "--dynamic", extension)
     assert "libc.so" in dynamic and "liblarder" not in dynamic and "STATIC_TLS" not in dynamic

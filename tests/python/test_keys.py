@@ -35,9 +35,9 @@ import pytz
 from dateutil import tz
 from hypothesis import HealthCheck, configuration, given, settings
 from hypothesis import strategies as st
-from system.conftest import PATIENCE, die_with_parent
 
 import larder
+from tests.support.programs import PATIENCE, die_with_parent
 
 # Hypothesis writes its table of characters even when it has no database.
 HYPOTHESIS_HOME = tempfile.TemporaryDirectory()
@@ -897,10 +897,10 @@ def test_values_have_the_same_keys_in_another_process(scratch):
     # In the opposite order, as a key must not depend on those that were made before it.
     keys = python("-c", """
 import pickle
-from test_keys import *
+from tests.python.test_keys import *
 for recipe, words in reversed(pickle.loads(Path("drawn").read_bytes())):
     print(one.key([build(recipe), words]), cached(times(build(recipe))(abc)).key(words))
-""", cwd=scratch, path=[Path(__file__).parent, *sys.path], PYTHONHASHSEED="1")
+""", cwd=scratch, path=sys.path, PYTHONHASHSEED="1")
     assert keys == [
         key for recipe, words in reversed(drawn)
         for key in (one.key([build(recipe), words]), cached(times(build(recipe))(abc)).key(words))]

@@ -8,9 +8,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from system.conftest import PATIENCE, wait_until
 
 import larder
+from tests.support.programs import PATIENCE, wait_until
 
 
 @pytest.fixture

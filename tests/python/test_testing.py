@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from system.conftest import PATIENCE, program, wait_until
 
 import larder
 from larder.testing import Daemon
+from tests.support.programs import PATIENCE, program, wait_until
 
 USERS_TESTS = """
 import os

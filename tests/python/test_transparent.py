@@ -4,11 +4,12 @@ import asyncio
 
 import pytest
 from django.core.exceptions import ImproperlyConfigured
-from near_caches import DATABASE, Cluster, server_fixture, start_near_cache  # noqa: F401
-from system.conftest import PATIENCE
 
 import larder
 from larder.django import LarderCache
+from tests.support.programs import PATIENCE
+from tests.support.upstreams import DATABASE, start_near_cache
+from tests.upstream.clusters import Cluster
 
 
 @pytest.fixture

@@ -10,11 +10,11 @@ from datetime import datetime
 from pathlib import Path
 
 import pytest
-from near_caches import DATABASE, Flow, HoldingProxy, link_count, link_info, start_near_cache
-from near_caches import server_fixture  # noqa: F401
-from system.conftest import PATIENCE, wait_until
 
 import larder
+from tests.support.programs import PATIENCE, wait_until
+from tests.support.upstreams import DATABASE, link_count, link_info, start_near_cache
+from tests.upstream.holding_proxy import Flow, HoldingProxy
 
 SEEDS = range(int(os.environ.get("LARDER_SEEDS", 4)))
 

@@ -13,7 +13,6 @@ endif()
 
 set(commit f26971d20777e1caf3691a29e9ac0a54e950da88)
 set(release ${CMAKE_CURRENT_BINARY_DIR}/${commit})
-file(GLOB scripts CONFIGURE_DEPENDS test_*.py)
 
 # This happens now and not in the build, because clang-tidy needs the released header too.
 include(extract.cmake)
@@ -30,6 +29,8 @@ if(obstacle)
   file(WRITE ${reason_file} "${reason}\n")
   file(WRITE ${ctest_settings}
        "set(CTEST_CUSTOM_POST_TEST [[\"${CMAKE_COMMAND}\" -E cat \"${reason_file}\"]])\n")
+  add_test(NAME release_programs COMMAND ${CMAKE_COMMAND} -E cat ${reason_file})
+  set_tests_properties(release_programs PROPERTIES SKIP_REGULAR_EXPRESSION "are skipped")
 else()
   file(REMOVE ${ctest_settings})
 
@@ -56,23 +57,6 @@ else()
   target_compile_options(release-client PRIVATE -O0)
   set_target_properties(release-client PROPERTIES SKIP_BUILD_RPATH ON)
   add_dependencies(release-client release_programs)
-endif()
 
-set(environment LARDER_BIN_DIR=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
-                LARDER_RELEASE_DIR=${release}/build
-                PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}:${PROJECT_SOURCE_DIR}/tests/system)
-string(APPEND environment :${PROJECT_BINARY_DIR}/python)
-foreach(script IN LISTS scripts)
-  cmake_path(GET script STEM name)
-  string(REGEX REPLACE "^test_" "release_" name ${name})
-  if(obstacle)
-    add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E cat ${reason_file})
-    set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "are skipped")
-  else()
-    # The fixtures come as a plugin. A conftest.py here would hide the one that the system tests'
-    # helpers import.
-    add_test(NAME ${name}
-             COMMAND ${LARDER_PYTHON} -B -m pytest -q -p no:cacheprovider -p versions ${script})
-    set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT "${environment}")
-  endif()
-endforeach()
+  larder_pytests(ENVIRONMENT LARDER_RELEASE_DIR=${release}/build)
+endif()

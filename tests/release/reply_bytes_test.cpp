@@ -1,8 +1,8 @@
 // The bytes that today's daemon gives to a client that behaves as the released library does.
 #include <fcntl.h>
 
-#include "tests/integration/raw_client.hpp"
 #include "tests/release/wire.hpp"
+#include "tests/support/raw_client.hpp"
 
 namespace larder::test {
 namespace {

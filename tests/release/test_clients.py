@@ -4,8 +4,9 @@ import os
 import signal
 
 import pytest
-from conftest import wait_until
-from versions import VERSIONS
+
+from tests.release.versions import VERSIONS
+from tests.support.programs import wait_until
 
 pytestmark = [
     pytest.mark.parametrize("server", VERSIONS, ids="{}_daemon".format),

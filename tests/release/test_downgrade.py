@@ -1,10 +1,11 @@
 """The release knows no collections. It must neither serve one as a string nor harm its files."""
 
 import pytest
-from conftest import run
-from persistence import ALWAYS, saved_files
-from saved_collections import add, differences, dump, fill, ok
-from versions import RELEASED, TODAY, build_of
+
+from tests.persistence.saved_collections import add, differences, dump, fill, ok
+from tests.persistence.steps import ALWAYS, saved_files
+from tests.release.versions import RELEASED, TODAY, build_of
+from tests.support.programs import run
 
 SNAPSHOTS = ("--persistence", "snapshot")
 

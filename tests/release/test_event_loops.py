@@ -3,11 +3,11 @@
 import asyncio
 
 import gevent
-from conftest import PATIENCE
-from versions import RELEASED, TODAY
 
 import larder
 import larder.aio
+from tests.release.versions import RELEASED, TODAY
+from tests.support.programs import PATIENCE
 
 
 def test_the_asyncio_client_works_before_and_after_an_upgrade(larderd):

@@ -1,6 +1,6 @@
 """Export files pass between the versions, or are refused."""
 
-from versions import RELEASED, TODAY, build_of
+from tests.release.versions import RELEASED, TODAY, build_of
 
 
 def test_the_released_import_refuses_every_line_of_a_collection(larderd):

@@ -3,10 +3,10 @@
 import json
 
 import pytest
-from conftest import PATIENCE
-from versions import RELEASED, TODAY
 
 import larder
+from tests.release.versions import RELEASED, TODAY
+from tests.support.programs import PATIENCE
 
 
 @pytest.fixture

@@ -4,9 +4,9 @@ import ctypes
 import select
 from ctypes import byref, c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p
 
-from conftest import PATIENCE
-from linked import MISS, NO_TTL, OK, Linked, sized
-from versions import RELEASED, TODAY
+from tests.release.versions import RELEASED, TODAY
+from tests.support.linked import MISS, NO_TTL, OK, Linked, sized
+from tests.support.programs import PATIENCE
 
 INCOMPATIBLE, PENDING = 11, 16
 

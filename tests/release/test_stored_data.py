@@ -6,9 +6,10 @@ import random
 from collections import defaultdict
 
 import pytest
-from persistence import ALWAYS, journals, kept_files, now_ms, saved_files, sleep_past
-from redis_front import OK, is_error
-from versions import RELEASED, TODAY
+
+from tests.persistence.steps import ALWAYS, journals, kept_files, now_ms, saved_files, sleep_past
+from tests.release.versions import RELEASED, TODAY
+from tests.support.redis_front import OK, is_error
 
 YEAR_2100_MS = 4_102_444_800_000
 NO_FILES = ("--persistence", "none")

@@ -3,7 +3,8 @@
 import shutil
 
 import pytest
-from versions import RELEASED, TODAY, VERSIONS
+
+from tests.release.versions import RELEASED, TODAY, VERSIONS
 
 # Each handover catches the threads at other points, and every second one is the way back.
 HANDOVERS = 6

@@ -1,16 +1,12 @@
-"""Fixtures that run either version: the release, built in $LARDER_RELEASE_DIR, or today's."""
+"""Runs either version: the release, built in $LARDER_RELEASE_DIR, or today's."""
 
 import os
 import select
-import subprocess
-from contextlib import ExitStack
 from pathlib import Path
 
-import pytest
-from conftest import LONG_PATIENCE, PATIENCE, Daemon, die_with_parent, program
-from conftest import scratch, shm_scratch  # noqa: F401
-from installing import build_folder
-from redis_front import Client
+from tests.support.installing import build_folder
+from tests.support.programs import LONG_PATIENCE, PATIENCE, Daemon
+from tests.support.redis_front import Client
 
 RELEASED = "released"
 TODAY = "today"
@@ -71,37 +67,3 @@ class ClientProgram:
     def finish(self):
         self.process.stdin.close()
         assert self.process.wait(PATIENCE) == 0, self.complaint()
-
-
-@pytest.fixture
-def larderd(scratch, shm_scratch):  # noqa: F811
-    """It is not started yet."""
-    daemon = EitherDaemon(scratch, shm_scratch)
-    yield daemon
-    daemon.kill()
-
-
-@pytest.fixture
-def start_client(larderd):
-    """start_client(version) gives a connected ClientProgram with that version's library."""
-    with ExitStack() as cleanup:
-
-        def start(version):
-            folder = build_of(version) / "lib"
-            process = subprocess.Popen(
-                [program("release-client"), larderd.socket],
-                bufsize=0,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                env={**os.environ, "LD_LIBRARY_PATH": str(folder), "LD_BIND_NOW": "1"},
-                preexec_fn=die_with_parent,
-            )
-            cleanup.enter_context(process)
-            cleanup.callback(process.kill)
-            client = ClientProgram(process)
-            client.step("open")
-            assert client.libraries() == {(folder / "liblarder.so.0").resolve()}
-            return client
-
-        yield start

@@ -12,7 +12,7 @@
 
 #include "shm/handshake.hpp"
 #include "shm/mapping.hpp"
-#include "tests/integration/calls.hpp"
+#include "tests/support/calls.hpp"
 
 namespace larder::test {
 

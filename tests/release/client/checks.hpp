@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "tests/integration/calls.hpp"
-#include "tests/integration/checked_value.hpp"
+#include "tests/support/calls.hpp"
+#include "tests/support/checked_value.hpp"
 
 namespace larder::test {
 

@@ -1,0 +1,6 @@
+add_executable(larder-torture ledger.cpp torture.cpp workers.cpp)
+target_link_libraries(larder-torture PRIVATE larder_test_support)
+foreach(mode none snapshot journal)
+  add_test(NAME persistence_torture_${mode} COMMAND larder-torture --kills 40 --persistence ${mode})
+  set_tests_properties(persistence_torture_${mode} PROPERTIES TIMEOUT 300)
+endforeach()

@@ -1,0 +1,2 @@
+larder_test(upstream SOURCES reply_parser_test.cpp LINK larder_resp larder_upstream)
+larder_pytests()
