@@ -1,0 +1,1 @@
+larder_pytests()
