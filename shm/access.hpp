@@ -18,7 +18,9 @@ using Access = uint64_t;
 
 inline constexpr Access kAccessMask = (uint64_t{1} << 40) - 1;
 
-// No word has the last kind. As a rule it means recency words that reads leave alone.
+// A word's lowest two bits say which of the three layouts above it has. kModification is never
+// found there. It only appears in the segment's AccessRule, where it tells readers that keys have
+// recency words which only writes refresh, as the LRM policies need.
 enum class AccessKind : uint32_t { kRecency = 0, kFrequency = 1, kQueued = 2, kModification = 3 };
 
 inline constexpr uint64_t kTicksPerMinute = uint64_t{1} << 22;
@@ -76,7 +78,9 @@ struct Place {
 
   uint8_t hits : 2 = 0;
   uint8_t in_main : 1 = 0;
-  uint8_t ticket : 5 = 0;  // tells its entry from those that earlier keys of its name left behind
+  // The key's entry in the queue has the same ticket. An entry with another is left over from an
+  // earlier key of the same name.
+  uint8_t ticket : 5 = 0;
 };
 
 constexpr Place place_of(Access access) {

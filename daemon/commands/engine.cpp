@@ -11,7 +11,11 @@ Engine::Engine(std::unique_ptr<store::Keyspace> keyspace, const store::Clock& cl
 }
 
 void Engine::configure(const config::Settings& settings) {
-  keyspace_->set_maxmemory(settings.maxmemory.value_or(config::kDefaultMaxmemory));
+  store::Partitions partitions(settings.maxmemory.value_or(config::kDefaultMaxmemory));
+  for (const config::DatabaseLimit& each : settings.databases) {
+    partitions.set_aside(each.number, each.maxmemory);
+  }
+  keyspace_->set_partitions(partitions);
   evictor_.configure(settings);
   cycle_.tune(expiry::Tuning::from(settings.active_expire_effort, settings.hz));
 }

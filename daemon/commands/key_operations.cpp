@@ -133,6 +133,14 @@ Reply Operations::swap(int first, int second) {
   if (keyspace_.holds_copies(first) || keyspace_.holds_copies(second))
     return failure(Status::kInvalidArgument, kStaysWithUpstream);
   if (first == second) return {};
+  // The keys would come under another limit, and could be evicted or be over it at once.
+  if (keyspace_.has_own_limit(first) || keyspace_.has_own_limit(second)) {
+    data_ = fmt::format(
+        "database {} has its own maxmemory, so it cannot be swapped; MOVE the keys instead, or "
+        "remove its [[database]] table and reload",
+        keyspace_.has_own_limit(first) ? first : second);
+    return failure(Status::kInvalidArgument, data_);
+  }
   transaction_ != nullptr ? transaction_->swap(first, second) : keyspace_.swap(first, second);
   return {};
 }
@@ -161,7 +169,7 @@ std::optional<Reply> Operations::random_key(int database) {
     if (drawn < added) return Reply{.data = data_};
   }
   const int stored = stored_as(database).value();
-  eviction::Sampler sampler(keyspace_, random_, /*volatile_only=*/false);
+  eviction::Sampler sampler(keyspace_, random_, store::kAllDatabases, /*volatile_only=*/false);
   // A transaction has no turn to give up, and each step goes through all its writes first.
   const store::Budget budget(engine_.clock(), kMaxWalkUs * (transaction_ != nullptr ? 400 : 1));
   do {

@@ -7,6 +7,31 @@
 #include "base/text.hpp"
 
 namespace larder::commands {
+namespace {
+
+std::string describe(store::Refusal refusal, const store::Partitions& partitions) {
+  if (refusal == store::Refusal::kSegmentFull) {
+    return "the segment's file system is full; free space on it, or enlarge it";
+  }
+  std::string limit = fmt::format("maxmemory ({})", human_size(partitions.maxmemory()));
+  std::string_view whose;
+  if (refusal.partition) {
+    const std::string size = human_size(partitions.limit(*refusal.partition));
+    const bool is_shared = refusal.partition == store::kSharedPartition;
+    limit = is_shared ? fmt::format("the maxmemory that the [[database]] tables leave ({})", size)
+                      : fmt::format("database {}'s maxmemory ({})", *refusal.partition, size);
+    whose = is_shared ? "" : "its ";
+  }
+  if (refusal == store::Refusal::kTooLarge) {
+    return fmt::format("the write is larger than {}; raise {}maxmemory", limit, whose);
+  }
+  return fmt::format(
+      "{0} is reached and {1}maxmemory-policy can evict too little; delete keys, raise "
+      "{1}maxmemory, or choose a policy such as allkeys-lru",
+      limit, whose);
+}
+
+}  // namespace
 
 void Operations::begin(Transaction& transaction) {
   finish_at_once();
@@ -148,17 +173,7 @@ Reply Operations::commit(std::span<store::Change> batch, std::span<const store::
   const auto refusal = keyspace_.commit(batch, reservation);
   if (!refusal) return {};
   if (*refusal == store::Refusal::kNotYet) return unfinished();
-  const std::string limit = human_size(keyspace_.maxmemory());
-  if (*refusal == store::Refusal::kTooLarge) {
-    data_ = fmt::format("the write is larger than maxmemory ({}); raise maxmemory", limit);
-  } else if (*refusal == store::Refusal::kOverMaxmemory) {
-    data_ = fmt::format(
-        "maxmemory ({}) is reached and maxmemory-policy can evict too little; delete keys, raise "
-        "maxmemory, or choose a policy such as allkeys-lru",
-        limit);
-  } else {
-    data_ = "the segment's file system is full; free space on it, or enlarge it";
-  }
+  data_ = describe(*refusal, keyspace_.partitions());
   return failure(Status::kOutOfMemory, data_);
 }
 

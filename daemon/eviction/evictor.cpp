@@ -12,7 +12,7 @@ using Scope = store::Policy::Scope;
 struct Traits {
   Scope scope;
   std::optional<Ranking> ranking;
-  shm::AccessKind kind = shm::AccessKind::kRecency;
+  std::optional<shm::AccessKind> kind{};  // unset if the policy does not look at access words
 };
 
 Traits traits_of(config::Policy policy) {
@@ -21,12 +21,12 @@ Traits traits_of(config::Policy policy) {
   switch (policy) {
     case kVolatileTtl: return {Scope::kVolatileKeys, Ranking::kNearestDeadline};
     case kVolatileRandom: return {Scope::kVolatileKeys, std::nullopt};
-    case kVolatileLru: return {Scope::kVolatileKeys, Ranking::kOldestStamp};
+    case kVolatileLru: return {Scope::kVolatileKeys, Ranking::kOldestStamp, kRecency};
     case kVolatileLrm: return {Scope::kVolatileKeys, Ranking::kOldestStamp, kModification};
     case kVolatileLfu: return {Scope::kVolatileKeys, Ranking::kLowestCounter, kFrequency};
     case kVolatileS3Fifo: return {Scope::kVolatileKeys, std::nullopt, kQueued};
     case kAllKeysRandom: return {Scope::kAllKeys, std::nullopt};
-    case kAllKeysLru: return {Scope::kAllKeys, Ranking::kOldestStamp};
+    case kAllKeysLru: return {Scope::kAllKeys, Ranking::kOldestStamp, kRecency};
     case kAllKeysLrm: return {Scope::kAllKeys, Ranking::kOldestStamp, kModification};
     case kAllKeysLfu: return {Scope::kAllKeys, Ranking::kLowestCounter, kFrequency};
     case kAllKeysS3Fifo: return {Scope::kAllKeys, std::nullopt, kQueued};
@@ -43,41 +43,78 @@ Evictor::Evictor(store::Keyspace& keyspace, uint64_t seed, int64_t monotonic_us)
 }
 
 void Evictor::configure(const config::Settings& settings) {
-  const auto [scope, ranking, kind] = traits_of(settings.maxmemory_policy);
-  const bool has_queues = tracker_.kind() == shm::AccessKind::kQueued && scope_ == scope;
-  scope_ = scope;
-  tracker_.configure(kind, settings.lfu_log_factor, settings.lfu_decay_time);
-  Sampler sampler(keyspace_, random_, scope == Scope::kVolatileKeys);
-  if (kind == shm::AccessKind::kQueued) {
-    if (!has_queues) victims_ = std::make_unique<QueuedVictims>(keyspace_, std::move(sampler));
-  } else if (ranking) {
-    victims_ = std::make_unique<RankedVictims>(keyspace_, tracker_, std::move(sampler), *ranking,
-                                               settings.maxmemory_samples);
-  } else {
-    victims_ = std::make_unique<RandomVictims>(std::move(sampler));
+  for (int number = 0; number < store::kPartitions; ++number) {
+    if (keyspace_.partitions().all().has(number)) continue;
+    partitions_[number] = {};
+    bytes_per_key_[number] = 0;
+    with_queues_.remove(number);
   }
-  bytes_per_key_ = victims_->bytes_per_key();
+  // All partitions share one kind of access word. Settings that would need two have been refused.
+  std::optional<shm::AccessKind> kind = traits_of(settings.maxmemory_policy).kind;
+  configure_partition(store::kSharedPartition, settings.maxmemory_policy,
+                      settings.maxmemory_samples);
+  for (const config::DatabaseLimit& each : settings.databases) {
+    if (!kind) kind = traits_of(each.maxmemory_policy).kind;
+    configure_partition(each.number, each.maxmemory_policy, settings.maxmemory_samples);
+  }
+  tracker_.configure(kind.value_or(shm::AccessKind::kRecency), settings.lfu_log_factor,
+                     settings.lfu_decay_time);
+  takes_memory_ = !with_queues_.empty();
+}
+
+void Evictor::configure_partition(int number, config::Policy policy, int samples) {
+  const auto [scope, ranking, kind] = traits_of(policy);
+  const store::Databases databases = keyspace_.partitions().databases(number);
+  Partition& partition = partitions_[number];
+  const bool needs_queues = kind == shm::AccessKind::kQueued;
+  // New queues would lose the order of the keys, and the ghosts.
+  if (needs_queues && with_queues_.has(number) && partition.scope == scope &&
+      partition.databases == databases) {
+    return;
+  }
+  partition.scope = scope;
+  partition.databases = databases;
+  Sampler sampler(keyspace_, random_, databases, scope == Scope::kVolatileKeys);
+  if (needs_queues) {
+    partition.victims = std::make_unique<QueuedVictims>(keyspace_, std::move(sampler));
+  } else if (ranking) {
+    partition.victims =
+        std::make_unique<RankedVictims>(keyspace_, tracker_, std::move(sampler), *ranking, samples);
+  } else {
+    partition.victims = std::make_unique<RandomVictims>(std::move(sampler));
+  }
+  needs_queues ? with_queues_.add(number) : with_queues_.remove(number);
+  bytes_per_key_[number] = partition.victims->bytes_per_key();
+}
+
+bool Evictor::has_work() const {
+  bool has_work = false;
+  for (const int partition : with_queues_) has_work |= partitions_[partition].victims->has_work();
+  return has_work;
 }
 
 void Evictor::step(const store::Budget& budget) {
-  while (has_work()) {
-    victims_->work_a_little();
-    if (budget.spent()) return;
+  for (const int partition : with_queues_) {
+    for (Victims& victims = *partitions_[partition].victims; victims.has_work();) {
+      victims.work_a_little();
+      if (budget.spent()) return;
+    }
   }
 }
 
-bool Evictor::evict_one() {
-  if (scope_ == Scope::kNothing) return false;
+bool Evictor::evict_one(int partition) {
+  if (scope(partition) == Scope::kNothing) return false;
+  Victims& victims = *partitions_[partition].victims;
   const uint64_t used = keyspace_.used_memory();
   collect_touches();
   if (keyspace_.used_memory() < used) return true;  // a touch led to an expired key
-  const auto victim = victims_->choose();
+  const auto victim = victims.choose();
   if (!victim) return false;
   if (!victim->slot) return true;
   const shm::ItemView item = keyspace_.view(victim->slot);
   const bool expired = keyspace_.is_expired(item);
   if (!expired && keyspace_.spares(victim->database, victim->slot)) {
-    victims_->put_back(*victim);
+    victims.put_back(*victim);
     return true;
   }
   keyspace_.remove(victim->database, victim->slot,
@@ -87,7 +124,8 @@ bool Evictor::evict_one() {
 
 Access Evictor::on_insert(const store::Key& key, std::optional<Access> brought) {
   tracker_.count_write();
-  return victims_->admit(key, brought.value_or(tracker_.fresh()));
+  Victims& victims = *partitions_[keyspace_.partitions().of(key.database)].victims;
+  return victims.admit(key, brought.value_or(tracker_.fresh()));
 }
 
 Access Evictor::on_overwrite(Access access) {

@@ -34,14 +34,14 @@ QueuedVictims::QueuedVictims(store::Keyspace& keyspace, Sampler sampler)
     : keyspace_(keyspace),
       sampler_(std::move(sampler)),
       random_(keyspace.segment().hash_seed),
-      enrolled_tables_(keyspace.size() == 0 ? shm::kDatabases : 0) {
+      enrolled_tables_(keyspace.size(sampler_.databases()) == 0 ? shm::kDatabases : 0) {
   if (sampler_.volatile_only()) keyspace.add_listener(*this);
 }
 
 uint64_t QueuedVictims::candidates() const {
-  if (!sampler_.volatile_only()) return keyspace_.size();
+  if (!sampler_.volatile_only()) return keyspace_.size(sampler_.databases());
   uint64_t keys = 0;
-  for (int database = 0; database < shm::kDatabases; ++database) {
+  for (const int database : sampler_.databases()) {
     keys += sampler_.population(database);
   }
   return keys;
@@ -78,6 +78,7 @@ void QueuedVictims::on_commit(std::span<const store::Change> batch) {
   for (const store::Change& change : batch) {
     if (change.kind == kRemove || change.kind == kClear || change.kind == kSwap) continue;
     const store::Key& key = change.key;
+    if (!sampler_.databases().has(key.database)) continue;
     const store::Slot slot = keyspace_.dict(key.database).find(key.bytes, key.hash);
     if (!slot) continue;
     const shm::ItemView item = keyspace_.view(slot);
@@ -176,7 +177,7 @@ void QueuedVictims::enrol(int table, store::Slot slot) {
 
 // A write does not wait for enrol_bucket() to find the few keys with a TTL among millions without.
 void QueuedVictims::enrol_sample() {
-  for (int database = 0; database < shm::kDatabases; ++database) {
+  for (const int database : sampler_.databases()) {
     for (const store::Slot slot : sampler_.sample(database, kFewestEntries)) {
       enrol(keyspace_.table_of(database), slot);
     }
@@ -184,8 +185,9 @@ void QueuedVictims::enrol_sample() {
 }
 
 void QueuedVictims::enrol_bucket() {
-  const store::Dict& dict = keyspace_.dict(keyspace_.database_of(enrolled_tables_));
-  if (dict.size() == 0) {
+  const int database = keyspace_.database_of(enrolled_tables_);
+  const store::Dict& dict = keyspace_.dict(database);
+  if (dict.size() == 0 || !sampler_.databases().has(database)) {
     enrolment_cursor_ = 0;
   } else {
     const uint32_t home = shm::home_of(enrolment_cursor_, dict.bucket_count());

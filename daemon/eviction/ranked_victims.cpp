@@ -15,7 +15,7 @@ uint64_t score(Ranking ranking, const AccessTracker& tracker, Access access, int
 bool RankedVictims::fill_pool() {
   bool sampled = false;
   std::optional<Candidate> spared;
-  for (int database = 0; database < shm::kDatabases; ++database) {
+  for (const int database : sampler_.databases()) {
     if (keyspace_.dict(database).size() == 0) continue;
     for (const store::Slot slot : sampler_.sample(database, samples_)) {
       sampled = true;

@@ -11,7 +11,8 @@ enum class Ranking { kOldestStamp, kLowestCounter, kNearestDeadline };
 // The highest goes first. Waiting in the pool never lowers a score; only an access or a write does.
 uint64_t score(Ranking ranking, const AccessTracker& tracker, Access access, int64_t deadline);
 
-// The LRU, LFU and TTL policies: samples from every database compete in one pool.
+// The LRU, LFU and TTL policies: samples from all the databases of a partition
+// compete in one pool.
 class RankedVictims final : public Victims {
  public:
   RankedVictims(store::Keyspace& keyspace, const AccessTracker& tracker, Sampler sampler,

@@ -31,12 +31,17 @@ class Victims {
   virtual void work_a_little() {}
 };
 
-// Draws keys at random: any key, or those with a TTL.
+// Draws keys at random from the databases of one partition: any key, or those with a TTL.
 class Sampler {
  public:
-  Sampler(store::Keyspace& keyspace, shm::Random& random, bool volatile_only)
-      : keyspace_(keyspace), random_(random), volatile_only_(volatile_only) {}
+  Sampler(store::Keyspace& keyspace, shm::Random& random, store::Databases databases,
+          bool volatile_only)
+      : keyspace_(keyspace),
+        random_(random),
+        databases_(databases),
+        volatile_only_(volatile_only) {}
 
+  store::Databases databases() const { return databases_; }
   bool volatile_only() const { return volatile_only_; }
   bool in_scope(const shm::ItemView& item) const {
     return !volatile_only_ || item.deadline() != shm::kNoDeadline;
@@ -87,6 +92,7 @@ class Sampler {
  private:
   store::Keyspace& keyspace_;
   shm::Random& random_;
+  store::Databases databases_;
   bool volatile_only_;
   std::vector<store::Slot> slots_;
 };

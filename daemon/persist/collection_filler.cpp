@@ -12,7 +12,7 @@ constexpr size_t kBytesInACommit = 128 << 10;
 void CollectionFiller::start(const store::Change& change, shm::Type type, uint64_t memory) {
   remove(change.key);
   // Otherwise it would evict every other key before it turned out to be too large.
-  if (filler_.passes_over(memory, change.deadline)) return;
+  if (filler_.passes_over(change, memory)) return;
   takes_members_ = true;
   counts_as_write_ = false;
   kept_access_.reset();

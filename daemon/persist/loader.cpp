@@ -11,7 +11,6 @@
 namespace larder::persist {
 namespace {
 
-// Until it is done, each table serves the database of the same number.
 class Loader {
  public:
   Loader(const Environment& environment, const std::string& dir, commands::Engine& engine)
@@ -19,6 +18,11 @@ class Loader {
 
   Result<Loaded> load(const Files& files) {
     if (Result<> planned = make_plans(files); !planned) return with_remedy(planned.error(), dir_);
+    // Records name tables. Each key must count toward the database that its table ends up serving.
+    keyspace_.reorder(plan_.order());
+    for (int table = 0; table < shm::kDatabases; ++table) {
+      databases_[table] = keyspace_.database_of(table);
+    }
     engine_.begin_batch();
     for (const SavedFile& file : files.sequence) {
       log::notice("loading {}, {}", quote(file.path), human_size(file.whole_size));
@@ -29,7 +33,6 @@ class Loader {
       });
       if (!outcome) return applied ? with_remedy(outcome.error(), dir_) : applied.error();
     }
-    keyspace_.reorder(plan_.order());
     warn_of_gaps();
     return Loaded{expired_, filler_.finish()};
   }
@@ -73,7 +76,7 @@ class Loader {
       log::warning(
           "the collection {} in database {} may lack writes or be absent, since it could not be "
           "recorded whole after a gap in the journal; build it again if it must be exact",
-          quote(key), keyspace_.database_of(table));
+          quote(key), databases_[table]);
     }
     if (edited_after_gaps_.size() == kMostNamedKeys) {
       log::warning("the same may be true of more collections than those {}", kMostNamedKeys);
@@ -119,7 +122,7 @@ class Loader {
         if (!outcome) continue;
         store::Change& change = window[size++] = change_for(record, *outcome, in_snapshot);
         change.value = record.value;
-        keyspace_.dict(record.table).prefetch_bucket(change.key.hash);
+        keyspace_.dict(change.key.database).prefetch_bucket(change.key.hash);
       }
       for (const store::Change& change : std::span(window).first(size)) {
         if (change.deadline < keyspace_.now()) {
@@ -132,11 +135,14 @@ class Loader {
     return {};
   }
 
+  store::Key key_of(const disk::Record& record) const {
+    return keyspace_.key(databases_[record.table], record.key);
+  }
+
   store::Change change_for(const disk::Record& record, const ReplayPlan::Outcome& outcome,
                            bool in_snapshot) const {
-    store::Change change{.cause = store::Cause::kLoad,
-                         .key = keyspace_.key(record.table, record.key),
-                         .deadline = outcome.deadline};
+    store::Change change{
+        .cause = store::Cause::kLoad, .key = key_of(record), .deadline = outcome.deadline};
     if (in_snapshot) change.access = record.word & shm::kAccessMask;
     return change;
   }
@@ -146,7 +152,7 @@ class Loader {
   bool apply_to_collection(const disk::Record& record, bool in_snapshot) {
     const auto outcome = plan_.next(record, in_snapshot);
     uint64_t number = std::exchange(next_member_, next_member_ + record.members);
-    const store::Key key = keyspace_.key(record.table, record.key);
+    const store::Key key = key_of(record);
     if (record.kind == disk::Record::kEdits) {
       collections_.resume(key, record.type, /*counts_as_write=*/!in_snapshot);
     } else if (!outcome) {
@@ -178,11 +184,7 @@ class Loader {
   // False if the tmpfs stays full.
   bool store(const store::Change& change) {
     while (const auto refusal = filler_.put(change)) {
-      if (*refusal != store::Refusal::kSegmentFull &&
-          keyspace_.maxmemory() < keyspace_.segment().capacity) {
-        keyspace_.set_maxmemory(keyspace_.maxmemory() + keyspace_.maxmemory() / 16);
-        continue;
-      }
+      if (filler_.raise_limit(*refusal)) continue;
       environment_.on_activity("waiting for room on the segment's tmpfs");
       if (!environment_.segments.wait_for_room()) return false;
     }
@@ -206,6 +208,7 @@ class Loader {
   Filler filler_{engine_};
   CollectionFiller collections_{filler_,
                                 [this](const store::Change& change) { return store(change); }};
+  std::array<int, shm::kDatabases> databases_{};  // by table
   ReplayPlan plan_;
   MemberPlan member_plan_;
   uint64_t next_member_ = 0;

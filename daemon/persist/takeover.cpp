@@ -11,6 +11,26 @@
 namespace larder::persist {
 namespace {
 
+void warn_of_excess(const store::Keyspace& keyspace) {
+  for (const int partition : keyspace.partitions().all()) {
+    if (keyspace.excess_in(partition) == 0) continue;
+    const bool is_shared = partition == store::kSharedPartition;
+    std::string whose;
+    std::string_view limit = "maxmemory";
+    if (!is_shared) {
+      whose = fmt::format(" of database {}", partition);
+      limit = "its maxmemory";
+    } else if (keyspace.partitions().is_divided()) {
+      whose = " of the databases without a [[database]] table";
+      limit = "their share of maxmemory";
+    }
+    log::warning(
+        "the keys{0} take {1}, which is over {2}, and the policy may not evict them; writes will "
+        "be refused until keys are deleted or {2} is raised",
+        whose, human_size(keyspace.used_in_partition(partition)), limit);
+  }
+}
+
 class Takeover {
  public:
   Takeover(const Environment& environment, const config::Settings& settings)
@@ -146,12 +166,7 @@ class Takeover {
     log::notice("loaded {} keys in {} ms; {} had expired and {} were evicted", keyspace.size(),
                 (environment_.clock.monotonic_us() - start_us) / 1000, loaded->expired,
                 loaded->evicted);
-    if (keyspace.used_memory() > keyspace.maxmemory()) {
-      log::warning(
-          "the keys take {}, which is over maxmemory, and the policy may not evict them; writes "
-          "will be refused until keys are deleted or maxmemory is raised",
-          human_size(keyspace.used_memory()));
-    }
+    warn_of_excess(keyspace);
     cache.origin = Origin::kDisk;
     cache.match = coverage_.level == Coverage::kBehind ? Match::kStale : Match::kSame;
     cache.expired_at_start = loaded->expired;

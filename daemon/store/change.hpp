@@ -1,11 +1,13 @@
 // What the keyspace is asked to do, and then tells its listeners it has done.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <span>
 #include <string_view>
 
 #include "base/long_bytes.hpp"
+#include "daemon/store/partitions.hpp"
 #include "shm/access.hpp"
 #include "shm/segment.hpp"
 
@@ -87,23 +89,25 @@ class Listener {
   virtual void on_commit(std::span<const Change> batch) = 0;
 };
 
-// What the keyspace needs from eviction. Policies know keys by their hashes, so moves do not
-// matter.
+// What the keyspace needs from eviction, for each of its partitions. A policy knows keys by their
+// hashes, so it need not hear when compaction moves an item.
 class Policy {
  public:
   enum class Scope { kNothing, kVolatileKeys, kAllKeys };
 
   virtual ~Policy() = default;
-  virtual Scope scope() const = 0;
-  bool may_evict(int64_t deadline) const {
-    return scope() == Scope::kAllKeys ||
-           (scope() == Scope::kVolatileKeys && deadline != shm::kNoDeadline);
+  virtual Scope scope(int partition) const = 0;
+  bool may_evict(int partition, int64_t deadline) const {
+    const Scope keys = scope(partition);
+    return keys == Scope::kAllKeys ||
+           (keys == Scope::kVolatileKeys && deadline != shm::kNoDeadline);
   }
   // Removes one key in scope, or spends a moment on finding one. False if there is none.
-  virtual bool evict_one() = 0;
+  virtual bool evict_one(int partition) = 0;
 
-  // What it keeps for each key outside the segment. That counts toward maxmemory too.
-  uint64_t bytes_per_key() const { return bytes_per_key_; }
+  // What it keeps for each key outside the segment. That counts toward the limits too.
+  uint64_t bytes_per_key(int partition) const { return bytes_per_key_[partition]; }
+  bool takes_memory() const { return takes_memory_; }
 
   // The access word of a new key, which may bring one along, and of one that is read or changed.
   virtual shm::Access on_insert(const Key& key, std::optional<shm::Access> brought) = 0;
@@ -111,7 +115,8 @@ class Policy {
   virtual shm::Access on_overwrite(shm::Access access) = 0;
 
  protected:
-  uint64_t bytes_per_key_ = 0;
+  std::array<uint64_t, kPartitions> bytes_per_key_{};
+  bool takes_memory_ = false;  // whether any of those is not 0
 };
 
 }  // namespace larder::store

@@ -111,6 +111,7 @@ void Dict::add_reference(uint32_t home, uint8_t tag, Ref item) {
       std::memset(heap_->at<char>(fresh), 0, sizeof(Bucket));
       heap_->at<Bucket>(fresh)->version.store(home, std::memory_order_relaxed);
       publish(link->overflow, fresh);
+      ++overflow_buckets_;
     }
     link = overflow_of(*link);
   }
@@ -147,6 +148,7 @@ void Dict::close_gaps(uint32_t home) {
     publish(before_last->overflow, 0);
     bump_version(first);
     heap_->free(emptied);
+    --overflow_buckets_;
   }
 }
 

@@ -3,9 +3,8 @@
 // After any store here the table is right for a reader and for a successor:
 //  1. A reference in a key's home chain is that key's current item.
 //  2. An item, or an overflow bucket, is reused only after its home's version has been bumped.
-//  3. A key that moves is added and its new home bumped before it is removed and its old one
-//  bumped.
-//     So a kill can leave a second reference to an item, but never none.
+//  3. A key that moves is added to its new home, and that is bumped, before the key is removed from
+//     its old home. So a kill can leave a second reference to an item, but never none.
 #pragma once
 
 #include <bit>
@@ -46,6 +45,10 @@ class Dict {
   // What the items count toward maxmemory: all of them, and those with a TTL.
   uint64_t item_bytes() const { return item_bytes_; }
   uint64_t volatile_bytes() const { return volatile_bytes_; }
+  // The items and the table together.
+  uint64_t memory() const {
+    return item_bytes_ + pages_for(count_) * shm::kPageSize + overflow_buckets_ * sizeof(Bucket);
+  }
   Expires& expires() { return expires_; }
   const Expires& expires() const { return expires_; }
 
@@ -177,6 +180,7 @@ class Dict {
   uint64_t size_ = 0;
   uint64_t item_bytes_ = 0;
   uint64_t volatile_bytes_ = 0;
+  uint64_t overflow_buckets_ = 0;
   std::vector<Ref> leaves_;
   std::vector<Ref> pages_;
   std::vector<Slot> leaving_;  // for split()

@@ -33,6 +33,7 @@ struct Dict::Findings {
   uint64_t keys = 0;
   uint64_t item_bytes = 0;
   uint64_t volatile_bytes = 0;
+  uint64_t overflow_buckets = 0;
   __int128_t deadline_sum = 0;
   // A kill can leave a tag without its reference, or a second reference to an item that was moving.
   std::vector<Slot> leftovers;
@@ -93,6 +94,7 @@ std::optional<const char*> Dict::recover(Census& census, Leeway leeway, Recovere
     size_ += found.keys;
     item_bytes_ += found.item_bytes;
     volatile_bytes_ += found.volatile_bytes;
+    overflow_buckets_ += found.overflow_buckets;
     expires_.count_deadlines(found.deadline_sum);
     leftovers.insert(leftovers.end(), found.leftovers.begin(), found.leftovers.end());
     std::ranges::copy(found.homes_with_gaps, std::back_inserter(recovered.homes_with_gaps));
@@ -127,6 +129,7 @@ Slot Dict::find_item(Ref item) const {
         return;
       }
       for (Bucket* link = &bucket(home); link != nullptr; link = overflow_of(*link)) {
+        found.overflow_buckets += link != &bucket(home);
         if (const Bucket* next = overflow_of(*link);
             next != nullptr && (shm::slots_tagged(*link, 0) != 0 || used_slots(*next) == 0)) {
           found.homes_with_gaps.push_back(home);

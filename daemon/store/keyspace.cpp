@@ -27,12 +27,6 @@ Keyspace::Keyspace(shm::Header& segment, Backing& backing)
   for (int table = 0; table < kDatabases; ++table) dicts_.emplace_back(heap_, table);
 }
 
-uint64_t Keyspace::size() const {
-  uint64_t keys = 0;
-  for (const Dict& each : dicts_) keys += each.size();
-  return keys;
-}
-
 int Keyspace::database_of(int table) const {
   int database = 0;
   while (table_of(database) != table) ++database;
@@ -51,7 +45,10 @@ Slot Keyspace::find(const Key& key) {
                                                          Reservation* reservation) {
   const std::optional<Refusal> refusal = reserve(batch, reservation);
   if (refusal) [[unlikely]] {
-    if (std::ranges::count(batch, Change::kPut, &Change::kind) != 0) return refusal;
+    if (std::ranges::count(batch, Change::kPut, &Change::kind) != 0) {
+      count_refusal(batch, *refusal);
+      return refusal;
+    }
     ++statistics_.unrecorded_batches;
   }
 
@@ -77,6 +74,18 @@ Slot Keyspace::find(const Key& key) {
   statistics_.peak_memory = std::max(statistics_.peak_memory, used_memory());
   emit(batch);
   return std::nullopt;
+}
+
+void Keyspace::count_refusal(std::span<const Change> batch, Refusal refusal) {
+  if (refusal == Refusal::kNotYet) return;
+  Databases refused;
+  for (const Change& change : batch) {
+    const int database = change.key.database;
+    // A load tries again with a higher limit.
+    if (change.kind != Change::kPut || change.cause == Cause::kLoad) continue;
+    if (!refusal.partition || refusal.partition == partitions_.of(database)) refused.add(database);
+  }
+  for (const int database : refused) ++statistics_.refused_in[database];
 }
 
 // One step is one store. Several are written down first, and from then on cannot fail.
@@ -188,6 +197,7 @@ void Keyspace::remove(int database, Slot slot, Cause cause) {
   may_have_work_ |= target.wants_merge();
   statistics_.expired += cause == Cause::kExpired;
   statistics_.evicted += cause == Cause::kEvicted;
+  statistics_.evicted_in[database] += cause == Cause::kEvicted;
   const Change change{.kind = Change::kRemove,
                       .cause = cause,
                       .key = key(database, view_item(heap_, item).key(key_scratch_)),
@@ -258,6 +268,7 @@ void Keyspace::clear_tables(uint32_t tables) {
 }
 
 void Keyspace::swap(int first, int second) {
+  LARDER_INVARIANT(partitions_.of(first) == partitions_.of(second) || size() == 0);
   const uint64_t difference = table_of(first) ^ table_of(second);
   publish(segment_.order,
           peek(segment_.order) ^ (difference << (4 * first)) ^ (difference << (4 * second)));

@@ -24,11 +24,20 @@ inline constexpr uint64_t kEmptySegmentSize = 2 * shm::kPageSize;
 void format_segment(shm::Header& segment, uint64_t id, uint64_t capacity, uint64_t hash_seed);
 
 // Why a batch was not applied. Unless it has waited with a reservation, it has evicted nothing.
-enum class Refusal {
-  kTooLarge,       // it would not fit in an empty cache
-  kOverMaxmemory,  // the policy cannot evict enough
-  kSegmentFull,    // the memory behind the segment has run out
-  kNotYet,         // its reservation needs more turns
+struct Refusal {
+  enum Reason : uint8_t {
+    kTooLarge,       // it would not fit even if no other key were there
+    kOverMaxmemory,  // the policy cannot evict enough
+    kSegmentFull,    // the memory behind the segment has run out
+    kNotYet,         // its reservation needs more turns
+  };
+
+  Refusal(Reason why, std::optional<uint8_t> where = {}) : reason(why), partition(where) {}
+  bool operator==(Reason other) const { return reason == other; }
+
+  Reason reason;
+  // Set if the limit in the way is this partition's, and not maxmemory as a whole.
+  std::optional<uint8_t> partition;
 };
 
 class Keyspace {
@@ -40,14 +49,19 @@ class Keyspace {
     uint64_t unrecorded_batches = 0;  // see commit()
     uint64_t moved_chunks = 0;
     uint64_t peak_memory = 0;
+    // By database: the keys that were evicted, and the writes that were refused for memory.
+    std::array<uint64_t, shm::kDatabases> evicted_in{};
+    std::array<uint64_t, shm::kDatabases> refused_in{};
   };
 
   // Takes over a segment, new or left at any instruction by a dead daemon, while clients read it.
   // Its memory is backed to a page past its high-water mark. Fails if it does not hold together.
   static Result<std::unique_ptr<Keyspace>> open(shm::Header& segment, Backing& backing);
 
-  // Both are needed before the first commit. Lowering the limit evicts in step().
+  // The first commit needs a policy and limits. After a limit is lowered, step() does the evicting.
   void set_policy(Policy& policy) { policy_ = &policy; }
+  void set_partitions(const Partitions& partitions);
+  // The databases that have limits of their own keep them.
   void set_maxmemory(uint64_t bytes);
   // Unless this is turned off, a full tmpfs makes a write evict as maxmemory would.
   void set_evicts_for_full_tmpfs(bool evicts) { evicts_for_full_tmpfs_ = evicts; }
@@ -106,8 +120,9 @@ class Keyspace {
   void set_deadline(const Key& key, Slot slot, int64_t deadline);
   void clear(int database);
   void clear_all();
+  // The two databases are in the same partition.
   void swap(int first, int second);
-  // Swaps databases until they are served by these tables.
+  // Swaps databases until they are served by these tables. For a keyspace that has no keys yet.
   void reorder(uint64_t order);
   // Release: pairs with the client's attempt_read(), which then sees no copy dropped before.
   void set_fresh_until(int database, int64_t time) {
@@ -135,11 +150,25 @@ class Keyspace {
   // ---- Accounts ----
 
   uint64_t used_memory() const {
-    return heap_.used() - trees_.garbage_bytes() + policy_memory() + reserved_bytes_;
+    const bool policy_takes_memory = policy_ != nullptr && policy_->takes_memory();
+    return heap_.used() - trees_.garbage_bytes() + (policy_takes_memory ? policy_memory() : 0) +
+           reserved_bytes_;
   }
-  uint64_t maxmemory() const { return maxmemory_; }
+  uint64_t maxmemory() const { return partitions_.maxmemory(); }
+  const Partitions& partitions() const { return partitions_; }
+  // What a database's keys and tables take. The keys of a flushed database count toward the whole
+  // until they are freed, but toward no database or partition.
+  uint64_t used_memory(int database) const;
+  // With the memory that is reserved for writes to it.
+  uint64_t used_in_partition(int partition) const;
+  bool has_own_limit(int database) const { return partitions_.of(database) != kSharedPartition; }
+  uint64_t shared_maxmemory() const { return partitions_.limit(kSharedPartition); }
+  uint64_t shared_used_memory() const { return used_in_partition(kSharedPartition); }
+  // How far a partition is over its limit, as it is for a while after that limit is lowered.
+  uint64_t excess_in(int partition) const;
   uint64_t segment_size() const { return (heap_.pages() + 1) * shm::kPageSize; }
   uint64_t size() const;
+  uint64_t size(Databases databases) const;
   const Statistics& statistics() const { return statistics_; }
   void reset_statistics() { statistics_ = {.changes = statistics_.changes}; }
 
@@ -161,7 +190,15 @@ class Keyspace {
     uint8_t is_removal;
     uint16_t unused = 0;
   };
-  struct Demand;
+  // The memory that a batch takes before anything that it replaces is freed.
+  struct Demand {
+    uint64_t item_bytes = 0;
+    uint64_t bytes = 0;  // at worst, with the tables' growth
+    uint64_t pages = 0;
+    bool has_revisions = false;
+    NumberSet tables;                            // those that have puts
+    std::array<uint32_t, shm::kDatabases> puts;  // of those tables only
+  };
 
   // One turn's search for room. Without a reservation to keep what it gains, it has no end.
   class Slice {
@@ -176,8 +213,9 @@ class Keyspace {
     // To be asked after each unit of work, such as one eviction; and after each longer step.
     bool ends_after_unit();
     bool ends_after_step();
-    // As Policy::evict_one(), but it gives up if the policy offers only spared keys.
-    bool evict_one();
+    // As Policy::evict_one(), from each of these partitions in turn. It gives up if the policies
+    // offer only spared keys.
+    bool evict_one(NumberSet partitions);
     bool is_spared(int database, uint64_t hash) const;
     bool spares(int database, Slot victim);
 
@@ -193,18 +231,28 @@ class Keyspace {
     std::vector<Name> pinned_;
     std::optional<Budget> budget_;
     int units_ = 0;
+    int last_partition_ = 0;
     size_t spared_in_a_row_ = 0;
   };
-  enum class Search { kFound, kFreedSome, kOutOfTime, kOverMaxmemory, kSegmentFull };
+  enum class Search {
+    kFound,
+    kFreedSome,
+    kOutOfTime,
+    kOverMaxmemory,
+    kOverPartitionLimit,  // Needs::refusing_partition says which
+    kSegmentFull,
+  };
 
   Keyspace(shm::Header& segment, Backing& backing);
 
-  uint64_t policy_memory() const {
-    return policy_ == nullptr || policy_->bytes_per_key() == 0 ? 0
-                                                               : policy_->bytes_per_key() * size();
-  }
+  // accounts.cpp
+  uint64_t policy_memory() const;
+  uint64_t policy_memory(int partition) const;
+  uint64_t evictable_in(int partition) const;
+  Ceilings ceilings() const;
 
   // keyspace.cpp
+  [[gnu::noinline]] void count_refusal(std::span<const Change> batch, Refusal refusal);
   // Builds a put's item. For any other change it gives the item in `slot`, or 0.
   Ref stage(Change& change, Slot slot, Reservation* reservation);
   void count_write(Change& change, Slot slot, Ref item);
@@ -217,25 +265,39 @@ class Keyspace {
   void clear_tables(uint32_t tables);
   void emit(std::span<const Change> batch);
 
-  // room.cpp
-  Demand measure(std::span<const Change> batch) const;
+  // demand.cpp
+  int64_t insert_charge(int database) const;
+  // Of the batch's changes in these databases.
+  Demand measure(std::span<const Change> batch, Databases databases = kAllDatabases) const;
   [[gnu::noinline]] void add_table_growth(std::span<const Change> batch, int table,
                                           Demand& demand) const;
-  Need need_of(std::span<const Change> batch, const Demand& demand);
+  // A quick test, which may say no of a batch that fits.
+  [[gnu::noinline]] bool fits_its_partition(std::span<const Change> batch,
+                                            const Demand& demand) const;
+  Needs needs_of(std::span<const Change> batch, const Demand& demand);
+  void add_partition_needs(std::span<const Change> batch, Needs& needs);
+  void credit_replaced(std::span<const Change> batch, Databases databases, NumberSet evicting,
+                       Need& need);
+
+  // room.cpp
   std::optional<Refusal> reserve(std::span<const Change> batch, Reservation* reservation);
   [[gnu::noinline]] std::optional<Refusal> make_room(std::span<const Change> batch, Demand& demand,
                                                      Reservation* reservation);
   [[gnu::noinline]] std::optional<Refusal> make_room_for_revisions(std::span<const Change> batch,
                                                                    Demand& demand,
                                                                    Reservation* reservation);
-  Search search_for_room(const Need& need, int64_t ceiling, Slice& slice);
-  MemoryState memory_state(int64_t ceiling) const;
-  Search compact(uint64_t pages, bool may_evict, Slice& slice);
-  int64_t insert_charge() const;
-  uint64_t evictable_bytes() const;
+  std::optional<Refusal> refuse_if_too_large(const Demand& demand, const Needs& needs) const;
+  bool take_back_reservation(NumberSet partitions);
+  Search search_for_room(Needs& needs, const Ceilings& ceilings, Slice& slice);
+  Search search_partitions(Needs& needs, const Ceilings& ceilings, bool may_evict, Slice& slice);
+  MemoryState memory_state(const Needs& needs, int64_t ceiling) const;
+  bool evict_for_whole(const Needs& needs, Slice& slice);
+  Search compact(const Needs& needs, bool may_evict, Slice& slice);
 
   // upkeep.cpp
   bool collect_garbage();
+  bool expire_some(Databases databases);
+  bool evict_for_lowered_limit();
   bool dismantle_some();
   bool shrink_some();
   bool free_a_page();
@@ -255,10 +317,11 @@ class Keyspace {
   std::vector<Dict> flushed_;  // out of readers' reach, and waiting to be freed
   Policy* policy_ = nullptr;
   std::vector<Listener*> listeners_;
-  uint64_t maxmemory_ = 0;
+  Partitions partitions_;
   std::vector<Reservation*> reservations_;  // that are between two turns
   std::vector<Reservation*> long_writes_;   // see Reservation::join_queue()
   uint64_t reserved_bytes_ = 0;
+  std::array<uint64_t, kPartitions> reserved_in_{};
   Slice* slice_ = nullptr;  // under way
   int64_t now_ = 0;
   bool may_have_work_ = true;
@@ -270,6 +333,7 @@ class Keyspace {
   std::vector<Step> steps_;
   std::vector<Ref> retired_;
   std::vector<Ref> inherited_;  // heads whose parts a revision in the batch takes over
+  std::vector<std::pair<Ref, bool>> replaced_;  // each with whether it may be evicted
   std::string key_scratch_;
 };
 

@@ -142,10 +142,13 @@ Result<> Keyspace::audit() {
   while (dismantle_some()) {
   }
   Census census(peek(segment_.high_water));
+  uint64_t memory = 0;
   for (const Dict& each : dicts_) {
     if (const auto damage = each.audit(census)) return Error{*damage};
+    memory += each.memory();
   }
   if (const auto damage = heap_.audit(census)) return Error{*damage};
+  if (memory != heap_.used()) return Error{"the databases' memory does not add up to the heap's"};
   return {};
 }
 

@@ -35,43 +35,50 @@ bool Reservation::join_queue() {
 bool Reservation::advance() {
   if (queued_ && !join_queue()) return false;
   if (!unmet_) return true;
-  const int64_t ceiling = give_back();
+  const Ceilings ceilings = keyspace_.ceilings();
+  give_back();
   Keyspace::Slice slice(keyspace_, this);
   Keyspace::Search outcome = Keyspace::Search::kFreedSome;
   while (outcome == Keyspace::Search::kFreedSome) {
-    outcome = keyspace_.search_for_room(*unmet_, ceiling, slice);
+    outcome = keyspace_.search_for_room(*unmet_, ceilings, slice);
   }
-  hold(ceiling);
+  hold(ceilings);
   // The commit measures its batch afresh, so only it can tell whether there really is no room.
   if (outcome != Keyspace::Search::kOutOfTime || is_out_of_restarts()) unmet_.reset();
   return !unmet_;
 }
 
-void Reservation::hold(int64_t ceiling) {
-  const int64_t room = ceiling - static_cast<int64_t>(keyspace_.used_memory());
-  bytes_ = std::max<int64_t>(std::min(room, unmet_->growth), 0);
+void Reservation::hold(const Ceilings& ceilings) {
+  const auto gathered = [](const Need& need, int64_t ceiling, uint64_t used) {
+    return std::max<int64_t>(std::min(ceiling - as_signed(used), need.growth), 0);
+  };
+  bytes_ = gathered(unmet_->whole, ceilings.whole, keyspace_.used_memory());
   keyspace_.reserved_bytes_ += bytes_;
+  partition_ = *unmet_->written.begin();
+  for (const PartitionNeed& only : unmet_->partitions) {
+    bytes_in_partition_ = gathered(only.need, ceilings.partitions[partition_],
+                                   keyspace_.used_in_partition(partition_));
+    keyspace_.reserved_in_[partition_] += bytes_in_partition_;
+  }
   Heap& heap = keyspace_.heap_;
   // A few pages stay free, or every small write would have to find its own. They come out of this
   // turn's gain, so that the reservation still grows.
   const uint64_t gained = heap.free_pages() - std::min(heap.free_pages(), pages_held_before_);
   const uint64_t left_free = std::min(kPagesLeftFree, gained / 2);
-  while (free_pages_.size() < unmet_->pages && heap.free_pages() > left_free) {
+  while (free_pages_.size() < unmet_->whole.pages && heap.free_pages() > left_free) {
     free_pages_.push_back(heap.hold_page());
   }
   keyspace_.reservations_.push_back(this);
 }
 
-int64_t Reservation::give_back() {
-  // After the limit was lowered a write pays its own way, and step() evicts the rest.
-  const uint64_t ceiling = std::max(keyspace_.maxmemory(), keyspace_.used_memory());
+void Reservation::give_back() {
   keyspace_.reserved_bytes_ -= std::exchange(bytes_, 0);
+  keyspace_.reserved_in_[partition_] -= std::exchange(bytes_in_partition_, 0);
   pages_held_before_ = free_pages_.size();
   for (; !free_pages_.empty(); free_pages_.pop_back()) {
     keyspace_.heap_.release_page(free_pages_.back());
   }
   std::erase(keyspace_.reservations_, this);
-  return static_cast<int64_t>(ceiling);
 }
 
 void Reservation::drop_draft() {
@@ -102,7 +109,7 @@ bool Reservation::extend_draft(const ItemParts& parts) {
   for (size_t pages = 0; pages < kLongBytes / shm::kPageSize && left() > kBytesPerDraftPage;
        ++pages) {
     draft_pages_.push_back(heap.hold_page());
-    --unmet_->pages;
+    --unmet_->whole.pages;
     for (uint32_t index = 0; index < kPiecesPerPage; ++index) {
       add_piece(heap, draft_, Heap::chunk_at(draft_pages_.back(), piece_class(), index), parts);
     }

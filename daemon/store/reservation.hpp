@@ -65,9 +65,10 @@ class Reservation {
   // Long writes gather memory one at a time, in order. Together they would evict for all their
   // values at once, even if each replaces the last. True if this one is first.
   bool join_queue();
-  void hold(int64_t ceiling);
-  // All but the draft. Returns the most that used_memory() may come to after the write.
-  int64_t give_back();
+  // Keeps the room that has been made so far from other writes, until give_back().
+  void hold(const Ceilings& ceilings);
+  // Frees all that it holds but the draft.
+  void give_back();
   void drop_draft();
   // Copies a slice of a long item into pages of its own. True once the rest is short.
   bool extend_draft(const ItemParts& parts);
@@ -78,11 +79,14 @@ class Reservation {
   const Clock& clock_;
   std::vector<Name> spared_;    // sorted
   size_t spared_in_a_row_ = 0;  // as the last turn left it
-  std::optional<Need> unmet_;   // less the draft's pages
+  std::optional<Needs> unmet_;  // less the draft's pages
   int restarts_ = 0;
   bool queued_ = false;
   size_t times_awaited_ = 0;  // by the rest of the queue, since its own last turn
   uint64_t bytes_ = 0;        // they count as used
+  // The same for the partition that it writes to. The two differ if it moves a key in from another.
+  int partition_ = kSharedPartition;
+  uint64_t bytes_in_partition_ = 0;
   std::vector<uint32_t> free_pages_;
   uint64_t pages_held_before_ = 0;  // when this turn began
   std::vector<uint32_t> draft_pages_;

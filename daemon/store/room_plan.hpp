@@ -2,12 +2,19 @@
 //
 // A write must pass two tests. What is used afterwards must be within maxmemory, which eviction
 // sees to. And there must be free pages for its new items while the old ones still stand, which
-// growth or compaction sees to.
+// growth or compaction sees to. Where maxmemory is divided, the first test is also made for each
+// partition that the write puts keys in.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <vector>
+
+#include "daemon/store/partitions.hpp"
 
 namespace larder::store {
+
+constexpr int64_t as_signed(uint64_t bytes) { return static_cast<int64_t>(bytes); }
 
 // What a batch asks of the heap.
 struct Need {
@@ -20,11 +27,32 @@ struct Need {
   uint64_t pages = 0;     // free, while the old items still stand
 };
 
+struct PartitionNeed {
+  int partition = 0;
+  uint64_t item_bytes = 0;
+  Need need;  // without pages, which belong to no partition
+};
+
+// What a batch asks of every limit. The defaults are right for a maxmemory that is not divided.
+struct Needs {
+  Need whole;
+  std::vector<PartitionNeed> partitions{};
+  NumberSet written = NumberSet::only(kSharedPartition);  // the partitions that it puts keys in
+  NumberSet bystanders{};                                 // those where it changes nothing
+  int refusing_partition = 0;                             // set by a search that fails
+};
+
+// The most that may be in use after a write. As a rule that is the limit. But if a limit has been
+// lowered below what is in use, a write only makes room for itself, and step() evicts the rest.
+struct Ceilings {
+  int64_t whole = 0;
+  std::array<int64_t, kPartitions> partitions;  // set only where maxmemory is divided
+};
+
 // The memory as it is, once the segment has grown as far as it can.
 struct MemoryState {
   int64_t maxmemory = 0;
-  // The most that may be used after the write. It is above maxmemory if that has just been lowered.
-  int64_t ceiling = 0;
+  int64_t ceiling = 0;    // see Ceilings
   int64_t used = 0;       // as it counts toward maxmemory
   int64_t heap_used = 0;  // the part of that in the segment
   int64_t reserved = 0;   // the part that is kept for other writes

@@ -1,5 +1,4 @@
-// Chunk sizes: every 16 bytes up to 256, then eight to each doubling, so rounding wastes 11% at
-// most.
+// Chunk sizes: every 16 bytes up to 256, then eight to each doubling. Rounding wastes at most 11%.
 #pragma once
 
 #include <array>

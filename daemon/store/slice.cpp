@@ -26,14 +26,15 @@ Keyspace::Slice::Slice(Keyspace& keyspace, Reservation* reservation, std::span<c
   for (const Change& change : batch) {
     if (const Key* origin = origin_of(change)) pinned_.emplace_back(origin->database, origin->hash);
     if (change.kind != Change::kDeadline) continue;
-    const bool stays_evictable = keyspace.policy_->may_evict(change.deadline);
+    const bool stays_evictable =
+        keyspace.policy_->may_evict(keyspace.partitions_.of(change.key.database), change.deadline);
     (stays_evictable ? renewed_ : pinned_).emplace_back(change.key.database, change.key.hash);
   }
   std::ranges::sort(renewed_);
   std::ranges::sort(pinned_);
 }
 
-bool Keyspace::Slice::evict_one() {
+bool Keyspace::Slice::evict_one(NumberSet partitions) {
   const size_t spared = renewed_.size() + pinned_.size();
   if (spared_in_a_row_ > kMostRenewedInARow + kOffersOfEachKey * spared) {
     // There seems to be no other victim. A renewed key may go after all, but no pinned one.
@@ -41,7 +42,13 @@ bool Keyspace::Slice::evict_one() {
     renewed_.clear();
     spared_in_a_row_ = 0;
   }
-  return keyspace_.policy_->evict_one();
+  while (!partitions.empty()) {
+    const NumberSet later{partitions.bits & ~NumberSet::below(last_partition_ + 1).bits};
+    last_partition_ = *(later.empty() ? partitions : later).begin();
+    if (keyspace_.policy_->evict_one(last_partition_)) return true;
+    partitions.remove(last_partition_);
+  }
+  return false;
 }
 
 bool Keyspace::Slice::ends_after_unit() {

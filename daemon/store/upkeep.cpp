@@ -7,9 +7,10 @@
 namespace larder::store {
 
 // Frees a little of what nobody can read any more, under every policy. False if there is none.
-bool Keyspace::collect_garbage() {
-  if (dismantle_some()) return true;
-  for (int database = 0; database < shm::kDatabases; ++database) {
+bool Keyspace::collect_garbage() { return dismantle_some() || expire_some(kAllDatabases); }
+
+bool Keyspace::expire_some(Databases databases) {
+  for (const int database : databases) {
     Expires& expires = dict(database).expires();
     if (expires.size() == 0) continue;
     if (const auto due = expires.next_due(0, now_)) {
@@ -32,9 +33,11 @@ bool Keyspace::shrink_some() {
     if (!each.wants_merge()) continue;
     const uint64_t charge = each.merge_charge();
     if (charge != 0 && !heap_.provide(1) && !free_a_page()) continue;
-    if (charge != 0 && used_memory() + charge > maxmemory_) {
+    const int partition = partitions_.of(database_of(each.table()));
+    const bool is_full = used_in_partition(partition) + charge > partitions_.limit(partition);
+    if (charge != 0 && (is_full || used_memory() + charge > maxmemory())) {
       // One more victim is a small price for the pages that merging goes on to free.
-      if (policy_->evict_one()) return true;
+      if ((is_full || partition == kSharedPartition) && policy_->evict_one(partition)) return true;
       continue;
     }
     each.merge();
@@ -103,12 +106,20 @@ void Keyspace::move_part(Ref part) {
   LARDER_INVARIANT(has_owner);
 }
 
+bool Keyspace::evict_for_lowered_limit() {
+  for (const int partition : partitions_.is_divided() ? partitions_.all() : NumberSet()) {
+    if (excess_in(partition) == 0) continue;
+    if (expire_some(partitions_.databases(partition)) || policy_->evict_one(partition)) return true;
+  }
+  // If a database may not evict its excess, only the shared partition makes up for that.
+  return used_memory() > maxmemory() && (collect_garbage() || policy_->evict_one(kSharedPartition));
+}
+
 bool Keyspace::step(const Budget& budget) {
-  const auto meet_limit = [&] {
-    return used_memory() > maxmemory_ && (collect_garbage() || policy_->evict_one());
-  };
   do {
-    if (!dismantle_some() && !shrink_some() && !meet_limit()) return may_have_work_ = false;
+    if (!dismantle_some() && !shrink_some() && !evict_for_lowered_limit()) {
+      return may_have_work_ = false;
+    }
   } while (!budget.spent());
   return may_have_work_ = true;
 }

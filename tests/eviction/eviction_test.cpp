@@ -47,7 +47,7 @@ class Victims : public testing::TestWithParam<config::Policy> {
 
   // What 120 evictions take from: lasting, idle, rare, soon.
   std::array<int, 4> losses() {
-    for (int i = 0; i < 120; ++i) EXPECT_TRUE(rig_.engine().evictor().evict_one());
+    for (int i = 0; i < 120; ++i) EXPECT_TRUE(rig_.evict_one());
     return {400 - rig_.count_present("lasting", 400), 400 - rig_.count_present("idle", 400, 5),
             400 - rig_.count_present("rare", 400, 5), 400 - rig_.count_present("soon", 400, 5)};
   }

@@ -80,13 +80,13 @@ TEST(Pool, PassesOverKeysThatChangedSinceTheyEntered) {
     rig.set(name, "v", kMinute);
     rig.advance_ms(1);
   }
-  ASSERT_TRUE(rig.engine().evictor().evict_one());
+  ASSERT_TRUE(rig.evict_one());
   EXPECT_FALSE(rig.read("first"));
   rig.get("read");
   rig.keyspace().set_deadline(rig.key("persisted"), rig.keyspace().find(rig.key("persisted")),
                               kNoDeadline);
   rig.run({.op = Op::kDelete, .key = rig.key("deleted")});
-  ASSERT_TRUE(rig.engine().evictor().evict_one());
+  ASSERT_TRUE(rig.evict_one());
   EXPECT_FALSE(rig.read("next"));
   EXPECT_EQ(rig.keyspace().size(), 3);
 }
@@ -97,10 +97,10 @@ TEST(Pool, ChecksAScoreAgainThoughSamplingMissesTheKey) {
   rig.fill("other", 500, 1, kNoDeadline, 1);
   rig.advance_ms(1);
   for (int i = 0; i < 500; ++i) rig.get("other" + std::to_string(i), 1);
-  for (int i = 0; i < 20; ++i) rig.engine().evictor().evict_one();
+  for (int i = 0; i < 20; ++i) rig.evict_one();
   rig.advance_ms(1);
   for (int i = 0; i < 500; ++i) rig.get("old" + std::to_string(i));
-  for (int i = 0; i < 20; ++i) rig.engine().evictor().evict_one();
+  for (int i = 0; i < 20; ++i) rig.evict_one();
   EXPECT_EQ(rig.keyspace().dict(0).size(), 480);
   EXPECT_EQ(rig.keyspace().dict(1).size(), 480);
 }
@@ -132,7 +132,7 @@ TEST(Lru, ATouchProtectsAKeyAndAPeekDoesNot) {
   }
   rig.run({.op = Op::kPeek, .key = rig.key("peeked")});
   rig.engine().evictor().collect_touches_with([&] { touch(rig, "touched", Touch::kRefresh); });
-  ASSERT_TRUE(rig.engine().evictor().evict_one());
+  ASSERT_TRUE(rig.evict_one());
   EXPECT_FALSE(rig.read("peeked"));
 }
 
@@ -152,7 +152,7 @@ TEST(Lrm, EvictsByLastWriteAndIgnoresReads) {
     rig.get("read");
     touch(rig, "touched", Touch::kRefresh);
     for (const char* name : {"read", "touched", "newest", "rewritten", "renewed"}) {
-      ASSERT_TRUE(rig.engine().evictor().evict_one());
+      ASSERT_TRUE(rig.evict_one());
       EXPECT_FALSE(rig.read(name)) << name;
     }
   }
@@ -225,7 +225,7 @@ TEST(Lfu, EqualCountersGoOldestFirst) {
     rig.advance_ms(10);
   }
   for (int i = 0; i < 30; ++i) {
-    rig.engine().evictor().evict_one();
+    rig.evict_one();
     ASSERT_FALSE(rig.read(std::to_string(i))) << i;
   }
 }

@@ -67,7 +67,7 @@ double miss_ratio_of(Rig& rig, int64_t ttl = kNoDeadline) {
   return miss_ratio(rig.seed(), [&](int key) {
     rig.advance_ms(1);
     if (rig.get(std::to_string(key)) == Status::kOk) return true;
-    if (rig.keyspace().size() == full) rig.engine().evictor().evict_one();
+    if (rig.keyspace().size() == full) rig.evict_one();
     rig.set(std::to_string(key), "v", ttl);
     return false;
   });
@@ -149,7 +149,7 @@ TEST(S3Fifo, ChurnWithNoIdleTimeKeepsItsQueuesBounded) {
     rig.run({.op = Op::kDelete, .key = rig.key(name)});
   }
   EXPECT_LT(sweeping_backlog(rig), 1000);
-  ASSERT_TRUE(rig.engine().evictor().evict_one());
+  ASSERT_TRUE(rig.evict_one());
   EXPECT_FALSE(rig.read("stays0")) << "sweeping keeps the order";
 }
 
@@ -167,7 +167,7 @@ TEST(S3Fifo, ABatchThatFillsAnEmptyCacheIsEvictedInOrder) {
   set_together(rig, "key", 6000);
   EXPECT_EQ(rig.keyspace().size(), 6000);
   rig.advance_ms(1);
-  for (int i = 0; i < 3000; ++i) ASSERT_TRUE(rig.engine().evictor().evict_one());
+  for (int i = 0; i < 3000; ++i) ASSERT_TRUE(rig.evict_one());
   EXPECT_EQ(rig.count_present("key", 3000), 0);
   set_together(rig, "next", 6000);
   EXPECT_EQ(rig.count_present("next", 6000), 6000);
@@ -198,7 +198,7 @@ TEST(S3Fifo, KeepsHotKeysAndFindsTheRestAfterAnyUpheaval) {
     EXPECT_EQ(rig.count_present("hot", 100, swapped ? 0 : 3), 100);
     EXPECT_EQ(rig.count_present("cold", 400, swapped ? 3 : 0), 0);
     EXPECT_EQ(rig.count_present("unseen", 100), 0);
-    while (rig.engine().evictor().evict_one()) {
+    while (rig.evict_one()) {
     }
     EXPECT_EQ(rig.keyspace().size(), 0);
     EXPECT_TRUE(rig.audit());
@@ -225,7 +225,7 @@ void commit_deadlines(Rig& rig, const std::string& prefix, int count, int64_t de
 
 void evict(Rig& rig, uint64_t count) {
   const uint64_t left = rig.keyspace().size() - count;
-  while (rig.keyspace().size() > left) ASSERT_TRUE(rig.engine().evictor().evict_one());
+  while (rig.keyspace().size() > left) ASSERT_TRUE(rig.evict_one());
 }
 
 TEST(VolatileS3Fifo, MissesAsTheExactAlgorithmDoesAmongKeysWithoutATtl) {
@@ -275,7 +275,7 @@ TEST(VolatileS3Fifo, AKeyLeavesTheQueueWhenItLosesItsTtl) {
   commit_deadlines(rig, "batch", 100, kNoDeadline);
   evict(rig, 100);
   EXPECT_EQ(rig.count_present("timed", 100), 0);
-  EXPECT_FALSE(rig.engine().evictor().evict_one());
+  EXPECT_FALSE(rig.evict_one());
 
   commit_deadlines(rig, "batch", 100, rig.clock.wall_ms + kDay);
   rig.fill("later", 100, 1, kDay);
@@ -317,7 +317,7 @@ TEST(VolatileS3Fifo, KeepsHotKeysAndThoseWithoutATtlAfterARestartOrAChangeOfPoli
     EXPECT_EQ(rig.count_present("hot", 100, 3), 100);
     EXPECT_EQ(rig.count_present("cold", 300), 0);
     evict(rig, rig.keyspace().size() - 200);
-    EXPECT_FALSE(rig.engine().evictor().evict_one());
+    EXPECT_FALSE(rig.evict_one());
     EXPECT_EQ(rig.count_present("lasting", 200), 200);
 
     switch_policy(rig, kAllKeysS3Fifo);
@@ -332,7 +332,7 @@ TEST(VolatileS3Fifo, FindsItsOnlyCandidateAtOnceAfterARestart) {
   rig.fill("lasting", 20'000, 1);
   rig.set("timed", "v", kDay, 15);
   rig.reopen();
-  EXPECT_TRUE(rig.engine().evictor().evict_one());
+  EXPECT_TRUE(rig.evict_one());
   EXPECT_FALSE(rig.read("timed", 15));
 }
 

@@ -84,6 +84,8 @@ class Rig final : private commands::Administration {
   // Moves both clocks.
   void advance_ms(int64_t milliseconds);
   void finish_background_work();
+  // From the databases that have no limit of their own.
+  bool evict_one() { return engine_->evictor().evict_one(store::kSharedPartition); }
 
   Reply run(const commands::Request& request);
   Status set(std::string_view name, std::string_view value, int64_t ttl = kNoDeadline,

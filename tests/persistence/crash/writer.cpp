@@ -147,7 +147,7 @@ void Writer::remove(std::string_view name) {
 
 void Writer::finish_background_work() { keyspace_->step(store::Budget(StoppedClock(), 1)); }
 
-bool Writer::evict_one() {
+bool Writer::evict_one(int /*partition*/) {
   if (!evicts || contents_.empty()) return false;
   const Name victim = contents_.begin()->first;
   keyspace_->remove(victim.first, keyspace_->find(key(victim.second, victim.first)),

@@ -88,8 +88,10 @@ class Writer final : private store::Listener, private store::Policy {
   };
 
   void on_commit(std::span<const store::Change> batch) override;
-  Scope scope() const override { return evicts ? Scope::kAllKeys : Scope::kNothing; }
-  bool evict_one() override;
+  Scope scope(int /*partition*/) const override {
+    return evicts ? Scope::kAllKeys : Scope::kNothing;
+  }
+  bool evict_one(int partition) override;
   shm::Access on_insert(const store::Key& /*key*/, std::optional<shm::Access> brought) override {
     return brought ? *brought : ++accesses_;
   }

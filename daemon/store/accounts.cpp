@@ -1,0 +1,85 @@
+// The limits on memory, and how much of each is in use.
+#include <algorithm>
+
+#include "daemon/store/keyspace.hpp"
+
+namespace larder::store {
+
+void Keyspace::set_partitions(const Partitions& partitions) {
+  // What these writes have gathered is counted in partitions that may be about to go.
+  while (partitions.all() != partitions_.all() && !reservations_.empty()) {
+    reservations_.back()->restart();
+  }
+  partitions_ = partitions;
+  heap_.set_size_limit(segment_size_for(maxmemory()));
+  may_have_work_ = true;
+}
+
+void Keyspace::set_maxmemory(uint64_t bytes) {
+  Partitions changed = partitions_;
+  changed.set_maxmemory(bytes);
+  set_partitions(changed);
+}
+
+uint64_t Keyspace::size() const {
+  uint64_t keys = 0;
+  for (const Dict& each : dicts_) keys += each.size();
+  return keys;
+}
+
+uint64_t Keyspace::size(Databases databases) const {
+  if (databases == kAllDatabases) return size();
+  uint64_t keys = 0;
+  for (const int database : databases) keys += dict(database).size();
+  return keys;
+}
+
+uint64_t Keyspace::policy_memory() const {
+  uint64_t bytes = 0;
+  for (const int partition : partitions_.all()) bytes += policy_memory(partition);
+  return bytes;
+}
+
+uint64_t Keyspace::policy_memory(int partition) const {
+  const uint64_t each = policy_->bytes_per_key(partition);
+  return each == 0 ? 0 : each * size(partitions_.databases(partition));
+}
+
+uint64_t Keyspace::used_memory(int database) const {
+  const Dict& keys = dict(database);
+  return keys.memory() + policy_->bytes_per_key(partitions_.of(database)) * keys.size();
+}
+
+uint64_t Keyspace::used_in_partition(int partition) const {
+  uint64_t bytes = reserved_in_[partition] + policy_memory(partition);
+  for (const int database : partitions_.databases(partition)) bytes += dict(database).memory();
+  return bytes;
+}
+
+uint64_t Keyspace::excess_in(int partition) const {
+  const uint64_t used = used_in_partition(partition);
+  return used - std::min(partitions_.limit(partition), used);
+}
+
+uint64_t Keyspace::evictable_in(int partition) const {
+  const Policy::Scope scope = policy_->scope(partition);
+  if (scope == Policy::Scope::kNothing) return 0;
+  uint64_t bytes = scope == Policy::Scope::kAllKeys ? policy_memory(partition) : 0;
+  for (const int database : partitions_.databases(partition)) {
+    const Dict& each = dict(database);
+    bytes += scope == Policy::Scope::kAllKeys ? each.item_bytes() : each.volatile_bytes();
+  }
+  return bytes;
+}
+
+Ceilings Keyspace::ceilings() const {
+  Ceilings ceilings;
+  ceilings.whole = as_signed(std::max(maxmemory(), used_memory()));
+  if (!partitions_.is_divided()) return ceilings;
+  for (const int partition : partitions_.all()) {
+    ceilings.partitions[partition] = as_signed(partitions_.limit(partition) + excess_in(partition));
+  }
+  return ceilings;
+}
+
+}  // namespace larder::store
