@@ -22,10 +22,12 @@ inline constexpr Features kCommands = 1 << 4;
 inline constexpr Features kCollections = 1 << 5;
 // Replies come on the socket; see session.hpp. A client names this only for a session's channel.
 inline constexpr Features kSessions = 1 << 6;
+// The channel ends with queues for the reports of a recording; see recording.hpp.
+inline constexpr Features kRecording = 1 << 7;
 
 // What a client names for every channel.
 inline constexpr Features kClientFeatures =
-    kStrings | kPolledPosts | kControlInSegment | kCommands | kCollections;
+    kStrings | kPolledPosts | kControlInSegment | kCommands | kCollections | kRecording;
 inline constexpr Features kAllFeatures = kClientFeatures | kReaderSlots | kSessions;
 
 }  // namespace larder::shm
