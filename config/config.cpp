@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "config/addresses.hpp"
+#include "config/database.hpp"
 #include "config/password.hpp"
 #include "config/paths.hpp"
 #include "config/setting_table.hpp"
@@ -63,6 +64,7 @@ Result<Config> Config::load(const std::optional<std::string>& file, const Assign
       return Error{"--" + done.error().message};
     }
   }
+  inherit_policy(config.settings_);
   if (const auto done = fill_default_paths(config.settings_); !done) return done.error();
   if (const auto done = load_password(config.settings_); !done) return done.error();
   config.loaded_password_ = config.settings_.requirepass;
@@ -84,6 +86,7 @@ Result<Config> Config::with(std::string_view name, std::string_view value) const
   Config next = *this;
   const auto done = (*setting)->assign({std::string(value)}, next.settings_);
   if (!done) return done.error();
+  inherit_policy(next.settings_);
   if ((*setting)->name == "requirepass") warn_of_variable_in_requirepass(next.settings_);
   if (const auto safe = check_exposure(next.settings_); !safe) return safe.error();
   return next;
@@ -113,6 +116,8 @@ Result<Config> Config::reloaded(std::vector<std::string>& warnings) const {
   if (fresh->loaded_password_ != loaded_password_) {
     next.settings_.requirepass = next.loaded_password_ = fresh->loaded_password_;
   }
+  next.settings_.databases = fresh->settings_.databases;
+  inherit_policy(next.settings_);
   if (!std::ranges::is_permutation(fresh->settings_.upstreams, settings_.upstreams)) {
     warnings.emplace_back("[[upstream]] changed in the file; restart to apply it");
   }

@@ -312,4 +312,10 @@ std::string Setting::shown(std::string_view value) const {
 
 std::string_view name_of(Policy policy) { return kPolicies[static_cast<size_t>(policy)]; }
 
+Result<Policy> parse_policy(std::string_view text) {
+  const Result<size_t> position = parse_choice(text, kPolicies);
+  if (!position) return position.error();
+  return static_cast<Policy>(*position);
+}
+
 }  // namespace larder::config

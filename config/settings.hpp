@@ -33,6 +33,8 @@ enum class LogLevel { kDebug, kVerbose, kNotice, kWarning, kNothing };
 
 // As Redis spells it: "allkeys-lru".
 std::string_view name_of(Policy policy);
+// The error is as in values.hpp.
+Result<Policy> parse_policy(std::string_view text);
 
 inline constexpr uint64_t kMinMaxmemory = uint64_t{1} << 20;
 inline constexpr uint64_t kMaxMaxmemory = uint64_t{60} << 30;
@@ -46,6 +48,7 @@ struct DatabaseLimit {
   int number = 0;
   uint64_t maxmemory = 0;
   Policy maxmemory_policy = Policy::kNoEviction;
+  bool inherits_policy = false;  // the table names none, so Config copies in the top-level one
 
   bool operator==(const DatabaseLimit&) const = default;
 };
@@ -70,7 +73,7 @@ struct Settings {
 
   // The rest can change while the daemon runs.
   bool keep_segment = true;
-  std::chrono::milliseconds save_interval = std::chrono::minutes(5);  // 0: never
+  std::chrono::milliseconds save_interval = std::chrono::minutes(5);  // 0: no timer
   AppendFsync appendfsync = AppendFsync::kEverySecond;
   std::optional<uint64_t> maxmemory;  // unset: the default or what fits; 0: as much as fits
   Policy maxmemory_policy = Policy::kNoEviction;

@@ -1,7 +1,6 @@
 #include "config/toml_file.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <toml++/toml.h>
 
 #include <algorithm>
@@ -11,6 +10,7 @@
 #include <vector>
 
 #include "base/text.hpp"
+#include "config/database.hpp"
 #include "config/password.hpp"
 #include "config/redis_conf.hpp"
 #include "config/setting_table.hpp"
@@ -23,6 +23,9 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kUpstreamForm =
     "write [[upstream]] on a line of its own, with database and url below it";
+constexpr std::string_view kDatabaseForm =
+    "write [[database]], with two brackets, on a line of its own, and number and maxmemory below "
+    "it";
 
 Error mistake(const std::string& path, size_t line, std::string_view cause) {
   return Error{fmt::format("{}:{}: {}", printable(path), line, cause)};
@@ -81,6 +84,8 @@ std::string advice_for(std::string_view line) {
   }
   if (is_toml(line)) return {};
   if (canonical(name) == "upstream") return std::string(kUpstreamForm);
+  if (matches_any("[[]*database*", to_lower(line))) return std::string(kDatabaseForm);
+  if (canonical(name) == "number") return "write it as: number = N, from 0 to 15";
   if (is_upstream_key(name) || (setting && (*setting)->secret)) {
     return fmt::format("write it as: {} = 'VALUE'", canonical(name));
   }
@@ -184,9 +189,13 @@ Result<const Setting*> apply_entry(const Entry& entry, std::string_view document
     return Error{quote(entry.name) +
                  " is a table; settings are top-level keys, with no [section] and no dots"};
   }
+  if (canonical(entry.name) == "number") {
+    return Error{"number belongs below a line that says [[database]]"};
+  }
   if (is_upstream_key(entry.name)) {
     const std::string key = canonical(entry.name);
     const std::string below = key + " belongs below a line that says [[upstream]]";
+    if (key == "database") return Error{fmt::format("{}; for a limit, {}", below, kDatabaseForm)};
     if (key == "user") return Error{below + "; Larder has no ACL users of its own"};
     if (key == "password") return Error{below + "; Larder's own is requirepass"};
     if (key == "mode") return Error{below + "; the socket's is socket-mode"};
@@ -204,48 +213,33 @@ Result<const Setting*> apply_entry(const Entry& entry, std::string_view document
   return setting;
 }
 
-// For what other clients call a key of their own. The first match wins.
-std::optional<std::string_view> advice_for_foreign_key(const std::string& key) {
-  static constexpr std::pair<std::string_view, std::string_view> kAdvice[] = {
-      {"tls ssl use-tls use-ssl secure", "for TLS, start its url with rediss://"},
-      {"*insecure* *verify* ssl-cert-reqs *check-hostname",
-       "certificates and names are always verified, against tls-ca-file and tls-server-name if "
-       "they are given"},
-      {"tls-key*pass* ssl-password", "give a tls-key-file that is not encrypted"},
-      {"ca ca-* cacert* cafile ssl-ca* tls-ca*", "the authorities' certificates go in tls-ca-file"},
-      {"cert cert-file certfile ssl-cert*", "the client's certificate goes in tls-cert-file"},
-      {"key key-file keyfile ssl-key*", "the client's key goes in tls-key-file"},
-      {"sni servername", "the name to verify is tls-server-name"},
-      {"sentinel sentinels master master-name mastername sentinel-master* service-name",
-       "the sentinels and the master's name go in its url: redis+sentinel://HOST,HOST/MASTER"},
-      {"transparent proxy", "write mode = \"transparent\""},
-  };
-  for (const auto& [patterns, advice] : kAdvice) {
-    if (matches_any(patterns, key)) return advice;
-  }
-  return std::nullopt;
-}
+// ---- [[upstream]] and [[database]] ----
 
-std::string advice_for_stray_key(std::string_view name) {
+using TableValues = std::map<std::string, std::string>;
+
+// What differs between the two kinds of table.
+struct TableKind {
+  std::string_view heading;
+  std::span<const std::string_view> keys;
+  std::string (*explain_unknown_key)(std::string_view name);
+  Result<std::string> (*text_of_value)(std::string_view key, const toml::node& value,
+                                       std::string_view document);
+  Result<> (*add)(const TableValues& values, const std::string& folder, Settings& settings);
+};
+
+std::string advice_for_stray_key(const TableKind& kind, std::string_view name,
+                                 const Settings& so_far) {
   const std::string key = canonical(name);
-  const std::string_view in_url = "the upstream's host, port and database go in its url";
-  if (key == "host" || key == "db")
-    return fmt::format("[[upstream]] has no key {}; {}", key, in_url);
-  if (!find_setting(key)) {
-    if (const auto advice = advice_for_foreign_key(key)) {
-      return fmt::format("[[upstream]] has no key {}; {}", echo(name), *advice);
-    }
-    if (const auto near = nearest(key, upstream_keys())) {
-      return fmt::format("[[upstream]] has no key {}; the nearest is {}", echo(name), *near);
-    }
-    const std::string keys = fmt::format("[[upstream]] has no key {}; its keys are {}", echo(name),
-                                         fmt::join(upstream_keys(), ", "));
-    const auto advice = advice_for_redis_directive(name);
-    return advice ? fmt::format("{}. {}", keys, *advice) : keys;
-  }
-  // Moved up unthinkingly, these would change how the daemon itself listens.
-  const std::string move = key + " is for the whole daemon; move it above the first [[upstream]]";
-  if (key == "port") return fmt::format("{} ({})", move, in_url);
+  if (!find_setting(key)) return kind.explain_unknown_key(name);
+  const bool in_upstream = kind.heading == "[[upstream]]";
+  const bool follows_other_kind =
+      in_upstream ? !so_far.databases.empty() : !so_far.upstreams.empty();
+  const std::string move =
+      fmt::format("{} is for the whole daemon; move it above the first {}", key,
+                  follows_other_kind ? "[[database]] or [[upstream]]" : kind.heading);
+  if (!in_upstream) return move;
+  // These may have been meant for the upstream, and at the top they would mean something else.
+  if (key == "port") return fmt::format("{} ({})", move, kUpstreamAddressAdvice);
   if (key == "requirepass-file") return move + " (the upstream's is password-file)";
   return key == "requirepass" ? move + " (the upstream's is password)" : move;
 }
@@ -258,48 +252,87 @@ Result<std::string> text_of_upstream_value(std::string_view key, const toml::nod
   return key.ends_with("password") || has_login ? text_of_secret(value, document) : text_of(value);
 }
 
-Result<> add_upstream(const std::string& path, std::string_view document, const toml::table& table,
-                      Settings& settings) {
-  std::map<std::string, std::string> values;
-  for (const auto& [line, name, value] : entries_in_file_order(table)) {
-    const std::string key = canonical(name);
-    if (!is_upstream_key(key)) return mistake(path, line, advice_for_stray_key(name));
-    const auto text = text_of_upstream_value(key, *value, document);
-    if (!text) return mistake(path, line, fmt::format("{} {}", key, text.error().message));
-    if (!values.emplace(key, *text).second)
-      return mistake(path, line, key + " is already set; keep one");
-  }
-  const size_t line = table.source().begin.line;
-  const Result<Upstream> upstream = parse_upstream(values, fs::path(path).parent_path());
-  if (!upstream) return mistake(path, line, "[[upstream]] " + upstream.error().message);
+Result<> add_upstream(const TableValues& values, const std::string& folder, Settings& settings) {
+  const Result<Upstream> upstream = parse_upstream(values, folder);
+  if (!upstream) return Error{"[[upstream]] " + upstream.error().message};
   if (!settings.upstreams.empty() &&
       (upstream->database == Upstream::kAll || settings.upstreams[0].database == Upstream::kAll)) {
-    return mistake(path, line,
-                   "database = \"all\" leaves none for another [[upstream]]; keep one table, or "
-                   "give each a number");
+    return Error{
+        "database = \"all\" leaves none for another [[upstream]]; keep one table, or give each a "
+        "number"};
   }
   if (std::ranges::count(settings.upstreams, upstream->database, &Upstream::database) != 0) {
-    return mistake(
-        path, line,
-        fmt::format("database {} has an upstream already; keep one", upstream->database));
+    return Error{fmt::format("database {} has an upstream already; keep one", upstream->database)};
   }
   settings.upstreams.push_back(*upstream);
   return {};
 }
 
-Result<> add_upstreams(const std::string& path, std::string_view document, const Entry& entry,
-                       Settings& settings) {
-  if (const toml::table* lone = entry.value->as_table()) {
-    return add_upstream(path, document, *lone, settings);
+Result<> add_database(const TableValues& values, const std::string&, Settings& settings) {
+  const Result<DatabaseLimit> limit = parse_database(values);
+  if (!limit) return Error{"[[database]] " + limit.error().message};
+  if (limit_of(settings, limit->number) != nullptr) {
+    return Error{
+        fmt::format("database {} has a [[database]] table already; keep one", limit->number)};
   }
-  if (!entry.value->is_array_of_tables()) {
-    return mistake(path, entry.line, kUpstreamForm);
+  settings.databases.push_back(*limit);
+  std::ranges::sort(settings.databases, {}, &DatabaseLimit::number);
+  return {};
+}
+
+Result<> add_table(const TableKind& kind, const std::string& path, std::string_view document,
+                   const toml::table& table, Settings& settings) {
+  TableValues values;
+  for (const auto& [line, name, value] : entries_in_file_order(table)) {
+    const std::string key = canonical(name);
+    if (std::ranges::count(kind.keys, key) == 0) {
+      return mistake(path, line, advice_for_stray_key(kind, name, settings));
+    }
+    const auto text = kind.text_of_value(key, *value, document);
+    if (!text) return mistake(path, line, fmt::format("{} {}", key, text.error().message));
+    if (!values.emplace(key, *text).second)
+      return mistake(path, line, key + " is already set; keep one");
   }
-  for (const toml::node& table : *entry.value->as_array()) {
-    Result<> added = add_upstream(path, document, *table.as_table(), settings);
+  const Result<> added = kind.add(values, fs::path(path).parent_path(), settings);
+  return added ? added : mistake(path, table.source().begin.line, added.error().message);
+}
+
+Result<> add_tables(const TableKind& kind, const std::string& path, std::string_view document,
+                    const toml::array& tables, Settings& settings) {
+  for (const toml::node& table : tables) {
+    Result<> added = add_table(kind, path, document, *table.as_table(), settings);
     if (!added) return added;
   }
   return {};
+}
+
+Result<> add_upstreams(const std::string& path, std::string_view document, const Entry& entry,
+                       Settings& settings) {
+  const TableKind kind{"[[upstream]]", upstream_keys(), explain_unknown_upstream_key,
+                       text_of_upstream_value, add_upstream};
+  if (const toml::table* lone = entry.value->as_table()) {
+    return add_table(kind, path, document, *lone, settings);
+  }
+  if (!entry.value->is_array_of_tables()) return mistake(path, entry.line, kUpstreamForm);
+  return add_tables(kind, path, document, *entry.value->as_array(), settings);
+}
+
+// Whether the entry is a [[database]] table, or looks like an attempt at one.
+bool is_meant_as_database(const Entry& entry) {
+  return (entry.value->is_table() || entry.value->is_array_of_tables()) &&
+         matches_any("database* db db[0-9s-]*", canonical(entry.name));
+}
+
+Result<> add_databases(const std::string& path, std::string_view document, const Entry& entry,
+                       Settings& settings) {
+  if (canonical(entry.name) != "database" || !entry.value->is_array_of_tables()) {
+    return mistake(path, entry.line, kDatabaseForm);
+  }
+  const TableKind kind{
+      "[[database]]", database_keys(), explain_unknown_database_key,
+      [](std::string_view, const toml::node& value, std::string_view) { return text_of(value); },
+      add_database};
+  return add_tables(kind, path, document, *entry.value->as_array(), settings);
 }
 
 }  // namespace
@@ -316,8 +349,10 @@ Result<FileValues> apply_toml_file(const std::string& path, Settings& settings) 
   FileValues values;
   std::map<std::string_view, size_t> lines;
   for (const Entry& entry : entries_in_file_order(*document)) {
-    if (canonical(entry.name) == "upstream") {
-      const Result<> added = add_upstreams(path, *text, entry, settings);
+    if (const bool is_upstream = canonical(entry.name) == "upstream";
+        is_upstream || is_meant_as_database(entry)) {
+      const Result<> added = is_upstream ? add_upstreams(path, *text, entry, settings)
+                                         : add_databases(path, *text, entry, settings);
       if (!added) return added.error();
       continue;
     }

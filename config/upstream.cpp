@@ -1,6 +1,7 @@
 #include "config/upstream.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
@@ -9,6 +10,7 @@
 #include "base/text.hpp"
 #include "config/password.hpp"
 #include "config/paths.hpp"
+#include "config/redis_conf.hpp"
 #include "config/values.hpp"
 #include "shm/segment.hpp"
 
@@ -183,6 +185,28 @@ Result<> take_tls(const Table& table, const std::string& folder, Upstream& upstr
   return taken;
 }
 
+// For what other clients call a key of their own. The first match wins.
+std::optional<std::string_view> advice_for_foreign_key(const std::string& key) {
+  static constexpr std::pair<std::string_view, std::string_view> kAdvice[] = {
+      {"tls ssl use-tls use-ssl secure", "for TLS, start its url with rediss://"},
+      {"*insecure* *verify* ssl-cert-reqs *check-hostname",
+       "certificates and names are always verified, against tls-ca-file and tls-server-name if "
+       "they are given"},
+      {"tls-key*pass* ssl-password", "give a tls-key-file that is not encrypted"},
+      {"ca ca-* cacert* cafile ssl-ca* tls-ca*", "the authorities' certificates go in tls-ca-file"},
+      {"cert cert-file certfile ssl-cert*", "the client's certificate goes in tls-cert-file"},
+      {"key key-file keyfile ssl-key*", "the client's key goes in tls-key-file"},
+      {"sni servername", "the name to verify is tls-server-name"},
+      {"sentinel sentinels master master-name mastername sentinel-master* service-name",
+       "the sentinels and the master's name go in its url: redis+sentinel://HOST,HOST/MASTER"},
+      {"transparent proxy", "write mode = \"transparent\""},
+  };
+  for (const auto& [patterns, advice] : kAdvice) {
+    if (matches_any(patterns, key)) return advice;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::string Upstream::shown_url() const {
@@ -200,6 +224,24 @@ std::span<const std::string_view> upstream_keys() {
        "stale-if-error", "tls-ca-file", "tls-cert-file", "tls-key-file", "tls-server-name",
        "sentinel-user", "sentinel-password", "sentinel-password-file"});
   return kKeys;
+}
+
+std::string explain_unknown_upstream_key(std::string_view name) {
+  const std::string key = canonical(name);
+  if (key == "host" || key == "db") {
+    return fmt::format("[[upstream]] has no key {}; {}", key, kUpstreamAddressAdvice);
+  }
+  const std::string unknown = "[[upstream]] has no key " + echo(name);
+  if (const auto advice = advice_for_foreign_key(key)) {
+    return fmt::format("{}; {}", unknown, *advice);
+  }
+  if (const auto near = nearest(key, upstream_keys())) {
+    return fmt::format("{}; the nearest is {}", unknown, *near);
+  }
+  const std::string keys =
+      fmt::format("{}; its keys are {}", unknown, fmt::join(upstream_keys(), ", "));
+  const auto advice = advice_for_redis_directive(name);
+  return advice ? fmt::format("{}. {}", keys, *advice) : keys;
 }
 
 Result<Upstream> parse_upstream(const Table& table, const std::string& folder) {

@@ -48,6 +48,12 @@ struct Upstream {
 
 std::span<const std::string_view> upstream_keys();
 
+inline constexpr std::string_view kUpstreamAddressAdvice =
+    "the upstream's host, port and database go in its url";
+
+// For a key that is neither among those nor a setting of the whole daemon.
+std::string explain_unknown_upstream_key(std::string_view name);
+
 // From a table's keys, which are among those, and their values. A relative path starts at `folder`.
 // No error repeats the url or a password.
 Result<Upstream> parse_upstream(const std::map<std::string, std::string>& table,

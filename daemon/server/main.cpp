@@ -4,6 +4,7 @@
 
 #include "base/log.hpp"
 #include "config/command_line.hpp"
+#include "config/database.hpp"
 #include "daemon/server/maxmemory.hpp"
 #include "daemon/server/server.hpp"
 
@@ -13,8 +14,16 @@ namespace {
 Result<> check(config::Settings settings) {
   const Result<uint64_t> maxmemory = resolve_maxmemory(settings.maxmemory, settings.segment);
   if (!maxmemory) return maxmemory.error();
+  if (Result<> valid = config::check_databases(settings, *maxmemory); !valid) return valid;
   settings.maxmemory = *maxmemory;
   for (const auto& [name, value] : config::describe(settings)) fmt::print("{} {}\n", name, value);
+  for (const config::DatabaseLimit& each : settings.databases) {
+    fmt::print("database number={} maxmemory={} maxmemory-policy={}\n", each.number, each.maxmemory,
+               config::name_of(each.maxmemory_policy));
+  }
+  if (!settings.databases.empty()) {
+    fmt::print("shared-maxmemory {}\n", *maxmemory - config::memory_set_aside(settings));
+  }
   for (const config::Upstream& each : settings.upstreams) {
     if (const auto loaded = upstream::load_certificates(each); !loaded) return loaded.error();
     const auto shown = [all = each.database == config::Upstream::kAll](int database) {

@@ -8,7 +8,7 @@
 
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "config/setting_table.hpp"
+#include "config/database.hpp"
 #include "daemon/persist/threads.hpp"
 #include "daemon/server/maxmemory.hpp"
 #include "daemon/server/tmpfs.hpp"
@@ -16,8 +16,6 @@
 namespace larder::server {
 namespace {
 
-// For the daemon's own files, and for clients that are still being greeted.
-constexpr size_t kSpareDescriptors = 48;
 // So that the first reads find their upstream linked, and the last posts reach it.
 constexpr int64_t kFirstLinkPatienceUs = 200'000;
 constexpr int64_t kLastPostsPatienceUs = 30'000'000;
@@ -31,12 +29,6 @@ size_t raise_descriptor_limit() {
   return limit.rlim_cur;
 }
 
-log::Level log_level_for(config::LogLevel level) {
-  static_assert(static_cast<int>(config::LogLevel::kNothing) ==
-                static_cast<int>(log::Level::kError));
-  return static_cast<log::Level>(level);
-}
-
 }  // namespace
 
 Server::~Server() {
@@ -45,7 +37,7 @@ Server::~Server() {
 
 Result<> Server::start() {
   settings_ = config_.settings();
-  log::set_level(log_level_for(settings_.loglevel));
+  apply_log_level();
   descriptor_limit_ = raise_descriptor_limit();
   auto loop = EventLoop::create();
   if (!loop) return loop.error();
@@ -67,6 +59,7 @@ Result<> Server::start() {
   const Result<uint64_t> maxmemory =
       resolve_maxmemory(settings_.maxmemory, settings_.segment, control_->last_maxmemory());
   if (!maxmemory) return maxmemory.error();
+  if (Result<> valid = config::check_databases(settings_, *maxmemory); !valid) return valid;
   settings_.maxmemory = *maxmemory;
   // Before the cache is ready, so that clients wait for it instead of failing.
   if (Result<> listening = listen(); !listening) return listening;
@@ -94,6 +87,10 @@ Result<> Server::start() {
   if (engine().keyspace().segment_size() + room_beside(settings_.segment) <
       store::segment_size_for(*maxmemory)) {
     log::warning("the segment's tmpfs is too full for maxmemory; free space on it, or enlarge it");
+  }
+  for (const config::DatabaseLimit& each : settings_.databases) {
+    log::notice("database {} has a limit of its own: maxmemory {}, {}", each.number,
+                human_size(each.maxmemory), config::name_of(each.maxmemory_policy));
   }
   log::notice("larderd {} is ready on {}: maxmemory {}, {}", LARDER_VERSION,
               quote(settings_.socket), human_size(*maxmemory),
@@ -129,12 +126,7 @@ void Server::show_activity(std::string_view activity) {
 void Server::link_upstreams(std::span<const upstream::Certificates> certificates) {
   for (size_t i = 0; i < certificates.size(); ++i)
     near_caches_.emplace_back(*loop_, *commands_, settings_.upstreams[i], certificates[i]);
-  if (!near_caches_.empty() &&
-      !config::name_of(settings_.maxmemory_policy).starts_with("allkeys")) {
-    log::warning(
-        "copies from an upstream may fill the cache for good; set maxmemory-policy to "
-        "allkeys-s3fifo or allkeys-lru");
-  }
+  warn_of_lasting_copies();
   run_links(kFirstLinkPatienceUs, [](upstream::NearCache& cache) {
     return cache.link().up() || !cache.link().last_failure().empty();
   });
@@ -233,79 +225,6 @@ Result<> Server::stop() {
   if (reload_due_) raise(SIGHUP);
   log::notice("stopped, {} the segment", keeps ? "keeping" : "removing");
   return saved;
-}
-
-// ---- Settings ----
-
-Result<> Server::change_settings(const config::Assignments& changes) {
-  Result<config::Config> next = config_;
-  for (const auto& [name, value] : changes) {
-    if (next = next->with(name, value); !next) return next.error();
-  }
-  return adopt(std::move(*next), "config-set");
-}
-
-void Server::reload() {
-  notify_reloading();
-  std::vector<std::string> warnings;
-  Result<config::Config> next = config_.reloaded(warnings);
-  const Result<> adopted = next ? adopt(std::move(*next), "reload") : next.error();
-  if (adopted) {
-    for (const std::string& warning : warnings) log::warning("{}", warning);
-    log::notice("reloaded the settings");
-  } else {
-    log::error("kept the old settings: {}", adopted.error().message);
-  }
-  notify_ready(status_ = adopted ? "serving" : "serving with the old settings: the reload failed");
-}
-
-Result<> Server::adopt(config::Config config, std::string_view cause) {
-  config::Settings next = config.settings();
-  if (next.maxmemory == config_.settings().maxmemory) {
-    next.maxmemory = settings_.maxmemory;
-  } else {
-    const Result<uint64_t> maxmemory = resolve_maxmemory(next.maxmemory, next.segment);
-    if (!maxmemory) return maxmemory.error();
-    if (store::segment_size_for(*maxmemory) > segment().header().capacity) {
-      return Error{
-          "that maxmemory is more than the tmpfs held when the segment was made; put it in "
-          "the configuration file, and restart larderd"};
-    }
-    next.maxmemory = *maxmemory;
-  }
-  config_ = std::move(config);
-  const config::Settings before = std::exchange(settings_, std::move(next));
-  apply_settings();
-  record_change(before, cause);
-  return {};
-}
-
-void Server::record_change(const config::Settings& before, std::string_view cause) {
-  SettingsChange change{clock_.unix_ms(), cause, {}};
-  for (const config::Setting& setting : config::all_settings()) {
-    // Compared before they are hidden, or a new password would pass for the old one.
-    const std::string from = setting.field.print(before);
-    const std::string to = setting.field.print(settings_);
-    if (from == to) continue;
-    log::notice("{} is now {}", setting.name, quote(setting.shown(to)));
-    change.settings.push_back({std::string(setting.name), setting.shown(from), setting.shown(to)});
-  }
-  if (!change.settings.empty()) last_change_ = std::move(change);
-}
-
-void Server::apply_settings() {
-  log::set_level(log_level_for(settings_.loglevel));
-  // Touches in the queues were made under the old policy.
-  linked_->touches().collect();
-  engine().configure(settings_);
-  control_->record_maxmemory(engine().keyspace().maxmemory());
-  const size_t possible = descriptor_limit_ - std::min(descriptor_limit_ - 1, kSpareDescriptors);
-  if (static_cast<size_t>(settings_.maxclients) > possible) {
-    log::warning("lowered maxclients to {}; raise the limit on open files for more", possible);
-    settings_.maxclients = static_cast<int>(possible);
-  }
-  client_count_.limit = settings_.maxclients;
-  next_tick_us_ = 0;
 }
 
 }  // namespace larder::server

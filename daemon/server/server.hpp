@@ -71,9 +71,13 @@ class Server final : public commands::Administration {
   Result<> listen();
   Result<> listen_for_redis_clients();
   Result<> watch_signals();
+
+  // live_settings.cpp
   Result<> adopt(config::Config config, std::string_view cause);
   void record_change(const config::Settings& before, std::string_view cause);
   void apply_settings();
+  void apply_log_level() const;
+  void warn_of_lasting_copies() const;
   void reload();
 
   // loop.cpp
