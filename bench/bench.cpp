@@ -13,7 +13,7 @@ namespace {
 void print_table(std::string_view unit, const std::vector<std::string>& names,
                  const std::vector<Samples>& figures) {
   print_columns("", fmt::format("{}: median (range)", unit),
-                names.size() > 1 ? "over the first" : "");
+                names.size() > 1 ? "as a multiple of the first row" : "");
   for (size_t index = 0; index < names.size(); ++index) {
     const Samples ratios = by_round(figures[index], figures.front(), std::divides());
     print_columns(names[index], summarise(figures[index], figures[index][0] < 100 ? 1 : 0),
