@@ -50,7 +50,7 @@ test("a tarball installs, and works as ESM, CommonJS and TypeScript", async (t) 
   assert.equal(run(app, process.execPath, "typed.mjs"), `${VERSION}\n`);
   assert.equal(run(app, process.execPath, "typed.cjs"), "v\n");
 
-  const manual = ["README.md", "docs/node.md"]
+  const manual = ["README.md", "docs/guide.md", "docs/node.md"]
     .map((name) => fs.readFileSync(`${ROOT}/${name}`, "utf8"))
     .join("");
   const examples = [...manual.matchAll(/^```js\n(import .*?)^```/gms)];
