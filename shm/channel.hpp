@@ -77,6 +77,9 @@ struct Channel {
   std::atomic<uint32_t> daemon_looks_soon;
   // Set once the daemon has accepted the channel, for a client that never collects its welcome.
   std::atomic<Features> daemon_features;
+  // Rises while the daemon works through this channel's delete by pattern, which may take longer
+  // than the client's timeout. The client goes on waiting for as long as it rises.
+  std::atomic<uint64_t> progress;
 
   // Written by the daemon, for the client to read after the daemon's death. A request above
   // `finished` and up to `started` may have been applied; a later one was not. A request is
