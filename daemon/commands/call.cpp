@@ -36,7 +36,9 @@ std::optional<int> Call::database(size_t index) {
 
 std::string Call::error_of(const Reply& failure) {
   if (failure.status == Status::kOutOfMemory) {
-    return "OOM command not allowed when used memory > 'maxmemory'.";
+    // Libraries match Redis's words. But alone they would point to the wrong limit.
+    std::string error = "OOM command not allowed when used memory > 'maxmemory'.";
+    return failure.integer == 0 ? error : fmt::format("{} Here {}", error, failure.data);
   }
   if (failure.status == Status::kWrongType) return std::string(kWrongType);
   return fmt::format("ERR {}", failure.data);

@@ -174,7 +174,7 @@ Reply Operations::commit(std::span<store::Change> batch, std::span<const store::
   if (!refusal) return {};
   if (*refusal == store::Refusal::kNotYet) return unfinished();
   data_ = describe(*refusal, keyspace_.partitions());
-  return failure(Status::kOutOfMemory, data_);
+  return {.status = Status::kOutOfMemory, .integer = refusal->partition ? 1 : 0, .data = data_};
 }
 
 }  // namespace larder::commands

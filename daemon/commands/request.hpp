@@ -64,7 +64,8 @@ inline constexpr Status kUnfinished{UINT32_MAX};
 
 struct Reply {
   Status status = Status::kOk;
-  int64_t integer = 0;  // for kBufferTooSmall, the size needed
+  // For kBufferTooSmall, the size needed. For kOutOfMemory, 1 if [[database]] tables set the limit.
+  int64_t integer = 0;
   int64_t deadline = shm::kNoDeadline;
   std::string_view data{};  // a value, a list, or a failure's message; valid until the next command
 };

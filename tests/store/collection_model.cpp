@@ -114,7 +114,9 @@ void CollectionModel::flush_or_swap() {
     std::erase_if(keys_, [](const auto& each) { return each.first.first == 1; });
     return;
   }
-  operations().swap(0, 1);
+  const bool swapped = operations().swap(0, 1).status == Status::kOk;
+  ASSERT_EQ(swapped, rig_.own_limit(1) == nullptr);
+  if (!swapped) return;
   for (const auto& [name, value] : std::exchange(keys_, {}))
     keys_[{1 - name.first, name.second}] = value;
 }

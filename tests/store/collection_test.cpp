@@ -18,7 +18,7 @@ uint64_t run_model(Rig& rig, CollectionModel& model, int steps) {
     if (model.one_in(20)) rig.engine().step(50);
     moved += rig.keyspace().statistics().moved_chunks;
     if (model.one_in(200)) rig.reopen();
-    EXPECT_LE(rig.keyspace().used_memory(), *rig.settings.maxmemory);
+    EXPECT_TRUE(rig.is_within_limits());
     EXPECT_LE(rig.keyspace().segment_size(), store::segment_size_for(*rig.settings.maxmemory));
     if (done % 100 == 0 || done == steps) {
       EXPECT_TRUE(model.holds()) << "after " << done;
@@ -87,6 +87,28 @@ TEST_P(CollectionsAtTheLimit, AgreeWithTheModelThroughEvictionAndCompaction) {
   model.mix.edits = 1;
   run_model(rig, model, 400);
   EXPECT_GT(model.evictions + model.refusals, 0);
+}
+
+// Its renames, copies and transactions cross between databases 0 and 1.
+TEST(Collections, AgreeWithTheModelUnderALimitForOneDatabase) {
+  using enum config::Policy;
+  for (const auto& [own, shared] :
+       {std::pair(kNoEviction, kAllKeysS3Fifo), {kAllKeysLru, kVolatileLru}}) {
+    Rig rig(shared, 2 * kMiB, static_cast<uint64_t>(own));
+    rig.clock.us_per_reading = 20;
+    rig.settings.databases = {{1, kMiB, own}};
+    rig.configure();
+    CollectionModel model(rig);
+    model.mix = {.keys = 12,
+                 .names = 3000,
+                 .edits = 120,
+                 .removals_in_100 = 5,
+                 .long_strings_in_1000 = 400,
+                 .other_commands_in_100 = 30};
+    run_model(rig, model, 400);
+    EXPECT_GT(model.evictions, 0);
+    EXPECT_GT(model.refusals, 0);
+  }
 }
 
 class LargeSet : public testing::Test {

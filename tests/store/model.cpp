@@ -112,8 +112,7 @@ class Prediction {
 
 Reply perform(Rig& rig, const Operation& operation) {
   if (operation.swap_with) {
-    rig.keyspace().swap(operation.database, *operation.swap_with);
-    return {};
+    return rig.commands().operations().swap(operation.database, *operation.swap_with);
   }
   std::string packed;
   for (const auto& [key, value, time] : operation.batch) {
@@ -171,11 +170,18 @@ testing::AssertionResult holds_exactly(Rig& rig, const Contents& contents) {
 void Model::check(const Operation& operation) {
   Outcome expected = predict(contents_, operation, rig_.clock.wall_ms);
   const uint64_t evictions_before = evictions_;
+  writing_ = operation.database;
   const Reply reply = perform(rig_, operation);
+  writing_.reset();
+  if (operation.swap_with && !are_together(operation.database, *operation.swap_with)) {
+    ASSERT_EQ(reply.status, Status::kInvalidArgument);
+    return;
+  }
   const auto puts = [](const auto& change) { return change.second.has_value(); };
   if (reply.status == Status::kOutOfMemory &&
       (operation.op == Op::kSetMany || std::ranges::any_of(expected.changes, puts))) {
     ++refusals_;
+    ++refusals_in_[operation.database];
     ASSERT_EQ(evictions_, evictions_before) << "a refused write evicted";
   } else {
     ASSERT_EQ(reply.status, expected.status) << "op " << static_cast<int>(operation.op);
@@ -186,6 +192,10 @@ void Model::check(const Operation& operation) {
   }
   compare(operation.key, operation.database);
   for (const auto& write : operation.batch) compare(write.key, operation.database);
+}
+
+bool Model::are_together(int first, int second) const {
+  return first == second || (rig_.own_limit(first) == nullptr && rig_.own_limit(second) == nullptr);
 }
 
 void Model::compare(const std::string& key, int database) {
@@ -207,7 +217,12 @@ void Model::on_commit(std::span<const store::Change> batch) {
       continue;
     }
     ++evictions_;
-    const config::Policy policy = rig_.settings.maxmemory_policy;
+    const int database = change.key.database;
+    ++evictions_in_[database];
+    ASSERT_TRUE(!writing_ || are_together(database, *writing_) || was_over_limit[database])
+        << "a write to database " << *writing_ << " evicted from " << database;
+    const config::DatabaseLimit* own = rig_.own_limit(database);
+    const config::Policy policy = own ? own->maxmemory_policy : rig_.settings.maxmemory_policy;
     ASSERT_TRUE(evicts_any_key(policy) || (policy != kNoEviction && deadline != kNoDeadline));
   }
 }

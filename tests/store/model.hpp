@@ -61,9 +61,16 @@ class Model final : private store::Listener {
   uint64_t evictions() const { return evictions_; }
   uint64_t expiries() const { return expiries_; }
   uint64_t refusals() const { return refusals_; }
+  uint64_t evictions(int database) const { return evictions_in_[database]; }
+  uint64_t refusals(int database) const { return refusals_in_[database]; }
+
+  // By database. Only if this is set may it lose keys during a write to another partition.
+  std::array<bool, shm::kDatabases> was_over_limit{};
 
  private:
   void on_commit(std::span<const store::Change> batch) override;
+  // Whether they share one limit.
+  bool are_together(int first, int second) const;
   void compare(const std::string& key, int database);
 
   Rig& rig_;
@@ -71,6 +78,9 @@ class Model final : private store::Listener {
   uint64_t evictions_ = 0;
   uint64_t expiries_ = 0;
   uint64_t refusals_ = 0;
+  std::array<uint64_t, shm::kDatabases> evictions_in_{};
+  std::array<uint64_t, shm::kDatabases> refusals_in_{};
+  std::optional<int> writing_;  // the database of the operation under way
 };
 
 }  // namespace larder::unit

@@ -20,7 +20,7 @@ struct Trial {
     for (int done = 1; done <= operations && !testing::Test::HasFailure(); ++done) {
       model.check(workload.next(model.contents(), rig.clock.wall_ms));
       meanwhile();
-      ASSERT_LE(rig.keyspace().used_memory(), *rig.settings.maxmemory);
+      ASSERT_TRUE(rig.is_within_limits());
       ASSERT_LE(rig.keyspace().segment_size(), store::segment_size_for(*rig.settings.maxmemory));
       if (done % 1000 == 0) {
         ASSERT_TRUE(holds_exactly(rig, model.contents())) << "after " << done;
@@ -154,6 +154,70 @@ TEST_P(AtMaxmemory, AgreesWhenTheMemoryRunsOutFirst) {
   trial.workload.shape = {.largest_value = 60'000, .one_large_value_in = 3, .one_flush_in = 50'000};
   trial.run(5000);
   EXPECT_GT(trial.model.evictions() + trial.model.refusals(), 0);
+}
+
+// The workload uses databases 0, 1, 7 and 15. These are the policies of 1, of 7, and of the others.
+using Policies = std::tuple<Policy, Policy, Policy>;
+
+class WithOwnLimits : public testing::TestWithParam<Policies> {
+ protected:
+  WithOwnLimits() {
+    rig.settings.databases = {{1, kMiB, std::get<0>(GetParam())},
+                              {7, kMiB, std::get<1>(GetParam())}};
+    rig.configure();
+    trial.workload.shape = {.keys = 4000,
+                            .largest_value = 100'000,
+                            .one_large_value_in = 2,
+                            .longest_ttl_ms = 20'000,
+                            .one_flush_in = 50'000};
+  }
+
+  Trial trial{std::get<2>(GetParam()), 4 * kMiB, static_cast<uint64_t>(std::get<0>(GetParam()))};
+  Rig& rig = trial.rig;
+  Model& model = trial.model;
+};
+INSTANTIATE_TEST_SUITE_P(
+    Model, WithOwnLimits,
+    testing::Values(Policies{Policy::kNoEviction, Policy::kVolatileLru, Policy::kAllKeysLru},
+                    Policies{Policy::kAllKeysLfu, Policy::kVolatileTtl, Policy::kNoEviction},
+                    Policies{Policy::kAllKeysRandom, Policy::kAllKeysLrm, Policy::kAllKeysRandom},
+                    Policies{Policy::kAllKeysS3Fifo, Policy::kNoEviction, Policy::kVolatileS3Fifo},
+                    Policies{Policy::kVolatileS3Fifo, Policy::kAllKeysS3Fifo,
+                             Policy::kAllKeysS3Fifo}));
+
+TEST_P(WithOwnLimits, EachDatabaseKeepsToItsLimitAndPolicy) {
+  trial.run(7000);
+  const auto [first, second, shared] = GetParam();
+  for (const auto& [database, policy] : {std::pair(1, first), {7, second}, {0, shared}}) {
+    EXPECT_EQ(model.evictions(database) == 0, policy == Policy::kNoEviction) << database;
+    EXPECT_EQ(model.refusals(database) == 0, evicts_any_key(policy)) << database;
+  }
+}
+
+TEST_P(WithOwnLimits, NoneEvictsAnotherWhenTheMemoryRunsOutFirst) {
+  rig.memory.room = 4 * kMiB;
+  trial.run(2500);
+  EXPECT_LE(rig.keyspace().segment_size(), 4 * kMiB);
+  EXPECT_GT(model.evictions() + model.refusals(), 0);
+}
+
+TEST_P(WithOwnLimits, AgreesWhileLimitsComeAndGo) {
+  const std::vector<config::DatabaseLimit> both = rig.settings.databases;
+  for (int done = 0; done < 4000 && !HasFailure(); ++done) {
+    if (done % 400 == 399) {
+      rig.settings.databases = both;
+      std::erase_if(rig.settings.databases, [&](auto) { return trial.workload.one_in(2); });
+      rig.configure();
+    }
+    for (int database = 0; database < shm::kDatabases; ++database) {
+      const int partition = rig.keyspace().partitions().of(database);
+      model.was_over_limit[database] = rig.keyspace().excess_in(partition) != 0;
+    }
+    model.check(trial.workload.next(model.contents(), rig.clock.wall_ms));
+    trial.meanwhile();
+    ASSERT_LE(rig.keyspace().used_memory(), *rig.settings.maxmemory);
+  }
+  EXPECT_TRUE(holds_exactly(rig, model.contents()));
 }
 
 class Evicting : public testing::TestWithParam<Policy> {};

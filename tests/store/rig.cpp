@@ -44,6 +44,30 @@ void Rig::reopen() {
   for (store::Listener* listener : listeners_) keyspace().add_listener(*listener);
 }
 
+const config::DatabaseLimit* Rig::own_limit(int database) const {
+  const auto found =
+      std::ranges::find(settings.databases, database, &config::DatabaseLimit::number);
+  return found != settings.databases.end() ? &*found : nullptr;
+}
+
+testing::AssertionResult Rig::is_within_limits() {
+  if (keyspace().used_memory() > *settings.maxmemory) {
+    return testing::AssertionFailure() << "the whole takes " << keyspace().used_memory();
+  }
+  if (settings.databases.empty()) return testing::AssertionSuccess();
+  uint64_t taken = 0;
+  for (int database = 0; database < shm::kDatabases; ++database) {
+    const uint64_t used = keyspace().used_memory(database);
+    const config::DatabaseLimit* own = own_limit(database);
+    if (own != nullptr && used > own->maxmemory) {
+      return testing::AssertionFailure() << "database " << database << " takes " << used;
+    }
+    taken += own != nullptr ? own->maxmemory : used;
+  }
+  if (taken <= *settings.maxmemory) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << "the other databases take more than is left for them";
+}
+
 void Rig::listen(store::Listener& listener) {
   listeners_.push_back(&listener);
   keyspace().add_listener(listener);

@@ -77,6 +77,10 @@ class Rig final : private commands::Administration {
 
   // Puts `settings` into effect.
   void configure() { engine_->configure(settings); }
+  // Null if `settings` gives the database none.
+  const config::DatabaseLimit* own_limit(int database) const;
+  // Whether maxmemory holds, and each limit that `settings` divides it into.
+  testing::AssertionResult is_within_limits();
   // Takes the segment over afresh, as a successor does.
   void reopen();
   // The listener hears successors too.
