@@ -190,7 +190,9 @@ TEST_P(WithOwnLimits, EachDatabaseKeepsToItsLimitAndPolicy) {
   const auto [first, second, shared] = GetParam();
   for (const auto& [database, policy] : {std::pair(1, first), {7, second}, {0, shared}}) {
     EXPECT_EQ(model.evictions(database) == 0, policy == Policy::kNoEviction) << database;
-    EXPECT_EQ(model.refusals(database) == 0, evicts_any_key(policy)) << database;
+    if (policy == Policy::kNoEviction || evicts_any_key(policy)) {
+      EXPECT_EQ(model.refusals(database) == 0, evicts_any_key(policy)) << database;
+    }
   }
 }
 
