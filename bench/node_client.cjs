@@ -1,6 +1,7 @@
 // Times the Node client beside ioredis on Valkey and the lmdb package, on servers of its own.
 //
 //   NODE_PATH=build/node:tests/node/node_modules node bench/node_client.cjs [--help]
+/* global __dirname */
 "use strict";
 
 const assert = require("node:assert/strict");
@@ -17,6 +18,9 @@ const lmdb = require("lmdb");
 /** @import { ChildProcess } from "node:child_process" */
 /** @typedef {() => Promise<number>} Measure Gives the nanoseconds of one call. */
 /** @typedef {{ name: string, sides: Record<string, Measure> }} Row */
+
+// scripts/unpack-tools puts redis-server there.
+process.env.PATH += `:${__dirname}/../build-tools`;
 
 const USAGE = `usage: node_client.cjs [--larderd build/bin/larderd] [--valkey valkey-server]
   [--keys 10000] [--size 64] [--rounds 9] [--seconds 0.1] [--busy PROCESSES] [--row TEXT]`;

@@ -5,6 +5,7 @@
 
 import argparse
 import errno
+import os
 import random
 import socket
 import statistics
@@ -173,7 +174,7 @@ def main() -> None:
     parser.add_argument("--larderd", default="build/bin/larderd")
     parser.add_argument("--extension", default="build/lib/php/larder.so")
     parser.add_argument("--valkey", default="valkey-server", help="or redis-server")
-    parser.add_argument("--fpm", default="/usr/sbin/php-fpm8.2")
+    parser.add_argument("--fpm", default="php-fpm8.2")
     parser.add_argument("--keys", type=positive, default=10_000)
     parser.add_argument("--calls", type=positive, default=10_000, help="in a round")
     parser.add_argument("--requests", type=positive, default=200, help="in a round")
@@ -181,6 +182,8 @@ def main() -> None:
     parser.add_argument("--busy", type=int, default=0, help="CPU-bound processes to run meanwhile")
     parser.add_argument("--only", default="", help="the rows whose names have this text")
     options = parser.parse_args()
+    # scripts/unpack-tools puts the servers there.
+    os.environ["PATH"] += f":{Path(__file__).resolve().parents[1]}/build-tools"
 
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="larder-", dir="/dev/shm"))

@@ -5,6 +5,7 @@
 
 import argparse
 import asyncio
+import os
 import random
 import statistics
 import subprocess
@@ -14,6 +15,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -190,6 +192,8 @@ def main() -> None:
     parser.add_argument("--calls", type=positive, default=5_000, help="for each store in a round")
     parser.add_argument("--rounds", type=positive, default=9)
     options = parser.parse_args()
+    # scripts/unpack-tools puts the servers there.
+    os.environ["PATH"] += f":{Path(__file__).resolve().parents[1]}/build-tools"
 
     keys = [f"key:{number:012}" for number in range(options.keys)]
     zipf = [rank ** -0.99 for rank in range(1, len(keys) + 1)]

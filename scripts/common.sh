@@ -9,9 +9,28 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 step() { printf '\n==> %s\n' "$*"; }
 
-# install_packages LIST... installs what is missing from scripts/packages/LIST.txt.
+# apt_as_root ARGUMENT... runs apt-get.
+apt_as_root() {
+  local as_root=()
+  if ((EUID != 0)); then
+    if ! command -v sudo >/dev/null; then
+      echo "There is no sudo here. As root, run: apt-get $*" >&2
+      return 1
+    fi
+    as_root=(sudo)
+  fi
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300 "$@"
+}
+
+# One broken source, which may be none of ours, fails the whole update.
+update_package_lists() {
+  apt_as_root update || echo "apt-get update failed; trying the package lists as they are." >&2
+}
+
+# install_packages LIST... installs what is missing from scripts/packages/LIST.txt. A package that
+# starts a service belongs in scripts/unpack-tools instead.
 install_packages() {
-  local list package missing=() as_root=()
+  local list package missing=()
   if ! command -v apt-get >/dev/null; then
     echo "There is no apt-get here. If the build fails, see scripts/packages/ for what it needs."
     return
@@ -24,20 +43,9 @@ install_packages() {
     done <"scripts/packages/$list.txt"
   done
   ((${#missing[@]} > 0)) || return 0
-
-  if ((EUID != 0)); then
-    if ! command -v sudo >/dev/null; then
-      echo "Packages are missing, and so is sudo. As root, run: apt-get install ${missing[*]}" >&2
-      return 1
-    fi
-    as_root=(sudo)
-  fi
   step "Installing ${missing[*]}"
-  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive
-    apt-get -q -o DPkg::Lock::Timeout=300)
-  # One broken source, which may be none of ours, fails the whole update.
-  "${apt[@]}" update || echo "apt-get update failed; trying the package lists as they are." >&2
-  "${apt[@]}" install -y --no-install-recommends "${missing[@]}"
+  update_package_lists
+  apt_as_root install -y --no-install-recommends "${missing[@]}"
 }
 
 # configure FOLDER [CMAKE_OPTION...]. A folder that exists keeps the generator it was made with.

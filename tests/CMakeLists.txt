@@ -31,8 +31,8 @@ function(larder_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endfunction()
 
-# What a test needs to find the built programs. The tests use no plugin of pytest's, and loading the
-# installed ones takes longer than many tests do.
+# What a test needs to find the built programs. The tests use no plugin of pytest's, so they load
+# none of those that the machine happens to have.
 set(test_environment LARDER_BIN_DIR=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
                      PYTHONPATH=${PROJECT_BINARY_DIR}/python
                      PYTHONDONTWRITEBYTECODE=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1)

@@ -10,8 +10,12 @@ from typing import Any
 
 import pytest
 
+from tests.support.installing import SOURCE
 from tests.support.programs import Daemon, Finished, Word
 from tests.support.upstreams import Server
+
+# scripts/unpack-tools puts redis-server and the like there.
+os.environ["PATH"] += f":{SOURCE}/build-tools"
 
 
 @pytest.fixture

@@ -13,8 +13,7 @@ from tests.support.programs import wait_until
 def stepping(start_daemon, scratch):
     """A daemon, and a function that sets its wall clock, and no other, so many seconds off."""
     library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
-    if library is None:
-        pytest.skip("libfaketime is not installed")
+    assert library, "libfaketime is not installed; run scripts/test"
     offset = scratch / "offset"
 
     def step(seconds):

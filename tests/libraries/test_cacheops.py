@@ -1,14 +1,13 @@
-"""django-cacheops, unchanged, if it is installed.
+"""django-cacheops, unchanged, against larderd.
 
 It patches Django's models for good, so the tests run this file as a program:
-test_libraries_cacheops.py PORT SCENARIO
+python3 -m tests.libraries.test_cacheops PORT SCENARIO
 """
 
 import json
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from importlib.util import find_spec
 
 import django
 import pytest
@@ -19,8 +18,6 @@ from django.db import connection, models
 from tests.libraries.targets import run_alone, target_fixture  # noqa: F401
 from tests.support.installing import SOURCE
 from tests.support.programs import PATIENCE, wait_until
-
-pytestmark = pytest.mark.skipif(not find_spec("cacheops"), reason="cacheops is not installed")
 
 CALLERS = 4
 

@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 
 from tests.php.interpreter import PROGRAMS, Outcome, options
-from tests.support.programs import PATIENCE, die_with_parent, program, wait_until
+from tests.support.programs import PATIENCE, die_with_parent, wait_until
 
 BEGIN_REQUEST, PARAMS, STDIN, STDOUT = 1, 4, 5, 6
 HEADER = struct.Struct(">BBHHBx")
@@ -21,13 +21,9 @@ READY = "ready to handle connections"
 
 @cache
 def fpm_program():
-    """The installed one, or else the one that scripts/test unpacks in the build."""
+    """Debian puts PHP's version in its name."""
     code = "echo PHP_MAJOR_VERSION, '.', PHP_MINOR_VERSION;"
-    name = "usr/sbin/php-fpm" + subprocess.check_output(["php", "-n", "-r", code], text=True)
-    places = [Path("/") / name, program("larderd").parents[1] / "php-fpm" / name]
-    found = [place for place in places if place.exists()]
-    assert found, f"/{name} is missing. Install php-fpm, or run scripts/test."
-    return found[0]
+    return "php-fpm" + subprocess.check_output(["php", "-n", "-r", code], text=True)
 
 
 def record(kind, body=b""):

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <csignal>
 #include <cstdio>
 #include <system_error>
@@ -31,6 +32,7 @@ Process Process::spawn(const std::vector<std::string>& argv, const std::string& 
   words.reserve(argv.size() + 1);
   for (const std::string& word : argv) words.push_back(const_cast<char*>(word.c_str()));
   words.push_back(nullptr);
+  const std::string unpacked = TOOLS_FOLDER "/" + argv[0];
 
   return fork([&] {
     if (!log_file.empty()) {
@@ -41,6 +43,7 @@ Process Process::spawn(const std::vector<std::string>& argv, const std::string& 
       }
     }
     execvp(words[0], words.data());
+    if (errno == ENOENT) execv(unpacked.c_str(), words.data());
     std::perror(words[0]);
     return kCannotRun;
   });

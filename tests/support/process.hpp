@@ -16,7 +16,8 @@ namespace larder::test {
 // Like the rest of this folder, it throws when the scene cannot be set.
 class Process {
  public:
-  // Runs a program, looked up on PATH. Its output is appended to `log_file`, if one is named.
+  // Runs a program, looked up on PATH and then among those of scripts/unpack-tools. Its output is
+  // appended to `log_file`, if one is named.
   static Process spawn(const std::vector<std::string>& argv, const std::string& log_file = "");
   // Runs `body` in a forked child, which exits with its result (1 if it throws) and runs no
   // destructors. GoogleTest's macros report nothing from there.

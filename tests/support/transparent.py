@@ -11,15 +11,14 @@ from tests.support.programs import wait_until
 from tests.support.redis_front import OK, Front, is_error, start_front
 from tests.support.upstreams import Server, write_config
 
-
-def _upstream(name):
-    program = f"{name}-server"
-    absent = pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not on PATH")
-    return pytest.param(program, id=f"near-{name}", marks=absent)
-
+# Debian 12 has no Valkey, so its tests run only where someone has put it on PATH.
+_needs_valkey = pytest.mark.skipif(not shutil.which("valkey-server"), reason="no valkey-server")
 
 # Values of `program`: the upstream's, or None for a larderd that holds the keys itself.
-UPSTREAMS = [_upstream("redis"), _upstream("valkey")]
+UPSTREAMS = [
+    pytest.param("redis-server", id="near-redis"),
+    pytest.param("valkey-server", id="near-valkey", marks=_needs_valkey),
+]
 EVERY_WAY = [pytest.param(None, id="local"), *UPSTREAMS]
 
 # What the link sends of its own accord, whatever clients do.

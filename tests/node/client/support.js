@@ -18,6 +18,8 @@ export const ROOT = fileURLToPath(new URL("../../..", import.meta.url));
 export const PATIENCE_MS = 30_000;
 
 const BIN = process.env.LARDER_BIN_DIR;
+// scripts/unpack-tools puts redis-server there.
+process.env.PATH += `:${ROOT}/build-tools`;
 
 /** A promise that never settles fails its test, which is then cleaned up. */
 export function test(name, body, timeout = 2 * PATIENCE_MS) {
