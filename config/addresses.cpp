@@ -37,7 +37,7 @@ Result<std::vector<Address>> parse_addresses(std::string_view text) {
     }
   }
   if (addresses.empty() || addresses.size() > kMaxAddresses) {
-    return Error{fmt::format("must list 1 to {} addresses; to listen on none, set port to 0",
+    return Error{fmt::format("must list 1 to {} addresses; to listen on none, set the port to 0",
                              kMaxAddresses)};
   }
   return addresses;

@@ -29,6 +29,11 @@ Result<> check_exposure(const Settings& settings) {
       "or bind to 127.0.0.1"};
 }
 
+Result<> check_ports(const Settings& settings) {
+  if (settings.port == 0 || settings.port != settings.metrics_port) return {};
+  return Error{fmt::format("port and metrics-port are both {}; give each its own", settings.port)};
+}
+
 void warn_of_variable_in_requirepass(const Settings& settings) {
   warn_of_variable("requirepass", settings.requirepass, "requirepass-file");
 }
@@ -69,6 +74,7 @@ Result<Config> Config::load(const std::optional<std::string>& file, const Assign
   if (const auto done = load_password(config.settings_); !done) return done.error();
   config.loaded_password_ = config.settings_.requirepass;
   if (const auto safe = check_exposure(config.settings_); !safe) return safe.error();
+  if (const auto apart = check_ports(config.settings_); !apart) return apart.error();
   return config;
 }
 

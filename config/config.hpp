@@ -36,8 +36,10 @@ class Config {
 
   Settings settings_;
   std::optional<std::string> file_;
-  FileValues file_values_;       // as last read, to tell which keys a reload changes
-  std::string loaded_password_;  // likewise, whatever CONFIG SET has made of requirepass since
+  // These two are as last loaded, whatever CONFIG SET has done since, so that a reload can tell
+  // what has changed on disk.
+  FileValues file_values_;
+  std::string loaded_password_;
   Assignments flags_;
 };
 

@@ -69,6 +69,8 @@ struct Settings {
   std::string bind = "127.0.0.1 -::1";
   std::string unixsocket;  // empty: none
   uint32_t unixsocketperm = 0600;
+  int metrics_port = 0;  // 0: none
+  std::string metrics_bind = "127.0.0.1 -::1";
   std::vector<Upstream> upstreams;  // from the file alone
 
   // The rest can change while the daemon runs.

@@ -41,7 +41,7 @@ Result<> take_path(const Table& table, const std::string& key, const std::string
   return {};
 }
 
-// From `key`, or from the file that its twin names.
+// Takes the password from `key`, or from the file that `key`-file names.
 Result<> take_password(const Table& table, const std::string& key, const std::string& folder,
                        std::string& password) {
   const std::string file_key = key + "-file";
@@ -58,7 +58,7 @@ Result<> take_password(const Table& table, const std::string& key, const std::st
   return {};
 }
 
-// The first of the table's keys that starts so.
+// The first of the table's keys that starts with `prefix`.
 std::optional<std::string> key_starting(const Table& table, const std::string& prefix) {
   const auto found = table.lower_bound(prefix);
   if (found == table.end() || !found->first.starts_with(prefix)) return std::nullopt;

@@ -5,6 +5,8 @@ foreach(program larderd larder-cli larder-advise)
           DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 endforeach()
 
+install(FILES prometheus-alerts.yml DESTINATION ${CMAKE_INSTALL_DATADIR}/larder COMPONENT daemon)
+
 if(PROJECT_IS_TOP_LEVEL)
   add_subdirectory(debian)
 endif()

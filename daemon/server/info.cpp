@@ -2,21 +2,13 @@
 #include <fmt/format.h>
 #include <sys/resource.h>
 
-#include <fstream>
-
 #include "base/text.hpp"
+#include "daemon/server/figures.hpp"
 #include "daemon/server/server.hpp"
 
 namespace larder::server {
 
 namespace {
-
-uint64_t resident_bytes() {
-  uint64_t mapped_pages = 0;
-  uint64_t resident_pages = 0;
-  std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages;
-  return resident_pages * sysconf(_SC_PAGESIZE);
-}
 
 // For a value in a "name=value,..." list, which INFO's parsers split without regard to quotes.
 std::string escape_listed(std::string_view bytes, std::string_view special = ",=\\") {
@@ -33,21 +25,6 @@ std::string escape_listed(std::string_view bytes, std::string_view special = ",=
 
 // For a client's word within a field's name, which ends at the first colon.
 std::string escape_in_name(std::string_view bytes) { return escape_listed(bytes, ",=\\: "); }
-
-uint64_t expiry_backlog(store::Keyspace& keyspace) {
-  uint64_t keys = 0;
-  for (int database = 0; database < shm::kDatabases; ++database) {
-    store::Dict& dict = keyspace.dict(database);
-    keys += dict.expires().estimate_due(keyspace.now(), [&](uint32_t home) {
-      uint32_t due = 0;
-      dict.prefetch_items_in(home);
-      dict.for_each_in(home,
-                       [&](store::Slot slot) { due += keyspace.is_expired(keyspace.view(slot)); });
-      return due;
-    });
-  }
-  return keys;
-}
 
 }  // namespace
 
@@ -94,6 +71,8 @@ std::string Server::info(std::string_view sections) {
   };
   const std::string names = to_lower(sections);
   const std::vector<std::string_view> wanted = split_words(names);
+  // As a section of INFO, the metrics reach every client that can ask for INFO, and on any socket.
+  if (wanted.size() == 1 && wanted[0] == "metrics") return render_metrics();
   const auto wants = [&](std::string_view name) { return std::ranges::count(wanted, name) != 0; };
   const bool all = wants("all") || wants("everything");
   const bool usual = wanted.empty() || wants("default");
@@ -215,6 +194,26 @@ void Server::describe_memory(InfoText& text) {
   text.add("number_of_cached_scripts", commands_->script_statistics().scripts);
   text.add_size("used_memory_lua", commands_->script_statistics().memory);
   text.add("moved_chunks", keyspace.statistics().moved_chunks);
+  if (!settings_.databases.empty()) describe_limits(text);
+}
+
+// These are not in the section Keyspace, because Redis's tools expect exactly its three values.
+void Server::describe_limits(InfoText& text) {
+  for (const LimitUsage& limit : usage_of_limits(engine().keyspace(), settings_)) {
+    if (limit.database) {
+      text.add(fmt::format("limit_db{}", *limit.database),
+               fmt::format("maxmemory={},maxmemory_policy={},used_memory={},keys={},"
+                           "evicted_keys={},refused_writes={}",
+                           limit.maxmemory, config::name_of(limit.policy), limit.used_memory,
+                           limit.keys, limit.evicted_keys, limit.refused_writes));
+    } else {
+      text.add_size("shared_maxmemory", limit.maxmemory);
+      text.add_size("shared_used_memory", limit.used_memory);
+      text.add("shared_keys", limit.keys);
+      text.add("shared_evicted_keys", limit.evicted_keys);
+      text.add("shared_refused_writes", limit.refused_writes);
+    }
+  }
 }
 
 void Server::describe_persistence(InfoText& text) {

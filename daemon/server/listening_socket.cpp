@@ -69,6 +69,19 @@ Result<> grant_access(const ListeningSocket::UnixAddress& address) {
 
 }  // namespace
 
+std::optional<ListeningSocket::UnixAddress> ListeningSocket::address_of(const Fd& socket) {
+  sockaddr_un name{};
+  socklen_t size = sizeof name - 1;  // so that the path always ends in a NUL
+  struct stat status {};
+  if (!socket || getsockname(socket.get(), reinterpret_cast<sockaddr*>(&name), &size) != 0 ||
+      stat(name.sun_path, &status) != 0) {
+    return std::nullopt;
+  }
+  const group* named = getgrgid(status.st_gid);  // NOLINT(concurrency-mt-unsafe)
+  return UnixAddress{name.sun_path, SOCK_SEQPACKET, status.st_mode & 0777,
+                     named != nullptr ? named->gr_name : std::to_string(status.st_gid)};
+}
+
 Result<std::unique_ptr<ListeningSocket>> ListeningSocket::bind(const UnixAddress& address) {
   const auto failure = [&](const std::string& cause) {
     return Error{fmt::format("cannot listen on {}: {}; mend that, or choose another socket",
@@ -93,7 +106,7 @@ Result<std::unique_ptr<ListeningSocket>> ListeningSocket::bind(const UnixAddress
 }
 
 Result<std::unique_ptr<ListeningSocket>> ListeningSocket::bind(const config::Address& address,
-                                                               int port) {
+                                                               int port, const PortNames& names) {
   addrinfo hints{};
   hints.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV;
   addrinfo* found = nullptr;
@@ -121,9 +134,9 @@ Result<std::unique_ptr<ListeningSocket>> ListeningSocket::bind(const config::Add
       // At boot the address may not be up yet, and local clients should not wait for the network.
       // Nothing tells that case from a typo, hence the warning. The option covers IPv6 as well.
       log::warning(
-          "this machine does not have the address {}, so Redis clients cannot connect there until "
-          "it does; if the address is mistyped, correct bind and restart larderd",
-          address.host);
+          "this machine does not have the address {}, so {} cannot connect there until it does; "
+          "if the address is mistyped, correct {} and restart larderd",
+          address.host, names.clients, names.bind_setting);
       set(IPPROTO_IP, IP_FREEBIND, 1);
       bound = try_bind();
     }
@@ -135,10 +148,11 @@ Result<std::unique_ptr<ListeningSocket>> ListeningSocket::bind(const config::Add
   if (address.optional && (error == EADDRNOTAVAIL || error == EAFNOSUPPORT)) {
     return std::unique_ptr<ListeningSocket>();
   }
-  return Error{fmt::format("cannot listen on {} port {}: {}; {}", address.host, port,
-                           describe_errno(error),
-                           error == EAFNOSUPPORT ? "under systemd, add the drop-in network.conf"
-                                                 : "choose another port or bind")};
+  return Error{fmt::format(
+      "cannot listen on {} port {}: {}; {}", address.host, port, describe_errno(error),
+      error == EAFNOSUPPORT
+          ? "under systemd, add the drop-in network.conf"
+          : fmt::format("choose another {} or {}", names.port_setting, names.bind_setting))};
 }
 
 ListeningSocket::~ListeningSocket() {

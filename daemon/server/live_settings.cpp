@@ -23,6 +23,17 @@ config::Assignments describe_limit(const config::Settings& settings, int databas
 
 }  // namespace
 
+config::Assignments Server::describe_settings() const {
+  config::Settings shown = settings_;
+  // systemd made that socket, so the settings had no say in it.
+  if (activated_address_) {
+    shown.socket = activated_address_->path;
+    shown.socket_mode = activated_address_->mode;
+    shown.socket_group = activated_address_->group;
+  }
+  return config::describe(shown);
+}
+
 Result<> Server::change_settings(const config::Assignments& changes) {
   Result<config::Config> next = config_;
   for (const auto& [name, value] : changes) {
@@ -36,6 +47,7 @@ void Server::reload() {
   std::vector<std::string> warnings;
   Result<config::Config> next = config_.reloaded(warnings);
   const Result<> adopted = next ? adopt(std::move(*next), "reload") : next.error();
+  reload_failed_ = !adopted;
   if (adopted) {
     for (const std::string& warning : warnings) log::warning("{}", warning);
     log::notice("reloaded the settings");
@@ -101,7 +113,9 @@ void Server::apply_settings() {
   linked_->touches().collect();
   engine().configure(settings_);
   control_->record_maxmemory(engine().keyspace().maxmemory());
-  const size_t possible = descriptor_limit_ - std::min(descriptor_limit_ - 1, kSpareDescriptors);
+  const size_t spare =
+      kSpareDescriptors + (settings_.metrics_port != 0 ? metrics::Front::kMaxConnections : 0);
+  const size_t possible = descriptor_limit_ - std::min(descriptor_limit_ - 1, spare);
   if (static_cast<size_t>(settings_.maxclients) > possible) {
     log::warning("lowered maxclients to {}; raise the limit on open files for more", possible);
     settings_.maxclients = static_cast<int>(possible);

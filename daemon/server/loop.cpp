@@ -58,6 +58,7 @@ void Server::tick(int64_t now_us) {
   engine().begin_batch();
   linked_->tick(now_us);
   redis_->tick(now_us);
+  scrapers_->tick(metrics::Front::Clock::now());
   for (const FrontSocket& each : sockets_) each.socket->resume();
   commands_->release_spare_memory();
   command_rate_.sample(commands_->statistics().totals().processed, now_us);
@@ -67,7 +68,8 @@ void Server::tick(int64_t now_us) {
     segment_is_gone_ = true;
     log::error(
         "the segment {} has been removed or replaced, so if larderd is killed, only what is on "
-        "disk survives; restart it to make a new segment",
+        "disk survives; restart it to make a new segment. If its user logged out, loginctl "
+        "enable-linger prevents this",
         quote(settings_.segment));
   }
   engine().cycle().begin_slow();

@@ -16,8 +16,9 @@
 namespace larder::server {
 namespace {
 
-// So that the first reads find their upstream linked, and the last posts reach it.
+// How long a start waits for the upstreams, so that the first reads find them linked.
 constexpr int64_t kFirstLinkPatienceUs = 200'000;
+// How long a stop waits for the last posts to reach their upstream.
 constexpr int64_t kLastPostsPatienceUs = 30'000'000;
 
 size_t raise_descriptor_limit() {
@@ -61,9 +62,10 @@ Result<> Server::start() {
   if (!maxmemory) return maxmemory.error();
   if (Result<> valid = config::check_databases(settings_, *maxmemory); !valid) return valid;
   settings_.maxmemory = *maxmemory;
-  // Before the cache is ready, so that clients wait for it instead of failing.
+  // The sockets listen before the cache is ready, so that clients wait for it instead of failing.
   if (Result<> listening = listen(); !listening) return listening;
   if (Result<> listening = listen_for_redis_clients(); !listening) return listening;
+  if (Result<> listening = listen_for_scrapers(); !listening) return listening;
 
   if (Result<> opened = open_cache(); !opened) return opened;
   commands_.emplace(engine(), settings_, *this, *persistence_);
@@ -81,6 +83,7 @@ Result<> Server::start() {
                   ipc::Offer{welcome, control_->read_only_fd(), segment().read_only_fd()},
                   client_count_);
   redis_.emplace(*loop_, *commands_, client_count_);
+  scrapers_.emplace(*loop_, [this] { return render_metrics(); });
   for (const auto& [listening, admit] : sockets_) listening->start(*loop_, admit);
   apply_settings();
 
@@ -93,8 +96,8 @@ Result<> Server::start() {
                 human_size(each.maxmemory), config::name_of(each.maxmemory_policy));
   }
   log::notice("larderd {} is ready on {}: maxmemory {}, {}", LARDER_VERSION,
-              quote(settings_.socket), human_size(*maxmemory),
-              config::name_of(settings_.maxmemory_policy));
+              quote(activated_address_ ? activated_address_->path : settings_.socket),
+              human_size(*maxmemory), config::name_of(settings_.maxmemory_policy));
   notify_ready(status_ = "serving");
   return {};
 }
@@ -162,14 +165,26 @@ Result<> Server::listen_for_redis_clients() {
     sockets_.push_back({std::move(*bound), admit});
     log::notice("Redis clients may connect to {}", quote(settings_.unixsocket));
   }
-  if (settings_.port == 0) return {};
-  const auto addresses = config::parse_addresses(settings_.bind);
-  for (const config::Address& address : *addresses) {
-    auto bound = ListeningSocket::bind(address, settings_.port);
+  return listen_on_port(settings_.bind, settings_.port, {"Redis clients", "port", "bind"}, admit);
+}
+
+Result<> Server::listen_for_scrapers() {
+  return listen_on_port(settings_.metrics_bind, settings_.metrics_port,
+                        {"scrapers of /metrics", "metrics-port", "metrics-bind"},
+                        [this](Fd socket) { scrapers_->admit(std::move(socket)); });
+}
+
+Result<> Server::listen_on_port(const std::string& addresses, int port,
+                                const ListeningSocket::PortNames& names,
+                                const std::function<void(Fd)>& admit) {
+  if (port == 0) return {};
+  const auto parsed = config::parse_addresses(addresses);
+  for (const config::Address& address : *parsed) {
+    auto bound = ListeningSocket::bind(address, port, names);
     if (!bound) return bound.error();
     if (!*bound) continue;
     sockets_.push_back({std::move(*bound), admit});
-    log::notice("Redis clients may connect to {} port {}", address.host, settings_.port);
+    log::notice("{} may connect to {} port {}", names.clients, address.host, port);
   }
   return {};
 }
@@ -200,6 +215,7 @@ Result<> Server::stop() {
   status_ = {};
   show_activity("stopping");
   sockets_.clear();
+  scrapers_.reset();
   control_->leave_service();
   persistence_->stop_slowing();
   linked_->shut_down();

@@ -1,4 +1,5 @@
-// The daemon as a whole: server.cpp wires it up, loop.cpp runs it, and info.cpp reports on it.
+// The daemon as a whole. server.cpp wires it up, loop.cpp runs it, live_settings.cpp changes its
+// settings, and info.cpp and metrics.cpp report on it.
 #pragma once
 
 #include <list>
@@ -9,6 +10,8 @@
 #include "config/config.hpp"
 #include "daemon/commands/commands.hpp"
 #include "daemon/ipc/front.hpp"
+#include "daemon/metrics/front.hpp"
+#include "daemon/metrics/page.hpp"
 #include "daemon/persist/persistence.hpp"
 #include "daemon/resp/front.hpp"
 #include "daemon/server/listening_socket.hpp"
@@ -39,7 +42,7 @@ class Server final : public commands::Administration {
 
   std::string info(std::string_view sections) override;
   void reset_statistics() override;
-  config::Assignments describe_settings() const override { return config::describe(settings_); }
+  config::Assignments describe_settings() const override;
   Result<> change_settings(const config::Assignments& changes) override;
 
  private:
@@ -70,6 +73,10 @@ class Server final : public commands::Administration {
   void link_upstreams(std::span<const upstream::Certificates> certificates);
   Result<> listen();
   Result<> listen_for_redis_clients();
+  Result<> listen_for_scrapers();
+  Result<> listen_on_port(const std::string& addresses, int port,
+                          const ListeningSocket::PortNames& names,
+                          const std::function<void(Fd)>& admit);
   Result<> watch_signals();
 
   // live_settings.cpp
@@ -93,6 +100,7 @@ class Server final : public commands::Administration {
   void describe_client_names(InfoText& text);
   void describe_settings_change(InfoText& text);
   void describe_memory(InfoText& text);
+  void describe_limits(InfoText& text);
   void describe_persistence(InfoText& text);
   void describe_stats(InfoText& text);
   void describe_replication(InfoText& text);
@@ -103,8 +111,21 @@ class Server final : public commands::Administration {
   void describe_cluster(InfoText& text);
   void describe_keyspace(InfoText& text);
 
+  // metrics.cpp
+  std::string render_metrics();
+  void measure_daemon(metrics::Page& page);
+  void measure_databases(metrics::Page& page);
+  void measure_limits(metrics::Page& page);
+  void measure_traffic(metrics::Page& page);
+  void measure_client_names(metrics::Page& page);
+  void measure_persistence(metrics::Page& page);
+  void measure_upstream_links(metrics::Page& page);
+  void measure_upstream_traffic(metrics::Page& page);
+
   config::Config config_;
   const Fd& activated_socket_;
+  const std::optional<ListeningSocket::UnixAddress> activated_address_ =
+      ListeningSocket::address_of(activated_socket_);
   config::Settings settings_;  // as in force: maxmemory is a size
   SystemClock clock_;
   int64_t started_us_ = clock_.monotonic_us();
@@ -125,6 +146,7 @@ class Server final : public commands::Administration {
   commands::ClientCount client_count_;
   std::optional<ipc::Front> linked_;
   std::optional<resp::Front> redis_;
+  std::optional<metrics::Front> scrapers_;
   Rate command_rate_;
   Fd signals_;
   std::optional<EventLoop::Watch> signal_watch_;
@@ -135,6 +157,7 @@ class Server final : public commands::Administration {
   bool restoring_ = false;
   bool stopping_ = false;
   bool reload_due_ = false;
+  bool reload_failed_ = false;
   int64_t next_tick_us_ = 0;
 };
 
