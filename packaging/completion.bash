@@ -1,9 +1,10 @@
 # shellcheck shell=bash
 # Bash completion for larderd, larder-cli and larder-advise. The words come from their --help.
 
-# Each of these two takes a command that prints help.
+# Each of these three takes a command that prints help.
 _larder_flags() { "$@" 2>/dev/null | grep -oE '^ +(-\w, ?)?--[a-z-]+' | grep -oE -- '--.*'; }
 _larder_commands() { "$@" 2>/dev/null | sed -nE 's/^  ([a-z]+).*/\1/p'; }
+_larder_usage_flags() { "$@" 2>/dev/null | head -n 1 | grep -oE -- '--[a-z-]+'; }
 
 _larder_offer() { mapfile -t COMPREPLY < <(compgen -W "$1" -- "${COMP_WORDS[COMP_CWORD]}"); }
 
@@ -25,14 +26,14 @@ _larder_cli() {
     /-s/* | /--socket/* | /-n/* | /--database/* | /--timeout/*) ;;
     /*/-*) _larder_offer "$(_larder_flags "$program" --help)" ;;
     /* | help/*) _larder_offer "$commands" ;;
-    import/--from/* | import/--match/*) ;;
-    import/*/-*) _larder_offer "--from --match" ;;
     advise/*/-*) _larder_offer "$(_larder_flags "$program" advise --help)" ;;
-    config/config/*) _larder_offer "get set" ;;
+    config/config/*) _larder_offer "get set resetstat" ;;
     config/[gs]et/*)
       _larder_offer "$("${program%larder-cli}larderd" --help 2>/dev/null |
         sed -nE '/^Settings/,$ s/^  --([a-z-]+).*/\1/p')"
       ;;
+    */--from/* | */--match/*) ;;
+    */*/-*) _larder_offer "$(_larder_usage_flags "$program" help "$command")" ;;
   esac
 }
 

@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <map>
 
-#include "client/cli/info.hpp"
-
 namespace larder::cli {
 namespace {
 
@@ -26,6 +24,24 @@ std::vector<ClientCounts> client_activity(const JsonValue& before, const JsonVal
   }
   sort_by_misses(active);
   return active;
+}
+
+// A table that came or went has moved counts into the shared limit or out of it, so that interval
+// has no rates.
+void add_limit_rates(const JsonValue& before, Activity& activity) {
+  const std::vector<MemoryLimit> earlier = limits_in(before);
+  if (!std::ranges::equal(earlier, activity.limits, {}, &MemoryLimit::database,
+                          [](const LimitActivity& each) { return each.limit.database; })) {
+    return;
+  }
+  for (size_t i = 0; i < earlier.size(); ++i) {
+    LimitActivity& now = activity.limits[i];
+    const auto rate = [&](uint64_t MemoryLimit::*count) {
+      return static_cast<double>(now.limit.*count - earlier[i].*count) / activity.seconds;
+    };
+    now.evictions = rate(&MemoryLimit::evicted_keys);
+    now.refused_writes = rate(&MemoryLimit::refused_writes);
+  }
 }
 
 }  // namespace
@@ -67,7 +83,7 @@ std::string percent(std::optional<double> ratio) {
 }
 
 Activity activity_between(const JsonValue& before, const JsonValue& after, double seconds) {
-  Activity activity{{}, seconds, {}, {}};
+  Activity activity{{}, seconds, {}, {}, {}};
   Sample& sample = activity.sample;
   uint64_t keys = 0;
   for (const auto& [field, list] : after.items()) {
@@ -77,6 +93,7 @@ Activity activity_between(const JsonValue& before, const JsonValue& after, doubl
   sample.memory = count_in(after, "used_memory");
   sample.backlog = count_in(after, "expiry_backlog_keys");
   sample.clients = count_in(after, "connected_clients");
+  for (const MemoryLimit& limit : limits_in(after)) activity.limits.push_back({limit, {}, {}});
   if (text_in(before, "run_id") != text_in(after, "run_id") ||
       count_in(before, "statistics_resets") != count_in(after, "statistics_resets")) {
     activity.refusals = refusals_between(after, after);  // the totals alone
@@ -96,6 +113,7 @@ Activity activity_between(const JsonValue& before, const JsonValue& after, doubl
     sample.unknown_commands = rate("total_unknown_commands");
   }
   activity.refusals = refusals_between(before, after);
+  add_limit_rates(before, activity);
   activity.by_name = client_activity(before, after);
   return activity;
 }

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "client/cli/info.hpp"
 #include "client/cli/json.hpp"
 #include "client/cli/refusals.hpp"
 
@@ -44,11 +45,19 @@ struct Sample {
   std::optional<double> clients;
 };
 
+struct LimitActivity {
+  MemoryLimit limit;  // as the interval ended
+  // For each second. Empty if they are unknown.
+  std::optional<double> evictions;
+  std::optional<double> refused_writes;
+};
+
 struct Activity {
   Sample sample;
   double seconds = 0;
   std::vector<ClientCounts> by_name;  // within the interval; most misses first
   Refusals refusals;
+  std::vector<LimitActivity> limits;
 };
 
 // Between two INFOs. There are no rates if `before` is null, or if the counters started again.

@@ -92,7 +92,36 @@ std::vector<std::string> refusal_lines(const Refusals& refusals, size_t columns,
   return lines;
 }
 
-// Empty if there is none.
+// At most `rows` lines. If not every limit fits, those that refuse writes or are fullest are shown.
+std::vector<std::string> limit_lines(std::vector<LimitActivity> limits, size_t rows) {
+  constexpr size_t kHeadingRows = 2;
+  if (limits.empty() || rows < kHeadingRows + std::min<size_t>(limits.size(), 2)) return {};
+  const auto fullness = [](const MemoryLimit& limit) {
+    return static_cast<double>(limit.used_memory) / static_cast<double>(limit.maxmemory);
+  };
+  size_t shown = limits.size();
+  if (kHeadingRows + shown > rows) {
+    shown = rows - kHeadingRows - 1;
+    std::ranges::stable_sort(limits, std::greater(), [&](const LimitActivity& each) {
+      return std::pair(each.refused_writes.value_or(0), fullness(each.limit));
+    });
+  }
+  constexpr std::string_view kRow = "{:>8} {:>8} {:>8} {:>6} {:>7} {:>9} {:>9}  {}";
+  std::vector<std::string> lines = {"", fmt::format(kRow, "DATABASE", "MEMORY", "LIMIT", "FULL",
+                                                    "KEYS", "EVICTED/S", "REFUSED/S", "POLICY")};
+  for (const auto& [limit, evictions, refused_writes] : std::span(limits).first(shown)) {
+    lines.push_back(fmt::format(kRow, limit.database ? std::to_string(*limit.database) : "shared",
+                                human_size(limit.used_memory), human_size(limit.maxmemory),
+                                percent(fullness(limit)), short_count(limit.keys),
+                                short_count(evictions), short_count(refused_writes), limit.policy));
+  }
+  if (shown < limits.size()) {
+    lines.push_back(fmt::format("and {} more; see larder-cli info memory", limits.size() - shown));
+  }
+  return lines;
+}
+
+// What is wrong with the upstreams, for the heading. Empty if nothing is.
 std::string upstream_trouble(const Upstreams& upstreams) {
   std::string text;
   const auto add = [&](std::string_view what, Databases databases) {
@@ -198,6 +227,10 @@ std::vector<std::string> Dashboard::lines(size_t columns, size_t rows) const {
   add_figure("Clients", &Sample::clients, short_count);
   add_figure("Expirations/s", &Sample::expirations, short_count);
   add_figure("Keys", &Sample::keys, short_count);
+
+  // The limits leave the clients half of the remaining rows.
+  const size_t for_limits = (rows - std::min(rows, lines.size())) / 2;
+  for (std::string& line : limit_lines(latest_.limits, for_limits)) add_line(std::move(line));
 
   // The refusals leave the active clients a third of the remaining rows, if they need as many.
   const std::vector<std::string> active = activity_lines();

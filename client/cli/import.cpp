@@ -114,12 +114,14 @@ Outcome check_first(int fd, const std::string& name, const Context& context,
                     const Upstreams& upstreams) {
   if (struct stat status{}; fstat(fd, &status) != 0 || !S_ISREG(status.st_mode)) return {};
   const off_t start = lseek(fd, 0, SEEK_CUR);
-  // Zero if the daemon does not answer, which the first write will report.
-  const uint64_t maxmemory = count_in(parse_info(*context.client.info("memory")), "maxmemory");
+  // Each is zero if the daemon does not answer, which the first write will report.
+  const LimitSizes limits = limit_sizes_in(parse_info(*context.client.info("memory")));
   LeastBytes least_bytes;
   // A collection that can never fit would evict every other key before it was refused.
   const auto check_size = [&](const Entry& entry, uint64_t line) -> Outcome {
     const uint64_t bytes = least_bytes.add(entry);
+    const uint64_t maxmemory =
+        limits.at(context.options.database.value_or(entry.database.value_or(0)));
     if (entry.type == Type::kString || maxmemory == 0 || bytes <= maxmemory) return {};
     if (entry.deadline_ms <= now_ms()) return {};  // it will be skipped
     if (is_for_upstream(context.options, upstreams)) return {};

@@ -120,7 +120,7 @@ Outcome Importer::stage(const Entry& entry, int database) {
   }
   if (Outcome connected = connect(database); !connected) return connected;
   if (!staged_)
-    staged_.emplace(clients_[database], entry.key, entry.type, upstreams_.any[database]);
+    staged_.emplace(clients_[database], database, entry.key, entry.type, upstreams_.any[database]);
   if (Outcome added = staged_->add(entry.strings); !added || !is_last) return added;
   Outcome outcome = staged_->put_in_place(entry.deadline_ms);
   if (outcome) ++imported_;

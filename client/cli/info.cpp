@@ -101,6 +101,39 @@ Upstreams upstreams_in(const JsonValue& info) {
   return upstreams;
 }
 
+std::vector<MemoryLimit> limits_in(const JsonValue& info) {
+  std::vector<MemoryLimit> limits;
+  const auto add = [&](std::optional<int> database, const JsonValue& fields,
+                       const std::string& prefix) {
+    const auto count = [&](const char* name) { return count_in(fields, (prefix + name).c_str()); };
+    limits.push_back({database, text_in(fields, "maxmemory_policy"), count("maxmemory"),
+                      count("used_memory"), count("keys"), count("evicted_keys"),
+                      count("refused_writes")});
+  };
+  for (int database = 0; database < LARDER_DATABASES; ++database) {
+    const auto list = info.find("limit_db" + std::to_string(database));
+    if (list != info.end()) add(database, *list, "");
+  }
+  if (info.contains("shared_maxmemory")) add(std::nullopt, info, "shared_");
+  return limits;
+}
+
+MemoryLimit limit_for(const JsonValue& info, int database) {
+  for (const MemoryLimit& limit : limits_in(info)) {
+    if (limit.database.value_or(database) == database) return limit;
+  }
+  return {std::nullopt, text_in(info, "maxmemory_policy"), count_in(info, "maxmemory"),
+          count_in(info, "used_memory")};
+}
+
+LimitSizes limit_sizes_in(const JsonValue& info) {
+  LimitSizes sizes{};
+  for (int database = 0; database < LARDER_DATABASES; ++database) {
+    sizes[database] = limit_for(info, database).maxmemory;
+  }
+  return sizes;
+}
+
 uint64_t count_in(const JsonValue& object, const char* field) {
   const auto found = object.find(field);
   return found != object.end() && found->is_number() ? found->get<uint64_t>() : 0;

@@ -39,14 +39,40 @@ ExitCode read_input(std::string& input) {
   return complain(kInputOutput, "cannot read standard input: " + describe_errno(errno));
 }
 
+std::string help_for(const Command& command) {
+  return fmt::format("usage: larder-cli {}\n{}", command.usage(), command.summary);
+}
+
 ExitCode help(std::span<const std::string_view> topics, Output& out) {
   if (topics.empty()) out.line(help_text());
   for (const std::string_view name : topics) {
     const Command* command = find_command(name);
     if (command == nullptr) return unknown_command(name);
-    out.line(fmt::format("usage: larder-cli {}\n{}", command->usage(), command->summary));
+    out.line(help_for(*command));
   }
   return kDone;
+}
+
+// Whether "COMMAND --help" is also a whole command on the key or pattern "--help", as with get.
+bool takes_help_as_key(const Command& command, const Options& options) {
+  if (!command.syntax.starts_with("KEY") && !command.syntax.starts_with("PATTERN")) return false;
+  Arguments arguments(std::span(options.words).subspan(1), std::nullopt);
+  command.parse(arguments);
+  return static_cast<bool>(arguments.finish());
+}
+
+// Answers "COMMAND --help", and says whether it did. Among other arguments that word is data.
+bool answer_help(const Command& command, const Options& options, Output& out) {
+  if (options.words.size() != 2 || options.words[1] != "--help" || options.read_input) return false;
+  // Such a command hands its options to another program, which has the longer help.
+  if (command.name == "advise") return false;
+  // A script that runs get "$key" must never be given the help as the key's value.
+  if (out.is_raw() && takes_help_as_key(command, options)) {
+    complain(kDone, "taking --help as a key, since the output is raw\n" + help_for(command));
+    return false;
+  }
+  out.line(help_for(command));
+  return true;
 }
 
 ExitCode execute(const Command& command, Options options, Output& out) {
@@ -86,7 +112,8 @@ ExitCode dispatch(const Options& options, Output& out) {
   const std::string_view name = options.words.front();
   if (to_lower(name) == "help") return help(std::span(options.words).subspan(1), out);
   const Command* command = find_command(name);
-  return command != nullptr ? execute(*command, options, out) : unknown_command(name);
+  if (command == nullptr) return unknown_command(name);
+  return answer_help(*command, options, out) ? kDone : execute(*command, options, out);
 }
 
 ExitCode run(int argc, char** argv) {

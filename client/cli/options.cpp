@@ -85,7 +85,7 @@ Options, which come before the command:
       --json          Print JSON, from eval, call, collections and the commands that only read
   -0, --null          End lines with NUL, for keys and values that hold newlines
       --post          Return once the write is queued, and print nothing
-  -h, --help          Print this; "help COMMAND" describes one command
+  -h, --help          Print this; "COMMAND --help" or "help COMMAND" describes one command
       --version
 )" + describe_commands() +
          R"(

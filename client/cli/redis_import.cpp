@@ -55,11 +55,11 @@ double share_before(uint64_t cursor) {
 class RedisImport {
  public:
   RedisImport(const Options& options, const Upstreams& upstreams, RedisSource& source,
-              uint64_t maxmemory)
+              const LimitSizes& limits)
       : options_(options),
         upstreams_(upstreams),
         source_(source),
-        maxmemory_(maxmemory),
+        limits_(limits),
         importer_(options, upstreams) {}
 
   Outcome copy(std::span<const SourceDatabase> databases, const std::string& pattern) {
@@ -124,10 +124,11 @@ class RedisImport {
       const auto [length, key_bytes] = sizes[i];
       key.member_bytes = 1 + key_bytes / std::max<uint64_t>(length, 1);
       bool is_too_large = key.type == Type::kString &&
-                          length > std::min<uint64_t>(maxmemory_, LARDER_MAX_VALUE_SIZE);
+                          length > std::min<uint64_t>(limits_[target], LARDER_MAX_VALUE_SIZE);
       // The source judges a collection by a few members, so it may be several times as large.
-      if (key.type != Type::kString && key_bytes > maxmemory_ / 8) {
-        if (Outcome measured = measure(key, is_too_large); !measured) return measured;
+      if (key.type != Type::kString && key_bytes > limits_[target] / 8) {
+        if (Outcome measured = measure(key, limits_[target], is_too_large); !measured)
+          return measured;
       }
       if (is_too_large) {
         left_out_.add(key.type, "too large", key.name);
@@ -146,10 +147,10 @@ class RedisImport {
   // A collection that can never fit would evict every other key before it was refused. What it
   // takes in the source is no proof, since it may take far less here, so this counts its members'
   // bytes.
-  Outcome measure(const SourceKey& key, bool& is_too_large) {
+  Outcome measure(const SourceKey& key, uint64_t maxmemory, bool& is_too_large) {
     LeastBytes least_bytes;
     const auto count = [&](const Entry& part) -> Outcome {
-      return least_bytes.add(part) > maxmemory_ ? kLeftOut : kDone;
+      return least_bytes.add(part) > maxmemory ? kLeftOut : kDone;
     };
     LeftOut counted_later;
     const Outcome outcome = KeyCopier(source_, 0, count, counted_later).copy(key);
@@ -184,7 +185,7 @@ class RedisImport {
   const Options& options_;
   const Upstreams& upstreams_;
   RedisSource& source_;
-  uint64_t maxmemory_;
+  LimitSizes limits_;
   Importer importer_;
   LeftOut left_out_;
 };
@@ -219,9 +220,10 @@ Outcome import_from_redis(const Context& context, const RedisUrl& url, const std
   const Answer<std::string> own_text = context.client.info();
   if (!own_text) return own_text;
   const JsonValue before = parse_info(*own_text);
+  LimitSizes limits = limit_sizes_in(before);
   const bool is_local = !is_for_upstream(context.options, upstreams);
-  RedisImport import(context.options, upstreams, source,
-                     is_local ? count_in(before, "maxmemory") : UINT64_MAX);
+  if (!is_local) limits.fill(UINT64_MAX);
+  RedisImport import(context.options, upstreams, source, limits);
   Outcome outcome = import.copy(databases, pattern);
   const Outcome left_out = import.left_out().outcome();
   if (outcome) {

@@ -35,6 +35,17 @@ Action info(Arguments& args) {
   };
 }
 
+Action metrics(Arguments&) {
+  return [](const Context& c) -> Status {
+    auto text = c.client.info("metrics");
+    if (!text) return text;
+    if (text->empty()) return {LARDER_INCOMPATIBLE, "this daemon has no metrics; upgrade larderd"};
+    std::istringstream lines(*text);
+    for (std::string line; std::getline(lines, line);) c.out.line(line);
+    return {};
+  };
+}
+
 Action clients(Arguments&) {
   return [](const Context& c) -> Status {
     auto text = c.client.info("clientstats");
@@ -84,10 +95,29 @@ Action config_set(Arguments& args) {
   };
 }
 
+// In a transparent database, a Redis command is meant for the upstream, and CONFIG is refused.
+// So this goes through one of the other databases.
+Outcome config_resetstat(const Context& c) {
+  const Answer<std::string> text = c.client.info("upstream");
+  if (!text) return text;
+  const std::vector<int> local = numbers_of(~upstreams_in(parse_info(*text)).transparent);
+  if (local.empty()) {
+    return {kRefused, "every database is transparent, so only a restart resets the statistics"};
+  }
+  const Answer<Client> client = c.options.connect(local.front(), ClientOptions().timeout);
+  if (!client) return client;
+  const std::vector<std::string_view> words = {"config", "resetstat"};
+  const Answer<Reply> reply = client->command(words);
+  if (!reply) return outcome_of_command(reply);
+  c.out.line(c.options.json ? R"("OK")" : "OK");
+  return kDone;
+}
+
 Action config(Arguments& args) {
   if (args.accept("get")) return config_get(args);
   if (args.accept("set")) return config_set(args);
-  args.fail("GET or SET must come next");
+  if (args.accept("resetstat")) return config_resetstat;
+  args.fail("GET, SET or RESETSTAT must come next");
   return {};
 }
 
@@ -98,13 +128,15 @@ std::vector<Command> server_commands() {
   return {
       with_json({"ping", "", "Check that the daemon answers", ping}, kAnywhere),
       with_json({"info", "[SECTION]", "Print statistics as name:value lines", info}, kAnywhere),
-      with_json({"config", "GET PATTERN | SET NAME VALUE", "Print settings, or change one", config},
+      with_json({"config", "GET PATTERN | SET NAME VALUE | RESETSTAT",
+                 "Print settings, change one, or zero the statistics", config},
                 kAnywhere),
       with_json(
           {"top", "[--interval SECONDS] [--count N]", "Watch the cache live; q quits", parse_top},
           kAnywhere),
       with_json({"clients", "", "Print hits, misses and writes by client name", clients},
                 kAnywhere),
+      {"metrics", "", "Print metrics in Prometheus's text format", metrics},
       with_json({"prefixes", "[--separator TEXT] [--depth N] [--limit ROWS] [--match PATTERN]",
                  "Print keys and bytes by key prefix", parse_prefixes},
                 kAnywhere),

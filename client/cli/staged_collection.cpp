@@ -55,11 +55,11 @@ volatile std::sig_atomic_t waiting_signal = 0;
 void note_signal(int number) { waiting_signal = number; }
 
 // For the old value and the new one together. The rest of maxmemory allows for the tables.
-int64_t room_for_both(const Client& client) {
-  const JsonValue info = parse_info(*client.info("memory"));
-  const auto maxmemory = static_cast<int64_t>(count_in(info, "maxmemory"));
+int64_t room_for_both(const Client& client, int database) {
+  const MemoryLimit limit = limit_for(parse_info(*client.info("memory")), database);
+  const auto maxmemory = static_cast<int64_t>(limit.maxmemory);
   // Without an answer it has no limit either, and the first write will report the failure.
-  const bool evicts = maxmemory != 0 && text_in(info, "maxmemory_policy") != "noeviction";
+  const bool evicts = maxmemory != 0 && limit.policy != "noeviction";
   return evicts ? maxmemory / 4 * 3 : INT64_MAX;
 }
 
@@ -86,14 +86,14 @@ void append_members(std::vector<std::string_view>& arguments, Type type,
   for (size_t i = 0; i < strings.size(); ++i) arguments.emplace_back(strings[i ^ swap]);
 }
 
-StagedCollection::StagedCollection(const Client& client, std::string key, Type type,
+StagedCollection::StagedCollection(const Client& client, int database, std::string key, Type type,
                                    bool is_upstream)
     : client_(client),
       key_(std::move(key)),
       staging_key_(new_staging_key(key_, is_upstream)),
       type_(type),
       is_upstream_(is_upstream),
-      room_(room_for_both(client)) {
+      room_(room_for_both(client, database)) {
   // Without SA_RESTART the signal ends a wait for input. A second one ends the program at once.
   struct sigaction action {};
   action.sa_handler = note_signal;

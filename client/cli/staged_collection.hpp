@@ -25,7 +25,8 @@ void append_members(std::vector<std::string_view>& arguments, Type type,
 // At most one may exist at a time.
 class StagedCollection {
  public:
-  StagedCollection(const Client& client, std::string key, Type type, bool is_upstream);
+  StagedCollection(const Client& client, int database, std::string key, Type type,
+                   bool is_upstream);
   StagedCollection(const StagedCollection&) = delete;
   StagedCollection& operator=(const StagedCollection&) = delete;
   // Deletes the staging key. If the program is killed first, that key's TTL does.

@@ -58,10 +58,22 @@ class Sampler {
   JsonValue info_;
 };
 
+JsonValue rounded(std::optional<double> number, double scale) {
+  return number ? JsonValue(std::round(*number * scale) / scale) : JsonValue();
+}
+
+JsonValue limit_json(const LimitActivity& activity) {
+  const MemoryLimit& limit = activity.limit;
+  return {{"database", limit.database ? JsonValue(*limit.database) : JsonValue()},
+          {"maxmemory", limit.maxmemory},
+          {"maxmemory_policy", limit.policy},
+          {"used_memory", limit.used_memory},
+          {"keys", limit.keys},
+          {"evictions_per_sec", rounded(activity.evictions, 100)},
+          {"refused_writes_per_sec", rounded(activity.refused_writes, 100)}};
+}
+
 JsonValue sample_json(const Sample& sample) {
-  const auto rounded = [](std::optional<double> number, double scale) {
-    return number ? JsonValue(std::round(*number * scale) / scale) : JsonValue();
-  };
   const auto whole = [](std::optional<double> number) {
     return number ? JsonValue(std::llround(*number)) : JsonValue();
   };
@@ -87,6 +99,7 @@ Outcome print_samples(const Context& c, Schedule schedule) {
     std::this_thread::sleep_until(sampler.due());
     const Activity activity = sampler.take();
     JsonValue fields = sample_json(activity.sample);
+    for (const LimitActivity& each : activity.limits) fields["limits"].push_back(limit_json(each));
     const Upstreams links = upstreams_in(sampler.info());
     if (links.unavailable.any()) fields["unavailable_databases"] = numbers_of(links.unavailable);
     if (links.stale.any()) fields["stale_databases"] = numbers_of(links.stale);

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import signal
 import time
 import tty
@@ -290,7 +291,7 @@ def test_stopped_daemon_times_out(daemon, expect):
         ("eval return -1", "0 or more"),
         ("eval return 2 k", "number of keys is 2"),
         ("--post eval return 0", "cannot take --post"),
-        ("config reset", "GET or SET"),
+        ("config reset", "GET, SET or RESETSTAT"),
     ],
 )
 def test_mistakes_are_named_without_a_daemon(scratch, line, cause):
@@ -302,3 +303,37 @@ def test_mistakes_are_named_without_a_daemon(scratch, line, cause):
 def test_help():
     assert b"pexpireat KEY UNIX_MS" in run("larder-cli", "--help").stdout
     assert run("larder-cli", "help", "GET").stdout.startswith(b"usage: larder-cli get KEY\n")
+
+
+def test_every_command_describes_itself(scratch):
+    names = re.findall(rb"^  ([a-z]+)\b", run("larder-cli", "--help").stdout, re.MULTILINE)
+    assert {b"set", b"get", b"flushall", b"export", b"metrics"} <= set(names)
+    reader, terminal = pty.openpty()
+    tty.setraw(terminal)
+    with open(reader, "rb", 0) as screen, open(terminal, "wb", 0):
+        for name in set(names) - {b"advise"}:
+            words = ("--socket", scratch / "none.sock", name, "--help")
+            result = run("larder-cli", *words, stdout=terminal, cwd=scratch)
+            assert (result.returncode, result.stderr) == (DONE, b""), name
+            assert screen.readline().split()[:3] == [b"usage:", b"larder-cli", name]
+            assert screen.readline().strip()
+    assert list(scratch.iterdir()) == []
+
+
+def test_the_word_help_is_still_data_to_a_script(cli, expect):
+    assert cli("set", "--help").stdout.startswith(b"usage: larder-cli set KEY VALUE")
+    expect("set k --help", b"OK\n")
+    expect("get k", b"--help")
+    expect("set --help v", b"OK\n")
+    expect("-x set --help", b"OK\n", stdin=b"piped")
+    result = cli("get", "--help")
+    assert (result.returncode, result.stdout) == (DONE, b"piped")
+    assert b"usage: larder-cli get KEY" in result.stderr
+    expect("set k --help ex soon", b"", USAGE)
+
+
+def test_config_resetstat_zeroes_the_statistics(daemon, expect):
+    expect("get absent", b"", DECLINED)
+    assert daemon.info("keyspace_misses") == "1"
+    expect("config RESETSTAT", b"OK\n")
+    assert daemon.info("keyspace_misses") == "0"

@@ -229,3 +229,20 @@ def test_a_pipe_gets_one_line_a_sample(daemon):
     with open("/dev/full", "wb") as full:
         ended = run("larder-cli", "-s", daemon.socket, "top", "--interval", "0.05", stdout=full)
     assert ended.returncode == 6
+
+
+@pytest.mark.parametrize("tables, last_row", [(1, r"^  shared .* 19\.00M "), (16, "^and 13 more")])
+def test_it_shows_the_limits_that_fit(terminal, start_daemon, scratch, tables, last_row):
+    file = scratch / "larder.toml"
+    text = "".join(f'[[database]]\nnumber = {15 - n}\nmaxmemory = "1mb"\n' for n in range(tables))
+    file.write_text('maxmemory = "20mb"\n' + text)
+    daemon = start_daemon("--config", file)
+    daemon.ok("-n", 15, "-x", "set", "k", stdin=bytes(600_000))
+    terminal.start_top(daemon.socket)
+    terminal.wait_for(last_row)
+
+    def shows_a_refusal():
+        daemon.cli("-n", 15, "-x", "set", "other", stdin=bytes(600_000))
+        return re.search(r" 15 .*K +1\.00M +\d+\.\d% +1 +0 +[1-9]\d* +noeviction", terminal.screen())
+
+    wait_until(shows_a_refusal)

@@ -152,3 +152,12 @@ def test_sighup_without_a_file_does_no_harm(daemon):
     daemon.process.send_signal(signal.SIGHUP)
     wait_until(lambda: "no file to reload" in daemon.log())
     assert daemon.cli("ping").returncode == 0
+
+
+def test_save_interval_0_still_saves_at_a_clean_stop_as_help_says(start_daemon):
+    assert b"0 is only at a clean stop and on save" in run("larderd", "--help").stdout
+    daemon = start_daemon("--save-interval", 0)
+    daemon.ok("set", "k", "v")
+    assert daemon.stop() == 0
+    daemon.reboot()
+    assert daemon.ok("get", "k") == b"v"

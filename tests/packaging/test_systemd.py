@@ -1,5 +1,6 @@
 """The installed units, and larderd's side of systemd's protocols, with no service manager."""
 
+import grp
 import json
 import os
 import re
@@ -242,6 +243,22 @@ def test_activation_watchdog_and_stop(manager):
     manager.expect("STOPPING=1")
     assert manager.daemon.process.wait(PATIENCE) == 0
     assert manager.daemon.socket.is_socket(), "the socket belongs to systemd"
+
+
+def test_config_get_describes_the_socket_that_systemd_made(manager):
+    manager.config.write_text('socket-group = "unused"\n')
+    manager.activate()
+    listening = manager.daemon.socket
+    listening.chmod(0o660)
+    expected = {
+        "socket": str(listening),
+        "socket-mode": "660",
+        "socket-group": grp.getgrgid(listening.stat().st_gid).gr_name,
+    }
+    assert json.loads(manager.daemon.ok("config", "get", "socket*", "--json")) == expected
+    manager.daemon.ok("config", "set", "hz", 20)
+    assert json.loads(manager.daemon.ok("config", "get", "socket*", "--json")) == expected
+    assert b"socket" not in manager.daemon.ok("info", "settings")
 
 
 def test_reload_applies_a_good_file_and_fails_on_a_bad_one(manager):
