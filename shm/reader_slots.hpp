@@ -4,6 +4,7 @@
 #pragma once
 
 #include "shm/channel.hpp"
+#include "shm/recording.hpp"
 
 namespace larder::shm {
 
@@ -19,10 +20,25 @@ struct ReaderSlot {
 inline constexpr size_t kReaderSlotsOffset = 1 << 20;
 static_assert(sizeof(Channel) <= kReaderSlotsOffset);
 
+// With the feature kRecording, the memfd ends with a RecordingSlot for each reader slot.
+constexpr size_t recording_slots_offset(Features features) {
+  if ((features & kReaderSlots) == 0) return kReaderSlotsOffset;
+  return kReaderSlotsOffset + (kSlotsPerChannel - 1) * sizeof(ReaderSlot);
+}
+
+inline RecordingSlot& recording_slot_in(Channel& channel, Features features, uint32_t slot) {
+  char* const slots = reinterpret_cast<char*>(&channel) + recording_slots_offset(features);
+  return reinterpret_cast<RecordingSlot*>(slots)[slot];
+}
+
 // The size of a channel's memfd. Pages that nobody touches cost nothing.
 constexpr size_t channel_size(Features features) {
-  if ((features & kReaderSlots) == 0) return sizeof(Channel);
-  return kReaderSlotsOffset + (kSlotsPerChannel - 1) * sizeof(ReaderSlot);
+  const bool has_slots = (features & kReaderSlots) != 0;
+  if ((features & kRecording) == 0) {
+    return has_slots ? recording_slots_offset(features) : sizeof(Channel);
+  }
+  return recording_slots_offset(features) +
+         (has_slots ? kSlotsPerChannel : 1) * sizeof(RecordingSlot);
 }
 
 // One thread writes these, and the daemon collects them.

@@ -149,6 +149,8 @@ struct Header {
   // References below this, and a further page, are backed by memory. It never falls.
   std::atomic<Ref> high_water;
   AccessRule access;
+  // A KeySample; see recording.hpp. It takes what was padding in the first release.
+  std::atomic<int64_t> recording;
 
   // For a database of copies from an upstream: until when they may be read, in milliseconds of
   // CLOCK_MONOTONIC. Such a database is never swapped, and a miss in it is for the daemon to

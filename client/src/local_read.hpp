@@ -3,9 +3,10 @@
 //
 //   void read(shm::BucketVisit&, const shm::ItemView&)   looks at the key's item, or at garbage
 //   Status answer(const shm::Found&)                     once the last read() is known to be right
-//   static constexpr bool kIsAccess                      for eviction
+//   static constexpr bool kIsAccess                      for eviction, and for a recording
 #pragma once
 
+#include "client/src/access_report.hpp"
 #include "client/src/arguments.hpp"
 #include "shm/collection.hpp"
 #include "shm/lookup.hpp"
@@ -18,10 +19,6 @@ inline constexpr int kMaxAttempts = 16;
 // Statuses that a local read has no other use for. Neither reaches the caller.
 inline constexpr Status kAskTheDaemon = Status::kIncompatible;
 inline constexpr Status kLookAgain = Status::kOutcomeUnknown;
-
-inline void add_one(std::atomic<uint64_t>& own_counter) {
-  own_counter.store(own_counter.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
-}
 
 // The precise clocks stall the pipeline, so these two first ask a cheap one that lags.
 inline bool may_have_passed(int64_t deadline) {
@@ -67,17 +64,32 @@ struct WantedKey {
   uint64_t hash;  // for the segment in view
 };
 
+inline void report_read(const ThreadState& thread, const WantedKey& key, shm::AccessReport report) {
+  report.database = static_cast<uint8_t>(key.database);
+  report_access(*thread.view().segment, thread.recording_slot(), report, key.bytes, key.hash);
+}
+
+// Only the later attempts at a read can report it to a recording. They are out of line, and during
+// a recording the first attempt leaves every read to them. So the usual path has no code for it.
+enum class Attempt { kFirst, kLater };
+
 // A hit needs a time from after the lookup. A miss needs one from before it: otherwise the key
 // could have been renewed in between, and have been there throughout.
-template <class Query>
+template <Attempt kAttempt, class Query>
 Status attempt_read(ThreadState& thread, WantedKey key, Query& query, int64_t& before_lookup) {
+  constexpr bool kReports = Query::kIsAccess && kAttempt == Attempt::kLater;
   const shm::Header& segment = *thread.view().segment;
   // Acquire: pairs with Keyspace::set_fresh_until(); the copies dropped before it are not found.
-  const int64_t fresh_until = segment.fresh_until[key.database].load(std::memory_order_acquire);
+  int64_t fresh_until = segment.fresh_until[key.database].load(std::memory_order_acquire);
+  if constexpr (Query::kIsAccess && kAttempt == Attempt::kFirst) {
+    // A recording makes it negative, so that one test serves for both of these rare cases.
+    fresh_until |= segment.recording.load(std::memory_order_relaxed);
+  }
   const bool has_upstream = fresh_until != shm::kNoUpstream;
   shm::BucketVisit visit(segment);
   const shm::Bucket* home = visit.locate(shm::table_of(visit.order(), key.database), key.hash);
   if (has_upstream) {
+    if (kAttempt == Attempt::kFirst && fresh_until < 0) return kLookAgain;
     __builtin_prefetch(home);  // the clock is read while it comes
     if (has_lapsed(fresh_until)) [[unlikely]] {
       // If the time has been renewed meanwhile, it was this reader that was paused.
@@ -86,9 +98,12 @@ Status attempt_read(ThreadState& thread, WantedKey key, Query& query, int64_t& b
     }
   }
   shm::Found found;
+  uint32_t size = 0;
   const shm::Lookup outcome =
-      shm::look_up(visit, key.bytes, key.hash, found,
-                   [&](const shm::ItemView& item) { query.read(visit, item); });
+      shm::look_up(visit, key.bytes, key.hash, found, [&](const shm::ItemView& item) {
+        query.read(visit, item);
+        if constexpr (kReports) size = shm::reported_size(item);
+      });
   if (outcome == shm::Lookup::kRaced) [[unlikely]] {
     return kLookAgain;
   }
@@ -98,6 +113,7 @@ Status attempt_read(ThreadState& thread, WantedKey key, Query& query, int64_t& b
       thread.toucher().on_expired(*reports.touches, key.database, key.hash, found.deadline);
     }
     if (has_upstream) return kAskTheDaemon;
+    if constexpr (kReports) report_read(thread, key, {.kind = shm::AccessReport::kMiss});
     add_one(*reports.misses);
     return Status::kMiss;
   }
@@ -112,6 +128,7 @@ Status attempt_read(ThreadState& thread, WantedKey key, Query& query, int64_t& b
   if constexpr (Query::kIsAccess) {
     thread.toucher().on_hit(*reports.touches, segment.access, key.database, key.hash, found.access);
   }
+  if constexpr (kReports) report_read(thread, key, {.deadline = found.deadline, .size = size});
   add_one(*reports.hits);
   return status;
 }
@@ -121,7 +138,7 @@ template <class Query>
 [[gnu::noinline]] Status read_again(ThreadState& thread, const WantedKey& key, Query& query,
                                     int64_t before_lookup) {
   for (int attempt = 1; attempt < kMaxAttempts; ++attempt) {
-    const Status status = attempt_read(thread, key, query, before_lookup);
+    const Status status = attempt_read<Attempt::kLater>(thread, key, query, before_lookup);
     if (status != kLookAgain) return status;
   }
   return kAskTheDaemon;
@@ -141,7 +158,7 @@ Status with_copy_of(T& object, OutOfLine out_of_line) {
 template <class Query>
 Status read_key(ThreadState& thread, WantedKey key, Query& query) {
   int64_t before_lookup = 0;
-  const Status status = attempt_read(thread, key, query, before_lookup);
+  const Status status = attempt_read<Attempt::kFirst>(thread, key, query, before_lookup);
   if (status != kLookAgain) [[likely]] {
     return status;
   }

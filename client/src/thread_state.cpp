@@ -13,8 +13,8 @@ ThreadState::ThreadState(Handle& handle, const volatile char* not_forked)
       handle_(&handle),
       toucher_(Deadline::Clock::now().time_since_epoch().count() ^ (uint64_t(gettid()) << 40)) {}
 
-// ---- Attaching. Links are opened and closed under the process lock, so that fork() sees them all.
-// ----
+// ---- Attaching ----
+// Links are opened and closed under the process lock, so that fork() sees them all.
 
 void ThreadState::drop_sender() {
   if (sender_ != nullptr) handle().release_sender(std::exchange(sender_, nullptr));
@@ -43,6 +43,11 @@ Status ThreadState::find_place_for_reports(uint64_t epoch) {
     handle().dial(*sender_);
   }
   return Status::kOk;
+}
+
+shm::RecordingSlot& ThreadState::recording_slot() const {
+  return slot_ ? shm::recording_slot_in(slot_.sender->channel(), shm::kReaderSlots, slot_.index)
+               : shm::recording_slot_in(sender_->channel(), shm::kClientFeatures, 0);
 }
 
 bool ThreadState::may_read_without_daemon() {

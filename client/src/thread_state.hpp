@@ -59,6 +59,7 @@ class ThreadState {
   bool try_ready_to_read() { return is_ready_to_read() || refresh_without_waiting(); }
   const Attachment& view() const { return view_; }
   const shm::ReadReports& reports() const { return reports_; }
+  shm::RecordingSlot& recording_slot() const;
   Toucher& toucher() { return toucher_; }
 
   // Waits for a daemon's welcome. If `patient`, it also waits for one to start listening.

@@ -11,8 +11,7 @@ Positions Positions::between(int64_t start, int64_t stop, size_t size) {
 }
 
 std::optional<Collection> read_collection(Call& call, Type type, size_t index) {
-  const Entry entry = call.operations.find_for_read(call.key(index));
-  call.operations.touch(entry);
+  const Entry entry = call.operations.access(call.key(index));
   if (!entry || entry.type() == type) return call.operations.collection_of(entry);
   call.out.error(kWrongType);
   return std::nullopt;

@@ -26,8 +26,7 @@ struct Combining {
   bool read_sources(size_t first, size_t count) {
     Operations& operations = call.operations;
     for (size_t i = first; i < first + count; ++i) {
-      const Entry entry = operations.find_for_read(source_keys.emplace_back(call.key(i)));
-      operations.touch(entry);
+      const Entry entry = operations.access(source_keys.emplace_back(call.key(i)));
       if (entry && entry.type() != type && entry.type() != Type::kSet) {
         call.out.error(kWrongType);
         return false;

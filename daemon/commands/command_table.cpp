@@ -104,6 +104,7 @@ CommandTable::CommandTable() {
         range_commands(), pop_commands(), combining_commands()}) {
     add(family, Command::kOnCollections);
   }
+  add(record_commands(), Command::kNotInScripts | Command::kNotInMulti);
 }
 
 void CommandTable::add(Family family, uint32_t flags) {

@@ -130,6 +130,7 @@ Family deadline_commands();
 Family server_commands();
 Family publish_commands();
 Family script_commands();
+Family record_commands();
 // These are about collections.
 Family member_commands();
 Family hash_commands();

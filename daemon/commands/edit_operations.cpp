@@ -10,9 +10,8 @@ namespace larder::commands {
 using store::Cause;
 
 Reply Operations::get_range(const store::Key& key, int64_t first, int64_t last) {
-  const Entry entry = find_for_read(key);
+  const Entry entry = access(key);
   if (!entry) return {.status = Status::kMiss};
-  touch(entry);
   if (entry.is_collection()) return wrong_type();
   const auto size = static_cast<int64_t>(entry.size());
   const auto place = [&](int64_t index) {

@@ -278,7 +278,7 @@ bool Router::answer_long_first_key(const Request& request, Completion& completio
   const size_t size = entry && !entry.is_collection() ? entry.size() : 0;
   if (size <= kLongBytes || size > wanted->room) return false;
 
-  operations_.touch(operations_.find_for_read(key));
+  operations_.access(key);
   const shm::FoundEntry head{0, static_cast<uint32_t>(size), entry.deadline(), Status::kOk};
   const auto reply =
       operations_.build_value(key, sizeof head + size, [&](std::string& out, size_t end) {

@@ -13,6 +13,7 @@
 #include "daemon/commands/engine.hpp"
 #include "daemon/commands/leases.hpp"
 #include "daemon/commands/progress.hpp"
+#include "daemon/commands/recording.hpp"
 #include "daemon/commands/statistics.hpp"
 #include "daemon/commands/transaction.hpp"
 
@@ -100,6 +101,8 @@ class Operations {
   void fulfil(Request request, Completion& client);
   Leases& leases() { return leases_; }
 
+  Recording& recording() { return recording_; }
+
   // ---- Operations that only Redis's commands have ----
 
   // Keys and values in turn: all or none.
@@ -136,6 +139,20 @@ class Operations {
   Entry find_for_read(const store::Key& key);
   void touch(const Entry& entry) {
     if (touches_ && entry.slot() && !is_run_again()) keyspace_.touch(entry.slot());
+  }
+  // Tells a recording of a read, be it a hit or a miss. A look at a key's presence, type or TTL is
+  // none, and neither is a read that the client will make again with a larger buffer.
+  void report_read(const store::Key& key, const Entry& entry) {
+    if (recording_.is_on() && touches_ && !is_run_again()) [[unlikely]] {
+      recording_.report_read(key, entry);
+    }
+  }
+  // All three of the above.
+  Entry access(const store::Key& key) {
+    const Entry entry = find_for_read(key);
+    touch(entry);
+    report_read(key, entry);
+    return entry;
   }
   // See Durability::confirm().
   void confirm(const store::Key& key) {
@@ -222,6 +239,7 @@ class Operations {
   Durability& durability_;
   Statistics& statistics_;
   Leases leases_{keyspace_, engine_.clock()};
+  Recording recording_{keyspace_, engine_.clock()};
   Progress* progress_ = nullptr;  // of the request in hand, within run_slice()
   Transaction* transaction_ = nullptr;
   uint64_t journalled_before_ = 0;  // the request in hand

@@ -16,6 +16,7 @@ using store::Change;
 constexpr size_t kMaxIntegerSize = 20;
 
 std::optional<Reply> too_small(const Request& request, const Entry& entry) {
+  if (!entry || entry.is_collection()) return std::nullopt;
   const auto size = static_cast<int64_t>(entry.size());
   if (size <= request.amount) return std::nullopt;
   return Reply{.status = Status::kBufferTooSmall, .integer = size, .deadline = entry.deadline()};
@@ -36,10 +37,13 @@ void keep_last_changes(std::vector<Change>& batch) {
 
 Reply Operations::get(const Request& request) {
   const Entry entry = find_for_read(request.key);
-  if (!entry) return {.status = Status::kMiss};
-  if (request.op == Op::kPeek) return {.deadline = entry.deadline()};
-  if (entry.is_collection()) return wrong_type();
+  if (request.op == Op::kPeek) {
+    return entry ? Reply{.deadline = entry.deadline()} : Reply{.status = Status::kMiss};
+  }
   if (const auto refusal = too_small(request, entry)) return *refusal;
+  report_read(request.key, entry);
+  if (!entry) return {.status = Status::kMiss};
+  if (entry.is_collection()) return wrong_type();
   touch(entry);
   const auto value = entry.is_in_pieces() ? copy_value(request.key, entry) : entry.value(data_);
   return value ? Reply{.deadline = entry.deadline(), .data = *value} : unfinished();
@@ -104,9 +108,10 @@ Reply Operations::get_and_change(const Request& request) {
                                                      : deadline_of(request.time, request.flags);
   if (!deadline) return invalid_time();
   const Entry entry = find_for_read(request.key);
+  if (const auto refusal = too_small(request, entry)) return *refusal;
+  report_read(request.key, entry);
   if (!entry) return miss_with_deadline(request.key, *deadline);
   if (entry.is_collection()) return wrong_type();
-  if (const auto refusal = too_small(request, entry)) return *refusal;
   const auto value = copy_value(request.key, entry);
   if (!value) return unfinished();
   apply_deadline(request.key, entry, *deadline);

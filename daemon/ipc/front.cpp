@@ -28,10 +28,12 @@ constexpr uint32_t kClientEvents = EPOLLIN | EPOLLRDHUP | EPOLLET;
 
 class Front::LinkedClient final : public Receiver {
  public:
-  LinkedClient(Front& front, shm::Mapping mapping, Fd client_socket, const shm::Hello& hello,
-               Rights rights)
+  // `channel` is what `mapping` holds.
+  LinkedClient(Front& front, shm::Mapping mapping, shm::Channel& channel, Fd client_socket,
+               const shm::Hello& hello, Rights rights)
       : Receiver(front.shared_, std::move(mapping), hello.name.view(), rights, hello.features),
         socket(std::move(client_socket)),
+        reports(front.reports_, *this, channel, hello.features),
         front_(front),
         counted_(front.client_count_) {}
 
@@ -42,6 +44,7 @@ class Front::LinkedClient final : public Receiver {
   int unread_signals = 0;
   int64_t last_served_us = 0;
   TouchCollector::Source touches{*this};
+  ReportCollector::Source reports;
   // The loop has promised to look at the channel even after sleeping, so posts are not signalled.
   bool polled_for_posts = false;
   shm::Backoff polling;
@@ -70,6 +73,7 @@ Front::Front(EventLoop& loop, commands::Commands& commands, const Offer& offer,
       shared_{commands},
       offer_(offer),
       client_count_(client_count),
+      reports_(commands.operations().recording()),
       touches_(commands.engine().evictor().tracker()) {
   commands.engine().evictor().collect_touches_with([this] { touches_.collect(); });
 }
@@ -132,8 +136,9 @@ void Front::welcome(Fd socket, Rights rights, const shm::Hello& hello, const Fd&
     return refuse(socket, Status::kUnavailable,
                   "the daemon cannot pass descriptors: " + describe_errno(errno));
   }
-  auto client =
-      std::make_shared<LinkedClient>(*this, std::move(mapping), std::move(socket), hello, rights);
+  shm::Channel& channel = *mapping.as<shm::Channel>();
+  auto client = std::make_shared<LinkedClient>(*this, std::move(mapping), channel,
+                                               std::move(socket), hello, rights);
   client->watch.emplace(loop_, client->socket.get(), kClientEvents,
                         [this, &self = *client](uint32_t events) { on_signal(self, events); });
   if (!client->watch->active()) return;
@@ -268,6 +273,7 @@ int64_t Front::park_all(int64_t now_us) {
 
 void Front::close(LinkedClient& client) {
   client.release_leases();
+  reports_.retire(client.reports);
   client.collect_counts(statistics_.local_reads);
   if (client.garbled() != nullptr) {
     ++statistics_.dropped;
@@ -304,6 +310,7 @@ void Front::shut_down() {
 
 void Front::tick(int64_t now_us) {
   touches_.begin_round(now_us);
+  shared_.commands.operations().recording().cancel_if_abandoned();
   if (shared_.transfer_bytes != 0) {
     const int64_t patience = has_budget_waiters_ ? kContendedTransferTimeoutUs : kTransferTimeoutUs;
     for (const auto& client : clients_) {

@@ -8,6 +8,7 @@
 #include "base/event_loop.hpp"
 #include "daemon/commands/client_count.hpp"
 #include "daemon/ipc/receiver.hpp"
+#include "daemon/ipc/report_collector.hpp"
 #include "daemon/ipc/touch_collector.hpp"
 #include "shm/handshake.hpp"
 
@@ -78,6 +79,7 @@ class Front {
   Offer offer_;
   commands::ClientCount& client_count_;
   Statistics statistics_;
+  ReportCollector reports_;  // outlives the clients
   std::unordered_map<int, NewSocket> awaiting_hello_;
   std::vector<std::shared_ptr<LinkedClient>> clients_;
   std::vector<LinkedClient*> busy_;
