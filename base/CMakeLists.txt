@@ -1,5 +1,5 @@
 find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
 larder_library(base
-  SOURCES cluster_slot.cpp event_loop.cpp glob.cpp log.cpp redis_url.cpp text.cpp
+  SOURCES access_log.cpp cluster_slot.cpp event_loop.cpp glob.cpp log.cpp redis_url.cpp text.cpp
   LINK larder_shm fmt::fmt spdlog::spdlog)

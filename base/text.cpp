@@ -35,6 +35,30 @@ std::string quote(std::string_view bytes) {
   return out + '"';
 }
 
+std::optional<std::string> unquote(std::string_view quoted) {
+  constexpr std::string_view kEscapes = "\"\\nrt";
+  constexpr std::string_view kEscaped = "\"\\\n\r\t";
+  if (quoted.size() < 2 || quoted.front() != '"' || quoted.back() != '"') return std::nullopt;
+  std::string bytes;
+  for (std::string_view rest = quoted.substr(1, quoted.size() - 2); !rest.empty();) {
+    uint8_t byte = 0;
+    if (rest[0] != '\\' && rest[0] != '"') {
+      bytes += rest[0];
+      rest.remove_prefix(1);
+    } else if (rest[0] == '\\' && rest.size() >= 2 && kEscapes.find(rest[1]) != kEscapes.npos) {
+      bytes += kEscaped[kEscapes.find(rest[1])];
+      rest.remove_prefix(2);
+    } else if (rest.starts_with("\\x") && rest.size() >= 4 &&
+               std::from_chars(rest.data() + 2, rest.data() + 4, byte, 16).ptr == rest.data() + 4) {
+      bytes += static_cast<char>(byte);
+      rest.remove_prefix(4);
+    } else {
+      return std::nullopt;
+    }
+  }
+  return bytes;
+}
+
 std::string printable(std::string_view bytes) {
   const std::string quoted = quote(bytes);
   return quoted.substr(1, quoted.size() - 2);

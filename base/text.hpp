@@ -10,7 +10,9 @@ namespace larder {
 
 // `bytes` in double quotes, with all but printable ASCII escaped: safe for a log or a terminal.
 std::string quote(std::string_view bytes);
-// The same without the quotes, for text that is mostly ours.
+// Undoes quote(). Nothing if `quoted` is not in that form.
+std::optional<std::string> unquote(std::string_view quoted);
+// As quote(), but without the quotes, for text that is mostly ours.
 std::string printable(std::string_view bytes);
 
 // ASCII only, whatever the locale.

@@ -9,7 +9,8 @@ add_executable(larder-cli
                key_copier.cpp left_out.cpp redis_connection.cpp redis_import.cpp redis_source.cpp
                staged_collection.cpp
                activity.cpp dashboard.cpp info.cpp json.cpp prefixes.cpp refusals.cpp screen.cpp
-               top.cpp)
-target_link_libraries(larder-cli PRIVATE larder_base larder_client_static larder_disk
+               top.cpp
+               hot_keys.cpp recorder.cpp traffic_commands.cpp)
+target_link_libraries(larder-cli PRIVATE larder_base larder_client_static larder_config larder_disk
                                          nlohmann_json::nlohmann_json PkgConfig::hiredis)
 install(TARGETS larder-cli COMPONENT daemon)

@@ -47,6 +47,15 @@ std::string Arguments::text(std::string_view what) {
   return taken;
 }
 
+std::string Arguments::file() {
+  std::string path = text("file");
+  if (path.empty()) fail("the file's name is empty");
+  if (path.size() > 1 && path.starts_with('-')) {
+    fail("options come before the command; for a file of that name, start with ./");
+  }
+  return path;
+}
+
 int64_t Arguments::integer(std::string_view what) {
   const std::string_view digits = word(what);
   const std::optional<int64_t> number = parse_integer(digits);

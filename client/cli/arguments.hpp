@@ -34,6 +34,8 @@ class Arguments {
   std::vector<std::string_view> keys();
   // For the C API's strings, which cannot hold a NUL.
   std::string text(std::string_view what);
+  // A file's name, or - for a standard stream.
+  std::string file();
   int64_t integer(std::string_view what);
   int64_t integer(std::string_view what, int64_t low, int64_t high);
   std::chrono::milliseconds time(Unit unit);

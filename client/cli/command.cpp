@@ -18,7 +18,8 @@ const std::vector<Family>& families() {
       {"Expiry", expiry_commands()},     {"Hashes", hash_commands()},
       {"Sets", set_commands()},          {"Sorted sets", sorted_set_commands()},
       {"Lists", list_commands()},        {"Scripts and other commands", script_commands()},
-      {"The daemon", server_commands()}, {"Files", file_commands()},
+      {"The daemon", server_commands()}, {"Traffic", traffic_commands()},
+      {"Files", file_commands()},
   };
   return all;
 }

@@ -60,6 +60,7 @@ inline Command with_json(Command command, JsonOption where = JsonOption::kBefore
   return command;
 }
 
+Action parse_hot_keys(Arguments& args);
 Action parse_prefixes(Arguments& args);
 Action parse_top(Arguments& args);
 
@@ -72,6 +73,7 @@ std::vector<Command> sorted_set_commands();
 std::vector<Command> list_commands();
 std::vector<Command> script_commands();
 std::vector<Command> server_commands();
+std::vector<Command> traffic_commands();
 std::vector<Command> file_commands();
 
 // In any letter case. Null if there is none.

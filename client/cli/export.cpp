@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <sys/stat.h>
 
 #include "base/text.hpp"
 #include "client/cli/json_lines.hpp"
@@ -169,19 +168,8 @@ Outcome export_databases(const Context& context, const std::string& path,
                          const Upstreams& upstreams, LeftOut& left_out) {
   Exporter exporter(context.options, upstreams, path == "-" ? "standard output" : quote(path),
                     left_out);
-  if (path == "-") return exporter.write_to(stdout);
-
-  // A pipe or a device is written to, never replaced.
-  if (struct stat status{}; stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
-    std::FILE* file = std::fopen(path.c_str(), "we");
-    if (file == nullptr) return cannot_write(quote(path));
-    Outcome outcome = exporter.write_to(file);
-    std::fclose(file);
-    return outcome;
-  }
-
-  Outcome outcome = replace_file(path, [&](std::FILE* file) { return exporter.write_to(file); });
-  if (outcome) context.out.line("exported " + count_keys(exporter.keys()));
+  Outcome outcome = write_output(path, [&](std::FILE* file) { return exporter.write_to(file); });
+  if (outcome && is_replaced(path)) context.out.line("exported " + count_keys(exporter.keys()));
   return outcome;
 }
 

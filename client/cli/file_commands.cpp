@@ -1,9 +1,6 @@
 #include <fmt/format.h>
-#include <unistd.h>
 
-#include <cerrno>
 #include <cstdlib>
-#include <filesystem>
 
 #include "base/text.hpp"
 #include "client/cli/backup.hpp"
@@ -49,17 +46,8 @@ Action verify(Arguments& args) {
   return [path = args.text("file")](const Context& c) { return verify_file(path, c.out); };
 }
 
-std::string parse_file(Arguments& args) {
-  std::string path = args.text("file");
-  if (path.empty()) args.fail("the file's name is empty");
-  if (path.size() > 1 && path.starts_with('-')) {
-    args.fail("options come before the command; for a file of that name, start with ./");
-  }
-  return path;
-}
-
 std::string parse_snapshot_file(Arguments& args) {
-  std::string path = parse_file(args);
+  std::string path = args.file();
   if (path == "-") args.fail("a snapshot cannot be piped; name a file");
   return path;
 }
@@ -85,7 +73,7 @@ Action with_upstreams(std::function<Outcome(const Context&, const Upstreams&)> t
 }
 
 Action parse_export(Arguments& args) {
-  const std::string path = args.more() ? parse_file(args) : "-";
+  const std::string path = args.more() ? args.file() : "-";
   return with_upstreams([=](const Context& c, const Upstreams& upstreams) {
     return export_keys(c, path, upstreams);
   });
@@ -122,7 +110,7 @@ Action parse_import(Arguments& args) {
                    pattern ? std::nullopt : args.accept_valued_option("match", "pattern")) {
       pattern = *glob;
     } else if (!path && !url) {
-      path = parse_file(args);
+      path = args.file();
     } else {
       args.fail(
           "it takes one file, or else --from and --match, once each; other options come before the "
@@ -136,27 +124,6 @@ Action parse_import(Arguments& args) {
     return url ? import_from_redis(c, *url, pattern.value_or("*"), upstreams)
                : import_keys(c, path.value_or("-"), upstreams);
   });
-}
-
-// A program of its own, so that this one carries no store. Returns only if it cannot be run.
-Outcome become_advisor(std::vector<std::string> words) {
-  std::error_code error;
-  const std::filesystem::path self = std::filesystem::read_symlink("/proc/self/exe", error);
-  if (error) return {kInputOutput, "cannot read /proc/self/exe: " + error.message()};
-  std::string program = self.parent_path() / "larder-advise";
-  std::vector<char*> argv = {program.data()};
-  for (std::string& word : words) argv.push_back(word.data());
-  argv.push_back(nullptr);
-  execv(program.c_str(), argv.data());
-  const std::string cause = describe_errno(errno);
-  return {kInputOutput,
-          fmt::format("cannot run {}: {}; it is installed with larderd", quote(program), cause)};
-}
-
-Action advise(Arguments& args) {
-  std::vector<std::string> words;
-  while (args.more()) words.push_back(args.text("argument"));
-  return [=](const Context&) { return become_advisor(words); };
 }
 
 }  // namespace
@@ -193,11 +160,6 @@ std::vector<Command> file_commands() {
        .summary = "Store keys from JSON Lines, or from a running Redis",
        .parse = parse_import,
        .timeout = kTransferTimeout},
-      {.name = "advise",
-       .syntax = "TRACE [OPTION]...",
-       .summary = "Compare policies and sizes on a key log; see advise --help",
-       .parse = advise,
-       .needs_daemon = false},
   };
 }
 

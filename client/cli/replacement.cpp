@@ -75,4 +75,19 @@ Outcome replace_file(const std::string& path, const std::function<Outcome(std::F
   return synced ? Outcome() : Outcome(kInputOutput, synced.error().message);
 }
 
+bool is_replaced(const std::string& path) {
+  struct stat status {};
+  return path != "-" && (stat(path.c_str(), &status) != 0 || S_ISREG(status.st_mode));
+}
+
+Outcome write_output(const std::string& path, const std::function<Outcome(std::FILE*)>& write) {
+  if (is_replaced(path)) return replace_file(path, write);
+  if (path == "-") return write(stdout);
+  std::FILE* file = std::fopen(path.c_str(), "we");
+  if (file == nullptr) return cannot_write(quote(path));
+  Outcome outcome = write(file);
+  std::fclose(file);
+  return outcome;
+}
+
 }  // namespace larder::cli

@@ -12,6 +12,11 @@ namespace larder::cli {
 // is removed on failure, and by a signal that ends the program. A new file is its owner's alone.
 Outcome replace_file(const std::string& path, const std::function<Outcome(std::FILE*)>& write);
 
+// Whether a file takes the place of `path`. Standard output (-), a pipe or a device is written to.
+bool is_replaced(const std::string& path);
+// Has `write` fill whichever of those `path` names.
+Outcome write_output(const std::string& path, const std::function<Outcome(std::FILE*)>& write);
+
 // With the cause in errno.
 Outcome cannot_write(const std::string& name);
 

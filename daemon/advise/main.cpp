@@ -1,13 +1,10 @@
 // larder-advise, which `larder-cli advise` runs.
 #include <fmt/format.h>
-#include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <fstream>
 #include <iostream>
 
-#include "base/progress_bar.hpp"
 #include "base/text.hpp"
 #include "daemon/advise/report.hpp"
 
@@ -22,52 +19,6 @@ ExitCode complain(ExitCode code, const std::string& message) {
   return code;
 }
 
-uint64_t machine_memory() {
-  return static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-}
-
-uint64_t whole_megabytes(uint64_t bytes) { return (bytes + (1 << 20) - 1) >> 20 << 20; }
-
-Result<std::vector<uint64_t>> choose_sizes(std::vector<uint64_t> sizes, uint64_t needed) {
-  const uint64_t limit = std::min(whole_megabytes(machine_memory() / 2), config::kMaxMaxmemory);
-  if (!sizes.empty()) {
-    if (std::min(sizes.back(), needed) <= limit) return sizes;
-    return Error{fmt::format("a replay may fill {}, half of this machine's memory; lower --sizes",
-                             as_setting(limit))};
-  }
-  for (const int percent : {1, 2, 5, 10, 25, 50, 75, 100}) {
-    const uint64_t size = whole_megabytes(std::min(needed, limit) * percent / 100);
-    if (sizes.empty() || sizes.back() != size) sizes.push_back(size);
-  }
-  return sizes;
-}
-
-Result<Findings> compare(const Trace& trace, const Options& options) {
-  const Result<uint64_t> needed = memory_needed(trace);
-  if (!needed) return needed.error();
-  Findings findings{.requests = trace.requests.size(),
-                    .keys = trace.entries.size(),
-                    .has_sizes = trace.has_sizes,
-                    .needed = whole_megabytes(*needed)};
-  const auto sizes = choose_sizes(options.sizes, findings.needed);
-  if (!sizes) return sizes.error();
-
-  ProgressBar bar("Replaying");
-  const auto replays = static_cast<double>(sizes->size() * kComparedPolicies.size());
-  int done = 0;
-  for (const uint64_t size : *sizes) {
-    Row row{.maxmemory = size};
-    for (size_t i = 0; i < kComparedPolicies.size(); ++i, ++done) {
-      const Result<Tally> tally = replay(trace, kComparedPolicies[i], size, options.rate,
-                                         [&](double share) { bar.show((done + share) / replays); });
-      if (!tally) return tally.error();
-      row.tallies[i] = *tally;
-    }
-    findings.rows.push_back(row);
-  }
-  return findings;
-}
-
 ExitCode write_all(std::ostream& out, const std::string& name, std::string_view text) {
   if (out << text << std::flush) return kDone;
   return complain(kInputOutput, fmt::format("cannot write {}: {}", name, describe_errno(errno)));
@@ -78,6 +29,7 @@ ExitCode run(int argc, char** argv) {
   const Result<Options> options = parse_options(argc, argv);
   if (!options) return complain(kUsage, options.error().message + "; see larder-cli advise --help");
   if (options->help) return write_all(std::cout, "standard output", kHelp);
+  if (options->only_checks) return kDone;
 
   const bool piped = options->trace == "-";
   const std::string source = piped ? "standard input" : quote(options->trace);

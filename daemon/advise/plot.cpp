@@ -11,8 +11,8 @@ namespace {
 
 constexpr double kLeft = 70;
 constexpr double kRight = 620;
-constexpr double kTop = 50;
-constexpr double kBottom = 400;
+constexpr double kTop = 80;
+constexpr double kBottom = 430;
 constexpr double kInset = 20;
 constexpr double kLabelWidth = 50;
 
@@ -42,10 +42,9 @@ class Axes {
   explicit Axes(const Findings& findings)
       : least_(std::log2(findings.rows.front().maxmemory)),
         span_(std::log2(findings.rows.back().maxmemory) - least_) {
-    double worst = 0;
+    double worst = 0.001;
     for (const Row& row : findings.rows) {
-      for (const Tally& tally : row.tallies)
-        worst = std::max(worst, findings.percent(tally.misses));
+      worst = std::max(worst, findings.percent(std::ranges::max(row.misses)));
     }
     // The least of 1, 2 or 5 times a power of ten that gives at most ten steps.
     const double power = std::pow(10, std::floor(std::log10(worst / 10)));
@@ -86,6 +85,54 @@ class Axes {
   int steps_ = 1;
 };
 
+// A line at a setting's size with its name above, and a ring on its policy's curve if there is one.
+// Each mark has a `tier` of its own for the name, so that two cannot overlap.
+std::string mark(const Findings& findings, const Axes& axes, std::string_view name,
+                 const Setting& setting, int tier, std::string_view style) {
+  const double x = axes.x(setting.maxmemory);
+  const double y = kTop - 12 - 18 * tier;
+  const bool is_left = x < (kLeft + kRight) / 2;
+  std::string svg = segment(x, y + 4, x, kBottom, style) +
+                    label(x, y, is_left ? "start" : "end",
+                          fmt::format("{}: {}", name, describe(setting)));
+  const auto* policy = std::ranges::find(kComparedPolicies, setting.policy);
+  if (policy == kComparedPolicies.end()) return svg;
+  const Row& row = *std::ranges::find(findings.rows, setting.maxmemory, &Row::maxmemory);
+  const uint64_t misses = row.misses[policy - kComparedPolicies.begin()];
+  return svg + fmt::format("<circle cx=\"{:.1f}\" cy=\"{:.1f}\" r=\"7\" fill=\"none\" {}/>\n", x,
+                           axes.y(findings.percent(misses)), style);
+}
+
+std::string marks(const Findings& findings, const Axes& axes) {
+  std::string svg;
+  const std::optional<Recommendation> chosen = recommend(findings);
+  // The name that is further from the middle goes on top, where the other's line cannot cross it.
+  const auto inset = [&](uint64_t bytes) { return std::abs(axes.x(bytes) - (kLeft + kRight) / 2); };
+  const bool present_is_outer = chosen && findings.present &&
+                                inset(findings.present->maxmemory) > inset(chosen->row->maxmemory);
+  if (findings.present) {
+    svg += mark(findings, axes, "present", *findings.present, present_is_outer ? 1 : 0,
+                R"(stroke="#555" stroke-width="1.5" stroke-dasharray="2 3")");
+  }
+  if (chosen) {
+    svg += mark(findings, axes, is_guess(findings, *chosen) ? "best guess" : "recommended",
+                {chosen->row->maxmemory, kComparedPolicies[chosen->policy]},
+                present_is_outer ? 0 : 1, R"(stroke="black" stroke-width="1.5")");
+  }
+  return svg;
+}
+
+// A grey band behind each size whose figures are not to be relied on.
+std::string doubts(const Findings& findings, const Axes& axes) {
+  constexpr std::string_view kBand = R"(stroke="#e8e8e8" stroke-width="14")";
+  std::string svg;
+  for (const Row& row : findings.rows) {
+    if (findings.error_of(row) <= kToleratedError) continue;
+    svg += segment(axes.x(row.maxmemory), kTop, axes.x(row.maxmemory), kBottom, kBand);
+  }
+  return svg.empty() ? svg : svg + legend_entry(kColours.size() + 1, "sample too small", kBand);
+}
+
 }  // namespace
 
 std::string plot(const Findings& findings) {
@@ -93,14 +140,14 @@ std::string plot(const Findings& findings) {
   const std::string title =
       fmt::format("Miss ratio: {} requests for {} keys", findings.requests, findings.keys);
   std::string svg = fmt::format(
-      R"(<svg xmlns="http://www.w3.org/2000/svg" width="800" height="460" viewBox="0 0 800 460"
+      R"(<svg xmlns="http://www.w3.org/2000/svg" width="800" height="490" viewBox="0 0 800 490"
  font-family="sans-serif" font-size="13">
 <title>{}</title>
-<rect width="800" height="460" fill="white"/>
+<rect width="800" height="490" fill="white"/>
 )",
       title);
-  svg += label(kLeft, kTop - 20, "start", title) + axes.draw(findings.rows);
-  const double floor = axes.y(findings.percent(findings.keys));
+  svg += label(kLeft, 22, "start", title) + doubts(findings, axes) + axes.draw(findings.rows);
+  const double floor = axes.y(findings.percent(findings.floor));
   svg += segment(kLeft, floor, kRight, floor, kDashedGrey);
   svg += legend_entry(kColours.size(), "floor", kDashedGrey);
 
@@ -109,7 +156,7 @@ std::string plot(const Findings& findings) {
     std::string points;
     for (const Row& row : findings.rows) {
       const double x = axes.x(row.maxmemory);
-      const double y = axes.y(findings.percent(row.tallies[i].misses));
+      const double y = axes.y(findings.percent(row.misses[i]));
       points += fmt::format("{:.1f},{:.1f} ", x, y);
       svg += fmt::format("<circle cx=\"{:.1f}\" cy=\"{:.1f}\" r=\"3\" fill=\"{}\"/>\n", x, y,
                          kColours[i]);
@@ -117,7 +164,7 @@ std::string plot(const Findings& findings) {
     svg += fmt::format("<polyline points=\"{}\" fill=\"none\" {}/>\n", points, style);
     svg += legend_entry(i, config::name_of(kComparedPolicies[i]), style);
   }
-  return svg + "</svg>\n";
+  return svg + marks(findings, axes) + "</svg>\n";
 }
 
 }  // namespace larder::advise

@@ -13,7 +13,10 @@
 namespace larder::advise {
 namespace {
 
+using shm::AccessReport;
+
 constexpr uint64_t kSeed = 1;  // fixed, so that a trace always gives the same figures
+constexpr uint64_t kEmptyTableBytes = 3 * shm::kPageSize;
 constexpr size_t kRequestsBetweenReports = 4096;
 
 class Simulation final : private store::Clock, private store::Backing {
@@ -47,22 +50,47 @@ class Simulation final : private store::Clock, private store::Backing {
     return {};
   }
 
-  void request(std::string_view name, std::string_view value, int64_t time_us) {
-    now_us_ = time_us;
+  // False if it is a read that misses. `value` has the step's size.
+  bool apply(const Step& step, const Trace::Entry& entry, std::string_view value) {
+    now_us_ = step.time_us;
     engine_->begin_batch();
     store::Keyspace& keyspace = engine_->keyspace();
-    const store::Key key = keyspace.key(0, name);
-    if (const store::Slot slot = keyspace.find(key)) return keyspace.touch(slot);
-    ++tally_.misses;
-    store::Change change{.key = key, .value = value};
-    if (keyspace.commit({&change, 1})) ++tally_.refused;
-    if (engine_->has_background_work()) engine_->step(1);
+    const store::Key key = keyspace.key(entry.database, entry.key);
+    const store::Slot slot = keyspace.find(key);
+    switch (step.kind) {
+      case AccessReport::kHit:
+        // The real cache had the key. With this one, the application would have had to store it.
+        slot ? keyspace.touch(slot) : put(key, value, step.deadline);
+        return static_cast<bool>(slot);
+      case AccessReport::kMiss:
+        if (slot) keyspace.touch(slot);
+        return static_cast<bool>(slot);
+      case AccessReport::kSet:
+        if (!slot || !step.is_fill) put(key, value, step.deadline);
+        break;
+      case AccessReport::kExpire:
+        if (slot) keyspace.touch_for_write(slot);
+        if (slot) keyspace.set_deadline(key, slot, step.deadline);
+        break;
+      case AccessReport::kDelete:
+        if (slot) keyspace.remove(key.database, slot, store::Cause::kDelete);
+        break;
+      case AccessReport::kFlush: keyspace.clear(key.database); break;
+      case AccessReport::kSwap: keyspace.swap(key.database, static_cast<int>(step.size)); break;
+    }
+    return true;
   }
 
   uint64_t used_memory() const { return engine_->keyspace().used_memory(); }
-  Tally tally() const { return tally_; }
+  uint64_t refused() const { return refused_; }
 
  private:
+  void put(const store::Key& key, std::string_view value, int64_t deadline) {
+    store::Change change{.key = key, .value = value, .deadline = deadline};
+    if (engine_->keyspace().commit({&change, 1})) ++refused_;
+    if (engine_->has_background_work()) engine_->step(1);
+  }
+
   int64_t unix_ms() const override { return now_us_ / 1000; }
   int64_t monotonic_us() const override { return now_us_; }
   bool reserve(uint64_t /*begin*/, uint64_t end) override { return end <= capacity_; }
@@ -71,29 +99,48 @@ class Simulation final : private store::Clock, private store::Backing {
   uint64_t capacity_ = 0;
   int64_t now_us_ = 0;
   std::optional<commands::Engine> engine_;
-  Tally tally_;
+  uint64_t refused_ = 0;
 };
 
 }  // namespace
 
 // The tables are measured and the values added up, so a trace may need more than this machine has.
-Result<uint64_t> memory_needed(const Trace& trace) {
+Result<Footprint> measure(const Trace& trace) {
   uint64_t keys = 0;
   uint64_t values = 0;
-  for (const auto& [key, value_size] : trace.entries) {
-    keys += store::item_charge(key.size());
-    values += store::item_charge(key.size() + value_size) - store::item_charge(key.size());
+  store::Databases databases;
+  for (const Trace::Entry& entry : trace.entries) {
+    if (!entry.is_stored) continue;
+    const uint64_t alone = store::item_charge(entry.key.size());
+    keys += alone;
+    values += store::item_charge(entry.key.size() + entry.value_size) - alone;
+    databases.add(entry.database);
   }
   constexpr uint64_t kAmpleTableBytesPerKey = 128;
-  const uint64_t room = keys + trace.entries.size() * kAmpleTableBytesPerKey + (16 << 20);
+  const uint64_t room = std::min(keys + trace.entries.size() * kAmpleTableBytesPerKey + (16 << 20),
+                                 config::kMaxMaxmemory);
   Simulation cache;
   // This policy keeps the most for each key.
-  const Result<> opened =
-      cache.open(config::Policy::kAllKeysS3Fifo, std::min(room, config::kMaxMaxmemory));
+  const Result<> opened = cache.open(config::Policy::kAllKeysS3Fifo, room);
   if (!opened) return opened.error();
-  for (const Trace::Entry& entry : trace.entries) cache.request(entry.key, "", 0);
-  // A write sets room aside for the tables to grow.
-  return cache.used_memory() + values + 3 * shm::kPageSize;
+  for (const Trace::Entry& entry : trace.entries) {
+    if (entry.is_stored) cache.apply({}, entry, "");
+  }
+  const uint64_t fixed = std::popcount(databases.bits) * kEmptyTableBytes;
+  Footprint footprint{.fixed = fixed,
+                      .keys = std::max(cache.used_memory(), fixed) - fixed + values,
+                      .unavoidable_misses = trace.entries.size()};
+  if (!trace.recording) return footprint;
+
+  Simulation ample;
+  if (const Result<> ready = ample.open(config::Policy::kAllKeysLru, room); !ready) {
+    return ready.error();
+  }
+  footprint.unavoidable_misses = 0;
+  for (const Step& step : trace.recording->steps) {
+    footprint.unavoidable_misses += !ample.apply(step, trace.entries[step.entry], "");
+  }
+  return footprint;
 }
 
 Result<Tally> replay(const Trace& trace, config::Policy policy, uint64_t maxmemory, int64_t rate,
@@ -102,14 +149,29 @@ Result<Tally> replay(const Trace& trace, config::Policy policy, uint64_t maxmemo
   if (const Result<> opened = cache.open(policy, maxmemory); !opened) return opened.error();
   const std::string filler(
       std::ranges::max_element(trace.entries, {}, &Trace::Entry::value_size)->value_size, 'v');
-  for (size_t i = 0; i < trace.requests.size(); ++i) {
+  const auto step_at = [&](size_t i) {
+    if (trace.recording) return trace.recording->steps[i];
+    const uint32_t entry = trace.requests[i];
+    return Step{.time_us = static_cast<int64_t>(i) * 1'000'000 / rate,
+                .entry = entry,
+                .size = trace.entries[entry].value_size};
+  };
+  const size_t steps = trace.recording ? trace.recording->steps.size() : trace.requests.size();
+  std::vector<uint32_t> misses(trace.entries.size());
+  for (size_t i = 0; i < steps; ++i) {
     if (i % kRequestsBetweenReports == 0) {
-      progress(static_cast<double>(i) / static_cast<double>(trace.requests.size()));
+      progress(static_cast<double>(i) / static_cast<double>(steps));
     }
-    const auto& [key, value_size] = trace.entries[trace.requests[i]];
-    cache.request(key, {filler.data(), value_size}, static_cast<int64_t>(i) * 1'000'000 / rate);
+    const Step step = step_at(i);
+    const std::string_view value = std::string_view(filler).substr(0, step.size);
+    misses[step.entry] += !cache.apply(step, trace.entries[step.entry], value);
   }
-  return cache.tally();
+  Tally tally{.refused = cache.refused()};
+  for (const uint32_t each : misses) {
+    tally.misses += each;
+    tally.squared_misses += static_cast<double>(each) * each;
+  }
+  return tally;
 }
 
 }  // namespace larder::advise

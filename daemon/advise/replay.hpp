@@ -10,13 +10,20 @@ namespace larder::advise {
 
 struct Tally {
   uint64_t misses = 0;
-  uint64_t refused = 0;  // misses whose value did not fit
+  uint64_t refused = 0;       // values that did not fit
+  double squared_misses = 0;  // the sum, over the keys, of the square of each one's misses
 };
 
-// The maxmemory at which no policy evicts any of the trace's keys.
-Result<uint64_t> memory_needed(const Trace& trace);
+struct Footprint {
+  uint64_t fixed = 0;  // what the databases in use take while they are empty
+  uint64_t keys = 0;   // what all the trace's keys add to that, under any policy
+  uint64_t unavoidable_misses = 0;
+};
 
-// Gets each key, and sets it on a miss. `progress` hears the share that is done, now and then.
+Result<Footprint> measure(const Trace& trace);
+
+// Gets each key of a key log, and sets it on a miss. A recording has its own writes too, and its
+// own times in place of `rate`. `progress` hears the share that is done, now and then.
 Result<Tally> replay(const Trace& trace, config::Policy policy, uint64_t maxmemory, int64_t rate,
                      const std::function<void(double)>& progress);
 

@@ -8,14 +8,13 @@
 #include "base/string_map.hpp"
 #include "base/text.hpp"
 #include "config/values.hpp"
+#include "daemon/advise/recorded_trace.hpp"
 #include "shm/segment.hpp"
 
 namespace larder::advise {
 namespace {
 
 constexpr size_t kMaxLineSize = 2 * shm::kMaxKeySize;
-constexpr size_t kMaxRequests = 2'000'000'000;
-constexpr size_t kBytesPerEntry = 160;  // in the map and the list, besides the key's own
 constexpr std::string_view kSeparators = ",;\t ";
 constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 
@@ -72,6 +71,9 @@ class TraceBuilder {
     if (line.find('\0') != line.npos) return Error{"holds a NUL byte; save the log as UTF-8 text"};
     if (line.find('\r') != line.npos) {
       return Error{"holds a carriage return; end lines with LF or CRLF"};
+    }
+    if (detect_ && line.starts_with(access_log::kHeadingStart)) {
+      return Error{"begins a recording; remove the lines before it"};
     }
     const bool first = trace_.requests.empty();
     if (line.find_first_not_of(kSeparators) == line.npos || (first && is_heading(line))) return {};
@@ -143,13 +145,16 @@ class TraceBuilder {
 
 Result<Trace> read_trace(std::istream& input, Format format, uint32_t value_size, uint64_t memory) {
   TraceBuilder builder(format, value_size, memory);
+  std::optional<RecordedTraceBuilder> recorded;
   std::vector<char> buffer(kMaxLineSize + 1);
   uint64_t number = 1;
   for (; input.getline(buffer.data(), std::ssize(buffer)); ++number) {
     std::string_view line(buffer.data(), input.gcount() - (input.eof() ? 0 : 1));
     // On any line, since logs get joined.
     if (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
-    if (const Result<> added = builder.add_line(line); !added) {
+    if (number == 1 && line.starts_with(access_log::kHeadingStart)) recorded.emplace(memory);
+    const Result<> added = recorded ? recorded->add_line(line) : builder.add_line(line);
+    if (!added) {
       return Error{fmt::format("line {} {}", number, added.error().message)};
     }
   }
@@ -157,7 +162,7 @@ Result<Trace> read_trace(std::istream& input, Format format, uint32_t value_size
   if (!input.eof()) {
     return Error{fmt::format("line {} is over 128 KiB; write one key a line", number)};
   }
-  return std::move(builder).finish();
+  return recorded ? std::move(*recorded).finish() : std::move(builder).finish();
 }
 
 }  // namespace larder::advise

@@ -1,5 +1,6 @@
 #include "daemon/commands/recording.hpp"
 
+#include "daemon/commands/command_table.hpp"
 #include "shm/random.hpp"
 
 namespace larder::commands {
@@ -157,6 +158,14 @@ Recording::Done Recording::reporting_fetch(const store::Key& key, Done done) {
     }
     done(reply);
   };
+}
+
+void Recording::report_forwarded(const Request& request) {
+  if (!is_on()) return;
+  if (request.command == nullptr) return report_read(request.key, {});
+  request.command->for_each_key(request.words, [&](std::string_view name) {
+    report_read(keyspace_.key(request.key.database, name), {});
+  });
 }
 
 void Recording::on_commit(std::span<const store::Change> batch) {

@@ -81,6 +81,8 @@ class Recording final : private store::Listener {
   // that was made, unless the client has too little room and will read the key again.
   using Done = std::function<void(const Reply&)>;
   Done reporting_fetch(const store::Key& key, Done done);
+  // For a read that goes to an upstream as it is: each of its keys is a miss.
+  void report_forwarded(const Request& request);
 
  private:
   void on_commit(std::span<const store::Change> batch) override;
