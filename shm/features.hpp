@@ -24,10 +24,13 @@ inline constexpr Features kCollections = 1 << 5;
 inline constexpr Features kSessions = 1 << 6;
 // The channel ends with queues for the reports of a recording; see recording.hpp.
 inline constexpr Features kRecording = 1 << 7;
+// The daemon has the command DELMATCH, and raises Channel::progress while it runs one.
+inline constexpr Features kDeleteMatching = 1 << 8;
 
 // What a client names for every channel.
 inline constexpr Features kClientFeatures =
     kStrings | kPolledPosts | kControlInSegment | kCommands | kCollections | kRecording;
-inline constexpr Features kAllFeatures = kClientFeatures | kReaderSlots | kSessions;
+inline constexpr Features kAllFeatures =
+    kClientFeatures | kReaderSlots | kSessions | kDeleteMatching;
 
 }  // namespace larder::shm

@@ -63,6 +63,9 @@ class Client : public Completion {
   virtual bool is_queuing() const { return false; }
   // After a command has read keys, if `tracks_reads` is set.
   virtual void on_read(const Command& /*command*/, Words /*words*/) {}
+  // Its command is taking long, and has just got further. A front may use this to keep its client
+  // from timing out.
+  virtual void report_progress() {}
   // A subscriber in RESP2, which can do little else.
   virtual bool only_listens() const { return false; }
   // These two are for SLOWLOG.

@@ -4,7 +4,7 @@
 
 namespace larder::commands {
 
-// A read that goes on over several turns of the loop, and keeps what it has found so far.
+// A command that goes on over several turns of the loop, and keeps its place between them.
 class Job {
  public:
   virtual ~Job() = default;

@@ -32,6 +32,8 @@ void Leases::acquire(const store::Key& key, int64_t token, const shm::LeaseTerms
   const int64_t now_us = clock_.monotonic_us();
   const Name name{key.database, key.hash};
   Lease& lease = leases_[name];
+  if (lease.holders.empty() && key.bytes.size() <= kMaxKeptKeySize) lease.key = key.bytes;
+  if (lease.key != key.bytes) lease.key.reset();
   // A thread that comes upon its own lease must not wait for itself.
   if (now_us >= lease.ends_us || lease.holders.back().first == &asker ||
       terms.wait_ms == shm::LeaseTerms::kInsist) {
@@ -96,6 +98,19 @@ void Leases::end(Table::iterator lease) {
 void Leases::end_all(int database) {
   auto lease = leases_.lower_bound({database, 0});
   while (lease != leases_.end() && lease->first.first == database) end(lease++);
+}
+
+std::optional<uint64_t> Leases::end_covered(int database, const KeyFilter& filter, uint64_t from,
+                                            const store::Budget& budget) {
+  const auto is_in_database = [&](Table::iterator lease) {
+    return lease != leases_.end() && lease->first.first == database;
+  };
+  for (auto next = leases_.lower_bound({database, from}); is_in_database(next);) {
+    const auto lease = next++;
+    if (const auto& key = lease->second.key; !key || filter.covers(*key)) end(lease);
+    if (is_in_database(next) && budget.spent()) return next->first.second;
+  }
+  return std::nullopt;
 }
 
 void Leases::wake_due(int64_t now_us) {

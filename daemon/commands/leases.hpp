@@ -2,9 +2,12 @@
 #pragma once
 
 #include <map>
+#include <optional>
+#include <string>
 #include <unordered_map>
 #include <vector>
 
+#include "daemon/commands/key_filter.hpp"
 #include "daemon/commands/request.hpp"
 #include "daemon/store/keyspace.hpp"
 
@@ -35,6 +38,10 @@ class Leases final : private store::Listener {
   // For a delete that commits nothing, as the key is absent.
   void cancel(const store::Key& key) { end(leases_.find({key.database, key.hash})); }
   void end_all(int database);
+  // Ends the leases on the keys that the filter covers, until the budget is spent. `from` is 0 at
+  // first, and then what the last call gave. It gives nothing once it has seen every lease.
+  std::optional<uint64_t> end_covered(int database, const KeyFilter& filter, uint64_t from,
+                                      const store::Budget& budget);
 
   // Answers the waiters whose time has come.
   void wake(int64_t now_us) {
@@ -48,11 +55,17 @@ class Leases final : private store::Listener {
   using Name = std::pair<int, uint64_t>;
   using Holder = std::pair<const Completion*, int64_t>;  // with its token
 
+  // Longer keys are not kept, so that one client's leases hold at most 10 MiB of keys.
+  static constexpr size_t kMaxKeptKeySize = 1024;
+
   struct Waiter {
     std::weak_ptr<Completion> client;
     int64_t until_us;
   };
   struct Lease {
+    // Empty if the key is too long, or shares its hash with another. Any filter then ends the
+    // lease, which at worst costs one more computation.
+    std::optional<std::string> key;
     std::vector<Holder> holders;  // all but the last have overrun, or been passed over
     int64_t ends_us = 0;
     std::vector<Waiter> waiters;

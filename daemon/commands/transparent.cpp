@@ -45,10 +45,12 @@ constexpr Name kAdministrative[] = {
     {"sync"},
 };
 
-// With those that have kNeedsSession. To its clients, Larder is never a cluster. The last two are
-// no commands, but the start of a browser's request, which the front must get to see.
+// The daemon runs these itself, as it does every command that has kNeedsSession. CLUSTER and
+// READONLY are here because to its clients Larder is never a cluster. The last two are no commands
+// but the start of a browser's request, which the front must see in order to drop the client.
 constexpr Name kLocal[] = {
-    {"ping"}, {"select"}, {"echo"}, {"dropcopies"}, {"cluster"}, {"readonly"}, {"post"}, {"host:"},
+    {"ping"},    {"select"},   {"echo"}, {"dropcopies"}, {"delmatch"},
+    {"cluster"}, {"readonly"}, {"post"}, {"host:"},
 };
 
 bool is_among(std::span<const Name> names, Words words) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "config/upstream.hpp"
+#include "daemon/commands/key_filter.hpp"
 #include "daemon/commands/request.hpp"
 #include "daemon/reply/value.hpp"
 
@@ -40,6 +41,9 @@ class Upstream {
   virtual bool knows_absence(const store::Key& key) = 0;
   // Sends a read whose second word is its key. It leaves no copy.
   virtual void ask(int database, Words words, OnValue done) = 0;
+  // Deletes the upstream's keys that the filter covers, and their copies, and counts them.
+  virtual void delete_matching(int database, KeyFilter filter, std::function<void()> on_progress,
+                               OnValue done) = 0;
   // For work on copies that would hold the loop, and so the proof of their freshness, too long.
   virtual void on_next_turn(std::function<void()> work) = 0;
   // A copy has been read.

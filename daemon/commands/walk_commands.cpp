@@ -1,9 +1,10 @@
-// KEYS, SCAN and RANDOMKEY, which run in slices between other clients' requests, and the scans of
-// one collection.
+// The commands that walk a database in slices, between other clients' requests, and those that scan
+// the members of one collection.
 #include <cstdlib>
 #include <deque>
 #include <utility>
 
+#include "daemon/commands/delete_matching.hpp"
 #include "daemon/commands/member_replies.hpp"
 #include "daemon/lua/number_text.hpp"
 
@@ -213,6 +214,8 @@ using enum Command::Flag;
 constexpr Command kWalkCommands[] = {
     {"keys", 2, [](Call& call) { walk(call, {call[1]}); }, kReads},
     {"scan", -2, scan, kReads},
+    // A transaction or a script would have to hold the loop for the whole walk.
+    {"delmatch", -2, delete_matching, kWrites | kOnlyRemoves | kNotInMulti | kNotInScripts},
     {"hscan", -3, scan_members<Type::kHash>, kReads | kOnCollections, kOneKey},
     {"sscan", -3, scan_members<Type::kSet>, kReads | kOnCollections, kOneKey},
     {"zscan", -3, scan_members<Type::kSortedSet>, kReads | kOnCollections, kOneKey},

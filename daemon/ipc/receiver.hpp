@@ -118,6 +118,7 @@ class Receiver : public commands::Client {
 
   std::string objection(const commands::Command& command) const override;
   void on_late_reply(reply::Value reply) override;
+  void report_progress() override { channel_.progress.fetch_add(1, std::memory_order_relaxed); }
 
   bool has_unread() const { return next_cell_ < inbox_.size(); }
   void fill_inbox();

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "daemon/upstream/forwarder.hpp"
+#include "daemon/upstream/pattern_walk.hpp"
 
 namespace larder::upstream {
 
@@ -162,6 +163,13 @@ void NearCache::ask(int database, Words words, commands::OnValue done) {
        .connection = [](Node& node) { return &node.for_long_values(); },
        .done = [done = std::move(done)](
                    Outcome outcome) { done(reply_of(std::move(outcome), /*writes=*/false)); }});
+}
+
+void NearCache::delete_matching(int database, commands::KeyFilter filter,
+                                std::function<void()> on_progress, commands::OnValue done) {
+  std::make_shared<PatternWalk>(*this, database, std::move(filter), std::move(on_progress),
+                                std::move(done))
+      ->start();
 }
 
 std::shared_ptr<commands::Forwarder> NearCache::open(commands::Client& client) {

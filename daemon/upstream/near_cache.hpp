@@ -24,6 +24,8 @@ class NearCache final : public commands::Upstream, private Link::Listener, priva
   void fetch_collection(const store::Key& key, shm::Type type) override;
   bool knows_absence(const store::Key& key) override;
   void ask(int database, Words words, commands::OnValue done) override;
+  void delete_matching(int database, commands::KeyFilter filter, std::function<void()> on_progress,
+                       commands::OnValue done) override;
   void on_next_turn(std::function<void()> work) override { next_turn_.push_back(std::move(work)); }
   void on_hit(const store::Key& key) override { hot_keys_.on_hit(key.database, key.hash); }
   const commands::Command* describe(Words words) const override { return catalog_.find(words); }
