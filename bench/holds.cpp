@@ -183,6 +183,15 @@ class HeavyScenes {
     expect(time_reply()->integer == std::ssize(keys) && store_.size() == 0, "DEL");
   }
 
+  void del_matching() {
+    const std::vector<Key> keys = batch_keys();
+    store_.post_each(keys);
+    if (saves_) store_.save();
+    uint64_t deleted = 0;
+    time([&] { check(larder_del_matching(store_.client(), "*", 1, nullptr, 0, &deleted)); });
+    expect(deleted == keys.size() && store_.size() == 0, "del_matching");
+  }
+
  private:
   void fill() {
     store_.fill();
@@ -264,6 +273,8 @@ constexpr auto kHeavyScenes = std::to_array<HeavyScene>({
     {"APPEND to 60 MiB", &HeavyScenes::append},
     {"set of 1 MiB after FLUSHDB", &HeavyScenes::set_after_flush},
     {"MGET of 1 MiB 65,536 times", &HeavyScenes::repeating_mget},
+    {"del_matching of 1M keys", &HeavyScenes::del_matching},
+    {"that delete, with a journal", &HeavyScenes::del_matching, "journal"},
     {"atomic: set_many, 1M keys", &HeavyScenes::set_many},
     {"atomic: MGET, 1M keys", &HeavyScenes::batch_mget},
     {"atomic: DEL, 1M keys", &HeavyScenes::batch_del},

@@ -61,8 +61,23 @@ Action mset(Arguments& args) {
   return [=](const Context& c) { return c.print_ok(c.writer().set_many(entries)); };
 }
 
+Action del_matching(Arguments& args) {
+  return [pattern = args.word("pattern")](const Context& c) -> Outcome {
+    if (c.post) return {kUsage, "del --match gives an answer, so it cannot take --post"};
+    const Answer<uint64_t> deleted = c.client.del_matching(pattern);
+    if (deleted) c.out.number(static_cast<int64_t>(*deleted));
+    return outcome_of_command(deleted);
+  };
+}
+
 Action del(Arguments& args) {
-  return [keys = args.keys()](const Context& c) {
+  if (args.accept("--match")) return del_matching(args);
+  const std::vector<std::string_view> keys = args.keys();
+  // It is not taken for the option, or a script's del "$key" could be made to delete every key.
+  if (!keys.empty() && keys[0].starts_with("--match=")) {
+    args.fail("write --match GLOB as two words; to delete a key of that name, use call del KEY");
+  }
+  return [keys](const Context& c) {
     return c.print_count(keys, [&](std::string_view key) { return c.writer().del(key); });
   };
 }
@@ -144,7 +159,7 @@ std::vector<Command> write_commands() {
       {"psetex", "KEY MS VALUE", "Store a value with a TTL", setex<Unit::kMilliseconds>, kPostable},
       {"setnx", "KEY VALUE", "Store a value if the key is absent", setnx, kPostable},
       {"mset", "KEY VALUE [KEY VALUE]...", "Store all of the values, or none", mset, kPostable},
-      {"del", "KEY...", "Delete keys, and count them", del, kPostable},
+      {"del", "KEY... | --match GLOB", "Delete keys, and count them", del, kPostable},
       {"delifeq", "KEY VALUE", "Delete a key if it holds the value", delifeq, kPostable},
       {"getdel", "KEY", "Print a value and delete it", getdel},
       {"incr", "KEY [EXPIRY] [XX] [WITHDEADLINE]", "Add 1; EXPIRY is for a new counter", add_one<1>,

@@ -235,7 +235,12 @@ void Sender::signal(bool may_wait) const {
 bool Sender::answered() const { return channel().mailbox.number.load() == number_; }
 
 Sender::Wait Sender::await_reply(Deadline& deadline) {
-  return wait_until([this] { return answered(); }, deadline, kReplySleepSlice, spinning_);
+  for (;; deadline = Deadline(deadline.length())) {
+    const uint64_t before = progress();
+    const Wait waited =
+        wait_until([this] { return answered(); }, deadline, kReplySleepSlice, spinning_);
+    if (waited != Wait::kTimedOut || progress() == before) return waited;
+  }
 }
 
 // ---- Posts ----

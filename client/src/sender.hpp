@@ -89,8 +89,11 @@ class Sender {
 
   // Unless this is kDone, the request will never be applied.
   Wait send(Call& call, Deadline& deadline);
-  // For the mailbox to answer the request last sent.
+  // For the mailbox to answer the request last sent. The deadline starts again if the daemon has
+  // reported progress meanwhile.
   Wait await_reply(Deadline& deadline);
+  // See Channel::progress.
+  uint64_t progress() const { return channel().progress.load(std::memory_order_relaxed); }
   // Once the daemon has hung up: whether it may have applied the request last sent.
   bool may_have_applied() const { return may_have_applied(number_); }
   bool wait_for_hang_up(Deadline& deadline) const;

@@ -134,6 +134,7 @@ void Session::advance() {
   const Clock::time_point now = Clock::now();
   if (link_.is_due(now)) link_.wake_at(Clock::time_point::max());
 
+  if (link_.take_progress()) patient_until_ = now + options().timeout();
   const bool was_welcomed = link_.is_welcomed();
   SessionLink::News news = SessionLink::News::kNone;
   if (was_welcomed) {
@@ -247,7 +248,16 @@ void Session::on_hang_up() {
 
 void Session::expire(Clock::time_point now, bool extends) {
   Clock::time_point earliest = Clock::time_point::max();
+  // Asking who refreshes a value has a short deadline, after which the old value is given. That is
+  // no failure, and says little about the daemon.
+  const auto has_old_value = [&](const Request& request) {
+    const auto lease = leases_.find(request.lease);
+    return lease != leases_.end() && lease->second.old_value;
+  };
   const auto is_overdue = [&](Request& request) {
+    if (request.deadline < patient_until_ && !has_old_value(request)) {
+      request.deadline = patient_until_;
+    }
     if (request.deadline <= now && extends && !std::exchange(request.was_extended, true)) {
       request.deadline = now + options().timeout();
     }
@@ -256,9 +266,7 @@ void Session::expire(Clock::time_point now, bool extends) {
   };
   const auto time_out = [&](Request& request, Status status) {
     if (!link_.is_dialled() && dial_failure_) return conclude(request, *dial_failure_);
-    // Asking who refreshes a value has a short deadline, which says little about the daemon.
-    const auto lease = leases_.find(request.lease);
-    if (lease == leases_.end() || !lease->second.old_value) handle().note_timeout();
+    if (!has_old_value(request)) handle().note_timeout();
     conclude(request, Outcome::failure(timed_out(status)));
   };
   // One that was sent stays until its reply comes, since that may grant a lease.

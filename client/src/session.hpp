@@ -103,6 +103,8 @@ class Session : public larder_client {
   Clock::time_point next_dial_;
   Clock::time_point next_expiry_ = Clock::time_point::max();
   Clock::time_point last_advance_;
+  // While the daemon reports progress, neither that request nor those behind it time out.
+  Clock::time_point patient_until_;
 
   uint64_t last_post_ = 0;
   std::set<uint64_t> unsettled_posts_;

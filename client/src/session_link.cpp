@@ -119,11 +119,17 @@ void SessionLink::take_packet(std::string_view packet, const OnReply& on_reply) 
   }
 }
 
+bool SessionLink::take_progress() {
+  if (!is_welcomed()) return false;
+  const uint64_t progress = sender_->progress();
+  return std::exchange(progress_, progress) != progress;
+}
+
 void SessionLink::close() {
   if (sender_ == nullptr || is_in_forked_child()) return;
   // Closing the socket would not take it out of the set while a new child still has a copy.
   epoll_ctl(poll_set_.get(), EPOLL_CTL_DEL, sender_->socket(), nullptr);
-  unfinished_number_ = 0;
+  unfinished_number_ = progress_ = 0;
   const std::lock_guard lock(process_lock());
   handle_.release_sender(std::exchange(sender_, nullptr));
 }

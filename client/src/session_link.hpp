@@ -45,6 +45,8 @@ class SessionLink {
   bool takes_requests();
   News receive(const OnReply& on_reply);
   void close();
+  // Whether the daemon has got further with a long request since this was last asked.
+  bool take_progress();
 
  private:
   Status watch(int fd) const;
@@ -58,6 +60,7 @@ class SessionLink {
   Sender* sender_ = nullptr;
   const shm::ControlPage* control_ = nullptr;  // the handle keeps it mapped
   bool has_finished_ = false;
+  uint64_t progress_ = 0;
   uint64_t unfinished_number_ = 0;  // of the long reply that is arriving
   std::string unfinished_;
   std::array<char, shm::kMaxReplyPacket> packet_;

@@ -1,5 +1,5 @@
 // The C API: writes.
-#include "client/src/arguments.hpp"
+#include "client/src/commands.hpp"
 
 using namespace larder;
 using namespace larder::client;
@@ -60,6 +60,13 @@ larder_status change_key(larder_client* client, Status checked, const Call& call
   });
 }
 
+Status check_pattern(const void* pattern, size_t size) {
+  if (size > LARDER_MAX_PATTERN_SIZE) {
+    return fail(Status::kTooLarge, {"the pattern is longer than 1024 bytes; shorten it"});
+  }
+  return is_null(pattern, size) ? null_argument() : Status::kOk;
+}
+
 }  // namespace
 
 larder_status larder_set_with(larder_client* client, const larder_write* write, unsigned flags,
@@ -109,6 +116,25 @@ larder_status larder_del_with(larder_client* client, const void* key, size_t key
 
 larder_status larder_del(larder_client* client, const void* key, size_t key_len) {
   return larder_del_with(client, key, key_len, 0, nullptr, 0);
+}
+
+larder_status larder_del_matching(larder_client* client, const void* pattern, size_t pattern_len,
+                                  const void* except, size_t except_len, uint64_t* deleted) {
+  return guarded([&] {
+    const Status checked =
+        first_failure(check_pattern(pattern, pattern_len), check_pattern(except, except_len));
+    if (checked != Status::kOk) return checked;
+    WordList words{"delmatch", bytes_at(pattern, pattern_len)};
+    if (except != nullptr) {
+      constexpr std::string_view kExcept = "except";
+      words.add(kExcept.data(), kExcept.size());
+      words.add(except, except_len);
+    }
+    std::unique_ptr<WholeReply> reply;
+    const Status status = run_command(client, words, {.needs = shm::kDeleteMatching}, &reply);
+    if (status == Status::kOk) give(deleted, larder_reply_integer(reply.get()));
+    return status;
+  });
 }
 
 larder_status larder_getdel(larder_client* client, const void* key, size_t key_len, void* buf,

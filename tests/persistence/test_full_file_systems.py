@@ -95,6 +95,19 @@ def test_every_way_to_remove_a_key_works_while_writes_are_refused(on_tmpfs, scra
         assert daemon.cli(*exists).returncode == 1, command
 
 
+def test_a_delete_by_pattern_is_in_doubt_while_the_journal_is_broken(on_tmpfs):
+    """Even when it finds nothing, since the files still have what the first one deleted."""
+    daemon = on_tmpfs("dir", "1m")
+    daemon.start(*ALWAYS)
+    put(daemon, {"k": "v"})
+    fill_beside(daemon.dir)
+    daemon.cli("set", "long", "v" * 50_000)
+    for _ in range(2):
+        done = daemon.cli("del", "--match", "k*")
+        assert done.returncode == 5 and b"may not be on disk" in done.stderr
+        assert daemon.cli("exists", "k").returncode == 1
+
+
 def test_always_loses_nothing_acknowledged_if_the_disk_stays_full(on_tmpfs):
     daemon = on_tmpfs("dir", "1m")
     daemon.start(*ALWAYS)

@@ -19,6 +19,7 @@ extern "C" {
 #define LARDER_MAX_KEY_SIZE 65536
 #define LARDER_MAX_VALUE_SIZE 67108864
 #define LARDER_MAX_MEMBER_SIZE 65536 /* of a field's name too */
+#define LARDER_MAX_PATTERN_SIZE 1024
 #define LARDER_DATABASES 16
 /* No deadline. A TTL of zero or less is an error, never "for ever". */
 #define LARDER_NO_TTL INT64_MAX
@@ -110,7 +111,7 @@ typedef void* (*larder_grow_fn)(void* context, size_t size);
 LARDER_API larder_options* larder_options_new(void);
 LARDER_API void larder_options_free(larder_options* options);
 LARDER_API void larder_options_set_database(larder_options* options, int database);
-/* The longest that any one call waits: 1 ms to one day. */
+/* The longest that a call waits for a daemon that makes no progress: 1 ms to one day. */
 LARDER_API void larder_options_set_timeout(larder_options* options, int64_t timeout_ms);
 /* Shown in the daemon's log and statistics; cut to 63 bytes. */
 LARDER_API void larder_options_set_name(larder_options* options, const char* name);
@@ -188,6 +189,17 @@ LARDER_API larder_status larder_del(larder_client* client, const void* key, size
 /* Takes POST and IF_EQUAL. */
 LARDER_API larder_status larder_del_with(larder_client* client, const void* key, size_t key_len,
                                          unsigned flags, const void* expected, size_t expected_len);
+/* Deletes the keys that match a Redis glob and, unless `except` is NULL, do not match that one. It
+ * also voids the leases on such keys, present or not. It is not atomic: other clients go on
+ * meanwhile, and a key that they write may stay. A NULL pattern is the empty one, never "all".
+ *
+ * The call may outlast the timeout, which here limits only how long the daemon may make no
+ * progress. After OUTCOME_UNKNOWN any part of the keys may be gone, so call it again. With an
+ * upstream it deletes that server's keys if the mode is transparent, and is otherwise
+ * COMMAND_FAILED. */
+LARDER_API larder_status larder_del_matching(larder_client* client, const void* pattern,
+                                             size_t pattern_len, const void* except,
+                                             size_t except_len, uint64_t* deleted);
 LARDER_API larder_status larder_getdel(larder_client* client, const void* key, size_t key_len,
                                        void* buf, size_t cap, size_t* len);
 /* Reads a value and gives it a new TTL; LARDER_NO_TTL removes the old one. Takes DEADLINE. */

@@ -225,6 +225,13 @@ class Client : public Writer {
 
   // ---- Writes, beside those of Writer ----
 
+  // Deletes the keys that match a Redis glob, and counts them. It may outlast the timeout.
+  Answer<uint64_t> del_matching(BytesArg pattern) const {
+    uint64_t deleted = 0;
+    Status status =
+        larder_del_matching(handle_, pattern.data(), pattern.size(), nullptr, 0, &deleted);
+    return {std::move(status), deleted};
+  }
   Answer<std::string> getdel(BytesArg key) const {
     std::string value;
     Status status = fill(value, [&](void* buf, size_t cap, size_t* len) {

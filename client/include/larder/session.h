@@ -13,7 +13,8 @@
  *                    for a local read, a bad argument, and a post that is in the daemon's queue.
  *
  * A session's writes apply in the order of their calls. A read may overtake a write that has yet to
- * complete, and completions come in any order. Each request has the client's timeout. */
+ * complete, and completions come in any order. Each request has the client's timeout, which is put
+ * off while the daemon works through a larder_del_matching() of the same session. */
 #ifndef LARDER_SESSION_H
 #define LARDER_SESSION_H
 
@@ -37,6 +38,7 @@ typedef struct larder_session larder_session;
  *   info                               value
  *   ttl, size, upstream_mode           integer
  *   incr                               integer and deadline_ms
+ *   del_matching                       integer
  *   hset, hdel, sadd, srem             integer
  *   command, eval                      reply
  *   scan, config_get                   reply, an array of strings; integer is the next cursor

@@ -57,6 +57,16 @@ class ClientTest : public testing::Test {
   Client client = open();
 };
 
+TEST_F(ClientTest, DeletesByPattern) {
+  ASSERT_TRUE(client.set_many({{"a:1", "v"}, {"a:2", "v"}, {"b", "v"}}));
+  EXPECT_EQ(client.del_matching(std::string_view()).value_or(9), 0) << "null is not every key";
+  EXPECT_EQ(client.del_matching(std::string(1025, '*')).code(), LARDER_TOO_LARGE);
+  EXPECT_EQ(larder_del_matching(client.handle(), "*", 1, nullptr, 1, nullptr),
+            LARDER_INVALID_ARGUMENT);
+  EXPECT_EQ(client.del_matching("a:*").value_or(0), 2);
+  EXPECT_TRUE(client.exists("b"));
+}
+
 TEST_F(ClientTest, CProgramPasses) {
   EXPECT_EQ(test::Process::spawn({C_TEST_PATH, daemon.socket()}).wait(), 0);
   EXPECT_EQ(*client.get("visits"), "42");
