@@ -53,6 +53,14 @@ def test_values_are_bytes(php, daemon):
     assert php("[$c->getMany([5]), $c->getMany([])]") == [{"5": "12"}, []]
 
 
+def test_deleting_by_pattern_takes_the_prefix_literally(php, daemon):
+    daemon.ok("mset", "[p]?:a1", 1, "[p]?:a2", 1, "[p]?:b", 1, "px:a1", 1)
+    php(r"$c = new Larder\Client(prefix: '[p]?:');")
+    assert php("[$c->deleteMatching('a*'), $c->deleteMatching('a*')]") == [2, 0]
+    assert sorted(daemon.ok("keys", "*").split()) == [b"[p]?:b", b"px:a1"]
+    assert status_of(php, "$c->deleteMatching(str_repeat('*', 1024))") == "TOO_LARGE"
+
+
 def test_adding_deleting_and_counting(php):
     assert php("[$c->add('k', 'a'), $c->add('k', 'b'), $c->get('k'), $c->exists('k')]") == [
         True, False, "a", True]

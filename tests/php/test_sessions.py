@@ -105,6 +105,13 @@ def test_concurrent_requests_lose_no_write(visitor):
     assert sorted(sum(written, [])) == list(range(1, 101))
 
 
+def test_clearing_the_cache_frees_no_lock(visitor, daemon):
+    holder = visitor()
+    holder(OPEN)
+    assert visitor()("apcu_clear_cache()") is True
+    assert daemon.info("leased_keys") == "1"
+
+
 def test_the_wait_for_a_lock_ends_and_blocks_no_other_session(visitor):
     holder, other = visitor(), visitor({"larder.lock_wait_ms": 50})
     holder(OPEN + "$_SESSION['n'] = 1;")

@@ -48,6 +48,8 @@ CALLS = [
     call("get_or_compute", "e", 600, lambda: [9]), call("get_or_compute", "e", 600, list),
     call("get_or_compute", "h", 600, list), call("get_or_compute", "f", 600, lambda: 1 / 0),
     call("scan", "[a-e]"), call("size"), call("delete_many", ["a", "none"]),
+    call("delete_matching", "[b-e]"), call("delete_matching", b"[b-e]"), call("get", "b"),
+    call("delete_matching", "*" * 1025), call("delete_matching", None),
     call("config_set", "hz", 11), call("config_get", "hz"), call("config_set", "none", 1),
     call("info", "nonsense"), call("save"),
 ]

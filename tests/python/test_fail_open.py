@@ -13,6 +13,7 @@ import larder
 import larder.aio
 import larder.outages
 from tests.support.programs import PATIENCE, wait_until
+from tests.support.upstreams import start_near_cache
 
 DAY = 86_400
 
@@ -267,3 +268,31 @@ def test_a_subclass_keeps_its_methods_and_its_names(daemon, cache, warned):
         assert client.get("k") == asyncio.run(awaited.get("k")) == b"mine"
         daemon.kill()
         assert client.get("k") == asyncio.run(awaited.get("k")) == "none"
+
+
+def test_a_dropped_delete_matching_hides_every_key_until_it_is_made(daemon, open_client, warned):
+    client = open_client(daemon.socket)
+    client.set_many({"page:a": "old", "page:b": "old", "user": "kept"})
+    daemon.stop()
+    assert client.delete_matching("page:*") == 0
+    daemon.start()
+
+    def is_back():
+        assert client.get("page:a") is None
+        return client.set("page:b", "new")
+
+    wait_until(is_back)
+    assert client.get_many(["page:a", "page:b", "user"]) == {"page:b": b"new", "user": b"kept"}
+    assert len(warned) == 1
+
+
+def test_a_dropped_delete_matching_that_is_then_refused_is_given_up(
+        start_daemon, scratch, server, open_client, warned):
+    daemon = start_near_cache(start_daemon, scratch, server.url, database=0, mode="copies").daemon
+    server.ok("set", "k", "v")
+    client = open_client(daemon.socket)
+    daemon.stop()
+    assert client.delete_matching("*") == 0
+    daemon.start()
+    wait_until(lambda: client.get("k") == b"v")
+    assert any("keys that match '*' stay" in str(each.message) for each in warned)

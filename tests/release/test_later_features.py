@@ -38,6 +38,7 @@ def test_collections_and_commands_are_incompatible_until_the_daemon_is_upgraded(
             ("hget", "k", "f"), ("hmget", "k", ["f"]), ("hgetall", "k"), ("smembers", "k"),
             ("sismember", "k", "m"), ("zscore", "k", "m"), ("hset", "k", {"f": "v"}),
             ("hdel", "k", "f"), ("sadd", "k", "m"), ("srem", "k", "m"), ("command", "ping"),
+            ("delete_matching", "*"),
         ):
             with pytest.raises(larder.Incompatible, match="upgrade larderd"):
                 getattr(cache, name)(*arguments)

@@ -245,6 +245,11 @@ class Client {
     return this.#write(addon.remove, [key, flags, expected], flags, results.wasApplied);
   }
 
+  /** @param {Bytes} pattern */
+  deleteMatching(pattern) {
+    return this.#session.request(addon.removeMatching, [pattern], results.count);
+  }
+
   /**
    * @param {Bytes} key
    * @param {number | bigint} [by]

@@ -117,6 +117,11 @@ export class Client {
   /** Whether it deleted the key. */
   delete(key: Bytes, options?: DeleteOptions & Acknowledged): Promise<boolean>;
   delete(key: Bytes, options: DeleteOptions & Posted): Promise<void>;
+  /**
+   * Deletes the keys that match a Redis glob, and counts them. It may outlast the timeout, and this
+   * client's later requests wait for it.
+   */
+  deleteMatching(pattern: Bytes): Promise<number>;
   /** The sum. An absent key counts as 0, and `ttl` is for that case. */
   increment(key: Bytes, by?: number, options?: TtlOptions & Acknowledged): Promise<number>;
   increment(key: Bytes, by: bigint, options?: TtlOptions & Acknowledged): Promise<bigint>;

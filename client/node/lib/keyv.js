@@ -3,12 +3,10 @@
 
 const { EventEmitter } = require("node:events");
 const { Client } = require("./client.js");
-const { InvalidArgumentError, UnsupportedError } = require("./errors.js");
+const { CommandFailedError, InvalidArgumentError, UnsupportedError } = require("./errors.js");
 
 /** @import * as api from "./keyv.js" */
 /** @import { ClientOptions, Client as PublicClient } from "./index.js" */
-
-const DELETES_AT_ONCE = 1000;
 
 /**
  * Without a colon in it, no namespace's prefix can be the start of another's.
@@ -16,6 +14,11 @@ const DELETES_AT_ONCE = 1000;
  */
 function prefixOf(namespace) {
   return `keyv:${(namespace ?? "").replace(/[%:]/g, encodeURIComponent)}:`;
+}
+
+/** @param {string} prefix */
+function patternUnder(prefix) {
+  return `${prefix.replace(/[\\*?[\]]/g, "\\$&")}*`;
 }
 
 /** @implements {api.KeyvLarder} */
@@ -110,13 +113,13 @@ class KeyvLarder extends EventEmitter {
   }
 
   async clear() {
-    /** @type {Buffer[]} */
-    const keys = [];
-    const deleteKeys = () => Promise.all(keys.splice(0).map((key) => this.#client.delete(key)));
-    for await (const key of this.#keysUnder(this.#prefix, "clear")) {
-      if (keys.push(key) === DELETES_AT_ONCE) await deleteKeys();
+    try {
+      await this.#client.deleteMatching(patternUnder(this.#prefix));
+    } catch (error) {
+      // The mode is not asked for first, or a write made after this call could overtake it.
+      if (error instanceof CommandFailedError) await this.#refuseCopies("clear");
+      throw error;
     }
-    await deleteKeys();
   }
 
   /**
@@ -125,7 +128,8 @@ class KeyvLarder extends EventEmitter {
    */
   async *iterator(namespace = this.#namespace) {
     const prefix = prefixOf(namespace);
-    for await (const key of this.#keysUnder(prefix, "iterator")) {
+    await this.#refuseCopies("iterator");
+    for await (const key of this.#client.scan(patternUnder(prefix))) {
       const value = await this.#client.getStringAsync(key);
       if (value !== undefined) yield [key.toString().slice(prefix.length), value];
     }
@@ -135,18 +139,14 @@ class KeyvLarder extends EventEmitter {
     if (this.#ownsClient) await this.#client.close();
   }
 
-  /**
-   * @param {string} prefix
-   * @param {string} method
-   */
-  async *#keysUnder(prefix, method) {
+  /** @param {string} method */
+  async #refuseCopies(method) {
     if ((await this.#client.upstreamMode()) === "copies") {
       throw new UnsupportedError(
         `${method}() would see only this host's copies of the upstream's keys; set the ` +
           'upstream\'s mode to "transparent", or use a client of the upstream itself',
       );
     }
-    yield* this.#client.scan(`${prefix.replace(/[\\*?[\]]/g, "\\$&")}*`);
   }
 }
 

@@ -41,6 +41,7 @@ export interface Addon {
   set: Start<[key: Bytes, value: Bytes, time: number, flags: number, expected: Bytes]>;
   setMany: Start<[keys: Bytes[], values: Bytes[], time: number, flags: number]>;
   remove: Start<[key: Bytes, flags: number, expected: Bytes]>;
+  removeMatching: Start<[pattern: Bytes]>;
   increment: Start<[key: Bytes, by: number | bigint, time: number, flags: number]>;
   expire: Start<[key: Bytes, time: number, flags: number]>;
   persist: Start<[key: Bytes, flags: number]>;

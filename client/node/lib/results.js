@@ -37,6 +37,9 @@ const numberSum = (_, handle) => {
   return sum;
 };
 
+/** @type {Finish<number>} */
+const count = (_, handle) => Number(addon.completedInteger(handle));
+
 /** @type {Finish<bigint>} */
 const bigintSum = (_, handle) => BigInt(addon.completedInteger(handle));
 
@@ -63,6 +66,7 @@ const upstreamMode = (_, handle) => UPSTREAM_MODES[Number(addon.completedInteger
 
 module.exports = {
   bigintSum,
+  count,
   info,
   nothing,
   numberSum,

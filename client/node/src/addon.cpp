@@ -70,6 +70,7 @@ constexpr std::pair<const char*, napi_callback> kFunctions[] = {
     {"set", enter<set, 7>},
     {"setMany", enter<set_many, 6>},
     {"remove", enter<remove, 5>},
+    {"removeMatching", enter<remove_matching, 3>},
     {"increment", enter<increment, 6>},
     {"expire", enter<expire, 5>},
     {"persist", enter<persist, 4>},

@@ -34,6 +34,12 @@ inline napi_value remove(const Call& call) {
                                           expected.data(), expected.size()));
 }
 
+inline napi_value remove_matching(const Call& call) {
+  const Bytes pattern = call.bytes(2, "a pattern");
+  return call.give_status(
+      larder_del_matching(call.requester(), pattern.data(), pattern.size(), nullptr, 0, nullptr));
+}
+
 inline napi_value increment(const Call& call) {
   const Bytes key = call.key(2);
   return call.give_status(larder_incr_with(call.requester(), key.data(), key.size(),

@@ -7,6 +7,7 @@
 #include "computation.hpp"
 #include "exception_class.hpp"
 #include "native_object.hpp"
+#include "patterns.hpp"
 #include "settings.hpp"
 
 namespace larder_php {
@@ -132,6 +133,16 @@ ZEND_METHOD(Client, delete) {
   if (client == nullptr) RETURN_THROWS();
   const Key key = client->key(name);
   RETURN_BOOL(ok_or_throw(larder_del(client->handle, key.data(), key.size())));
+}
+
+ZEND_METHOD(Client, deleteMatching) {
+  zend_string* pattern = nullptr;
+  const Client* client = this_client(execute_data, "S", &pattern);
+  if (client == nullptr) RETURN_THROWS();
+  const String whole = string_of(pattern_under(view_of(client->prefix), view_of(pattern)));
+  uint64_t deleted = 0;
+  ok_or_throw(larder_del_matching(client->handle, whole->val, whole->len, nullptr, 0, &deleted));
+  RETURN_LONG(static_cast<zend_long>(deleted));
 }
 
 ZEND_METHOD(Client, expire) {
@@ -288,6 +299,10 @@ ZEND_BEGIN_ARG_WITH_RETURN_TYPE_INFO_EX(kAdd, 0, 2, _IS_BOOL, 0)
   ZEND_ARG_TYPE_INFO_WITH_DEFAULT_VALUE(0, ttl, IS_DOUBLE, 1, "null")
 ZEND_END_ARG_INFO()
 
+ZEND_BEGIN_ARG_WITH_RETURN_TYPE_INFO_EX(kDeleteMatching, 0, 1, IS_LONG, 0)
+  ZEND_ARG_TYPE_INFO(0, pattern, IS_STRING, 0)
+ZEND_END_ARG_INFO()
+
 ZEND_BEGIN_ARG_WITH_RETURN_TYPE_INFO_EX(kExpire, 0, 2, _IS_BOOL, 0)
   ZEND_ARG_TYPE_INFO(0, key, IS_STRING, 0)
   ZEND_ARG_TYPE_INFO(0, ttl, IS_DOUBLE, 1)
@@ -323,6 +338,7 @@ const zend_function_entry kClientMethods[] = {
     ZEND_ME(Client, set, kSet, ZEND_ACC_PUBLIC)
     ZEND_ME(Client, add, kAdd, ZEND_ACC_PUBLIC)
     ZEND_ME(Client, delete, kKeyToBool, ZEND_ACC_PUBLIC)
+    ZEND_ME(Client, deleteMatching, kDeleteMatching, ZEND_ACC_PUBLIC)
     ZEND_ME(Client, expire, kExpire, ZEND_ACC_PUBLIC)
     ZEND_ME(Client, increment, kIncrement, ZEND_ACC_PUBLIC)
     ZEND_ME(Client, post, kSet, ZEND_ACC_PUBLIC)

@@ -3,6 +3,7 @@
 #include "bytes.hpp"
 #include "cache.hpp"
 #include "messages.hpp"
+#include "patterns.hpp"
 #include "session_store.hpp"
 
 namespace larder_php {
@@ -12,22 +13,26 @@ constexpr size_t kKeysPerStep = 1000;
 // Its pattern must fit 1024 bytes, even if every byte needs a backslash.
 constexpr size_t kMaxPrefixSize = 500;
 
-std::string pattern_for(std::string_view prefix) {
-  std::string pattern;
-  for (const char byte : prefix) {
-    if (std::string_view("*?[]\\").find(byte) != std::string_view::npos) pattern += '\\';
-    pattern += byte;
+// Whether all the keys under larder.prefix can be found. If not, it has warned. It also refuses a
+// call that `clears` a transparent near cache with no prefix.
+bool can_reach_keys(larder_client* client, bool clears) {
+  if (worker().prefix->len > kMaxPrefixSize) {
+    warn("keys cannot be found under a larder.prefix of over 500 bytes; shorten it");
+    return false;
   }
-  return pattern + '*';
-}
-
-// Whether the caller must stop, after a warning: the database is a near cache in that mode, or the
-// daemon does not say.
-bool refuses_mode(larder_client* client, larder_upstream refused, const char* why) {
   larder_upstream mode = LARDER_UPSTREAM_NONE;
-  if (!cache::report(larder_upstream_mode(client, &mode))) return true;
-  if (mode == refused) warn(why);
-  return mode == refused;
+  if (!cache::report(larder_upstream_mode(client, &mode))) return false;
+  if (mode == LARDER_UPSTREAM_COPIES) {
+    warn(
+        "this database holds only copies of an upstream's keys, so they cannot all be found; set "
+        "mode = \"transparent\" in its [[upstream]]");
+    return false;
+  }
+  if (mode == LARDER_UPSTREAM_TRANSPARENT && clears && worker().prefix->len == 0) {
+    warn("this would empty the upstream's database for every host and program; set larder.prefix");
+    return false;
+  }
+  return true;
 }
 
 }  // namespace
@@ -46,14 +51,7 @@ String KeyWalk::next() {
 bool KeyWalk::take_step() {
   const Connection* connection = cache::connection();
   if (connection == nullptr) return false;
-  if (worker().prefix->len > kMaxPrefixSize) {
-    warn("keys cannot be found under a larder.prefix of over 500 bytes; shorten it");
-    return false;
-  }
-  if (state_ == State::kNew &&
-      refuses_mode(connection->client(), LARDER_UPSTREAM_COPIES,
-                   "this database holds only copies of an upstream's keys, so they cannot all be "
-                   "found; set mode = \"transparent\" in its [[upstream]]")) {
+  if (state_ == State::kNew && !can_reach_keys(connection->client(), /*clears=*/false)) {
     return false;
   }
   const auto add_name = [](void* names, const void* bytes, size_t size) {
@@ -61,7 +59,7 @@ bool KeyWalk::take_step() {
     if (key.starts_with(kSessionKeyPrefix) || !key.starts_with(view_of(worker().prefix))) return;
     static_cast<std::deque<std::string>*>(names)->emplace_back(key.substr(worker().prefix->len));
   };
-  const String pattern = string_of(pattern_for(view_of(worker().prefix)));
+  const String pattern = string_of(pattern_under(view_of(worker().prefix)));
   return cache::report(larder_scan(connection->client(), &cursor_, pattern->val, pattern->len,
                                    kKeysPerStep, add_name, &names_));
 }
@@ -82,15 +80,11 @@ bool delete_each(const std::function<String()>& next_name) {
 
 bool delete_all() {
   const Connection* connection = cache::connection();
-  if (connection == nullptr) return false;
-  if (worker().prefix->len == 0 &&
-      refuses_mode(connection->client(), LARDER_UPSTREAM_TRANSPARENT,
-                   "this would empty the upstream's database for every host and program; set "
-                   "larder.prefix")) {
-    return false;
-  }
-  KeyWalk walk;
-  return delete_each([&] { return walk.next(); }) && !walk.has_failed();
+  if (connection == nullptr || !can_reach_keys(connection->client(), /*clears=*/true)) return false;
+  const String own = string_of(pattern_under(view_of(worker().prefix)));
+  const String sessions = string_of(pattern_under(kSessionKeyPrefix));
+  return cache::report(larder_del_matching(connection->client(), own->val, own->len, sessions->val,
+                                           sessions->len, nullptr));
 }
 
 }  // namespace larder_php

@@ -30,6 +30,7 @@ class KeyWalk {
 
 // Deletes each key that next_name() gives, until it gives null. False after a failure.
 bool delete_each(const std::function<String()>& next_name);
+// The daemon does this walk itself. False after a failure.
 bool delete_all();
 
 }  // namespace larder_php

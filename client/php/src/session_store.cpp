@@ -12,7 +12,9 @@
 namespace larder_php {
 namespace {
 
-constexpr std::string_view kLockKeyPrefix = "php-session-lock:";
+// It starts with kSessionKeyPrefix, so that apcu_clear_cache() does not free the locks.
+constexpr std::string_view kLockKeyPrefix = "php-session:(lock)";
+static_assert(kLockKeyPrefix.starts_with(kSessionKeyPrefix));
 constexpr zend_long kMaxLifetimeSeconds = zend_long{1} << 40;
 
 zend_result refuse(std::string_view problem) {

@@ -72,6 +72,14 @@ final class Client
     {
     }
 
+    /**
+     * Deletes the keys under the prefix that match a Redis glob, and counts them. It may outlast
+     * the timeout.
+     */
+    public function deleteMatching(string $pattern): int
+    {
+    }
+
     /** Gives whether the key is there. */
     public function expire(string $key, ?float $ttl): bool
     {

@@ -125,6 +125,10 @@ class Client(AsyncReads, Generic[V]):
     async def delete_many(self, keys: Iterable[Key]) -> int:
         return sum([await self.delete(key) for key in arguments.several(keys)])
 
+    async def delete_matching(self, pattern: Key) -> int:
+        """This loop's later requests through this client wait for it."""
+        return await self._larder.call("_delete_matching", pattern) or 0
+
     async def getdel(self, key: Key) -> V | None:
         data = await self._larder.call("_getdel", key)
         value: V | None = self._larder.load(data)

@@ -133,6 +133,10 @@ class Client(Front, Generic[V]):
         """Deletes them one by one, and counts those that were there."""
         return sum(self.delete(key) for key in arguments.several(keys))
 
+    def delete_matching(self, pattern: Key) -> int:
+        """Deletes the keys that match a Redis glob, and counts them. It may outlast the timeout."""
+        return self._delete_matching(pattern) or 0
+
     def getdel(self, key: Key) -> V | None:
         value: V | None = self._larder.load(self._getdel(key))
         return value

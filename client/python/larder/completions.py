@@ -21,6 +21,8 @@ def result_of(
             return status == _OK
         case "_incr" | "_time_left" | "_hset" | "_hdel" | "_sadd" | "_srem" | "size":
             return None if status == _MISS else integer
+        case "_delete_matching":
+            return integer
         case "_expire":
             return status != _MISS
         case "_get_or_lease" | "_getdel" | "_getex":

@@ -53,7 +53,7 @@ class LarderCache(DjangoRedisMethods):
 
     def get(self, key: Any, default: Any = None, version: int | None = None) -> Any:
         key = self._key(key, version)
-        if self._clients.outdated.keys or self._clients.outdated.patterns:
+        if self._clients.outdated.keys:
             return run_to_end(self._blocking.get(key, default))
         return decode(self.client.get(key), default)  # A coroutine would cost more than the read.
 

@@ -2,7 +2,6 @@
 
 import math
 import time
-import warnings
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Any
@@ -13,7 +12,6 @@ from .django_base import Backend
 from .django_lock import Lock
 from .django_outdated import OUTAGE
 from .django_patterns import KeyPattern
-from .errors import OutageWarning
 from .sessions import run_to_end
 
 
@@ -38,8 +36,7 @@ class DjangoRedisMethods(Backend):
 
     def pttl(self, key: Any, version: int | None = None) -> int | None:
         key = self._key(key, version)
-        if not run_to_end(self._blocking.may_read([key])):
-            return 0
+        run_to_end(self._blocking.before_reading([key]))
         left = self.client.ttl(key) or 0
         return None if left == math.inf else round(left * 1000)
 
@@ -76,7 +73,8 @@ class DjangoRedisMethods(Backend):
         """The keys that match a glob. One may come more than once."""
         pattern = self._pattern(search, version, None)
         reverse = self._reverse_key or pattern.original_key
-        for key in self._scan(pattern, "iter_keys() or keys()"):
+        run_to_end(self._blocking.require_all_keys("iter_keys() or keys()"))
+        for key in self.client.scan(pattern.glob):
             yield reverse(key.decode())
 
     def keys(self, search: str, version: int | None = None) -> list[str] | None:
@@ -92,17 +90,11 @@ class DjangoRedisMethods(Backend):
         itersize: int | None = None,
     ) -> int | None:
         """Deletes the keys that match a glob, and counts them. None if an outage is ignored."""
-        matching = self._pattern(pattern, version, prefix)
-        try:
-            return self.client.delete_many(self._scan(matching, "delete_pattern()"))
-        except OUTAGE as error:
-            self._ignore_or_raise(error)
-        if not self._clients.outdated.remember_pattern(matching.glob):
-            warnings.warn(
-                "too many calls of delete_pattern() were dropped, and the keys of the others will "
-                "stay; clear the cache once larderd is back", OutageWarning, stacklevel=2,
-            )
-        return None
+        glob = self._pattern(pattern, version, prefix).glob
+        run_to_end(self._blocking.refuse_copies("delete_pattern()"))
+        # Unlike the client's method, this tells a dropped call from one that found no key.
+        deleted: int | None = self.client._larder.call("_delete_matching", glob)
+        return deleted
 
     def _expire(self, key: Any, seconds: float, version: int | None) -> bool:
         return run_to_end(self._blocking.touch(self._key(key, version), max(seconds, 0)))
@@ -112,10 +104,6 @@ class DjangoRedisMethods(Backend):
             return KeyPattern(pattern, lambda key: self.make_key(key, version=version))
         chosen = self.version if version is None else version
         return KeyPattern(pattern, lambda key: self.key_func(key, prefix, chosen))
-
-    def _scan(self, pattern: KeyPattern, method: str) -> Iterator[bytes]:
-        run_to_end(self._blocking.require_all_keys(method))
-        return self.client.scan(pattern.glob)
 
     def _ignore_or_raise(self, error: Exception) -> None:
         outage = self.client._larder.outage

@@ -7,7 +7,7 @@ runs it without an event loop.
 import inspect
 import threading
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Mapping
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -48,10 +48,6 @@ class BlockingCalls:
         setattr(self, name, call)
         return call
 
-    async def scan(self, pattern: str) -> AsyncIterator[bytes]:
-        for key in self._client.scan(pattern):
-            yield key
-
     async def get_or_compute(
         self, key: str, ttl: float | None, produce: Callable[[], Coroutine[Any, Any, bytes]]
     ) -> bytes:
@@ -71,17 +67,19 @@ class Operations:
         self._outdated = outdated
 
     async def get(self, key: str, default: Any = MISSING) -> Any:
-        data = await self._client.get(key) if await self.may_read([key]) else None
-        return await self._convert(decode, data, default)
+        await self.before_reading([key])
+        return await self._convert(decode, await self._client.get(key), default)
 
     async def get_many(self, asked: Mapping[str, Any]) -> dict[Any, Any]:
         """`asked` maps each key to the one that the result should have."""
-        found = await self._client.get_many(asked) if await self.may_read(asked) else {}
+        await self.before_reading(asked)
+        found = await self._client.get_many(asked)
         values = {asked[key]: await self._convert(decode, data) for key, data in found.items()}
         return {key: value for key, value in values.items() if value is not MISSING}
 
     async def has_key(self, key: str) -> bool:
-        return await self.may_read([key]) and bool(await self._client.exists(key))
+        await self.before_reading([key])
+        return bool(await self._client.exists(key))
 
     async def set(self, key: str, value: Any, ttl: float | None) -> None:
         try:
@@ -143,8 +141,7 @@ class Operations:
             finally:
                 _enclosing_keys.set(before)
 
-        if not await self.may_read([key]):
-            return await compute()
+        await self.before_reading([key])
         data = await self._client.get(key)
         for _ in range(_MAX_COMPUTE_TRIES):
             if (value := await self._convert(decode, data)) is not MISSING:
@@ -210,12 +207,16 @@ class Operations:
         return total if await self._client.set(key, new, if_equal=old, keep_ttl=True) else MISSING
 
     async def clear(self) -> None:
+        await self.refuse_copies("clear()")
+        await self._client.clear()
+
+    async def refuse_copies(self, method: str) -> None:
+        """Before a delete, which a client that fails open must get to drop during an outage."""
         try:
-            await self.require_all_keys("clear()")
+            await self.require_all_keys(method)
         except OUTAGE:
             if not self._settings.fail_open:
                 raise
-        await self._client.clear()
 
     async def require_all_keys(self, method: str) -> None:
         """Acting on an upstream's copies alone would look like success, and change nothing."""
@@ -229,8 +230,8 @@ class Operations:
                 "this host's copies"
             )
 
-    def may_read(self, keys: Collection[str]) -> Coroutine[Any, Any, bool]:
-        return self._outdated.allows_reading(self._client, keys)
+    def before_reading(self, keys: Collection[str]) -> Coroutine[Any, Any, None]:
+        return self._outdated.delete_before_reading(self._client, keys)
 
     async def _remove_old_values(self, keys: Collection[str], failure: Exception) -> None:
         try:

@@ -1,7 +1,8 @@
 """fail_open: doing without the cache while its daemon is down or full.
 
 A write that is dropped leaves its key with the old value. So such keys are remembered, read as
-misses, and deleted as soon as the daemon takes a write again.
+misses, and deleted as soon as the daemon takes a write again. After a dropped clear() or
+delete_matching(), every key reads as a miss until that call has been made again.
 """
 
 from __future__ import annotations
@@ -18,10 +19,12 @@ from typing import Any, NamedTuple
 from ._core import IF_ABSENT, IF_EQUAL, POST, Handle
 from .arguments import NO_SUM, Key
 from .completions import default_in
-from .errors import Error, OutageWarning, OutcomeUnknown, OutOfMemory, Unavailable
+from .errors import Closed, Error, OutageWarning, OutcomeUnknown, OutOfMemory, Unavailable
 
 FAILURES = (Unavailable, OutcomeUnknown, OutOfMemory)
 MAX_DROPPED_KEYS = 100_000
+# Each costs the daemon a walk of the whole database.
+MAX_DROPPED_PATTERNS = 1000
 _MAX_KEY_SIZE = 65_536
 # A failure that follows the last one within this time belongs to the same outage, unless a write
 # has succeeded in between. A full cache takes some writes, so there that proves nothing.
@@ -30,8 +33,15 @@ QUIET_SECONDS = 60
 _SLOW_SECONDS = 0.1
 _RETRY_FACTOR = 10
 
+
+class Pattern(NamedTuple):
+    glob: Key
+
+
 Args = tuple[Any, ...]
-Dropped = dict[bytes | bool, int]
+# A key, a pattern, or a clear(): True is of all databases, and False of this one.
+Target = bytes | Pattern | bool
+Dropped = dict[Target, int]
 Inherited = tuple[Dropped, mmap.mmap]
 # Makes one of the extension's calls, with no regard for outages.
 Call = Callable[[str, Args], Awaitable[Any]]
@@ -71,6 +81,7 @@ RULES = {
     "_expire": Rule(lambda args: False, True, _always),
     "_incr": Rule(lambda args: NO_SUM, True),
     "_clear": Rule(lambda args: False, True, keys=lambda args: ()),
+    "_delete_matching": Rule(lambda args: None, True, keys=lambda args: ()),
     **dict.fromkeys(("_getdel", "_getex"), Rule(lambda args: None, True, _always)),
     **dict.fromkeys(("_hset", "_hdel", "_sadd", "_srem"), Rule(lambda args: 0, True, _always)),
 }
@@ -84,11 +95,19 @@ def _valid(keys: Iterable[object]) -> Iterator[bytes]:
             yield data
 
 
-async def _delete(call: Call, key: bytes | bool, flags: int) -> None:
-    if isinstance(key, bool):
-        await call("_clear", (key, flags))
+async def _delete(call: Call, target: Target, flags: int) -> None:
+    if isinstance(target, bool):
+        await call("_clear", (target, flags))
+    elif isinstance(target, bytes):
+        await call("_delete", (target, flags, b""))
     else:
-        await call("_delete", (key, flags, b""))
+        try:
+            await call("_delete_matching", (target.glob,))
+        except (*FAILURES, Closed):
+            raise
+        except Error as error:
+            # No later try could succeed, and until it is forgotten every read would miss.
+            _warn(f"the keys that match {target.glob!r} stay, since deleting them fails: {error}")
 
 
 class Outage:
@@ -101,9 +120,10 @@ class Outage:
         return cls._by_place.setdefault(place, cls())
 
     def __init__(self) -> None:
-        # The keys to delete; True and False stand for a clear() of all databases, and of this one.
-        # Each has a stamp, which tells a delete whether the key was dropped again meanwhile.
+        # What is yet to be deleted. Each has a stamp, which tells a delete whether the same target
+        # was dropped again meanwhile.
         self.dropped: Dropped = {}
+        self._patterns: set[Pattern] = set()  # those among them, so that a read need not search
         self._stamps = itertools.count()
         # What was dropped before the last fork, and a byte in which whichever process deletes that
         # first tells the others. Otherwise each new worker would delete it again.
@@ -124,8 +144,8 @@ class Outage:
             raise _LeftOver
 
     def _in_the_way(self, rule: Rule, args: Args) -> Dropped:
-        keys: list[bytes | bool] = [True, False, *_valid(rule.keys(args))]
-        return {key: stamp for key in keys if (stamp := self.dropped.get(key)) is not None}
+        targets: list[Target] = [True, False, *self._patterns, *_valid(rule.keys(args))]
+        return {each: stamp for each in targets if (stamp := self.dropped.get(each)) is not None}
 
     def is_under_way(self) -> bool:
         return time.monotonic() < self._quiet_until
@@ -138,6 +158,8 @@ class Outage:
         rule = RULES.get(name, COMPUTE)
         if name == "_clear":
             self.dropped[bool(args[0])] = next(self._stamps)
+        elif name == "_delete_matching":
+            self._remember_pattern(Pattern(args[0]))
         if rule.leaves_old(args):
             self._remember(rule.keys(args))
         if isinstance(error, _LeftOver):
@@ -158,6 +180,17 @@ class Outage:
                     f"writes to over {MAX_DROPPED_KEYS:,} keys were dropped, and the others will "
                     "keep their old values; clear the cache once larderd is back"
                 )
+
+    def _remember_pattern(self, pattern: Pattern) -> None:
+        if len(self._patterns) < MAX_DROPPED_PATTERNS or pattern in self._patterns:
+            self.dropped[pattern] = next(self._stamps)
+            self._patterns.add(pattern)
+        elif not self._has_forgotten:
+            self._has_forgotten = True
+            _warn(
+                f"deletes by over {MAX_DROPPED_PATTERNS:,} patterns were dropped, and the keys of "
+                "the others will stay; clear the cache once larderd is back"
+            )
 
     async def delete_dropped(self, handle: Handle, call: Call) -> None:
         """If it can. One caller does this, and the others go on."""
@@ -204,9 +237,14 @@ class Outage:
             inherited[1][0] = 1
 
     def _forget(self, deleted: Dropped) -> None:
-        for key, stamp in deleted.items():
-            if (latest := self.dropped.pop(key, stamp)) != stamp:
-                self.dropped[key] = latest
+        for target, stamp in deleted.items():
+            if (latest := self.dropped.pop(target, stamp)) != stamp:
+                self.dropped[target] = latest
+            if isinstance(target, Pattern):
+                # In this order, in case another thread drops the same pattern meanwhile.
+                self._patterns.discard(target)
+                if target in self.dropped:
+                    self._patterns.add(target)
 
     def _forget_what_others_deleted(self) -> None:
         inherited = self._inherited

@@ -159,6 +159,7 @@ PyMethodDef handle_methods[] = {
     may_wait<"_set", set>(),
     may_wait<"_set_many", set_many>(),
     may_wait<"_delete", del>(),
+    may_wait<"_delete_matching", del_matching>(),
     may_wait<"_incr", incr>(),
     may_wait<"_expire", expire>(),
     may_wait<"_clear", clear>(),

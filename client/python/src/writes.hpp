@@ -47,6 +47,15 @@ inline PyObject* del(Handle* self, PyObject* args) {
       call(self, larder_del_with, key.data(), key.size(), flags, expected.data(), expected.size()));
 }
 
+inline PyObject* del_matching(Handle* self, PyObject* args) {
+  std::string_view pattern;
+  if (!PyArg_ParseTuple(args, "O&", to_view, &pattern)) return nullptr;
+  uint64_t deleted = 0;
+  const larder_status status =
+      call(self, larder_del_matching, pattern.data(), pattern.size(), nullptr, 0, &deleted);
+  return status == LARDER_OK ? PyLong_FromUnsignedLongLong(deleted) : raise_error(status);
+}
+
 inline PyObject* incr(Handle* self, PyObject* args) {
   std::string_view key;
   long long by = 0, ttl_ms = 0;

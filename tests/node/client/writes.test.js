@@ -20,6 +20,15 @@ test("set and delete keep to their conditions", async (t) => {
   assert.equal(await cache.delete("k"), false);
 });
 
+test("deleteMatching counts what it deletes, in order with the other writes", async (t) => {
+  const { cache } = await setUp(t);
+  const calls = [cache.setMany([["a:1", ""], ["a:2", ""], ["b", ""]]), cache.deleteMatching("a:*")];
+  assert.deepEqual(await Promise.all([...calls, cache.set("a:3", "")]), [undefined, 2, true]);
+  assert.deepEqual((await collect(cache.scan())).map(String).sort(), ["a:3", "b"]);
+  await assert.rejects(cache.deleteMatching(), larder.InvalidArgumentError);
+  await assert.rejects(cache.deleteMatching("*".repeat(1025)), larder.TooLargeError);
+});
+
 test("a TTL is milliseconds or a Date, and can be kept, changed and removed", async (t) => {
   const { cache } = await setUp(t);
   const hours = (key) => Math.round(cache.ttl(key) / 3_600_000);

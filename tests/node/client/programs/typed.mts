@@ -50,7 +50,7 @@ const members: Record<keyof Client | "constructor", 1> = {
   constructor: 1, socket: 1, close: 1, get: 1, getString: 1, getMany: 1, has: 1, ttl: 1,
   getAsync: 1, getStringAsync: 1, getManyAsync: 1, hasAsync: 1, ttlAsync: 1, getOrCompute: 1,
   set: 1, setMany: 1, delete: 1, increment: 1, expire: 1, persist: 1, clear: 1, sync: 1,
-  command: 1, eval: 1, scan: 1, ping: 1, info: 1, upstreamMode: 1,
+  deleteMatching: 1, command: 1, eval: 1, scan: 1, ping: 1, info: 1, upstreamMode: 1,
 };
 const namesOf = (object: object) => Object.getOwnPropertyNames(object).sort();
 assert.deepEqual(namesOf(Client.prototype), namesOf(members));
