@@ -169,7 +169,8 @@ std::optional<Reply> Operations::random_key(int database) {
     if (drawn < added) return Reply{.data = data_};
   }
   const int stored = stored_as(database).value();
-  eviction::Sampler sampler(keyspace_, random_, store::kAllDatabases, /*volatile_only=*/false);
+  eviction::Sampler sampler(keyspace_, random_, keyspace_.partitions().of(database),
+                            /*volatile_only=*/false);
   // A transaction has no turn to give up, and each step goes through all its writes first.
   const store::Budget budget(engine_.clock(), kMaxWalkUs * (transaction_ != nullptr ? 400 : 1));
   do {

@@ -74,7 +74,7 @@ void Evictor::configure_partition(int number, config::Policy policy, int samples
   }
   partition.scope = scope;
   partition.databases = databases;
-  Sampler sampler(keyspace_, random_, databases, scope == Scope::kVolatileKeys);
+  Sampler sampler(keyspace_, random_, number, scope == Scope::kVolatileKeys);
   if (needs_queues) {
     partition.victims = std::make_unique<QueuedVictims>(keyspace_, std::move(sampler));
   } else if (ranking) {

@@ -34,12 +34,13 @@ QueuedVictims::QueuedVictims(store::Keyspace& keyspace, Sampler sampler)
     : keyspace_(keyspace),
       sampler_(std::move(sampler)),
       random_(keyspace.segment().hash_seed),
-      enrolled_tables_(keyspace.size(sampler_.databases()) == 0 ? shm::kDatabases : 0) {
+      enrolled_tables_(keyspace.keys_in_partition(sampler_.partition()) == 0 ? shm::kDatabases
+                                                                             : 0) {
   if (sampler_.volatile_only()) keyspace.add_listener(*this);
 }
 
 uint64_t QueuedVictims::candidates() const {
-  if (!sampler_.volatile_only()) return keyspace_.size(sampler_.databases());
+  if (!sampler_.volatile_only()) return keyspace_.keys_in_partition(sampler_.partition());
   uint64_t keys = 0;
   for (const int database : sampler_.databases()) {
     keys += sampler_.population(database);

@@ -34,14 +34,14 @@ class Victims {
 // Draws keys at random from the databases of one partition: any key, or those with a TTL.
 class Sampler {
  public:
-  Sampler(store::Keyspace& keyspace, shm::Random& random, store::Databases databases,
-          bool volatile_only)
+  Sampler(store::Keyspace& keyspace, shm::Random& random, int partition, bool volatile_only)
       : keyspace_(keyspace),
         random_(random),
-        databases_(databases),
+        partition_(partition),
         volatile_only_(volatile_only) {}
 
-  store::Databases databases() const { return databases_; }
+  int partition() const { return partition_; }
+  store::Databases databases() const { return keyspace_.partitions().databases(partition_); }
   bool volatile_only() const { return volatile_only_; }
   bool in_scope(const shm::ItemView& item) const {
     return !volatile_only_ || item.deadline() != shm::kNoDeadline;
@@ -92,7 +92,7 @@ class Sampler {
  private:
   store::Keyspace& keyspace_;
   shm::Random& random_;
-  store::Databases databases_;
+  int partition_;
   bool volatile_only_;
   std::vector<store::Slot> slots_;
 };

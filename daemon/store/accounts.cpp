@@ -11,6 +11,7 @@ void Keyspace::set_partitions(const Partitions& partitions) {
     reservations_.back()->restart();
   }
   partitions_ = partitions;
+  assign_tables();
   heap_.set_size_limit(segment_size_for(maxmemory()));
   may_have_work_ = true;
 }
@@ -21,28 +22,31 @@ void Keyspace::set_maxmemory(uint64_t bytes) {
   set_partitions(changed);
 }
 
+void Keyspace::assign_tables() {
+  tables_of_partitions_ = {};
+  for (const int database : kAllDatabases) {
+    tables_of_partitions_[partitions_.of(database)].add(table_of(database));
+  }
+}
+
 uint64_t Keyspace::size() const {
   uint64_t keys = 0;
-  for (const Dict& each : dicts_) keys += each.size();
+  for (const int table : tables_in_use_) keys += dicts_[table].size();
   return keys;
 }
 
-uint64_t Keyspace::size(Databases databases) const {
-  if (databases == kAllDatabases) return size();
+uint64_t Keyspace::keys_in_partition(int partition) const {
   uint64_t keys = 0;
-  for (const int database : databases) keys += dict(database).size();
+  for (const int table : tables_in(partition)) keys += dicts_[table].size();
   return keys;
 }
 
 uint64_t Keyspace::policy_memory() const {
   uint64_t bytes = 0;
-  for (const int partition : partitions_.all()) bytes += policy_memory(partition);
+  for (const int partition : partitions_.all()) {
+    bytes += policy_->bytes_per_key(partition) * keys_in_partition(partition);
+  }
   return bytes;
-}
-
-uint64_t Keyspace::policy_memory(int partition) const {
-  const uint64_t each = policy_->bytes_per_key(partition);
-  return each == 0 ? 0 : each * size(partitions_.databases(partition));
 }
 
 uint64_t Keyspace::used_memory(int database) const {
@@ -51,8 +55,10 @@ uint64_t Keyspace::used_memory(int database) const {
 }
 
 uint64_t Keyspace::used_in_partition(int partition) const {
-  uint64_t bytes = reserved_in_[partition] + policy_memory(partition);
-  for (const int database : partitions_.databases(partition)) bytes += dict(database).memory();
+  uint64_t bytes = reserved_in_[partition];
+  for (const int table : tables_in(partition)) {
+    bytes += dicts_[table].memory() + policy_->bytes_per_key(partition) * dicts_[table].size();
+  }
   return bytes;
 }
 
@@ -64,10 +70,12 @@ uint64_t Keyspace::excess_in(int partition) const {
 uint64_t Keyspace::evictable_in(int partition) const {
   const Policy::Scope scope = policy_->scope(partition);
   if (scope == Policy::Scope::kNothing) return 0;
-  uint64_t bytes = scope == Policy::Scope::kAllKeys ? policy_memory(partition) : 0;
-  for (const int database : partitions_.databases(partition)) {
-    const Dict& each = dict(database);
-    bytes += scope == Policy::Scope::kAllKeys ? each.item_bytes() : each.volatile_bytes();
+  uint64_t bytes = 0;
+  for (const int table : tables_in(partition)) {
+    const Dict& each = dicts_[table];
+    bytes += scope == Policy::Scope::kAllKeys
+                 ? each.item_bytes() + policy_->bytes_per_key(partition) * each.size()
+                 : each.volatile_bytes();
   }
   return bytes;
 }

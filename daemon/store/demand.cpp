@@ -26,6 +26,7 @@ bool is_outside(Databases databases, const Key& key) {
 
 // What a new key may take besides its item: an overflow bucket, and a place with the policy.
 int64_t Keyspace::insert_charge(int database) const {
+  if (!policy_->takes_memory()) return sizeof(Bucket);
   return as_signed(sizeof(Bucket) + policy_->bytes_per_key(partitions_.of(database)));
 }
 

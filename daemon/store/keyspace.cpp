@@ -261,6 +261,7 @@ void Keyspace::clear_tables(uint32_t tables) {
     publish(segment_.bucket_counts[table], 0);
     if (dicts_[table].bucket_count() == 0) continue;
     flushed_.push_back(std::exchange(dicts_[table], Dict(heap_, table)));
+    tables_in_use_.remove(table);
     may_have_work_ = true;
   }
   bump_generation(segment_);
@@ -273,6 +274,7 @@ void Keyspace::swap(int first, int second) {
   publish(segment_.order,
           peek(segment_.order) ^ (difference << (4 * first)) ^ (difference << (4 * second)));
   bump_generation(segment_);
+  assign_tables();
   const Change change{.kind = Change::kSwap,
                       .cause = Cause::kSwap,
                       .key = {first, {}},

@@ -168,7 +168,7 @@ class Keyspace {
   uint64_t excess_in(int partition) const;
   uint64_t segment_size() const { return (heap_.pages() + 1) * shm::kPageSize; }
   uint64_t size() const;
-  uint64_t size(Databases databases) const;
+  uint64_t keys_in_partition(int partition) const;
   const Statistics& statistics() const { return statistics_; }
   void reset_statistics() { statistics_ = {.changes = statistics_.changes}; }
 
@@ -245,9 +245,13 @@ class Keyspace {
 
   Keyspace(shm::Header& segment, Backing& backing);
 
+  NumberSet tables_in(int partition) const {
+    return {tables_of_partitions_[partition].bits & tables_in_use_.bits};
+  }
+
   // accounts.cpp
+  void assign_tables();
   uint64_t policy_memory() const;
-  uint64_t policy_memory(int partition) const;
   uint64_t evictable_in(int partition) const;
   Ceilings ceilings() const;
 
@@ -296,7 +300,7 @@ class Keyspace {
 
   // upkeep.cpp
   bool collect_garbage();
-  bool expire_some(Databases databases);
+  bool expire_some(NumberSet tables);
   bool evict_for_lowered_limit();
   bool dismantle_some();
   bool shrink_some();
@@ -318,6 +322,9 @@ class Keyspace {
   Policy* policy_ = nullptr;
   std::vector<Listener*> listeners_;
   Partitions partitions_;
+  std::array<NumberSet, kPartitions> tables_of_partitions_;
+  // Those that have buckets. A full cache adds up its tables several times for each write.
+  NumberSet tables_in_use_;
   std::vector<Reservation*> reservations_;  // that are between two turns
   std::vector<Reservation*> long_writes_;   // see Reservation::join_queue()
   uint64_t reserved_bytes_ = 0;

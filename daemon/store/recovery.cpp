@@ -65,6 +65,7 @@ Result<bool> Keyspace::recover() {
       return Error{"it has no room for its expires"};
     }
     each.finish_recovery(recovered[each.table()]);
+    if (each.bucket_count() != 0) tables_in_use_.add(each.table());
   }
   if (const Result<> redone = redo_pending_batch(std::move(*pending)); !redone)
     return redone.error();

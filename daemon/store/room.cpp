@@ -22,6 +22,7 @@ std::optional<Refusal> Keyspace::reserve(std::span<const Change> batch, Reservat
     if (refusal) return refusal;
   }
   for (const int table : demand.tables) dicts_[table].grow_for(demand.puts[table]);
+  tables_in_use_.bits |= demand.tables.bits;
   return std::nullopt;
 }
 
@@ -148,7 +149,7 @@ Keyspace::Search Keyspace::search_partitions(Needs& needs, const Ceilings& ceili
     const RoomPlan plan = RoomPlan::make(each.need, memory);
     if (memory.used <= plan.most_used) continue;
     needs.refusing_partition = partition;
-    while (used() > plan.most_used && expire_some(partitions_.databases(partition))) {
+    while (used() > plan.most_used && expire_some(tables_in(partition))) {
       if (slice.ends_after_unit()) return Search::kOutOfTime;
     }
     if (used() != memory.used) return Search::kFreedSome;
@@ -171,17 +172,19 @@ MemoryState Keyspace::memory_state(const Needs& needs, int64_t ceiling) const {
       evictable += std::min(excess, evictable_in(partition));
     }
   }
-  return {.maxmemory = as_signed(maxmemory()),
-          .ceiling = ceiling,
-          .used = as_signed(used_memory()),
-          .heap_used = as_signed(heap_.used()),
-          .reserved = as_signed(reserved_bytes_),
-          .evictable = as_signed(evictable),
-          .free_pages = heap_.free_pages(),
-          .fillable_pages =
-              as_signed(heap_.pages() - 1 - heap_.held_pages()) - as_signed(heap_.classes_in_use()),
-          .at_size_limit = segment_size() >= segment_size_for(maxmemory()),
-          .evicts_for_full_tmpfs = evicts_for_full_tmpfs_};
+  // Counting the classes takes long, and matters only if pages are short.
+  const uint64_t part_full = heap_.free_pages() < needs.whole.pages ? heap_.classes_in_use() : 0;
+  return {
+      .maxmemory = as_signed(maxmemory()),
+      .ceiling = ceiling,
+      .used = as_signed(used_memory()),
+      .heap_used = as_signed(heap_.used()),
+      .reserved = as_signed(reserved_bytes_),
+      .evictable = as_signed(evictable),
+      .free_pages = heap_.free_pages(),
+      .fillable_pages = as_signed(heap_.pages() - 1 - heap_.held_pages()) - as_signed(part_full),
+      .at_size_limit = segment_size() >= segment_size_for(maxmemory()),
+      .evicts_for_full_tmpfs = evicts_for_full_tmpfs_};
 }
 
 // A write that fits its partition can still find the whole short, because of what another

@@ -7,14 +7,14 @@
 namespace larder::store {
 
 // Frees a little of what nobody can read any more, under every policy. False if there is none.
-bool Keyspace::collect_garbage() { return dismantle_some() || expire_some(kAllDatabases); }
+bool Keyspace::collect_garbage() { return dismantle_some() || expire_some(tables_in_use_); }
 
-bool Keyspace::expire_some(Databases databases) {
-  for (const int database : databases) {
-    Expires& expires = dict(database).expires();
+bool Keyspace::expire_some(NumberSet tables) {
+  for (const int table : tables) {
+    Expires& expires = dicts_[table].expires();
     if (expires.size() == 0) continue;
     if (const auto due = expires.next_due(0, now_)) {
-      expire_bucket(database, *due);
+      expire_bucket(database_of(table), *due);
       return true;
     }
   }
@@ -109,7 +109,7 @@ void Keyspace::move_part(Ref part) {
 bool Keyspace::evict_for_lowered_limit() {
   for (const int partition : partitions_.is_divided() ? partitions_.all() : NumberSet()) {
     if (excess_in(partition) == 0) continue;
-    if (expire_some(partitions_.databases(partition)) || policy_->evict_one(partition)) return true;
+    if (expire_some(tables_in(partition)) || policy_->evict_one(partition)) return true;
   }
   // If a database may not evict its excess, only the shared partition makes up for that.
   return used_memory() > maxmemory() && (collect_garbage() || policy_->evict_one(kSharedPartition));
