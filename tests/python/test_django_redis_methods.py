@@ -7,13 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta, timezone
 from urllib.parse import quote
 
+# This comes first, because django_redis reads Django's settings as it is imported.
+from tests.python import django_support  # noqa: F401
+
 import pytest
 from django.core.exceptions import ImproperlyConfigured
 from django_redis.cache import RedisCache
 from redis.exceptions import LockError, LockNotOwnedError
 
 from larder.django import LarderCache
-from tests.python import django_support  # noqa: F401
 from tests.support.programs import PATIENCE, die_with_parent, wait_until
 
 
