@@ -122,6 +122,9 @@ bool Router::route(Client& client, const Request& request, reply::Writer& out) {
   if (pipeline.fetches) {
     fetch(client, request, route);
   } else {
+    if (route == Route::kFetchValues || route == Route::kFetchHash || route == Route::kFetchSet) {
+      operations_.recording().report_forwarded(request);
+    }
     forward(client, request);
     if (route == Route::kFetchHash || route == Route::kFetchSet) {
       const store::Key key = keyspace_.key(request.key.database, request.words[1]);
@@ -233,6 +236,13 @@ void Router::read(const store::Key& key, Reading reading, size_t room, Upstream:
   };
   const Entry entry =
       reading == Reading::kUncounted ? operations_.find(key) : operations_.find_for_read(key);
+  if (reading == Reading::kValue) {
+    if (!entry && upstream != nullptr) {
+      done = operations_.recording().reporting_fetch(key, std::move(done));
+    } else if (!entry || entry.is_collection() || entry.size() <= room) {
+      operations_.report_read(key, entry);
+    }
+  }
   if (!entry) {
     if (upstream == nullptr) return done({.status = Status::kMiss});
     return upstream->fetch(key, [=, done = std::move(done)](const Reply& reply) {

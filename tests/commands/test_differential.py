@@ -234,7 +234,7 @@ def test_commands_have_the_arity_and_keys_that_redis_gives_them(servers):
     with Client(servers.redis) as theirs, Client(servers.larder) as ours:
         listed = {row[0]: row for row in ours("command")}
         assert ours("command", "count") == len(listed)
-        for own in b"delifeq", b"delmatch", b"withdeadline", b"dropcopies":
+        for own in b"delifeq", b"delmatch", b"withdeadline", b"dropcopies", b"record":
             del listed[own]
         for row, expected in zip(listed.values(), theirs("command", "info", *listed), strict=True):
             assert row[:2] == expected[:2]
