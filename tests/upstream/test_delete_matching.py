@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.programs import wait_until
 from tests.support.redis_front import OK, encode, is_error
 from tests.support.upstreams import connect
 from tests.upstream.cluster_steps import Cache
@@ -75,13 +76,16 @@ def cache(start_daemon, scratch, cluster):
     return Cache(start_daemon, scratch, cluster.nodes[0].url, mode="transparent")
 
 
-def test_it_visits_every_master_of_a_cluster_while_a_slot_is_on_its_way(cluster, cache):
-    keys = [*KEYS[:200], "k:{tag}:moved", "k:{tag}:stays"]
-    assert cache("mset", "other", "v", *(word for key in keys for word in (key, "v"))) == OK
-    slot = slot_of("tag")
-    target = cluster.other_master(slot)
-    cluster.begin_move(slot, target)
-    cluster.move_keys(slot, target, "k:{tag}:moved")
-    assert int(cache.ok("del", "--match", "k:*")) == len(keys)
-    assert [key for node in cluster.nodes for key in node("keys", "*")] == [b"other"]
-    cluster.finish_move(slot, target)
+def test_it_finds_a_key_that_migrates_to_a_master_that_it_has_finished(cluster, cache):
+    last, middle, first = cluster.nodes[:3]  # in the order of the walk
+    key = cluster.key_of_each_master()[last]
+    assert cache("mset", "other", "v", key, "v", *PAIRS[:400]) == OK
+    cluster.begin_move(slot_of(key), first)
+    with connect(cache.front) as client:
+        middle.pause()
+        client.send("delmatch", "k*")
+        wait_until(lambda: "scan" in first.calls(), "the first master's turn")
+        cluster.move_keys(slot_of(key), first, key)
+        middle.resume()
+        assert client.read() == 201
+    assert [left for node in cluster.nodes for left in node("keys", "*")] == [b"other"]
