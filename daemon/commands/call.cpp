@@ -36,7 +36,8 @@ std::optional<int> Call::database(size_t index) {
 
 std::string Call::error_of(const Reply& failure) {
   if (failure.status == Status::kOutOfMemory) {
-    // Libraries match Redis's words. But alone they would point to the wrong limit.
+    // Libraries match Redis's words. If `integer` says that a [[database]] table set the limit,
+    // those words alone would point to the wrong setting.
     std::string error = "OOM command not allowed when used memory > 'maxmemory'.";
     return failure.integer == 0 ? error : fmt::format("{} Here {}", error, failure.data);
   }

@@ -51,10 +51,14 @@ void Editor::rebuild_from(const store::Collection& old, std::initializer_list<Ra
 
 // A copy needs room beside the old collection, since no key should be evicted for a removal.
 uint64_t Editor::most_bytes_in_copy() const {
-  const uint64_t maxmemory = operations_.keyspace_.maxmemory();
-  const uint64_t free = maxmemory - std::min(operations_.keyspace_.used_memory(), maxmemory);
-  // With half of the sixteenth that the segment has to spare.
-  const uint64_t room = free + maxmemory / 32;
+  const store::Keyspace& keyspace = operations_.keyspace_;
+  const uint64_t maxmemory = keyspace.maxmemory();
+  const uint64_t free = maxmemory - std::min(keyspace.used_memory(), maxmemory);
+  // It may also use half of the sixteenth that the segment has beyond maxmemory. But a write that
+  // is about as large as its partition's limit would be refused.
+  const store::Partitions& partitions = keyspace.partitions();
+  const uint64_t room =
+      std::min(free + maxmemory / 32, partitions.limit(partitions.of(key_.database)) / 8 * 7);
   // Size classes and nodes add up to a quarter.
   const uint64_t most = std::min(room / 5 * 4 / copies_of_names(), Revision::kMaxEditBytes);
   // A transaction's earlier writes have yet to take their share of both.

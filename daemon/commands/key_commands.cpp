@@ -30,11 +30,8 @@ void exists(Call& call) {
 // It counts as an access even after CLIENT NO-TOUCH.
 void touch(Call& call) {
   call.operations.set_touching(true);
-  call.out.count(count_keys(call, [&](const store::Key& key) {
-    const Entry entry = call.operations.find_for_read(key);
-    call.operations.touch(entry);
-    return entry;
-  }));
+  call.out.count(
+      count_keys(call, [&](const store::Key& key) { return call.operations.access(key); }));
   call.operations.set_touching(call.client.counts_accesses);
 }
 

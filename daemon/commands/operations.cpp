@@ -9,14 +9,14 @@
 namespace larder::commands {
 namespace {
 
-std::string describe(store::Refusal refusal, const store::Partitions& partitions) {
+std::string describe(store::Refusal refusal, const store::Keyspace& keyspace) {
   if (refusal == store::Refusal::kSegmentFull) {
     return "the segment's file system is full; free space on it, or enlarge it";
   }
-  std::string limit = fmt::format("maxmemory ({})", human_size(partitions.maxmemory()));
+  std::string limit = fmt::format("maxmemory ({})", human_size(keyspace.maxmemory()));
   std::string_view whose;
   if (refusal.partition) {
-    const std::string size = human_size(partitions.limit(*refusal.partition));
+    const std::string size = human_size(keyspace.limit_in_force(*refusal.partition));
     const bool is_shared = refusal.partition == store::kSharedPartition;
     limit = is_shared ? fmt::format("the maxmemory that the [[database]] tables leave ({})", size)
                       : fmt::format("database {}'s maxmemory ({})", *refusal.partition, size);
@@ -173,7 +173,7 @@ Reply Operations::commit(std::span<store::Change> batch, std::span<const store::
   const auto refusal = keyspace_.commit(batch, reservation);
   if (!refusal) return {};
   if (*refusal == store::Refusal::kNotYet) return unfinished();
-  data_ = describe(*refusal, keyspace_.partitions());
+  data_ = describe(*refusal, keyspace_);
   return {.status = Status::kOutOfMemory, .integer = refusal->partition ? 1 : 0, .data = data_};
 }
 

@@ -1,5 +1,5 @@
 // Everything outside itself that persistence uses: files, segments, threads and time. The daemon
-// supplies the real ones, and tests/simulation supplies ones that a seed controls.
+// supplies the real ones, and tests/persistence/simulation supplies ones that a seed controls.
 #pragma once
 
 #include <functional>

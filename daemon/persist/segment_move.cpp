@@ -19,8 +19,15 @@ bool copy_collection(const store::Keyspace& from, const shm::ItemView& head,
 bool copy_keys(const store::Keyspace& from, const store::Keyspace& to, Filler& filler) {
   std::string key;
   std::string value;
-  CollectionFiller collections(filler,
-                               [&](const store::Change& change) { return !filler.put(change); });
+  const auto put = [&](const store::Change& change) {
+    while (const auto refusal = filler.put(change)) {
+      // A database that is over its own limit keeps its keys, and is no reason not to move the
+      // rest.
+      if (!to.has_own_limit(change.key.database) || !filler.raise_limit(*refusal)) return false;
+    }
+    return true;
+  };
+  CollectionFiller collections(filler, put);
   bool fits = true;
   for (int database = 0; database < shm::kDatabases; ++database) {
     // An upstream's copies do not outlast a start, so no key is evicted for their sake.
@@ -36,7 +43,7 @@ bool copy_keys(const store::Keyspace& from, const store::Keyspace& to, Filler& f
                              .access = item.access()};
         if (item.type() == shm::Type::kString) {
           change.value = item.value(value);
-          fits = !filler.put(change);
+          fits = put(change);
         } else {
           fits = copy_collection(from, item, change, collections);
         }

@@ -11,7 +11,7 @@ namespace larder::persist {
 namespace {
 
 // A scan copies bytes that the loop may be changing, and throws them away if a version has changed
-// by then. ThreadSanitizer is told so, since it is tests/spin that checks this protocol.
+// by then. ThreadSanitizer is told so, since it is tests/store/spin that checks this protocol.
 struct [[maybe_unused]] IntendedRace {
 #ifdef __SANITIZE_THREAD__
   IntendedRace() { AnnotateIgnoreReadsBegin(__FILE__, __LINE__); }

@@ -14,6 +14,7 @@ void Keyspace::set_partitions(const Partitions& partitions) {
   assign_tables();
   heap_.set_size_limit(segment_size_for(maxmemory()));
   may_have_work_ = true;
+  may_have_excess_ = true;
 }
 
 void Keyspace::set_maxmemory(uint64_t bytes) {
@@ -62,9 +63,20 @@ uint64_t Keyspace::used_in_partition(int partition) const {
   return bytes;
 }
 
+uint64_t Keyspace::limit_in_force(int partition) const {
+  uint64_t limit = partitions_.limit(partition);
+  if (partition != kSharedPartition || !may_have_excess_) return limit;
+  for (const int other : partitions_.all()) {
+    if (other == kSharedPartition) continue;
+    const uint64_t kept = used_in_partition(other) - evictable_in(other);
+    limit -= std::min(kept - std::min(partitions_.limit(other), kept), limit);
+  }
+  return limit;
+}
+
 uint64_t Keyspace::excess_in(int partition) const {
   const uint64_t used = used_in_partition(partition);
-  return used - std::min(partitions_.limit(partition), used);
+  return used - std::min(limit_in_force(partition), used);
 }
 
 uint64_t Keyspace::evictable_in(int partition) const {
@@ -85,7 +97,8 @@ Ceilings Keyspace::ceilings() const {
   ceilings.whole = as_signed(std::max(maxmemory(), used_memory()));
   if (!partitions_.is_divided()) return ceilings;
   for (const int partition : partitions_.all()) {
-    ceilings.partitions[partition] = as_signed(partitions_.limit(partition) + excess_in(partition));
+    ceilings.partitions[partition] =
+        as_signed(std::max(limit_in_force(partition), used_in_partition(partition)));
   }
   return ceilings;
 }

@@ -17,7 +17,7 @@ namespace {
   return revision.cost_under(change.key);
 }
 
-// The first test lets the compiler drop the second from the path of an ordinary write.
+// An ordinary write measures kAllDatabases, a constant, so there this compiles to nothing.
 bool is_outside(Databases databases, const Key& key) {
   return databases != kAllDatabases && !databases.has(key.database);
 }
@@ -103,7 +103,7 @@ bool Keyspace::fits_its_partition(std::span<const Change> batch, const Demand& d
   if (demand.tables.has_several() || (demand.has_revisions && batch.size() > 1)) return false;
   const Key& key = std::ranges::find(batch, Change::kPut, &Change::kind)->key;
   const int partition = partitions_.of(key.database);
-  return used_in_partition(partition) + demand.bytes <= partitions_.limit(partition);
+  return used_in_partition(partition) + demand.bytes <= limit_in_force(partition);
 }
 
 Needs Keyspace::needs_of(std::span<const Change> batch, const Demand& demand) {
@@ -115,37 +115,38 @@ Needs Keyspace::needs_of(std::span<const Change> batch, const Demand& demand) {
   }
   // Looking for what the batch replaces is not worth it if there is room anyway.
   if (used_memory() + demand.bytes > maxmemory() || heap_.free_pages() < demand.pages) {
-    credit_replaced(batch, kAllDatabases, needs.written, needs.whole);
+    credit_replaced(batch, kAllDatabases, needs.payer, needs.whole);
   }
   return needs;
 }
 
 void Keyspace::add_partition_needs(std::span<const Change> batch, Needs& needs) {
-  needs.written = {};
+  NumberSet written;
   needs.bystanders = partitions_.all();
   for (const Change& change : batch) {
     const int partition = partitions_.of(change.key.database);
     needs.bystanders.remove(partition);
-    if (change.kind == Change::kPut) needs.written.add(partition);
+    if (change.kind == Change::kPut) written.add(partition);
   }
-  for (const int partition : needs.written) {
+  for (const int partition : written) {
     const Databases databases = partitions_.databases(partition);
     const Demand share = measure(batch, databases);
     Need need{.growth = as_signed(share.bytes)};
-    if (used_in_partition(partition) + share.bytes > partitions_.limit(partition)) {
-      credit_replaced(batch, databases, needs.written, need);
+    if (used_in_partition(partition) + share.bytes > limit_in_force(partition)) {
+      credit_replaced(batch, databases, partition, need);
     }
     needs.partitions.push_back({partition, share.item_bytes, need});
   }
+  if (written.empty()) return;
+  needs.payer = std::ranges::max(needs.partitions, {}, &PartitionNeed::item_bytes).partition;
 }
 
 // Takes off `need` what the batch itself frees in these databases, and notes how that would change
-// if the partitions in `evicting` made room for the batch first.
-void Keyspace::credit_replaced(std::span<const Change> batch, Databases databases,
-                               NumberSet evicting, Need& need) {
+// if the partition `evicting` made room for the batch first.
+void Keyspace::credit_replaced(std::span<const Change> batch, Databases databases, int evicting,
+                               Need& need) {
   const auto may_evict = [&](int database, int64_t deadline) {
-    const int partition = partitions_.of(database);
-    return evicting.has(partition) && policy_->may_evict(partition, deadline);
+    return partitions_.of(database) == evicting && policy_->may_evict(evicting, deadline);
   };
   std::vector<Ref> origins;
   for (const Change& change : batch) {

@@ -162,7 +162,10 @@ class Keyspace {
   // With the memory that is reserved for writes to it.
   uint64_t used_in_partition(int partition) const;
   bool has_own_limit(int database) const { return partitions_.of(database) != kSharedPartition; }
-  uint64_t shared_maxmemory() const { return partitions_.limit(kSharedPartition); }
+  // For the shared partition, that is less what other partitions hold above their limits and may
+  // not evict. For any other it is just the limit.
+  uint64_t limit_in_force(int partition) const;
+  uint64_t shared_maxmemory() const { return limit_in_force(kSharedPartition); }
   uint64_t shared_used_memory() const { return used_in_partition(kSharedPartition); }
   // How far a partition is over its limit, as it is for a while after that limit is lowered.
   uint64_t excess_in(int partition) const;
@@ -213,9 +216,8 @@ class Keyspace {
     // To be asked after each unit of work, such as one eviction; and after each longer step.
     bool ends_after_unit();
     bool ends_after_step();
-    // As Policy::evict_one(), from each of these partitions in turn. It gives up if the policies
-    // offer only spared keys.
-    bool evict_one(NumberSet partitions);
+    // As Policy::evict_one(), but it gives up if the policy offers only spared keys.
+    bool evict_one(int partition);
     bool is_spared(int database, uint64_t hash) const;
     bool spares(int database, Slot victim);
 
@@ -231,7 +233,6 @@ class Keyspace {
     std::vector<Name> pinned_;
     std::optional<Budget> budget_;
     int units_ = 0;
-    int last_partition_ = 0;
     size_t spared_in_a_row_ = 0;
   };
   enum class Search {
@@ -280,7 +281,7 @@ class Keyspace {
                                             const Demand& demand) const;
   Needs needs_of(std::span<const Change> batch, const Demand& demand);
   void add_partition_needs(std::span<const Change> batch, Needs& needs);
-  void credit_replaced(std::span<const Change> batch, Databases databases, NumberSet evicting,
+  void credit_replaced(std::span<const Change> batch, Databases databases, int evicting,
                        Need& need);
 
   // room.cpp
@@ -291,10 +292,10 @@ class Keyspace {
                                                                    Demand& demand,
                                                                    Reservation* reservation);
   std::optional<Refusal> refuse_if_too_large(const Demand& demand, const Needs& needs) const;
-  bool take_back_reservation(NumberSet partitions);
+  bool take_back_reservation(NumberSet partitions, const Needs& needs);
   Search search_for_room(Needs& needs, const Ceilings& ceilings, Slice& slice);
   Search search_partitions(Needs& needs, const Ceilings& ceilings, bool may_evict, Slice& slice);
-  MemoryState memory_state(const Needs& needs, int64_t ceiling) const;
+  MemoryState memory_state(const Needs& needs, const Ceilings& ceilings) const;
   bool evict_for_whole(const Needs& needs, Slice& slice);
   Search compact(const Needs& needs, bool may_evict, Slice& slice);
 
@@ -323,7 +324,7 @@ class Keyspace {
   std::vector<Listener*> listeners_;
   Partitions partitions_;
   std::array<NumberSet, kPartitions> tables_of_partitions_;
-  // Those that have buckets. A full cache adds up its tables several times for each write.
+  // The tables that have buckets. It spares a full cache from adding up all sixteen for each write.
   NumberSet tables_in_use_;
   std::vector<Reservation*> reservations_;  // that are between two turns
   std::vector<Reservation*> long_writes_;   // see Reservation::join_queue()
@@ -332,6 +333,7 @@ class Keyspace {
   Slice* slice_ = nullptr;  // under way
   int64_t now_ = 0;
   bool may_have_work_ = true;
+  bool may_have_excess_ = false;  // only new limits can put a partition over its own
   bool evicts_for_full_tmpfs_ = true;
   Statistics statistics_;
 

@@ -53,13 +53,15 @@ void Reservation::hold(const Ceilings& ceilings) {
     return std::max<int64_t>(std::min(ceiling - as_signed(used), need.growth), 0);
   };
   bytes_ = gathered(unmet_->whole, ceilings.whole, keyspace_.used_memory());
-  keyspace_.reserved_bytes_ += bytes_;
-  partition_ = *unmet_->written.begin();
+  partition_ = unmet_->payer;
   for (const PartitionNeed& only : unmet_->partitions) {
     bytes_in_partition_ = gathered(only.need, ceilings.partitions[partition_],
                                    keyspace_.used_in_partition(partition_));
     keyspace_.reserved_in_[partition_] += bytes_in_partition_;
+    // The rest of the whole's free room belongs to other partitions.
+    bytes_ = std::min(bytes_, bytes_in_partition_);
   }
+  keyspace_.reserved_bytes_ += bytes_;
   Heap& heap = keyspace_.heap_;
   // A few pages stay free, or every small write would have to find its own. They come out of this
   // turn's gain, so that the reservation still grows.
@@ -75,10 +77,17 @@ void Reservation::give_back() {
   keyspace_.reserved_bytes_ -= std::exchange(bytes_, 0);
   keyspace_.reserved_in_[partition_] -= std::exchange(bytes_in_partition_, 0);
   pages_held_before_ = free_pages_.size();
-  for (; !free_pages_.empty(); free_pages_.pop_back()) {
-    keyspace_.heap_.release_page(free_pages_.back());
-  }
+  release_pages_until(UINT64_MAX);
   std::erase(keyspace_.reservations_, this);
+}
+
+bool Reservation::release_pages_until(uint64_t free_pages) {
+  const size_t held = free_pages_.size();
+  Heap& heap = keyspace_.heap_;
+  for (; !free_pages_.empty() && heap.free_pages() < free_pages; free_pages_.pop_back()) {
+    heap.release_page(free_pages_.back());
+  }
+  return free_pages_.size() != held;
 }
 
 void Reservation::drop_draft() {

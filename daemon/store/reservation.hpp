@@ -69,6 +69,8 @@ class Reservation {
   void hold(const Ceilings& ceilings);
   // Frees all that it holds but the draft.
   void give_back();
+  // Frees pages that it holds, until the heap has this many free. False if it has freed none.
+  bool release_pages_until(uint64_t free_pages);
   void drop_draft();
   // Copies a slice of a long item into pages of its own. True once the rest is short.
   bool extend_draft(const ItemParts& parts);
@@ -83,9 +85,10 @@ class Reservation {
   int restarts_ = 0;
   bool queued_ = false;
   size_t times_awaited_ = 0;  // by the rest of the queue, since its own last turn
-  uint64_t bytes_ = 0;        // they count as used
-  // The same for the partition that it writes to. The two differ if it moves a key in from another.
   int partition_ = kSharedPartition;
+  // The bytes that it holds count as used, in the whole and in its partition. A key that moves in
+  // from another partition needs room only in this one.
+  uint64_t bytes_ = 0;
   uint64_t bytes_in_partition_ = 0;
   std::vector<uint32_t> free_pages_;
   uint64_t pages_held_before_ = 0;  // when this turn began

@@ -48,9 +48,9 @@ std::optional<Refusal> Keyspace::make_room(std::span<const Change> batch, Demand
   const bool may_draft = !batch.empty() && batch.size() <= 2 && batch.back().kind == Change::kPut;
   if (reservation != nullptr && !may_draft) reservation->drop_draft();
   const uint64_t draft_pages = reservation != nullptr ? reservation->draft_pages_.size() : 0;
-  // A reservation holds memory in one partition.
+  // A reservation can hold memory in one partition only, so a batch that spans several cannot wait.
   const bool may_wait = reservation != nullptr && !reservation->is_out_of_restarts() &&
-                        !demand.tables.empty() && !needs.written.has_several();
+                        !demand.tables.empty() && needs.partitions.size() <= 1;
   if (may_wait && demand.item_bytes > kLongBytes && !reservation->join_queue()) {
     return Refusal::kNotYet;
   }
@@ -65,10 +65,10 @@ std::optional<Refusal> Keyspace::make_room(std::span<const Change> batch, Demand
     if (outcome == Search::kFreedSome) continue;
     // No write is refused for the sake of one that has not been applied.
     if (outcome == Search::kOverPartitionLimit) {
-      if (take_back_reservation(NumberSet::only(needs.refusing_partition))) continue;
+      if (take_back_reservation(NumberSet::only(needs.refusing_partition), needs)) continue;
       return Refusal(Refusal::kOverMaxmemory, needs.refusing_partition);
     }
-    if (take_back_reservation(partitions_.all())) continue;
+    if (take_back_reservation(partitions_.all(), needs)) continue;
     return outcome == Search::kSegmentFull ? Refusal::kSegmentFull : Refusal::kOverMaxmemory;
   }
   if (!may_wait) return std::nullopt;
@@ -94,11 +94,15 @@ std::optional<Refusal> Keyspace::refuse_if_too_large(const Demand& demand,
   return Refusal::kTooLarge;
 }
 
-// Frees the memory that the latest waiting write to one of these partitions has gathered.
-bool Keyspace::take_back_reservation(NumberSet partitions) {
+// Frees memory that the latest waiting write to one of these partitions has gathered.
+bool Keyspace::take_back_reservation(NumberSet partitions, const Needs& needs) {
   for (Reservation* each : reservations_ | std::views::reverse) {
     if (!partitions.has(each->partition_)) continue;
-    each->restart();
+    // A write that restarts too often holds the loop, so one partition's traffic must not restart
+    // another's writes for the sake of a few pages.
+    if (each->partition_ == needs.payer || !each->release_pages_until(needs.whole.pages)) {
+      each->restart();
+    }
     return true;
   }
   return false;
@@ -113,7 +117,7 @@ Keyspace::Search Keyspace::search_for_room(Needs& needs, const Ceilings& ceiling
   while (heap_.free_pages() < need.pages && heap_.provide(heap_.free_pages() + 1)) {
     if (heap_.free_pages() < need.pages && slice.can_end()) return Search::kOutOfTime;
   }
-  const MemoryState memory = memory_state(needs, ceilings.whole);
+  const MemoryState memory = memory_state(needs, ceilings);
   const RoomPlan plan = RoomPlan::make(need, memory);
   const auto has_freed_some = [&] { return as_signed(used_memory()) != memory.used; };
   while (plan.is_short(as_signed(used_memory()), as_signed(heap_.used())) && collect_garbage()) {
@@ -142,7 +146,7 @@ Keyspace::Search Keyspace::search_partitions(Needs& needs, const Ceilings& ceili
   for (const PartitionNeed& each : needs.partitions) {
     const int partition = each.partition;
     const auto used = [&] { return as_signed(used_in_partition(partition)); };
-    const MemoryState memory{.maxmemory = as_signed(partitions_.limit(partition)),
+    const MemoryState memory{.maxmemory = as_signed(limit_in_force(partition)),
                              .ceiling = ceilings.partitions[partition],
                              .used = used(),
                              .evictable = as_signed(evictable_in(partition))};
@@ -156,7 +160,7 @@ Keyspace::Search Keyspace::search_partitions(Needs& needs, const Ceilings& ceili
     if (plan.remedy != RoomPlan::Remedy::kEvict) return Search::kOverPartitionLimit;
     if (!may_evict) continue;
     while (used() > plan.most_used) {
-      if (!slice.evict_one(NumberSet::only(partition))) return Search::kOverPartitionLimit;
+      if (!slice.evict_one(partition)) return Search::kOverPartitionLimit;
       if (slice.ends_after_unit()) return Search::kOutOfTime;
     }
     return Search::kFreedSome;
@@ -164,9 +168,15 @@ Keyspace::Search Keyspace::search_partitions(Needs& needs, const Ceilings& ceili
   return Search::kFound;
 }
 
-MemoryState Keyspace::memory_state(const Needs& needs, int64_t ceiling) const {
-  uint64_t evictable = 0;
-  for (const int partition : needs.written) evictable += evictable_in(partition);
+MemoryState Keyspace::memory_state(const Needs& needs, const Ceilings& ceilings) const {
+  uint64_t evictable = evictable_in(needs.payer);
+  // Each of the others gives up only what its own limit asks of it.
+  for (const auto& [partition, item_bytes, need] : needs.partitions) {
+    if (partition == needs.payer) continue;
+    const int64_t over =
+        as_signed(used_in_partition(partition)) + need.growth - ceilings.partitions[partition];
+    evictable += std::clamp<int64_t>(over, 0, as_signed(evictable_in(partition)));
+  }
   for (const int partition : needs.bystanders) {
     if (const uint64_t excess = excess_in(partition)) {
       evictable += std::min(excess, evictable_in(partition));
@@ -176,7 +186,7 @@ MemoryState Keyspace::memory_state(const Needs& needs, int64_t ceiling) const {
   const uint64_t part_full = heap_.free_pages() < needs.whole.pages ? heap_.classes_in_use() : 0;
   return {
       .maxmemory = as_signed(maxmemory()),
-      .ceiling = ceiling,
+      .ceiling = ceilings.whole,
       .used = as_signed(used_memory()),
       .heap_used = as_signed(heap_.used()),
       .reserved = as_signed(reserved_bytes_),
@@ -194,8 +204,9 @@ bool Keyspace::evict_for_whole(const Needs& needs, Slice& slice) {
   for (const int partition : needs.bystanders) {
     if (excess_in(partition) != 0 && policy_->evict_one(partition)) return true;
   }
-  const NumberSet others{partitions_.all().bits & ~needs.written.bits};
-  return take_back_reservation(others) || slice.evict_one(needs.written);
+  NumberSet others = partitions_.all();
+  others.remove(needs.payer);
+  return take_back_reservation(others, needs) || slice.evict_one(needs.payer);
 }
 
 // Page by page, since a reservation can hold on to whole pages but not to gaps.

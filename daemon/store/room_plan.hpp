@@ -36,10 +36,11 @@ struct PartitionNeed {
 // What a batch asks of every limit. The defaults are right for a maxmemory that is not divided.
 struct Needs {
   Need whole;
-  std::vector<PartitionNeed> partitions{};
-  NumberSet written = NumberSet::only(kSharedPartition);  // the partitions that it puts keys in
-  NumberSet bystanders{};                                 // those where it changes nothing
-  int refusing_partition = 0;                             // set by a search that fails
+  std::vector<PartitionNeed> partitions{};  // those that it puts keys in
+  // The one that it puts the most bytes in, which evicts if the whole is short.
+  int payer = kSharedPartition;
+  NumberSet bystanders{};      // those where it changes nothing
+  int refusing_partition = 0;  // set by a search that fails
 };
 
 // The most that may be in use after a write. As a rule that is the limit. But if a limit has been

@@ -34,7 +34,7 @@ Keyspace::Slice::Slice(Keyspace& keyspace, Reservation* reservation, std::span<c
   std::ranges::sort(pinned_);
 }
 
-bool Keyspace::Slice::evict_one(NumberSet partitions) {
+bool Keyspace::Slice::evict_one(int partition) {
   const size_t spared = renewed_.size() + pinned_.size();
   if (spared_in_a_row_ > kMostRenewedInARow + kOffersOfEachKey * spared) {
     // There seems to be no other victim. A renewed key may go after all, but no pinned one.
@@ -42,13 +42,7 @@ bool Keyspace::Slice::evict_one(NumberSet partitions) {
     renewed_.clear();
     spared_in_a_row_ = 0;
   }
-  while (!partitions.empty()) {
-    const NumberSet later{partitions.bits & ~NumberSet::below(last_partition_ + 1).bits};
-    last_partition_ = *(later.empty() ? partitions : later).begin();
-    if (keyspace_.policy_->evict_one(last_partition_)) return true;
-    partitions.remove(last_partition_);
-  }
-  return false;
+  return keyspace_.policy_->evict_one(partition);
 }
 
 bool Keyspace::Slice::ends_after_unit() {

@@ -34,7 +34,7 @@ bool Keyspace::shrink_some() {
     const uint64_t charge = each.merge_charge();
     if (charge != 0 && !heap_.provide(1) && !free_a_page()) continue;
     const int partition = partitions_.of(database_of(each.table()));
-    const bool is_full = used_in_partition(partition) + charge > partitions_.limit(partition);
+    const bool is_full = used_in_partition(partition) + charge > limit_in_force(partition);
     if (charge != 0 && (is_full || used_memory() + charge > maxmemory())) {
       // One more victim is a small price for the pages that merging goes on to free.
       if ((is_full || partition == kSharedPartition) && policy_->evict_one(partition)) return true;
@@ -107,11 +107,13 @@ void Keyspace::move_part(Ref part) {
 }
 
 bool Keyspace::evict_for_lowered_limit() {
+  bool has_excess = false;
   for (const int partition : partitions_.is_divided() ? partitions_.all() : NumberSet()) {
     if (excess_in(partition) == 0) continue;
     if (expire_some(tables_in(partition)) || policy_->evict_one(partition)) return true;
+    has_excess = true;
   }
-  // If a database may not evict its excess, only the shared partition makes up for that.
+  may_have_excess_ = has_excess;
   return used_memory() > maxmemory() && (collect_garbage() || policy_->evict_one(kSharedPartition));
 }
 

@@ -138,6 +138,11 @@ TEST_F(DatabaseLimits, LoweringALimitEvictsOnlyWhatItsPolicyAllows) {
   EXPECT_EQ(evicted(1) + evicted(2), 0);
   EXPECT_GT(evicted(0), 0);
   EXPECT_EQ(rig.set("new", "v", kNoDeadline, 1), Status::kOutOfMemory);
+  // However much they write, database 2 can still grow to its limit.
+  ask(2, {"flushdb"});
+  write(0, kMiB, "more");
+  write(2, 850 * 1024);
+  EXPECT_EQ(evicted(2), 0);
 
   divide({{1, kMiB, kAllKeysRandom}, {2, kMiB, kAllKeysLru}});
   rig.finish_background_work();
@@ -196,6 +201,53 @@ TEST_F(DatabaseLimits, NoKeyIsEvictedForThePagesThatAnotherDatabaseHasGathered) 
   EXPECT_EQ(request.finish(), Status::kOk);
   EXPECT_EQ(evicted(1), 0);
   EXPECT_TRUE(rig.is_within_limits());
+}
+
+TEST_F(DatabaseLimits, ASmallWriteInATransactionDoesNotPayForALargeOne) {
+  rig.settings.maxmemory = 24 * kMiB;
+  divide({{1, 4 * kMiB, kAllKeysLru}});
+  const std::string value(9 * kMiB, 'v');
+  write(1, 3 * kMiB + kMiB / 2);
+  write(0, 10 * kMiB);
+  ASSERT_EQ(rig.set("long", value), Status::kOk);
+  EXPECT_FALSE(rig.commands().transact([&](commands::Transaction&) {
+    rig.set("long", value);
+    rig.set("short", "v", kNoDeadline, 1);
+    return commands::Commands::Abort();
+  }));
+  EXPECT_GT(evicted(0), 0);
+  EXPECT_EQ(evicted(1), 0);
+}
+
+TEST_F(DatabaseLimits, WritesElsewhereDoNotMakeALongWriteHoldTheLoop) {
+  rig.settings.maxmemory = 16 * kMiB;
+  divide({{1, 2 * kMiB, kNoEviction}, {2, kMiB, kAllKeysLru}});
+  write(0, 14 * kMiB);
+  write(2, 2 * kMiB);
+  const std::string value = pattern(kLong, 1);
+  Sliced request = long_set(0, value);
+  for (int turn = 0;; ++turn) {
+    const uint64_t before = evicted(0);
+    const bool finished = request.take_turn();
+    ASSERT_LT(evicted(0) - before, 500) << "in turn " << turn;
+    if (finished) break;
+    for (const int database : {1, 2}) {
+      rig.fill(std::to_string(turn % 100) + ":", 10, 980, kNoDeadline, database);
+    }
+  }
+  EXPECT_EQ(request.status, Status::kOk);
+}
+
+TEST_F(DatabaseLimits, ADatabaseThatIsOverItsLimitCanBeTrimmed) {
+  rig.settings.maxmemory = 32 * kMiB;
+  divide({});
+  PlainClient::Command push(1002, std::string(200, 'v'));
+  push[0] = "rpush";
+  push[1] = "list";
+  for (int i = 0; i < 40; ++i) ask(1, push);
+  divide({{1, kMiB, kNoEviction}});
+  EXPECT_EQ(ask(1, {"ltrim", "list", "0", "5999"}), "OK");
+  EXPECT_EQ(ask(1, {"llen", "list"}), "6000");
 }
 
 TEST_F(DatabaseLimits, ReadsCountUnderItsPolicyThoughTheTopLevelOneIgnoresThem) {

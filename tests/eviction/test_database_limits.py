@@ -147,3 +147,14 @@ def test_a_load_applies_new_limits_to_databases_that_were_swapped(start, file, p
     assert 900 < size(front, 2) and limit(front, 2)["used_memory"] <= MIB
     assert size(front, 3) == 2000
     assert write(front, 1, 1, "new") == 1
+
+
+def test_a_database_over_its_limit_moves_to_a_smaller_segment_with_the_rest(start, file):
+    front = start(settings({}).replace("8mb", "24mb"))
+    write(front, 1, 2000)
+    write(front, 0, 20_000)
+    assert front.daemon.stop() == 0
+    file.write_text(settings({1: ("1mb", "noeviction")}))
+    front.daemon.start()
+    assert size(front, 1) == 2000
+    assert front.daemon.segment.stat().st_blocks * 512 < 14 * MIB
