@@ -65,6 +65,15 @@ TEST_F(DatabaseLimits, AFullDatabaseTakesOverwritesAndSaysWhichLimitRefusesTheRe
   EXPECT_TRUE(rig.is_within_limits());
 }
 
+TEST_F(DatabaseLimits, AnOverwriteNeedsNoRoomForTheTableToGrow) {
+  const int keys = shm::kBucketsPerPage * store::Dict::kMaxLoad;
+  rig.fill("key", keys, 300, kNoDeadline, 1);
+  divide({{1, rig.keyspace().used_memory(1) + 1000, kNoEviction}});
+  EXPECT_EQ(rig.set("key0", std::string(300, 'w'), kNoDeadline, 1), Status::kOk);
+  EXPECT_EQ(rig.set("new", "v", kNoDeadline, 1), Status::kOutOfMemory);
+  EXPECT_TRUE(rig.is_within_limits());
+}
+
 TEST_F(DatabaseLimits, ExpiredAndFlushedKeysMakeRoomAtOnce) {
   divide({{1, kMiB, kNoEviction}});
   write(0, 5 * kMiB);
@@ -156,14 +165,13 @@ TEST_F(DatabaseLimits, ALongWriteKeepsTheRoomThatItHasMadeInItsDatabase) {
   write(1, 11 * kMiB);
   const std::string value = pattern(kLong, 1);
   Sliced request = long_set(1, value);
-  int others = 0;
-  EXPECT_EQ(request.finish([&] {
-    // These would use up that room as fast as it is made.
-    rig.fill(std::to_string(++others) + ":", 40, 4000, kNoDeadline, 1);
-    EXPECT_TRUE(rig.is_within_limits());
-    ASSERT_LT(others, 1000);
-  }),
-            Status::kOk);
+  while (!request.take_turn()) {
+    // These would use up that room faster than it is made.
+    write(1, 200 * 1024, std::to_string(request.turns) + ":");
+    ASSERT_TRUE(rig.is_within_limits());
+    ASSERT_LT(request.turns, 300);
+  }
+  EXPECT_EQ(request.status, Status::kOk);
   EXPECT_GT(request.turns, 10);
   EXPECT_TRUE(rig.read("long", 1).value().value == value);
   EXPECT_TRUE(rig.is_within_limits());
@@ -179,6 +187,7 @@ TEST_F(DatabaseLimits, ALongWriteMeetsTheLimitsAsTheyAreAtItsLastTurn) {
   for (const auto& next : {{}, limits}) {
     ASSERT_FALSE(request.take_turn());
     divide(next);
+    EXPECT_EQ(rig.keyspace().used_memory(), rig.keyspace().used_memory(1)) << "room is still held";
   }
   EXPECT_EQ(request.finish(), Status::kOk);
   EXPECT_TRUE(rig.is_within_limits());
@@ -232,7 +241,7 @@ TEST_F(DatabaseLimits, WritesElsewhereDoNotMakeALongWriteHoldTheLoop) {
     ASSERT_LT(evicted(0) - before, 500) << "in turn " << turn;
     if (finished) break;
     for (const int database : {1, 2}) {
-      rig.fill(std::to_string(turn % 100) + ":", 10, 980, kNoDeadline, database);
+      rig.fill(std::to_string(turn % 17) + ":", 100, 980, kNoDeadline, database);
     }
   }
   EXPECT_EQ(request.status, Status::kOk);
