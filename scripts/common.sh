@@ -7,6 +7,10 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 # How many compilers or linters run at once.
 : "${JOBS:=$(nproc)}"
 
+# For CI's builds. GCC compiles about a tenth faster if it collects no garbage below 1 GiB.
+# shellcheck disable=SC2034
+GCC_WITH_MORE_MEMORY=--param=ggc-min-heapsize=1048576
+
 step() { printf '\n==> %s\n' "$*"; }
 
 # apt_as_root ARGUMENT... runs apt-get.
@@ -58,7 +62,8 @@ build() {
   local folder=$1
   shift
   step "Building in $folder"
-  cmake --build "$folder" --parallel "$JOBS" --target "${@:-all}"
+  # With huge pages for malloc, the compilers spend less time on page faults.
+  GLIBC_TUNABLES=glibc.malloc.hugetlb=1 cmake --build "$folder" --parallel "$JOBS" --target "${@:-all}"
 }
 
 # run_tests FOLDER [CTEST_OPTION...]. Most tests wait more than they compute, and each has files and

@@ -20,9 +20,12 @@ function(larder_test name)
   add_executable(${name}_test ${ARG_SOURCES})
   target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(${name}_test PRIVATE ${ARG_LINK} GTest::gtest_main)
-  # Optimising GoogleTest's macros costs more time than it saves.
-  target_compile_options(${name}_test PRIVATE -O0)
-  if(LARDER_SANITIZE)
+  # Optimising GoogleTest's macros costs more time than it saves, except where a sanitized engine
+  # runs in the test's own process: the linker gives it the test's copies of inline functions.
+  if(NOT LARDER_SANITIZE)
+    target_compile_options(${name}_test PRIVATE -O0)
+  elseif(NOT store_rig IN_LIST ARG_LINK)
+    target_compile_options(${name}_test PRIVATE -O0)
     target_precompile_headers(${name}_test REUSE_FROM gtest_header)
     # A test whose flags do not match just parses the header.
     target_compile_options(${name}_test PRIVATE -Wno-error=invalid-pch)

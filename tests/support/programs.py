@@ -17,6 +17,8 @@ PATIENCE = 30.0
 LONG_PATIENCE = 300.0
 PR_SET_PDEATHSIG = 1
 LIBC = ctypes.CDLL(None)
+# The commands with which tests of other things fill a daemon and look at it.
+ROUTINE_COMMANDS = {"dbsize", "get", "info", "keys", "mget", "mset", "ping", "set"}
 
 Word = str | bytes | int | Path
 Finished = subprocess.CompletedProcess[bytes]
@@ -47,13 +49,23 @@ def run(name: str, *words: Word, stdin: bytes = b"", **options: Any) -> Finished
     return subprocess.run(argv, input=stdin, check=False, **options)
 
 
+def cli_for(words: tuple[Word, ...]) -> str:
+    """larder-cli, or for a routine command the one that $LARDER_ROUTINE_CLI names, if it is set.
+
+    A sanitized larder-cli takes five times as long to start, and the tests start it thousands of
+    times. So .ci/run names the ordinary build's, and the tests of larder-cli itself clear the name.
+    """
+    command = next((word for word in words if isinstance(word, str) and word.isalpha()), None)
+    return (command in ROUTINE_COMMANDS and os.environ.get("LARDER_ROUTINE_CLI")) or "larder-cli"
+
+
 class Daemon:
     """A private larderd. Without --maxmemory or --config, maxmemory is 16mb."""
 
     process: subprocess.Popen[bytes]
     # To run the programs of another build, set these to their absolute paths.
     daemon_program = "larderd"
-    cli_program = "larder-cli"
+    cli_program: str | None = None
 
     def __init__(self, disk: Path, memory: Path) -> None:
         self.socket = disk / "larder.sock"
@@ -81,7 +93,7 @@ class Daemon:
 
         def answers() -> bool:
             assert self.process.poll() is None, f"larderd did not start:\n{self.log()}"
-            return self.cli("ping").returncode == 0
+            return self.socket.exists() and self.cli("ping").returncode == 0
 
         wait_until(answers, "larderd to answer")
 
@@ -117,7 +129,7 @@ class Daemon:
 
     def cli(self, *words: Word, **options: Any) -> Finished:
         target = ("--socket", self.socket, "--timeout", int(PATIENCE * 1000 / 2))
-        return run(self.cli_program, *target, *words, **options)
+        return run(self.cli_program or cli_for(words), *target, *words, **options)
 
     def info(self, field: str) -> str:
         lines = self.cli("info").stdout.decode().splitlines()

@@ -2,13 +2,14 @@
 larder_sources_of(store_sources store)
 add_library(store_with_crash_points STATIC ${store_sources})
 target_compile_definitions(store_with_crash_points PUBLIC LARDER_CRASH_POINTS)
-target_compile_options(store_with_crash_points PRIVATE -O1)
 target_link_libraries(store_with_crash_points PUBLIC larder_shm)
 
 # Thousands of recoveries are slow under the sanitizers, which see recovery in the torture.
 if(LARDER_SANITIZE)
   return()
 endif()
+
+target_compile_options(store_with_crash_points PRIVATE -O1)
 
 add_library(crash_support STATIC writer.cpp)
 target_compile_options(crash_support PRIVATE -O1)
