@@ -234,7 +234,7 @@ std::string advice_for_stray_key(const TableKind& kind, std::string_view name,
   const bool in_upstream = kind.heading == "[[upstream]]";
   const bool follows_other_kind =
       in_upstream ? !so_far.databases.empty() : !so_far.upstreams.empty();
-  const std::string move =
+  std::string move =
       fmt::format("{} is for the whole daemon; move it above the first {}", key,
                   follows_other_kind ? "[[database]] or [[upstream]]" : kind.heading);
   if (!in_upstream) return move;

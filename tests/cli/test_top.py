@@ -243,6 +243,7 @@ def test_it_shows_the_limits_that_fit(terminal, start_daemon, scratch, tables, l
 
     def shows_a_refusal():
         daemon.cli("-n", 15, "-x", "set", "other", stdin=bytes(600_000))
-        return re.search(r" 15 .*K +1\.00M +\d+\.\d% +1 +0 +[1-9]\d* +noeviction", terminal.screen())
+        row = r" 15 .*K +1\.00M +\d+\.\d% +1 +0 +[1-9]\d* +noeviction"
+        return re.search(row, terminal.screen())
 
     wait_until(shows_a_refusal)

@@ -97,7 +97,7 @@ def test_a_reload_adds_changes_and_removes_tables(front, file):
 
     reload(daemon, file, TOP)
     assert not [name for name in info(daemon) if name.startswith(("limit_", "shared_"))]
-    assert "limits" not in json.loads(daemon.ok("top", "--json", "--count", 1, "--interval", "0.05"))
+    assert b"limits" not in daemon.ok("top", "--json", "--count", 1, "--interval", "0.05")
 
 
 def test_a_refused_change_changes_nothing(front, file):
