@@ -67,7 +67,7 @@ Result<Findings> compare(const Trace& trace, const Options& options) {
   const Sample sample(trace, *footprint);
   Findings findings{.requests = sample.all_reads(),
                     .keys = trace.entries.size() * trace.one_in(),
-                    .floor = sample.scale_up(footprint->unavoidable_misses),
+                    .floor = sample.all_misses(footprint->floor),
                     .has_sizes = trace.has_sizes,
                     .needed = whole_megabytes(sample.needed_by_all()),
                     .present = present_setting(trace, options)};

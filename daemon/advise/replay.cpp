@@ -102,6 +102,41 @@ class Simulation final : private store::Clock, private store::Backing {
   uint64_t refused_ = 0;
 };
 
+// Each value is a start of `filler`.
+Tally run_through(Simulation& cache, const Trace& trace, std::string_view filler, int64_t rate,
+                  const std::function<void(double)>& progress) {
+  const auto step_at = [&](size_t i) {
+    if (trace.recording) return trace.recording->steps[i];
+    const uint32_t entry = trace.requests[i];
+    return Step{.time_us = static_cast<int64_t>(i) * 1'000'000 / rate,
+                .entry = entry,
+                .size = trace.entries[entry].value_size};
+  };
+  const size_t steps = trace.recording ? trace.recording->steps.size() : trace.requests.size();
+  struct Counts {
+    uint32_t reads = 0;
+    uint32_t misses = 0;
+  };
+  std::vector<Counts> by_key(trace.entries.size());
+  for (size_t i = 0; i < steps; ++i) {
+    if (i % kRequestsBetweenReports == 0) {
+      progress(static_cast<double>(i) / static_cast<double>(steps));
+    }
+    const Step step = step_at(i);
+    Counts& counts = by_key[step.entry];
+    counts.reads += step.kind <= AccessReport::kMiss;
+    counts.misses += !cache.apply(step, trace.entries[step.entry], filler.substr(0, step.size));
+  }
+  Tally tally{.refused = cache.refused()};
+  for (const auto [reads, misses] : by_key) {
+    tally.misses += misses;
+    tally.misses_squared += static_cast<double>(misses) * misses;
+    tally.misses_by_reads += static_cast<double>(misses) * reads;
+    tally.reads_squared += static_cast<double>(reads) * reads;
+  }
+  return tally;
+}
+
 }  // namespace
 
 // The tables are measured and the values added up, so a trace may need more than this machine has.
@@ -129,17 +164,14 @@ Result<Footprint> measure(const Trace& trace) {
   const uint64_t fixed = std::popcount(databases.bits) * kEmptyTableBytes;
   Footprint footprint{.fixed = fixed,
                       .keys = std::max(cache.used_memory(), fixed) - fixed + values,
-                      .unavoidable_misses = trace.entries.size()};
+                      .floor = {.misses = trace.entries.size()}};
   if (!trace.recording) return footprint;
 
   Simulation ample;
   if (const Result<> ready = ample.open(config::Policy::kAllKeysLru, room); !ready) {
     return ready.error();
   }
-  footprint.unavoidable_misses = 0;
-  for (const Step& step : trace.recording->steps) {
-    footprint.unavoidable_misses += !ample.apply(step, trace.entries[step.entry], "");
-  }
+  footprint.floor = run_through(ample, trace, "", /*rate=*/1, [](double) {});
   return footprint;
 }
 
@@ -147,31 +179,8 @@ Result<Tally> replay(const Trace& trace, config::Policy policy, uint64_t maxmemo
                      const std::function<void(double)>& progress) {
   Simulation cache;
   if (const Result<> opened = cache.open(policy, maxmemory); !opened) return opened.error();
-  const std::string filler(
-      std::ranges::max_element(trace.entries, {}, &Trace::Entry::value_size)->value_size, 'v');
-  const auto step_at = [&](size_t i) {
-    if (trace.recording) return trace.recording->steps[i];
-    const uint32_t entry = trace.requests[i];
-    return Step{.time_us = static_cast<int64_t>(i) * 1'000'000 / rate,
-                .entry = entry,
-                .size = trace.entries[entry].value_size};
-  };
-  const size_t steps = trace.recording ? trace.recording->steps.size() : trace.requests.size();
-  std::vector<uint32_t> misses(trace.entries.size());
-  for (size_t i = 0; i < steps; ++i) {
-    if (i % kRequestsBetweenReports == 0) {
-      progress(static_cast<double>(i) / static_cast<double>(steps));
-    }
-    const Step step = step_at(i);
-    const std::string_view value = std::string_view(filler).substr(0, step.size);
-    misses[step.entry] += !cache.apply(step, trace.entries[step.entry], value);
-  }
-  Tally tally{.refused = cache.refused()};
-  for (const uint32_t each : misses) {
-    tally.misses += each;
-    tally.squared_misses += static_cast<double>(each) * each;
-  }
-  return tally;
+  const auto& largest = *std::ranges::max_element(trace.entries, {}, &Trace::Entry::value_size);
+  return run_through(cache, trace, std::string(largest.value_size, 'v'), rate, progress);
 }
 
 }  // namespace larder::advise

@@ -10,14 +10,17 @@ namespace larder::advise {
 
 struct Tally {
   uint64_t misses = 0;
-  uint64_t refused = 0;       // values that did not fit
-  double squared_misses = 0;  // the sum, over the keys, of the square of each one's misses
+  uint64_t refused = 0;  // values that did not fit
+  // Sums over the keys, of each one's counts.
+  double misses_squared = 0;
+  double misses_by_reads = 0;
+  double reads_squared = 0;
 };
 
 struct Footprint {
   uint64_t fixed = 0;  // what the databases in use take while they are empty
   uint64_t keys = 0;   // what all the trace's keys add to that, under any policy
-  uint64_t unavoidable_misses = 0;
+  Tally floor{};       // of a cache that never evicts
 };
 
 Result<Footprint> measure(const Trace& trace);

@@ -10,7 +10,7 @@ namespace larder::advise {
 namespace {
 
 // An error is given as this many standard deviations.
-constexpr double kDeviations = 2.5;
+constexpr double kDeviations = 3;
 // The spread among fewer keys than this says too little about the keys that were not drawn.
 constexpr size_t kFewestKeys = 100;
 // Beyond this, the scaled cache holds so few keys that it no longer behaves like a large one.
@@ -52,6 +52,19 @@ uint64_t Sample::scale_up(uint64_t reads) const {
   return std::llround(std::min(real(reads) * reads_per_report_, real(all_reads_)));
 }
 
+// By chance the sample has more or fewer than its share of the reads. This gives the misses that
+// the missing reads would have added, by the slope of each key's misses against its reads.
+double Sample::correction(const Tally& tally) const {
+  if (trace_.one_in() == 1) return 0;
+  const double missing = real(all_reads_) / reads_per_report_ - real(trace_.recording.value().reads);
+  return missing * tally.misses_by_reads / tally.reads_squared;
+}
+
+uint64_t Sample::all_misses(const Tally& tally) const {
+  const double misses = (real(tally.misses) + correction(tally)) * reads_per_report_;
+  return std::llround(std::clamp(misses, 0.0, real(all_reads_)));
+}
+
 double Sample::points(double sampled_reads) const {
   return 100 * sampled_reads * reads_per_report_ / real(all_reads_);
 }
@@ -77,7 +90,7 @@ Result<Sample::Estimate> Sample::estimate(config::Policy policy, uint64_t maxmem
   if (trace_.one_in() == 1) {
     const Result<Tally> tally = replay(trace_, policy, maxmemory, rate, progress);
     if (!tally) return tally.error();
-    return Estimate{.misses = scale_up(tally->misses), .refused = scale_up(tally->refused)};
+    return Estimate{.misses = all_misses(*tally), .refused = scale_up(tally->refused)};
   }
   // Empty tables take as much room in the scaled cache as in the real one.
   const double bytes = std::max(real(maxmemory) - real(footprint_.fixed), one_in_) / one_in_;
@@ -93,16 +106,20 @@ Result<Sample::Estimate> Sample::estimate(config::Policy policy, uint64_t maxmem
     tallies[i] = *tally;
   }
   const auto& [middle, smaller, larger] = tallies;
-  Estimate estimate{.misses = scale_up(middle.misses), .error = kUnknown};
+  Estimate estimate{.misses = all_misses(middle), .error = kUnknown};
   if (uncertainty > kMaxSizeUncertainty || trace_.entries.size() < kFewestKeys) return estimate;
 
-  // Each key is drawn or not with all its misses, so the variance is the sum of their squares.
-  const double by_keys = kDeviations * std::sqrt(middle.squared_misses * (1 - 1 / one_in_));
+  // Each key is drawn or not with all its misses, so the variance is a sum of squares: of how far
+  // each key's misses are from what the slope gives for its reads.
+  const double explained = middle.misses_by_reads * middle.misses_by_reads / middle.reads_squared;
+  const double variance = std::max(middle.misses_squared - explained, 0.0) * (1 - 1 / one_in_);
+  const double by_keys = kDeviations * std::sqrt(variance);
   const double by_size = std::max(std::abs(real(smaller.misses) - real(middle.misses)),
                                   std::abs(real(larger.misses) - real(middle.misses)));
+  // The correction is all wrong if the missing reads belong to keys hotter than any in the sample.
+  const double by_chance = std::hypot(by_keys, by_size, correction(middle));
   // A value that does not fit the scaled cache may well fit the real one.
-  estimate.error = std::max(points(std::hypot(by_keys, by_size) + real(middle.refused)),
-                            unsampled_misses_error());
+  estimate.error = std::max(points(by_chance + real(middle.refused)), unsampled_misses_error());
   return estimate;
 }
 

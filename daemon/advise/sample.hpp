@@ -1,9 +1,8 @@
 // What the accesses to one key in N say about all keys, and how far that may be off.
 //
-// A cache of 1/N the size, given 1/N of the keys, has about 1/N of the misses (Waldspurger and
-// others call this a miniature simulation). Those misses are scaled up and divided by the true
-// number of reads, which the recording has counted. So a hot key, which has many reads and few
-// misses, changes little whether it falls in the sample or not.
+// A cache of 1/N the size, given 1/N of the keys, has about 1/N of the misses. Those are scaled up
+// and divided by the true number of reads, which the recording has counted. So a hot key, which has
+// many reads and few misses, changes little whether it falls in the sample or not.
 #pragma once
 
 #include "daemon/advise/replay.hpp"
@@ -25,6 +24,8 @@ class Sample {
   uint64_t needed_by_all() const;
   // From a number of the sample's reads to the number among all reads.
   uint64_t scale_up(uint64_t reads) const;
+  // The same for its misses, which also takes account of having too many reads or too few.
+  uint64_t all_misses(const Tally& tally) const;
 
   // For a cache of all keys with this maxmemory. The arguments are those of replay().
   Result<Estimate> estimate(config::Policy policy, uint64_t maxmemory, int64_t rate,
@@ -34,6 +35,7 @@ class Sample {
 
  private:
   double points(double sampled_reads) const;
+  double correction(const Tally& tally) const;
   double size_uncertainty(double bytes) const;
   double unsampled_misses_error() const;
 
