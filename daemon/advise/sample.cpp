@@ -52,16 +52,22 @@ uint64_t Sample::scale_up(uint64_t reads) const {
   return std::llround(std::min(real(reads) * reads_per_report_, real(all_reads_)));
 }
 
-// By chance the sample has more or fewer than its share of the reads. This gives the misses that
-// the missing reads would have added, by the slope of each key's misses against its reads.
-double Sample::correction(const Tally& tally) const {
+double Sample::missing_reads() const {
   if (trace_.one_in() == 1) return 0;
-  const double missing = real(all_reads_) / reads_per_report_ - real(trace_.recording.value().reads);
-  return missing * tally.misses_by_reads / tally.reads_squared;
+  return real(all_reads_) / reads_per_report_ - real(trace_.recording.value().reads);
+}
+
+// A sample that lacks a few reads by chance also lacks their misses: this many for each, going by
+// its own keys. But if it lacks more than chance among such keys explains, the reads belong to far
+// hotter keys, which hardly miss.
+double Sample::misses_per_missing_read(const Tally& tally) const {
+  const double by_chance = kDeviations * std::sqrt(tally.reads_squared * (1 - 1 / one_in_));
+  return std::abs(missing_reads()) < by_chance ? tally.misses_by_reads / tally.reads_squared : 0;
 }
 
 uint64_t Sample::all_misses(const Tally& tally) const {
-  const double misses = (real(tally.misses) + correction(tally)) * reads_per_report_;
+  const double correction = missing_reads() * misses_per_missing_read(tally);
+  const double misses = (real(tally.misses) + correction) * reads_per_report_;
   return std::llround(std::clamp(misses, 0.0, real(all_reads_)));
 }
 
@@ -110,14 +116,15 @@ Result<Sample::Estimate> Sample::estimate(config::Policy policy, uint64_t maxmem
   if (uncertainty > kMaxSizeUncertainty || trace_.entries.size() < kFewestKeys) return estimate;
 
   // Each key is drawn or not with all its misses, so the variance is a sum of squares: of how far
-  // each key's misses are from what the slope gives for its reads.
-  const double explained = middle.misses_by_reads * middle.misses_by_reads / middle.reads_squared;
+  // each key's misses are from what its reads account for.
+  const double slope = misses_per_missing_read(middle);
+  const double explained = slope * middle.misses_by_reads;
   const double variance = std::max(middle.misses_squared - explained, 0.0) * (1 - 1 / one_in_);
   const double by_keys = kDeviations * std::sqrt(variance);
   const double by_size = std::max(std::abs(real(smaller.misses) - real(middle.misses)),
                                   std::abs(real(larger.misses) - real(middle.misses)));
-  // The correction is all wrong if the missing reads belong to keys hotter than any in the sample.
-  const double by_chance = std::hypot(by_keys, by_size, correction(middle));
+  // The whole correction counts too, since the missing reads may yet belong to a hot key.
+  const double by_chance = std::hypot(by_keys, by_size, slope * missing_reads());
   // A value that does not fit the scaled cache may well fit the real one.
   estimate.error = std::max(points(by_chance + real(middle.refused)), unsampled_misses_error());
   return estimate;

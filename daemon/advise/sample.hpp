@@ -35,7 +35,9 @@ class Sample {
 
  private:
   double points(double sampled_reads) const;
-  double correction(const Tally& tally) const;
+  // How many fewer reads the sample has than its share.
+  double missing_reads() const;
+  double misses_per_missing_read(const Tally& tally) const;
   double size_uncertainty(double bytes) const;
   double unsampled_misses_error() const;
 

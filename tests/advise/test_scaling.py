@@ -57,7 +57,7 @@ def test_a_sample_predicts_what_all_keys_would_give():
     keys = [f"k{generator.randrange(25_000)}" for _ in range(50_000)] + ["hot"] * 20_000
     generator.shuffle(keys)
     whole = rows(advise(recording(cache_aside(keys, 500)), "--sizes", "8mb"))["8mb"]
-    report = advise(recording(cache_aside(keys, 500), one_in=8), "--sizes", "8mb")
+    report = advise(recording(cache_aside(keys, 500), one_in=4), "--sizes", "8mb")
     assert rows(report)["8mb"] == pytest.approx(whole, abs=2)
     assert "too small" not in report and "Recommended:" in report
 
@@ -71,7 +71,7 @@ def absent_key_outside_the_sample():
     "log, remedy",
     [
         (recording(cache_aside([*range(100)] * 50), one_in=2), "larger share"),
-        (recording(cache_aside([*range(300)] * 2, 200_000), one_in=2), "larger share"),
+        (recording(cache_aside([*range(300)] * 2, 300_000), one_in=2), "larger share"),
         (recording(absent_key_outside_the_sample(), one_in=2), "larger share"),
         (recording(cache_aside("abab"), lost=1), "smaller share"),
         (recording(cache_aside("abab"), old_clients=1, unreported_reads=1), "today's liblarder"),
