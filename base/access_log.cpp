@@ -24,11 +24,14 @@ constexpr auto kTotalsFields = std::to_array<std::pair<std::string_view, uint64_
     {"elapsed-ms", &Totals::elapsed_ms},
     {"reads", &Totals::reads},
     {"misses", &Totals::misses},
+    {"hit-bytes", &Totals::hit_bytes},
+    {"used-memory", &Totals::used_memory},
     {"reports", &Totals::reports},
     {"lost", &Totals::lost},
     {"old-clients", &Totals::old_clients},
     {"unreported-reads", &Totals::unreported_reads},
     {"garbled-clients", &Totals::garbled_clients},
+    {"refused-clients", &Totals::refused_clients},
     {"cut-short", &Totals::cut_short},
 });
 
@@ -78,10 +81,10 @@ class NamedFields {
 std::string format(const Heading& heading, int64_t started_unix_ms) {
   return fmt::format(
       "{}version={} started={} one-in={} database={} maxmemory={} maxmemory-policy={} "
-      "used-memory={} own-limits={}\n",
+      "own-limits={}\n",
       kHeadingStart, kVersion, utc_time(started_unix_ms), heading.one_in,
       heading.database ? std::to_string(*heading.database) : "all", heading.maxmemory,
-      heading.policy, heading.used_memory, heading.own_limits);
+      heading.policy, heading.own_limits);
 }
 
 std::string format(const Access& access) {
@@ -111,7 +114,6 @@ Result<Heading> parse_heading(std::string_view line) {
   }
   heading.maxmemory = fields.number("maxmemory", 0, shm::kMaxSegmentSize);
   heading.policy = fields.text("maxmemory-policy");
-  heading.used_memory = fields.number("used-memory");
   heading.own_limits = fields.number("own-limits", 0, (1 << shm::kDatabases) - 1);
   return fields.unless_wrong(heading);
 }
@@ -159,19 +161,29 @@ double share_kept(const Totals& totals) {
 std::string describe_gaps(const Totals& totals) {
   std::string text;
   if (totals.lost != 0) {
-    text += fmt::format("{} of {} reports were lost, because they came faster than they were "
-                        "collected.\n",
-                        totals.lost, totals.lost + totals.reports);
+    text += fmt::format(
+        "{} of {} reports were lost, because they came faster than they were "
+        "collected.\n",
+        totals.lost, totals.lost + totals.reports);
   }
   if (totals.old_clients != 0) {
-    text += fmt::format("{} reads are missing: {} of the attached clients had a liblarder too old "
-                        "to report them.\n",
-                        totals.unreported_reads, totals.old_clients);
+    text += fmt::format(
+        "{} reads are missing: {} of the attached clients had a liblarder too old "
+        "to report them.\n",
+        totals.unreported_reads, totals.old_clients);
   }
   if (totals.garbled_clients != 0) {
-    text += fmt::format("Reads are missing: {} of the clients sent garbled reports, and larderd's "
-                        "log names them.\n",
-                        totals.garbled_clients);
+    text += fmt::format(
+        "Reads are missing: {} of the clients sent garbled reports, and larderd's "
+        "log names them.\n",
+        totals.garbled_clients);
+  }
+  if (totals.refused_clients != 0) {
+    text += fmt::format(
+        "Reads may be missing: larderd has refused {} connections, whose threads "
+        "can read unseen. Raise maxclients, restart them, and run config "
+        "resetstat.\n",
+        totals.refused_clients);
   }
   if (totals.cut_short != 0) text += "The recording was cut short, and lacks its last reports.\n";
   return text;

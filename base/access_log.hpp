@@ -20,7 +20,6 @@ struct Heading {
   // The rest were in force there as the recording began.
   uint64_t maxmemory = 0;
   std::string policy{};
-  uint64_t used_memory = 0;
   uint64_t own_limits = 0;  // a bit for each database that has one
 };
 
@@ -37,12 +36,15 @@ struct Totals {
   uint64_t elapsed_ms = 0;
   uint64_t reads = 0;  // of all keys, sampled or not
   uint64_t misses = 0;
-  uint64_t reports = 0;  // the log's lines of accesses
+  uint64_t hit_bytes = 0;
+  uint64_t used_memory = 0;  // at its highest
+  uint64_t reports = 0;      // the log's lines of accesses
   uint64_t lost = 0;
   uint64_t old_clients = 0;
   uint64_t unreported_reads = 0;  // which they made
   uint64_t garbled_clients = 0;
-  uint64_t cut_short = 0;  // 1 if the daemon did not see it through
+  uint64_t refused_clients = 0;  // since the daemon's counts were reset
+  uint64_t cut_short = 0;        // 1 if the daemon did not see it through
 };
 
 // Each gives a whole line, with its end.

@@ -53,10 +53,12 @@ def recording(keys: list[str], one_in: int, seed: int) -> str:
             stored.add(key)
             lines += [f'{time} miss 0 0 - "{key}"', f'{time} set 0 {VALUE_SIZE} - "{key}"']
     heading = (f"#larder-recording version=1 one-in={one_in} database=all maxmemory=0 "
-               "maxmemory-policy=allkeys-lru used-memory=0 own-limits=0")
+               "maxmemory-policy=allkeys-lru own-limits=0")
     totals = (f"#end elapsed-ms={len(keys) // 10} reads={len(keys)} misses={len(distinct)} "
+              f"hit-bytes={(len(keys) - len(distinct)) * VALUE_SIZE} "
+              f"used-memory={len(distinct) * VALUE_SIZE} "
               f"reports={len(lines)} lost=0 old-clients=0 unreported-reads=0 garbled-clients=0 "
-              "cut-short=0")
+              "refused-clients=0 cut-short=0")
     return "\n".join([heading, *lines, totals, ""])
 
 
@@ -67,7 +69,8 @@ def check(program: Path, path: Path, one_in: int, seeds: range) -> int:
     counts: Counter[str] = Counter()
     worst = 0.0
     for seed in seeds:
-        sampled, doubted = advise(program, recording(keys, one_in, seed), "--sizes", ",".join(whole))
+        log = recording(keys, one_in, seed)
+        sampled, doubted = advise(program, log, "--sizes", ",".join(whole))
         for size, expected in whole.items():
             error = max(abs(a - b) for a, b in zip(sampled[size], expected, strict=True))
             if size in doubted:

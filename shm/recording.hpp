@@ -113,6 +113,10 @@ inline std::optional<UnpackedReport> take_report(std::string_view& bytes) {
   return UnpackedReport{report, key};
 }
 
+// As the time of a kGet or a kGetMany, which have no other use for it: the call has read this key
+// before, and is looking whether its value has been computed. Only its first read is reported.
+inline constexpr int64_t kReread = -1;
+
 // About 10,000 reports of short keys. A report is pushed whole or not at all.
 inline constexpr size_t kReportWords = 65535;
 using ReportQueue = boost::lockfree::spsc_queue<uint64_t, boost::lockfree::capacity<kReportWords>>;
@@ -121,6 +125,7 @@ using ReportQueue = boost::lockfree::spsc_queue<uint64_t, boost::lockfree::capac
 struct RecordingSlot {
   alignas(128) std::atomic<uint64_t> reads;  // in the recorded databases, sampled or not
   std::atomic<uint64_t> misses;              // of those
+  std::atomic<uint64_t> hit_bytes;           // the sizes of the others, added up
   std::atomic<uint64_t> lost;                // reports for which the queue had no room
   alignas(128) ReportQueue reports;
 };

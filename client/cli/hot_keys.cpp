@@ -109,17 +109,17 @@ Outcome print_hot_keys(const Context& c, RecordingTerms terms, size_t limit) {
   });
   const access_log::Totals& totals = recorder.totals();
   // A lost report takes a read from its key, so it must not count in the whole either.
-  const uint64_t all_reads =
-      terms.one_in == 1 ? counts.reads()
-                        : static_cast<uint64_t>(static_cast<double>(totals.reads) *
-                                                access_log::share_kept(totals));
+  const uint64_t all_reads = terms.one_in == 1
+                                 ? counts.reads()
+                                 : static_cast<uint64_t>(static_cast<double>(totals.reads) *
+                                                         access_log::share_kept(totals));
   if (!c.options.json) {
     c.out.line(fmt::format(kHotKeyRow, "READS", "SHARE", "MISSES", "WRITES", "BYTES", "DB", "KEY"));
   }
   for (const KeyCounts::Row& row : counts.hottest(limit)) print_hot_key(c, row, all_reads);
   if (terms.one_in != 1) {
-    outcome.add_line(fmt::format("Only one key in {} was watched, so there may be hotter ones.",
-                                 terms.one_in));
+    outcome.add_line(
+        fmt::format("Only one key in {} was watched, so there may be hotter ones.", terms.one_in));
   }
   if (counts.most_forgotten() != 0) {
     outcome.add_line(fmt::format("There were over {} keys, so a count may be up to {} too low.",

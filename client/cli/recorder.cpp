@@ -28,6 +28,9 @@ enum BatchField {
   kOldClients,
   kUnreportedReads,
   kGarbledClients,
+  kRefusedClients,
+  kHitBytes,
+  kUsedMemory,
   kPackedReports,
 };
 
@@ -104,8 +107,7 @@ Outcome Recorder::start() {
               .database = database,
               .maxmemory = static_cast<uint64_t>((*reply)[0].integer()),
               .policy = std::string((*reply)[1].bytes()),
-              .used_memory = static_cast<uint64_t>((*reply)[2].integer()),
-              .own_limits = static_cast<uint64_t>((*reply)[3].integer())};
+              .own_limits = static_cast<uint64_t>((*reply)[2].integer())};
   return {};
 }
 
@@ -141,6 +143,9 @@ void Recorder::take(const Reply& batch) {
   totals_.old_clients = batch[kOldClients].integer();
   totals_.unreported_reads = batch[kUnreportedReads].integer();
   totals_.garbled_clients = batch[kGarbledClients].integer();
+  totals_.refused_clients = batch[kRefusedClients].integer();
+  totals_.hit_bytes = batch[kHitBytes].integer();
+  totals_.used_memory = batch[kUsedMemory].integer();
 
   const int64_t now_ms =
       std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds(1);
@@ -170,8 +175,8 @@ Outcome Recorder::cut_short(const Status& failure, const Sink& sink) {
   pass_on(INT64_MAX, sink);
   totals_.cut_short = 1;
   const bool was_told = failure.code() == LARDER_COMMAND_FAILED;
-  return {kUnavailable, was_told ? printable(failure.message())
-                                 : "larderd has stopped answering; see its log"};
+  return {kUnavailable,
+          was_told ? printable(failure.message()) : "larderd has stopped answering; see its log"};
 }
 
 void add_gaps(Outcome& outcome, const access_log::Totals& totals) {

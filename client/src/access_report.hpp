@@ -22,6 +22,8 @@ inline void add_one(std::atomic<uint64_t>& own_counter) {
   if (!sample.covers(report.database) || !shm::control_page_in(segment).daemon_present()) return;
   add_one(slot.reads);
   if (report.kind == shm::AccessReport::kMiss) add_one(slot.misses);
+  slot.hit_bytes.store(slot.hit_bytes.load(std::memory_order_relaxed) + report.size,
+                       std::memory_order_relaxed);
   if (!sample.holds(hash)) return;
 
   if (slot.reports.write_available() < shm::report_words(shm::kMaxReportedKeySize)) {

@@ -16,8 +16,8 @@ class Computation {
       : client_(client), work_(work), asker_(work.stale_for_ms, work.lease_ms, max_wait_ms) {}
 
   Status run() {
-    for (;;) {
-      const Status found = read();
+    for (bool is_reread = false;; is_reread = true) {
+      const Status found = read(is_reread);
       if (found == Status::kOk && (asker_.is_fresh(deadline_ms_) || !should_refresh())) {
         return deliver(value_);
       }
@@ -31,11 +31,14 @@ class Computation {
  private:
   std::string_view key() const { return bytes_at(work_.key, work_.key_len); }
 
-  Status read() {
+  Status read(bool is_reread) {
     larder_read read{work_.key, work_.key_len, small_.data(), small_.size(), 0, 0, LARDER_OK};
     // As a batch, in which a collection is a miss.
     const auto attempt = [&] {
+      ThreadState& thread = ThreadState::of(client_);
+      thread.set_rereading(is_reread);
       const larder_status failure = larder_get_many(&client_, &read, 1);
+      thread.set_rereading(false);
       return static_cast<Status>(failure != LARDER_OK ? failure : read.status);
     };
     const Status status = read_whole(read, attempt, [&](size_t size) {

@@ -38,8 +38,9 @@ Status ask_together(ThreadState& thread, std::span<larder_read> reads) {
   }
   std::string reply;
   Answer answer{.text = &reply};
-  const Status status =
-      thread.call({{.op = shm::Op::kGetMany, .amount = room}, {}, wanted}, answer);
+  shm::Record record{.op = shm::Op::kGetMany, .amount = room};
+  if (thread.is_rereading()) record.time = shm::kReread;
+  const Status status = thread.call({record, {}, wanted}, answer);
   if (status == Status::kOk) take_answers(reply, asked);
   return status;
 }

@@ -65,6 +65,7 @@ struct WantedKey {
 };
 
 inline void report_read(const ThreadState& thread, const WantedKey& key, shm::AccessReport report) {
+  if (thread.is_rereading()) return;
   report.database = static_cast<uint8_t>(key.database);
   report_access(*thread.view().segment, thread.recording_slot(), report, key.bytes, key.hash);
 }

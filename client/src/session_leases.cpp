@@ -114,6 +114,7 @@ std::optional<Outcome> Session::take_lease_step(const Request& request, Lease& l
     step = step_after_read(request.tag, request.lease, lease, outcome);
   } else if (!is_failure(outcome.status)) {
     step = read_for(request.tag, request.lease, lease);
+    step->record.time = shm::kReread;
   }
   if (!step) return outcome;
   enqueue(std::move(*step));

@@ -61,6 +61,9 @@ class ThreadState {
   const shm::ReadReports& reports() const { return reports_; }
   shm::RecordingSlot& recording_slot() const;
   Toucher& toucher() { return toucher_; }
+  // Meanwhile its reads are left out of a recording; see shm::kReread.
+  void set_rereading(bool is_rereading) { is_rereading_ = is_rereading; }
+  bool is_rereading() const { return is_rereading_; }
 
   // Waits for a daemon's welcome. If `patient`, it also waits for one to start listening.
   Status connect(Deadline& deadline, bool patient);
@@ -107,6 +110,7 @@ class ThreadState {
   ReaderSlots::Slot slot_;
   Toucher toucher_;
   Deadline::Clock::time_point next_recheck_;
+  bool is_rereading_ = false;
 };
 
 }  // namespace larder::client

@@ -12,8 +12,6 @@
 namespace larder::advise {
 namespace {
 
-uint64_t whole_megabytes(uint64_t bytes) { return (bytes + (1 << 20) - 1) >> 20 << 20; }
-
 std::optional<Setting> present_setting(const Trace& trace, const Options& options) {
   Setting present;
   if (trace.recording) {
@@ -33,16 +31,18 @@ Result<std::vector<uint64_t>> choose_sizes(std::vector<uint64_t> sizes, const Fi
       std::min(whole_megabytes(machine_memory() / 2) * one_in, config::kMaxMaxmemory);
   if (sizes.empty()) {
     for (const int percent : {1, 2, 5, 10, 25, 50, 75, 100}) {
-      sizes.push_back(whole_megabytes(std::min(findings.needed, limit) * percent / 100));
+      sizes.push_back(
+          whole_megabytes(std::min(findings.needed + findings.unseen, limit) * percent / 100));
     }
   }
   if (findings.present) sizes.push_back(findings.present->maxmemory);
   std::ranges::sort(sizes);
   sizes.erase(std::ranges::unique(sizes).begin(), sizes.end());
   if (std::min(sizes.back(), findings.needed) <= limit) return sizes;
-  return Error{fmt::format("a replay may fill {}, half of this machine's memory; lower --sizes or "
-                           "--maxmemory, or record fewer keys with --sample",
-                           as_setting(limit / one_in))};
+  return Error{
+      fmt::format("a replay may fill {}, half of this machine's memory; lower --sizes or "
+                  "--maxmemory, or record fewer keys with --sample",
+                  as_setting(limit / one_in))};
 }
 
 // A tie goes to the policy that does best over all sizes.
@@ -74,6 +74,7 @@ Result<Findings> compare(const Trace& trace, const Options& options) {
   if (trace.recording) {
     findings.recording = &*trace.recording;
     findings.held_before = sample.scale_up(trace.recording->held_before);
+    findings.unseen = sample.unseen_bytes() >> 20 << 20;
     findings.gap_error = sample.gap_error();
   }
   const auto sizes = choose_sizes(options.sizes, findings, trace.one_in());
@@ -104,14 +105,15 @@ std::optional<Recommendation> recommend(const Findings& findings) {
   const uint64_t one_point = findings.requests / 100;
   const uint64_t lowest = std::ranges::min(rows, {}, &Row::fewest_misses).fewest_misses();
   const uint64_t tolerated = lowest + std::max(lowest / 4, one_point);
-  auto row = std::ranges::find_if(rows, [&](auto& each) { return each.fewest_misses() <= tolerated; });
+  auto row =
+      std::ranges::find_if(rows, [&](auto& each) { return each.fewest_misses() <= tolerated; });
 
   // The real cache had hits that no replay can have, on keys that it stored before the recording.
   // A smaller one might lose them all, and the table cannot show that.
-  const uint64_t held = findings.held_before > one_point && findings.present
-                            ? std::min(findings.recording->heading.used_memory,
-                                       findings.present->maxmemory)
-                            : 0;
+  const uint64_t held =
+      findings.held_before > one_point && findings.present
+          ? std::min(findings.recording->totals.used_memory, findings.present->maxmemory)
+          : 0;
   const bool keeps_what_is_held = row->maxmemory < held;
   while (row->maxmemory < held) ++row;
   return Recommendation{&*row, best_policy(findings, *row), keeps_what_is_held};

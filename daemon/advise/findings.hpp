@@ -46,6 +46,7 @@ struct Findings {
   // The rest are for a recording.
   const Recording* recording = nullptr;
   uint64_t held_before = 0;  // the part of the floor that were hits in the real cache
+  uint64_t unseen = 0;       // in whole megabytes, rounded down; see Sample::unseen_bytes()
   double gap_error = 0;      // in points, from the reports that are missing
 };
 
@@ -62,5 +63,6 @@ struct Recommendation {
 std::optional<Recommendation> recommend(const Findings& findings);
 
 uint64_t machine_memory();
+constexpr uint64_t whole_megabytes(uint64_t bytes) { return (bytes + (1 << 20) - 1) >> 20 << 20; }
 
 }  // namespace larder::advise

@@ -92,9 +92,9 @@ std::string mark(const Findings& findings, const Axes& axes, std::string_view na
   const double x = axes.x(setting.maxmemory);
   const double y = kTop - 12 - 18 * tier;
   const bool is_left = x < (kLeft + kRight) / 2;
-  std::string svg = segment(x, y + 4, x, kBottom, style) +
-                    label(x, y, is_left ? "start" : "end",
-                          fmt::format("{}: {}", name, describe(setting)));
+  std::string svg =
+      segment(x, y + 4, x, kBottom, style) +
+      label(x, y, is_left ? "start" : "end", fmt::format("{}: {}", name, describe(setting)));
   const auto* policy = std::ranges::find(kComparedPolicies, setting.policy);
   if (policy == kComparedPolicies.end()) return svg;
   const Row& row = *std::ranges::find(findings.rows, setting.maxmemory, &Row::maxmemory);

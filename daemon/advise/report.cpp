@@ -67,7 +67,8 @@ std::string floor_of(const Findings& findings) {
       floor);
   if (findings.held_before != 0) {
     text += fmt::format(
-        "A replay starts empty, so {:.2f} points of that are keys that the real cache already had.\n",
+        "A replay starts empty, so {:.2f} points of that are keys that the real cache already "
+        "had.\n",
         findings.percent(findings.held_before));
   }
   return text;
@@ -84,8 +85,9 @@ std::string present_of(const Findings& findings) {
   if (heading.database && !limited.has(*heading.database)) {
     text += "This database has no limit of its own, so others may take a part of that size.\n";
   } else if (!heading.database && !limited.empty()) {
-    text += "Some databases have limits of their own, which the replay ignores; record each with "
-            "-n.\n";
+    text +=
+        "Some databases have limits of their own, which the replay ignores; record each with "
+        "-n.\n";
   }
   return text;
 }
@@ -93,22 +95,49 @@ std::string present_of(const Findings& findings) {
 std::string doubts_about(const Findings& findings) {
   if (findings.recording == nullptr) return "";
   std::string text = access_log::describe_gaps(findings.recording->totals);
+  if (findings.unseen > findings.needed / 10) {
+    text += fmt::format("Large hot keys that are not in the sample may need up to {} more.\n",
+                        as_setting(findings.unseen));
+  }
   std::vector<std::string> sizes;
   for (const Row& row : findings.rows) {
     if (findings.error_of(row) > kToleratedError) sizes.push_back(as_setting(row.maxmemory));
   }
   if (sizes.empty()) return text;
   const access_log::Totals& totals = findings.recording->totals;
-  const char* remedy = findings.gap_error < kToleratedError / 2 ? "record a larger share of the keys"
+  const char* remedy = findings.gap_error < kToleratedError / 2
+                           ? "record a larger share of the keys"
                        : 100 * (1 - share_kept(totals)) > findings.gap_error / 2
                            ? "record a smaller share of the keys, so that fewer reports are lost"
-                           : "restart those clients with today's liblarder";
-  return text + fmt::format("The sample is too small at {}, where the figures may be over {} points "
-                            "off;\n{}.\n",
-                            sizes.size() == findings.rows.size()
-                                ? "every size"
-                                : fmt::to_string(fmt::join(sizes, ", ")),
-                            kToleratedError, remedy);
+                           : "mend the clients named above, and record again";
+  return text + fmt::format(
+                    "The sample is too small at {}, where the figures may be over {} points "
+                    "off;\n{}.\n",
+                    sizes.size() == findings.rows.size() ? "every size"
+                                                         : fmt::to_string(fmt::join(sizes, ", ")),
+                    kToleratedError, remedy);
+}
+
+// What the recommended setting would do to the keys that the recording did not see.
+std::string losses_under(const Findings& findings, const Recommendation& chosen) {
+  std::string text;
+  const uint64_t used =
+      findings.recording != nullptr ? whole_megabytes(findings.recording->totals.used_memory) : 0;
+  if (chosen.row->maxmemory < used) {
+    text = fmt::format(
+        "{} is in use, and the recording saw {} of keys; the size below would evict "
+        "about {}.\n",
+        as_setting(used), as_setting(findings.needed), as_setting(used - chosen.row->maxmemory));
+  }
+  const std::optional<config::Policy> policy =
+      findings.present ? findings.present->policy : std::nullopt;
+  if (policy && !config::name_of(*policy).starts_with("allkeys-")) {
+    text += fmt::format(
+        "The policy below evicts keys that {} keeps; take it only if every key can "
+        "be made again.\n",
+        config::name_of(*policy));
+  }
+  return text;
 }
 
 std::string recommendation_of(const Findings& findings) {
@@ -120,7 +149,8 @@ std::string recommendation_of(const Findings& findings) {
                  "counter.\n";
   }
   return fmt::format(
-      "{}{}: --maxmemory {} --maxmemory-policy {} ({:.2f}% misses)\n",
+      "{}{}{}: --maxmemory {} --maxmemory-policy {} ({:.2f}% misses)\n",
+      losses_under(findings, *chosen),
       chosen->keeps_what_is_held
           ? "The recording is too short to show that a smaller cache would do; record for longer.\n"
           : "",

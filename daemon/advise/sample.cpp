@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "daemon/store/items.hpp"
 
@@ -17,6 +18,8 @@ constexpr size_t kFewestKeys = 100;
 constexpr double kMaxSizeUncertainty = 0.5;
 // What a large table takes for each key. A small one has the room already, in its first page.
 constexpr double kTableBytesPerKey = 12;
+// A sample of 1/N draws none of 6 N keys only one time in 400.
+constexpr double kMostUnseenKeysPerN = 6;
 constexpr double kUnknown = std::numeric_limits<double>::infinity();
 
 double real(uint64_t count) { return static_cast<double>(count); }
@@ -75,12 +78,32 @@ double Sample::points(double sampled_reads) const {
   return 100 * sampled_reads * reads_per_report_ / real(all_reads_);
 }
 
+// A few large hot keys can fill a cache and yet leave no trace in a sample. But the recording has
+// added up the sizes of all hits. If the sample lacks more of those bytes than chance explains,
+// there are such keys, and the bytes for each missing read say how large they are.
+uint64_t Sample::bound_unseen_bytes() const {
+  if (trace_.one_in() == 1) return 0;
+  const Recording& recording = trace_.recording.value();
+  std::vector<double> by_key(trace_.entries.size());
+  for (const Step& step : recording.steps) {
+    if (step.kind == shm::AccessReport::kHit) by_key[step.entry] += step.size;
+  }
+  const double missing = real(recording.totals.hit_bytes) / reads_per_report_ -
+                         std::reduce(by_key.begin(), by_key.end());
+  const double squares = std::inner_product(by_key.begin(), by_key.end(), by_key.begin(), 0.0);
+  if (missing <= kDeviations * std::sqrt(squares)) return 0;
+  const double each = missing / std::max(missing_reads(), 1 / one_in_);
+  return std::llround(std::min({kMostUnseenKeysPerN * one_in_ * each, missing * reads_per_report_,
+                                real(recording.totals.used_memory)}));
+}
+
 // The keys that compete for a scaled cache of `bytes` are by chance more or fewer than their share,
 // which is as if the cache were smaller or larger. This gives by how much, as a part of its size.
 double Sample::size_uncertainty(double bytes) const {
   const double by_chance = kDeviations * std::sqrt(weighted_charge_ / bytes * (1 - 1 / one_in_));
   const double table = kTableBytesPerKey * bytes / std::max(mean_charge_, 1.0);
-  return by_chance + std::min(table, real(shm::kPageSize)) / bytes;
+  return std::hypot(by_chance, real(unseen_bytes_) / one_in_ / bytes) +
+         std::min(table, real(shm::kPageSize)) / bytes;
 }
 
 // A hot key that keeps missing leaves no trace in a sample that lacks it. But the recording has
@@ -132,8 +155,8 @@ Result<Sample::Estimate> Sample::estimate(config::Policy policy, uint64_t maxmem
 
 double Sample::gap_error() const {
   const access_log::Totals& totals = trace_.recording.value().totals;
-  // Nothing is known of how much such a client read.
-  if (totals.garbled_clients != 0) return kUnknown;
+  // Nothing is known of how much such clients read.
+  if (totals.garbled_clients != 0 || totals.refused_clients != 0) return kUnknown;
   const double unreported = real(totals.unreported_reads);
   return 100 * (1 - share_kept(totals) + unreported / (unreported + real(all_reads_)));
 }

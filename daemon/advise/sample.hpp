@@ -22,6 +22,8 @@ class Sample {
 
   uint64_t all_reads() const { return all_reads_; }
   uint64_t needed_by_all() const;
+  // How much memory hot keys may take that are unlike any in the sample, and so not in that need.
+  uint64_t unseen_bytes() const { return unseen_bytes_; }
   // From a number of the sample's reads to the number among all reads.
   uint64_t scale_up(uint64_t reads) const;
   // The same for its misses, which also takes account of having too many reads or too few.
@@ -38,6 +40,7 @@ class Sample {
   // How many fewer reads the sample has than its share.
   double missing_reads() const;
   double misses_per_missing_read(const Tally& tally) const;
+  uint64_t bound_unseen_bytes() const;
   double size_uncertainty(double bytes) const;
   double unsampled_misses_error() const;
 
@@ -48,6 +51,7 @@ class Sample {
   const double reads_per_report_;
   double mean_charge_ = 0;      // of a stored key
   double weighted_charge_ = 0;  // the same, with each key weighted by its charge
+  const uint64_t unseen_bytes_ = bound_unseen_bytes();
 };
 
 }  // namespace larder::advise

@@ -47,7 +47,10 @@ Commands::Commands(Engine& engine, const config::Settings& live_settings,
 bool Commands::execute(Client& client, const Request& request) {
   operations_.set_touching(client.counts_accesses);
   return operations_.run_slice(client.progress(), [&] {
-    if (request.op != Op::kCommand) return run(client, request, client.out());
+    if (request.op != Op::kCommand) {
+      if (!operations_.recording().skips(request)) return run(client, request, client.out());
+      return operations_.recording().without_reads([&] { run(client, request, client.out()); });
+    }
     const Command* command =
         operations_.is_run_again() ? client.last_command : admit(client, request.words);
     if (command == nullptr) return;

@@ -1,6 +1,6 @@
 // RECORD, by which `larder-cli record` starts a recording and collects it:
 //
-//   RECORD START one-in [database]   gives the maxmemory, policy and used memory in force there,
+//   RECORD START one-in [database]   gives the maxmemory and the policy in force there,
 //                                    and a bit for each database that has a limit of its own
 //   RECORD POLL                      gives a Recording::Batch, field by field
 //   RECORD STOP                      polls then go on until one says that it is the last
@@ -19,10 +19,9 @@ void describe_limit(Call& call, std::optional<int> database) {
     limited |= 1U << each.number;
     if (each.number == database) policy = each.maxmemory_policy;
   }
-  call.out.array(4);
+  call.out.array(3);
   call.out.count(database ? partitions.limit(partitions.of(*database)) : keyspace.maxmemory());
   call.out.bulk(config::name_of(policy));
-  call.out.count(database ? keyspace.used_memory(*database) : keyspace.used_memory());
   call.out.count(limited);
 }
 
@@ -58,12 +57,13 @@ void poll_recording(Call& call) {
   if (recording == nullptr) return;
   const Recording::Batch batch = recording->poll();
   const Recording::Totals& totals = batch.totals;
-  call.out.array(10);
+  call.out.array(13);
   call.out.boolean(batch.is_last);
   call.out.integer(batch.elapsed_us);
   call.out.integer(batch.settled_us);
-  for (const uint64_t count : {totals.reads, totals.misses, totals.lost, totals.old_clients,
-                               totals.unreported_reads, totals.garbled_clients}) {
+  for (const uint64_t count :
+       {totals.reads, totals.misses, totals.lost, totals.old_clients, totals.unreported_reads,
+        totals.garbled_clients, totals.refused_clients, totals.hit_bytes, totals.used_memory}) {
     call.out.count(count);
   }
   call.out.bulk({reinterpret_cast<const char*>(batch.reports.data()),

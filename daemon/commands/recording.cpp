@@ -85,6 +85,10 @@ Recording::Batch Recording::poll() {
   if (phase_ != Phase::kDone && (!sweep_ || sweep_(starts_afresh))) end_sweep();
   if (phase_ == Phase::kClearing) return {};
 
+  const store::Databases recorded{static_cast<uint32_t>(sample_.databases)};
+  const uint64_t used =
+      recorded.has_several() ? keyspace_.used_memory() : keyspace_.used_memory(*recorded.begin());
+  totals_.used_memory = std::max(totals_.used_memory, used);
   Batch batch{.is_last = phase_ == Phase::kDone,
               .elapsed_us = (is_on() ? clock_.monotonic_us() : stopped_us_) - started_us_,
               .settled_us = settled_us_ - started_us_,
@@ -131,6 +135,7 @@ void Recording::report(const store::Key& key, AccessReport report) {
   if (!is_on() || !sample_.covers(key.database)) return;
   totals_.reads += report.kind <= AccessReport::kMiss;
   totals_.misses += report.kind == AccessReport::kMiss;
+  totals_.hit_bytes += report.kind == AccessReport::kHit ? report.size : 0;
   if (report.kind < AccessReport::kFlush && !sample_.holds(key.hash)) return;
   report.time_us = clock_.monotonic_us();
   report.database = static_cast<uint8_t>(key.database);
@@ -138,6 +143,7 @@ void Recording::report(const store::Key& key, AccessReport report) {
 }
 
 void Recording::report_read(const store::Key& key, const Entry& entry) {
+  if (skips_reads_) return;
   if (!entry) return report(key, {.kind = AccessReport::kMiss});
   // A collection that a transaction is editing has no size yet. Its commit will report one.
   const size_t size = entry.item()            ? shm::reported_size(*entry.item())
@@ -147,7 +153,7 @@ void Recording::report_read(const store::Key& key, const Entry& entry) {
 }
 
 Recording::Done Recording::reporting_fetch(const store::Key& key, Done done) {
-  if (!is_on()) return done;
+  if (!is_on() || skips_reads_) return done;
   return [this, key, bytes = std::string(key.bytes), done = std::move(done)](const Reply& reply) {
     const store::Key kept{key.database, bytes, key.hash};
     if (reply.status != Status::kBufferTooSmall) report(kept, {.kind = AccessReport::kMiss});

@@ -32,10 +32,13 @@ class Recording final : private store::Listener {
   struct Totals {
     uint64_t reads = 0;  // of all keys in the recorded databases
     uint64_t misses = 0;
+    uint64_t hit_bytes = 0;
     uint64_t lost = 0;
     uint64_t old_clients = 0;  // whose library cannot report
     uint64_t unreported_reads = 0;
     uint64_t garbled_clients = 0;
+    uint64_t refused_clients = 0;  // these may read on, with no queue that the daemon knows of
+    uint64_t used_memory = 0;      // the most that a poll has seen in the recorded databases
   };
 
   // What one poll gives. Times are counted from the start of the recording.
@@ -76,6 +79,16 @@ class Recording final : private store::Listener {
   // ---- For the reads that the daemon serves ----
 
   bool is_on() const { return phase_ == Phase::kOn; }
+  bool skips(const Request& request) const {
+    return is_on() && request.time == shm::kReread &&
+           (request.op == Op::kGet || request.op == Op::kGetMany);
+  }
+  template <class Run>
+  void without_reads(Run run) {
+    skips_reads_ = true;
+    run();
+    skips_reads_ = false;
+  }
   void report_read(const store::Key& key, const Entry& entry);
   // For a read that an upstream must answer. Wraps `done` so that it reports the miss and the copy
   // that was made, unless the client has too little room and will read the key again.
@@ -100,6 +113,7 @@ class Recording final : private store::Listener {
   Phase phase_ = Phase::kOff;
   std::weak_ptr<Completion> recorder_;
   shm::KeySample sample_;
+  bool skips_reads_ = false;
   Totals totals_;
   std::vector<uint64_t> reports_;
   int64_t polled_us_ = 0;

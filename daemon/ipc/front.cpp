@@ -73,7 +73,7 @@ Front::Front(EventLoop& loop, commands::Commands& commands, const Offer& offer,
       shared_{commands},
       offer_(offer),
       client_count_(client_count),
-      reports_(commands.operations().recording()),
+      reports_(commands.operations().recording(), statistics_.rejected),
       touches_(commands.engine().evictor().tracker()) {
   commands.engine().evictor().collect_touches_with([this] { touches_.collect(); });
 }

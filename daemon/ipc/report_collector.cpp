@@ -38,7 +38,8 @@ ReportCollector::Source::~Source() {
   collector_.sources_.erase(place_);
 }
 
-ReportCollector::ReportCollector(commands::Recording& recording) : recording_(recording) {
+ReportCollector::ReportCollector(commands::Recording& recording, const uint64_t& refusals)
+    : recording_(recording), refusals_(refusals) {
   recording_.sweep_with([this](bool starts_afresh) { return sweep(starts_afresh); });
 }
 
@@ -53,6 +54,10 @@ bool ReportCollector::sweep(bool starts_afresh) {
     next_ = sources_.begin();
     next_slot_ = 0;
   }
+  // Earlier refusals count too, since nothing says whether those clients are still reading.
+  uint64_t& refused = recording_.totals().refused_clients;
+  refused = std::max(refused, refusals_);
+
   size_t cleared = 0;
   // At least one visit, so that a flood of writes cannot starve the readers' queues.
   for (size_t visits = 1; next_ != sources_.end(); ++visits) {
@@ -84,7 +89,7 @@ void ReportCollector::clear(Source& source, uint32_t slot) {
     return;
   }
   shm::RecordingSlot& own = shm::recording_slot_in(source.channel_, source.features_, slot);
-  source.collected_[slot] = {own.reads, own.misses, own.lost};
+  source.collected_[slot] = {own.reads, own.misses, own.hit_bytes, own.lost};
   // If the queue is garbled, the next sweep will find that too.
   drain(own.reports, shm::kReportWords, fetched_);
 }
@@ -117,11 +122,13 @@ bool ReportCollector::collect_reports(Source& source, uint32_t slot) {
   if (!drain(own.reports, shm::kReportWords, fetched_)) return false;
   // After the queue, so that every read that is reported has been counted.
   const uint64_t misses = risen_by(own.misses, collected.misses);
+  const uint64_t hit_bytes = risen_by(own.hit_bytes, collected.hit_bytes);
   const uint64_t lost = risen_by(own.lost, collected.lost);
   const uint64_t reads = risen_by(own.reads, collected.reads);
-  if (std::max({reads, misses, lost}) >= kImpossibleCount) return false;
+  if (std::max({reads, misses, lost, hit_bytes >> 20}) >= kImpossibleCount) return false;
   totals.reads += reads;
   totals.misses += misses;
+  totals.hit_bytes += hit_bytes;
   totals.lost += lost;
   return recording_.add_reports(
       {reinterpret_cast<const char*>(fetched_.data()), fetched_.size() * sizeof(uint64_t)});

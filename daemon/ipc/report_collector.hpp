@@ -27,6 +27,7 @@ class ReportCollector {
     struct Counts {
       uint64_t reads = 0;
       uint64_t misses = 0;
+      uint64_t hit_bytes = 0;
       uint64_t lost = 0;
     };
 
@@ -41,7 +42,8 @@ class ReportCollector {
     bool is_garbled_ = false;
   };
 
-  explicit ReportCollector(commands::Recording& recording);
+  // `refusals` is the front's count of the clients that it has turned away.
+  ReportCollector(commands::Recording& recording, const uint64_t& refusals);
   ~ReportCollector() { recording_.sweep_with(nullptr); }
 
   // Takes the last reports of a client that has gone.
@@ -54,6 +56,7 @@ class ReportCollector {
   bool collect_reports(Source& source, uint32_t slot);
 
   commands::Recording& recording_;
+  const uint64_t& refusals_;
   std::list<Source*> sources_;
   std::list<Source*>::iterator next_ = sources_.end();  // where the sweep goes on
   uint32_t next_slot_ = 0;

@@ -8,7 +8,7 @@ import pytest
 
 from tests.advise.recording import Background, Recording, is_reporting, parse_log
 from tests.support.programs import run, wait_until
-from tests.support.redis_front import encode, is_error, start_front
+from tests.support.redis_front import PONG, encode, is_error, start_front
 from tests.support.upstreams import DATABASE, start_near_cache
 
 DONE, USAGE, UNAVAILABLE, REFUSED, INPUT_OUTPUT = 0, 2, 3, 4, 6
@@ -82,6 +82,7 @@ def test_the_log_has_each_access_of_every_client_once_and_in_order(front, redis,
     ttls = [line[4] for line in log.lines]
     assert ttls[0] is None and 60_000 < ttls[4] < 101_000 and 20_000 < ttls[10] < 51_000
     assert (log.totals["reads"], log.totals["misses"], log.totals["lost"]) == (8, 3, 0)
+    assert log.totals["hit-bytes"] == 310 + 2 * hash_size and log.totals["used-memory"] > 0
     assert not is_reporting(daemon)
     assert b"8 reads in" in run("larder-cli", "advise", path, "--sizes", "1mb").stdout
 
@@ -104,7 +105,8 @@ def test_a_sample_has_all_accesses_of_its_keys_in_one_database(front, redis, pat
         log = recording.log()
     counts = Counter(log.accesses())
     assert 200 < len(counts) < 400 and set(counts.values()) == {2}
-    assert (log.heading["one-in"], log.heading["database"], log.totals["reads"]) == ("10", "0", 6000)
+    assert (log.heading["one-in"], log.heading["database"]) == ("10", "0")
+    assert log.totals["reads"] == 6000
 
 
 @pytest.mark.parametrize("mode", ["strings", "transparent"])
@@ -165,6 +167,15 @@ def test_a_full_disk_ends_the_recording(front, redis):
     wait_until(lambda: not is_reporting(front.daemon), "reporting to end")
 
 
+def test_the_log_says_when_clients_were_refused(start_daemon, scratch, path):
+    front = start_front(start_daemon, scratch, "--maxclients", 2)
+    with Recording(front.daemon, path) as recording, front.connect() as redis:
+        assert redis("ping") == PONG
+        assert front.daemon.cli("ping").returncode == UNAVAILABLE
+        assert "Raise maxclients" in recording.finish()[1]
+    assert parse_log(path.read_bytes()).totals["refused-clients"] == 1
+
+
 def test_only_the_socket_that_writes_can_start_one(start_daemon, scratch):
     front = start_front(start_daemon, scratch, "--readonly-socket", scratch / "ro.sock")
     done = run("larder-cli", "--socket", scratch / "ro.sock", "hotkeys")
@@ -207,7 +218,8 @@ def test_hotkeys_ranks_keys_and_escapes_them(front, redis, as_json):
     if as_json:
         first, second = map(json.loads, rows)
         assert (first["reads"], first["misses"], "key_base64" in first) == (6, 6, True)
-        assert second == dict(key="warm", database=0, reads=3, share=0.3, misses=0, writes=0, bytes=5)
+        counts = dict(reads=3, share=0.3, misses=0, writes=0, bytes=5)
+        assert second == dict(key="warm", database=0, **counts)
     else:
         assert [row.split()[0] for row in rows] == ["READS", "6", "3"]
         assert rows[2].endswith(' "warm"')

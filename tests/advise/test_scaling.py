@@ -8,10 +8,11 @@ import pytest
 from tests.advise.test_advise import advise, ratio, skewed
 from tests.support.programs import run
 
-TOTALS = "elapsed-ms reads misses reports lost old-clients unreported-reads garbled-clients cut-short"
+TOTALS = """elapsed-ms reads misses hit-bytes used-memory reports lost old-clients unreported-reads
+    garbled-clients refused-clients cut-short"""
 
 
-def recording(accesses, one_in=1, used=0, **totals):
+def recording(accesses, one_in=1, policy="allkeys-lru", **totals):
     """Takes "KIND SIZE TTL KEY" for each access to any key. They come a millisecond apart."""
     accesses = [each.split() for each in accesses]
     lines = [
@@ -19,12 +20,13 @@ def recording(accesses, one_in=1, used=0, **totals):
         for time, (kind, size, ttl, key) in enumerate(accesses)
         if zlib.crc32(key.encode()) % one_in == 0
     ]
-    kinds = [each[0] for each in accesses]
-    misses = kinds.count("miss")
-    totals = {"reads": kinds.count("hit") + misses, "misses": misses, "reports": len(lines), **totals}
+    hits = [int(size) for kind, size, _, _ in accesses if kind == "hit"]
+    misses = sum(each[0] == "miss" for each in accesses)
+    counts = dict(reads=len(hits) + misses, misses=misses, hit_bytes=sum(hits), reports=len(lines))
+    totals = counts | totals
     heading = (
         f"#larder-recording version=1 one-in={one_in} database=all maxmemory={8 << 20} "
-        f"maxmemory-policy=allkeys-lru used-memory={used} own-limits=0"
+        f"maxmemory-policy={policy} own-limits=0"
     )
     end = " ".join(f"{name}={totals.get(name.replace('-', '_'), 0)}" for name in TOTALS.split())
     return "\n".join([heading, *lines, f"#end {end}\n"]).encode()
@@ -34,7 +36,10 @@ def cache_aside(keys, size=1000):
     """What an application does whose cache holds everything."""
     seen = set()
     for key in keys:
-        yield from [f"hit {size} - {key}"] if key in seen else [f"miss 0 - {key}", f"set {size} - {key}"]
+        if key in seen:
+            yield f"hit {size} - {key}"
+        else:
+            yield from (f"miss 0 - {key}", f"set {size} - {key}")
         seen.add(key)
 
 
@@ -54,7 +59,7 @@ def test_a_recording_of_every_key_replays_as_its_key_log():
 
 def test_a_sample_predicts_what_all_keys_would_give():
     generator = random.Random(1)
-    keys = [f"k{generator.randrange(25_000)}" for _ in range(50_000)] + ["hot"] * 20_000
+    keys = [f"k{generator.randrange(25_000)}" for _ in range(50_000)] + ["hot"] * 40_000
     generator.shuffle(keys)
     whole = rows(advise(recording(cache_aside(keys, 500)), "--sizes", "8mb"))["8mb"]
     report = advise(recording(cache_aside(keys, 500), one_in=4), "--sizes", "8mb")
@@ -62,9 +67,10 @@ def test_a_sample_predicts_what_all_keys_would_give():
     assert "too small" not in report and "Recommended:" in report
 
 
-def absent_key_outside_the_sample():
-    key = next(f"absent{n}" for n in range(99) if zlib.crc32(f"absent{n}".encode()) % 2)
-    return [*cache_aside([*range(400)] * 20), *[f"miss 0 - {key}"] * 2000]
+def with_unsampled_key(access):
+    key = next(f"other{n}" for n in range(99) if zlib.crc32(f"other{n}".encode()) % 2)
+    accesses = [*cache_aside([*range(400)] * 20), *[f"{access} - {key}"] * 2000]
+    return recording(accesses, one_in=2, used_memory=7 << 20)
 
 
 @pytest.mark.parametrize(
@@ -72,12 +78,14 @@ def absent_key_outside_the_sample():
     [
         (recording(cache_aside([*range(100)] * 50), one_in=2), "larger share"),
         (recording(cache_aside([*range(300)] * 2, 300_000), one_in=2), "larger share"),
-        (recording(absent_key_outside_the_sample(), one_in=2), "larger share"),
+        (with_unsampled_key("miss 0"), "larger share"),
+        (with_unsampled_key("hit 6000000"), "may need up to 7mb more"),
         (recording(cache_aside("abab"), lost=1), "smaller share"),
-        (recording(cache_aside("abab"), old_clients=1, unreported_reads=1), "today's liblarder"),
+        (recording(cache_aside("abab"), old_clients=1, unreported_reads=1), "too old"),
         (recording(cache_aside("abab"), garbled_clients=1), "garbled"),
+        (recording(cache_aside("abab"), refused_clients=1), "maxclients"),
     ],
-    ids=["few keys", "large values", "hot miss", "lost", "old clients", "garbled"],
+    ids=["few keys", "large values", "hot miss", "hot hit", "lost", "old", "garbled", "refused"],
 )
 def test_a_sample_that_may_mislead_is_called_too_small(log, remedy):
     report = advise(log, "--sizes", "8mb")
@@ -103,9 +111,16 @@ def test_the_replay_follows_writes_and_ttls(accesses, percent):
 
 def test_a_short_recording_does_not_shrink_a_cache_that_is_in_use():
     hits = [f"hit 100 - {n}" for n in [*range(100)] * 5]
-    report = advise(recording(hits, used=7 << 20), "--sizes", "1mb")
+    report = advise(recording(hits, used_memory=7 << 20), "--sizes", "1mb")
     assert "20.00 points of that are keys that the real cache already had" in report
     assert "too short" in report and "Recommended: --maxmemory 8mb" in report
+
+
+def test_advice_that_would_evict_what_is_safe_today_says_so():
+    log = recording(cache_aside("ab" * 200), policy="noeviction", used_memory=7 << 20)
+    report = advise(log)
+    assert "7mb is in use, and the recording saw 1mb" in report
+    assert "evicts keys that noeviction keeps" in report
 
 
 def test_a_key_log_takes_the_present_setting_from_the_command_line(scratch):

@@ -47,7 +47,7 @@ class ManualRecorder {
     reads = (*batch)[3].integer();
     lost = (*batch)[5].integer();
     garbled_clients = (*batch)[8].integer();
-    std::string_view packed = (*batch)[9].bytes();
+    std::string_view packed = (*batch)[12].bytes();
     while (const auto taken = shm::take_report(packed)) {
       const bool is_hit = taken->report.kind == shm::AccessReport::kHit;
       ++reports[(is_hit ? "hit " : "miss ") + std::string(taken->key)];
@@ -96,6 +96,38 @@ TEST(Recordings, HaveEachLocalReadOnce) {
   EXPECT_EQ(recorder.reads, 9);
 }
 
+TEST(Recordings, HaveOneMissForEachCallThatWaitsForAValue) {
+  const Daemon daemon;
+  const Handle client = daemon.connect();
+  ManualRecorder recorder(daemon);
+  // A session holds the lease. It lapses, and passes to a second session, and then to a thread.
+  const auto ask = [&](larder_session* session) {
+    larder_read read = {"key", 3, nullptr, 0, 0, 0, LARDER_OK};
+    larder_lease_terms terms{};
+    terms.lease_ms = 100;
+    terms.max_wait_ms = LARDER_NO_TTL;
+    uint64_t lease = 0;
+    require(larder_session_get_or_lease(session, 1, &read, &terms, &lease) == LARDER_PENDING,
+            "ask");
+    const larder_completion* done = nullptr;
+    require(wait_until([&] { return (done = larder_session_next(session)) != nullptr; }), "reply");
+    EXPECT_EQ(done->status, LARDER_MISS);
+  };
+  std::array<larder_session*, 2> sessions{};
+  for (larder_session*& session : sessions) require_ok(larder_session_open(client.get(), &session));
+  for (larder_session* session : sessions) ask(session);
+  larder_computation work{};
+  work.key = "key";
+  work.key_len = 3;
+  work.lease_ms = 100;
+  work.ttl_ms = LARDER_NO_TTL;
+  work.compute = [](void*, const void**, size_t*) { return 1; };
+  EXPECT_EQ(larder_get_or_compute(client.get(), &work), LARDER_COMPUTE_FAILED);
+  for (larder_session* session : sessions) larder_session_close(session);
+  recorder.finish();
+  EXPECT_EQ(recorder.reports, (decltype(recorder.reports){{"miss key", 3}}));
+}
+
 TEST(Recordings, CountWhatAFullQueueLosesAndMakeNoSystemCall) {
 #ifdef __SANITIZE_ADDRESS__
   GTEST_SKIP() << "AddressSanitizer makes system calls of its own";
@@ -125,8 +157,8 @@ TEST(Recordings, CountWhatAFullQueueLosesAndMakeNoSystemCall) {
 }
 
 TEST(Recordings, LeaveTouchesAlone) {
-  const Daemon daemon({"--maxmemory-policy", "allkeys-lfu", "--lfu-log-factor", "0",
-                       "--lfu-decay-time", "0"});
+  const Daemon daemon(
+      {"--maxmemory-policy", "allkeys-lfu", "--lfu-log-factor", "0", "--lfu-decay-time", "0"});
   const Client client = *Client::open({.socket = daemon.socket(), .timeout = kPatience});
   require(client.set("quiet", "v") && client.set("recorded", "v"), "set");
   const auto counter_after_reads = [&](const char* key) {
