@@ -10,7 +10,7 @@ size_t bytes_held(const Buffer& buffer) {
   return buffer.capacity() * sizeof(typename Buffer::value_type);
 }
 
-// Gives back what one large use has stretched a buffer by.
+// Frees the spare capacity that one unusually large use has left in a buffer.
 template <class Buffer>
 void release_spare(Buffer& buffer, size_t kept_bytes = 16 << 10) {
   if (bytes_held(buffer) > kept_bytes && buffer.size() < buffer.capacity() / 4) {

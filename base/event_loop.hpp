@@ -1,6 +1,6 @@
 // Level-triggered epoll. The daemon polls shared memory between events and decides for itself when
-// to sleep, so all it wants is one call that takes a timeout, and no system call to re-arm a
-// socket.
+// to sleep. So it needs only a wait with a timeout, without the system call that a library would
+// spend on re-arming each socket.
 #pragma once
 
 #include <sys/epoll.h>
@@ -21,8 +21,8 @@ class EventLoop {
  public:
   using Handler = std::function<void(uint32_t events)>;
 
-  // Watches a descriptor while it lives. It may be destroyed at any time, even by its own handler,
-  // but before the descriptor is closed.
+  // Watches a descriptor for as long as the Watch exists. It may be destroyed at any time, even by
+  // its own handler, but must be destroyed before the descriptor is closed.
   class Watch {
    public:
     Watch(EventLoop& loop, int fd, uint32_t events, Handler handler);

@@ -21,10 +21,11 @@ class Glob {
   bool matches(std::string_view text) const;
 
  private:
-  // Bit N of a state says that the first N elements, stars apart, can match the text so far.
+  // A pattern's elements are its literals, sets and question marks. Bit N of the state is set if
+  // the first N elements, with the stars among them, can match the text so far.
   size_t words_;
   size_t elements_ = 0;
-  std::vector<uint64_t> stars_;     // the states that a star follows, which any byte keeps
+  std::vector<uint64_t> stars_;     // the states that a star follows, which survive any byte
   std::vector<uint64_t> advances_;  // for each byte, the states that it may lead to
 };
 

@@ -17,7 +17,7 @@ spdlog::level::level_enum to_spdlog(Level level) {
   return static_cast<spdlog::level::level_enum>(level);
 }
 
-// The syslog priority, as sd-daemon(3) has a line begin.
+// Writes the syslog priority that sd-daemon(3) expects at the start of a line.
 class Priority final : public spdlog::custom_flag_formatter {
  public:
   void format(const spdlog::details::log_msg& message, const std::tm& /*time*/,

@@ -30,8 +30,8 @@ inline bool lies_in(std::string_view bytes, const std::string& whole) {
          std::less_equal()(bytes.data() + bytes.size(), whole.data() + whole.size());
 }
 
-// Makes room at once, so that filling the string never moves it. A long one gets huge pages if
-// there are any, since the kernel takes many milliseconds to free 64 MiB of small ones.
+// Reserves all the room at once, so that filling the string never moves it. A long string gets huge
+// pages if there are any, since the kernel takes many milliseconds to free 64 MiB of small pages.
 inline void reserve_whole(std::string& buffer, size_t size) {
   if (size <= buffer.capacity()) return;
   buffer.reserve(size);

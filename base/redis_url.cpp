@@ -119,7 +119,7 @@ Result<std::vector<Endpoint>> parse_sentinels(std::string_view hosts, const Sche
 Result<std::string> take_master(std::optional<std::string_view>& path, const Scheme& scheme) {
   std::string_view typed = path.value_or("");
   path = cut(typed, '/');
-  // A number alone is a database, whose writer forgot the master.
+  // A number alone is taken for a database in a URL that lacks the master's name.
   if (typed.empty() || (!path && number_in(typed))) return bad_url("names no master", scheme);
   std::string master = percent_decoded(typed);
   if (master.size() > kMaxHostSize ||
@@ -157,7 +157,7 @@ Result<UpstreamUrl> parse_upstream_url(std::string_view url) {
   parsed.tls = scheme->tls;
   const bool is_unix = scheme->is_unix;
   url.remove_prefix(url.find("://") + 3);
-  // The last @, since people leave a password's own unescaped.
+  // Split at the last @, since people often leave an @ in a password unescaped.
   const size_t at = !is_unix ? url.rfind('@') : url.starts_with('/') ? url.npos : url.find("@/");
   if (at != std::string_view::npos) {
     std::string_view user = url.substr(0, at);

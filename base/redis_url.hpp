@@ -45,7 +45,7 @@ struct UpstreamUrl : RedisUrl {
   std::string sentinel_master;
 };
 
-// No error of either repeats any part of the URL, since it may hold a password.
+// The errors of these two functions never quote the URL, since it may hold a password.
 Result<UpstreamUrl> parse_upstream_url(std::string_view url);
 // Refuses TLS and Sentinel, so that a caller which has neither cannot overlook them and send a
 // password in clear text.

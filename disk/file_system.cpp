@@ -78,7 +78,7 @@ class RealFileSystem final : public FileSystem {
     // A pipe in a file's place must not block the caller.
     int flags = O_CLOEXEC | O_NONBLOCK | (access == Access::kRead ? O_RDONLY : O_RDWR | O_CREAT);
     if (access == Access::kReplace) {
-      // Truncating would write through a link that someone has planted.
+      // Unlink rather than truncate, which would write through a link that someone has planted.
       unlink(path.c_str());
       flags |= O_EXCL;
     }

@@ -14,7 +14,7 @@
 
 namespace larder::disk {
 
-// It differs after a file has been written to, or another has taken its name.
+// A file's status changes when it is written to, or when another file takes its name.
 struct FileStatus {
   uint64_t inode = 0;
   uint64_t size = 0;
@@ -32,7 +32,7 @@ class File {
   virtual Result<> read_at(uint64_t offset, std::span<char> out) = 0;
   virtual Result<> write_at(uint64_t offset, std::string_view bytes) = 0;
   virtual Result<> truncate(uint64_t size) = 0;
-  // Makes its bytes durable, but not its name.
+  // Makes the file's bytes durable, but not its name.
   virtual Result<> sync() = 0;
   virtual Result<FileStatus> status() = 0;
   // Takes the place of any file at `path`, in one step. Later errors give the new name.
@@ -45,7 +45,7 @@ class FileSystem {
   enum class Access {
     kRead,
     kUpdate,   // creates the file if it is absent
-    kReplace,  // an empty file takes the name from any that has it
+    kReplace,  // creates an empty file, in place of any that has the name
   };
 
   virtual ~FileSystem() = default;
@@ -59,7 +59,7 @@ class FileSystem {
 
   // The names in a folder, in no order.
   virtual Result<std::vector<std::string>> list(const std::string& folder) = 0;
-  // Makes those names durable.
+  // Makes the names in a folder durable.
   virtual Result<> sync_folder(const std::string& folder) = 0;
   virtual Result<uint64_t> free_bytes(const std::string& folder) = 0;
 };

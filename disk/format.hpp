@@ -15,7 +15,8 @@ namespace larder::disk {
 
 static_assert(std::endian::native == std::endian::little);
 
-// A file has the later version only if it holds a collection, so the first release opens any other.
+// A file gets version 2 only if it holds a collection, so that the first release can
+// open all other files.
 inline constexpr uint32_t kVersion = 1;
 inline constexpr uint32_t kVersionWithCollections = 2;
 
@@ -27,25 +28,23 @@ enum class FileKind : uint64_t {
 struct FileHeader {
   FileKind kind{};  // this and the version keep their places in every version
   uint32_t version = kVersion;
-  uint32_t has_journal = 0;  // 1 for a snapshot whose first journal was there before it
+  uint32_t has_journal = 0;  // 1 for a snapshot that was taken while a journal was being written
   int64_t created_ms = 0;
   uint64_t journal = 0;  // a journal's own number; for a snapshot, the first one to replay after it
-  // For a snapshot alone.
+  // These four are used only in a snapshot.
   uint64_t size = 0;
   uint64_t keys = 0;
   uint64_t order = shm::kInitialOrder;  // which table serves each database, four bits apiece
-  uint64_t access_clock = 0;            // no earlier than any stamp in it
+  uint64_t access_clock = 0;            // no earlier than the time in any key's access word
   uint64_t checksum = 0;                // of the above
 };
 static_assert(sizeof(FileHeader) == 72);
 
-// A frame is applied whole or not at all. A snapshot's are compressed with zstd; a journal's are
-// not.
+// A frame is applied whole or not at all. Only a snapshot's frames are compressed, with zstd.
 struct FrameHeader {
   uint32_t stored_size = 0;
-  // In a snapshot, the size once decompressed. In a journal, how many of the bytes before this
-  // frame had not been synced when it was written: a power cut may leave holes there, and only
-  // there.
+  // In a snapshot, the size once decompressed. In a journal, how many of the bytes just before this
+  // frame had not been synced when it was written. A power cut can leave holes only in those bytes.
   uint32_t extent = 0;
   uint64_t body_checksum = 0;  // of the stored bytes
   uint64_t checksum = 0;       // of the above, seeded with the frame's offset in the file
@@ -54,12 +53,13 @@ static_assert(sizeof(FrameHeader) == 24);
 
 inline constexpr size_t kMaxFrameSize = size_t{1} << 30;
 
-// Each is an effect that can be replayed over a later state. That is why records name tables and
-// not databases: a swap is then a new order, which does not undo itself when it is applied twice.
+// A record states a result, so that replaying it over a later state does no harm. That is why
+// records name tables and not databases: a SWAPDB is then recorded as the new order of the tables,
+// which, unlike a swap, can be applied twice.
 struct Record {
   enum Kind : uint8_t {
     kPut = 1,
-    kRemove = 2,  // in a snapshot, it takes back the collection just before it
+    kRemove = 2,  // in a snapshot, it discards the collection just before it
     kDeadline = 3,
     kClear = 4,
     kOrder = 5,
@@ -69,10 +69,11 @@ struct Record {
     kEdits = 7,
   };
 
-  // The word of edits in a journal, if a gap before them may hold other changes to their key.
+  // `word` has this value in a journal's kEdits if earlier changes to the key may have been lost in
+  // a gap of the journal.
   static constexpr uint64_t kFollowsGap = 1;
-  // The word of a removal in a snapshot, if the key had a collection that could not be saved. Such
-  // a record stands alone, and takes nothing back.
+  // `word` has this value in a snapshot's kRemove if the key had a collection that could not be
+  // saved. Such a record only names the key, and does not discard the record before it.
   static constexpr uint64_t kLeftOut = 1;
 
   bool is_of_collection() const { return kind >= kCollection; }

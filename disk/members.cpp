@@ -85,7 +85,7 @@ bool MemberReader::next(Member& member) {
   member = {.removes = (first & 1) != 0};
   if (type_ == Type::kList) {
     member.number = last_number_ = (first & 2) != 0 ? take_word() : last_number_ + kNumberStep;
-    // A list keeps these two free, to stand for its ends.
+    // No element may have these two numbers, which stand for the ends of a list.
     is_malformed_ |= member.number == 0 || member.number == UINT64_MAX;
     member.value = take_bytes(first / 4, member.removes ? 0 : shm::kMaxValueSize);
     return !is_malformed_;

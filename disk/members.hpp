@@ -6,7 +6,7 @@
 //   sorted set   2 × name's size + removed, name; the score as a double
 //   list         4 × value's size + 2 × has a number + removed; its number in 8 bytes; value
 //
-// A list's element without a number has that of the one before it plus kNumberStep.
+// If a list's element is stored without a number, its number is the previous one plus kNumberStep.
 #pragma once
 
 #include <string>
@@ -29,11 +29,11 @@ struct Member {
 // Appends one collection's record to a frame.
 class MemberWriter {
  public:
-  // `record` has no value.
+  // `record.value` must be empty: the members that are added become the value.
   MemberWriter(std::string& frame, const Record& record);
 
   void add(const Member& member);
-  // The record is whole after this, and ends where the frame does.
+  // Completes the record, which then ends where the frame does.
   void finish();
 
  private:

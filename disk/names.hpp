@@ -17,7 +17,7 @@ inline std::string journal_path(const std::string& dir, uint64_t number) {
 }
 // A snapshot that is to take the place of the whole cache.
 inline std::string restore_path(const std::string& dir) { return dir + "/restore"; }
-// Where a file is written until it is fit to have its name.
+// Where a file is written until it is complete and can be renamed to `path`.
 inline std::string draft_of(const std::string& path) { return path + ".new"; }
 
 }  // namespace larder::disk

@@ -16,8 +16,9 @@ namespace {
 
 constexpr size_t kSectorSize = 512;
 
-// What a power cut leaves where the file had grown but a sector was not yet written. However
-// few of the bytes lie in their first sector, that one counts too.
+// Whether any sector's share of `bytes` is all zeros, which is what a power cut leaves where the
+// file had grown but the sector was not yet written. A partial sector counts, however few of the
+// bytes lie in it.
 bool has_blank_sector(std::string_view bytes, uint64_t offset) {
   while (!bytes.empty()) {
     const std::string_view sector = bytes.substr(0, kSectorSize - offset % kSectorSize);
@@ -28,7 +29,7 @@ bool has_blank_sector(std::string_view bytes, uint64_t offset) {
   return false;
 }
 
-// Takes the prefix off its value, and checks and counts its members.
+// Takes the CollectionPrefix off the record's value, and checks and counts its members.
 bool decode_collection(Record& record, const FileHeader& file) {
   CollectionPrefix prefix{};
   if (file.version < kVersionWithCollections || record.value.size() < sizeof prefix) return false;
@@ -121,7 +122,8 @@ Result<> Reader::read(const Visit& visit) {
   return {};
 }
 
-// A kill tears only the last frame. A power cut may also leave blanks among those not yet synced.
+// A kill tears only the last frame. A power cut may also leave blank sectors in any frames that
+// were not yet synced.
 Result<Reader::Frame> Reader::read_frame(FrameHeader& frame) {
   if (size() - offset_ < sizeof frame) return Frame::kTorn;
   if (Result<> read = read_at(offset_, &frame, sizeof frame); !read) return read.error();
@@ -139,7 +141,8 @@ Result<Reader::Frame> Reader::read_frame(FrameHeader& frame) {
   return judge_fault(has_blank_sector(stored_, offset_));
 }
 
-// By the frames that follow the faulty one, if any do.
+// Tells a torn tail from damage by looking for valid frame headers after the faulty frame. If there
+// is one, the fault is damage, unless it is a blank in bytes that had not yet been synced.
 Result<Reader::Frame> Reader::judge_fault(bool is_blank) {
   constexpr uint64_t kWindow = 1 << 20;
   for (uint64_t start = offset_ + 1; start + sizeof(FrameHeader) <= size(); start += kWindow) {

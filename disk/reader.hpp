@@ -14,7 +14,7 @@ namespace larder::disk {
 // Reads a snapshot or a journal, and trusts none of it. Its errors name the file and the fault.
 class Reader {
  public:
-  // The records last until it returns. An error stops the reading.
+  // The records are valid only during the call. Returning an error stops the reading.
   using Visit = std::function<Result<>(std::span<const Record> frame)>;
 
   static Result<Reader> open(FileSystem& file_system, std::string path);
@@ -48,7 +48,8 @@ class Reader {
   std::string stored_;
   std::string raw_;
   std::vector<Record> records_;
-  // Of a snapshot: its keys so far, and the collection that the next record may go on with.
+  // For a snapshot: how many keys it has had so far, and the collection that the next record
+  // may continue or discard.
   uint64_t keys_ = 0;
   shm::Type last_type_ = shm::Type::kString;
   uint8_t last_table_ = 0;

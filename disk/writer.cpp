@@ -96,7 +96,7 @@ Result<FileStatus> Writer::finish(FileHeader& header, std::string path) {
   return own;
 }
 
-// The header lies within one sector, so a power cut leaves the old one or the new.
+// The header lies within one sector, so a power cut leaves either the old header or the new one.
 Result<> Writer::raise_version(FileHeader& header, uint32_t version) {
   FileHeader raised = header;
   raised.version = version;

@@ -12,7 +12,7 @@ struct ZSTD_CCtx_s;
 namespace larder::disk {
 
 void append_record(std::string& frame, const Record& record);
-// All but its value, which must come next.
+// Appends all of the record but its value, which the caller must append next.
 void append_record_head(std::string& frame, const Record& record);
 
 // Writes one new file, frame by frame. Its errors name the file.
@@ -27,8 +27,8 @@ class Writer {
   // Fills in the header's kind and checksum, and a snapshot's size. Then it makes the file durable
   // and gives it the name `path`, in place of any other. The folder has yet to be synced.
   Result<FileStatus> finish(FileHeader& header, std::string path);
-  // For a journal that finish() has given `header`. The new version is durable when this returns,
-  // so that no frame which needs it is ever found under the old one.
+  // Raises the format version of a journal, whose `header` finish() has written. The new version is
+  // durable when this returns, so a frame that needs it is never found under the old version.
   Result<> raise_version(FileHeader& header, uint32_t version);
   Result<FileStatus> status() const { return file_->status(); }
 

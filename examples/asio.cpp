@@ -1,6 +1,5 @@
-// Larder under Boost.Asio: one descriptor drives a session, and no call blocks the loop.
-// It starts a daemon of its own ($LARDERD, or larderd on PATH), and exits with 1 if a result is
-// wrong.
+// Larder under Boost.Asio: one descriptor drives a session, and no call blocks the loop. It starts
+// a daemon of its own ($LARDERD, or larderd on PATH), and exits with 1 if a result is wrong.
 #include <larder/session.h>
 
 #include <boost/asio/io_context.hpp>

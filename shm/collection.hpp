@@ -1,16 +1,17 @@
 // How hashes, sets, sorted sets and lists lie in the segment. All four are sequences of entries.
 //
-// A collection's item, its head, has the key and then a HeadPrefix. In a small collection the
-// entries follow, in a hash after a FieldIndex. In a large one Roots follow, which lead to B+trees
-// of nodes:
+// A collection's own item is called its head. It holds the key and then a HeadPrefix. In a small
+// collection the entries follow the prefix, and in a hash a FieldIndex comes before them. In a
+// large collection the prefix is followed by Roots, which lead to B+trees of nodes:
 //
 //   by name    a hash, a set and a sorted set    leaves divided by the hash of each name
 //   by order   a sorted set and a list           sorted by score and name, or by number
 //
-// A write swings one reference: that to a new head, with new nodes for each path that it touches,
-// or, if it changes one member in one leaf, that to a new leaf. Compaction swings one to a copy.
-// Only the counts above a new leaf change otherwise. So the version of the key's bucket protects a
-// whole tree, just as it protects a string.
+// A write takes effect by swinging one reference. Usually that is the key's reference, to a new
+// head with new nodes along each path that the write touched. If the write changes one member in
+// one leaf, it is the parent's reference to that leaf. Compaction swings one reference too, to a
+// copy of a part. Nothing else changes in place but the counts above a new leaf. So the version of
+// the key's bucket protects a whole tree, just as it protects a string.
 #pragma once
 
 #include <bit>
@@ -40,20 +41,23 @@ constexpr Tree main_tree_of(Type type) { return type >= Type::kSortedSet ? kByOr
 
 // ---- Heads ----
 
-// In an inline head the state word has the key's size in place of the value's.
+// The state word of a head that is not chained has no room for the value's size: it holds the
+// type's code and the key's size. So the value's size is kept here.
 struct HeadPrefix {
   uint16_t value_size;  // this prefix included
   uint16_t entries;     // 0 in a large collection
 };
 
-// It ends a large collection's head, at a multiple of 8 bytes from the start of the key.
+// The last bytes of a large collection's head. They lie at a multiple of 8 bytes from the
+// start of the key.
 struct Roots {
-  // Each part has this in place of a deadline. Its low 48 bits are the hash of the key that the
-  // collection had when it became large, and the rest tell it from its forerunners there.
+  // Every part of the collection stores this id in its `deadline` field. The low 48 bits are the
+  // hash of the key that the collection had when it became large. The high 16 tell it apart from
+  // earlier collections under that key.
   uint64_t id = 0;
   uint64_t charge = 0;  // what the parts count toward maxmemory
   uint64_t members = 0;
-  std::array<Ref, 2> trees{};  // 0 for one that the type does not have
+  std::array<Ref, 2> trees{};  // 0 for a tree that the type does not have
 };
 static_assert(sizeof(Roots) == 32 && kPieceCapacity % alignof(Roots) == 0);
 
@@ -108,7 +112,8 @@ inline bool is_large(const ItemView& item) {
   return is_collection(item.type()) && small_size(item) == 0;
 }
 
-// Of a large collection. A reader takes the references from root_field() instead.
+// `head` is a large collection's. A concurrent reader must load the references through
+// root_field(), and not use the copies in the result.
 inline Roots roots_of(const ItemView& head) {
   Roots roots{};
   const size_t size = head.key_size() + head.value_size();
@@ -124,9 +129,9 @@ inline Roots roots_of(const ItemView& head) {
 
 // ---- Parts ----
 
-// A part is an item of type kNode or kLongString, with this in place of its access word.
+// A part is an item of type kNode or kLongString. It stores its Shape in place of an access word.
 struct Shape {
-  uint32_t entries : 12 = 0;  // or children
+  uint32_t entries : 12 = 0;  // in an inner node, its children
   uint32_t long_strings : 12 = 0;
   uint32_t level : 4 = 0;  // 0 for a leaf
   uint32_t tree : 1 = 0;
@@ -140,12 +145,13 @@ inline Shape shape_of(const ItemView& part) {
   return std::bit_cast<Shape>(static_cast<uint32_t>(part.access()));
 }
 
-// An inner node's value is a row of these. A leaf's is the references to its long strings, in the
-// order of their entries, and then the entries. A long string's key is its entry's order.
+// An inner node's value is an array of Child. A leaf's value is the references to its long strings,
+// in the order of their entries, and then the entries. The key of a long string's item is the order
+// of the entry that it belongs to.
 struct Child {
-  // An entry's order is the hash of its name, its score or its number. Those in this child have
-  // this order or more, and those before it less; only equal scores can lie on both sides. It means
-  // nothing in a node's first child.
+  // An entry's order is what its tree sorts it by: the hash of its name, its score or its number.
+  // Entries under this child have this order or more, and entries under earlier children have less;
+  // only equal scores can lie on both sides. The field means nothing in a node's first child.
   uint64_t order = 0;
   uint32_t members : 31 = 0;
   uint32_t is_private : 1 = 0;  // never in the segment; see daemon/store/revision.hpp
@@ -159,7 +165,8 @@ void prefetch_lines(const char* bytes) {
   for (size_t offset = kBegin; offset < kEnd; offset += 64) __builtin_prefetch(bytes + offset);
 }
 
-// Each load from a node depends on the one before, so its lines would otherwise miss one by one.
+// Each load from a node depends on the one before, so without this its cache lines would be fetched
+// one at a time.
 inline void prefetch_node(const Header& segment, Ref node) {
   prefetch_lines<0, 1024>(at<char>(segment, node));
 }
@@ -180,21 +187,23 @@ inline uint32_t child_for(const Child* children, uint32_t count, uint64_t order)
 //   sorted set   name, and a value that is its score's order, big-endian, less trailing zeros
 //   list         value; before it kNumberFollows and 8 bytes, unless its number is the usual one
 //
-// Each string is a byte of size and then its bytes, or else kLongString alone.
+// A short string is one byte of size and then its bytes. A long string is the byte kLongString
+// alone, and its bytes are in an item of their own.
 
 inline constexpr uint8_t kMaxShortString = 253;
 inline constexpr uint8_t kLongString = 254;
 inline constexpr uint8_t kNumberFollows = 255;
 
-// A list's elements have rising numbers, which stay the same while others come and go. That is what
-// lets a journal name one. The usual number is one step above that of the entry before, or above
-// kNumberBeforeLeaf. The gaps leave room for LINSERT.
+// A list's elements have rising numbers, which stay the same while other elements come and go, so
+// that a journal can name an element by its number. The usual number, which is not stored, is
+// kNumberStep above that of the entry before, or above kNumberBeforeLeaf for a leaf's first entry.
+// The gaps leave room for LINSERT.
 inline constexpr uint64_t kNumberStep = uint64_t{1} << 16;
 inline constexpr uint64_t kNumberBeforeLeaf = uint64_t{1} << 63;
 
 inline constexpr uint64_t kOrderOfZero = uint64_t{1} << 63;
 
-// Orders compare as their scores do. Both zeros have the same one. `score` is not NaN.
+// Orders compare as their scores do, and 0.0 and -0.0 have the same order. `score` is not NaN.
 constexpr uint64_t order_of_score(double score) {
   const auto bits = std::bit_cast<uint64_t>(score);
   return bits < kOrderOfZero ? kOrderOfZero + bits : kOrderOfZero - (bits - kOrderOfZero);
@@ -205,8 +214,8 @@ constexpr double score_of_order(uint64_t order) {
                                                      : kOrderOfZero + (kOrderOfZero - order));
 }
 
-// The names that a program asks for vary in size, so here the usual sizes all take one branch: four
-// overlapping words cover anything from 4 to 16 bytes.
+// The names that a program asks for vary in size, which would make a branch on the size hard to
+// predict. So four overlapping words compare any name of 4 to 16 bytes on a single path.
 inline bool same_name(const char* bytes, std::string_view wanted) {
   const size_t size = wanted.size();
   if (size < 4 || size > 16) return same_bytes(bytes, wanted);
@@ -229,7 +238,7 @@ struct EntryString {
   bool is_long() const { return size == kLongString; }
   std::string_view short_bytes() const { return {bytes, size}; }
 
-  // Of a sorted set's value. It loads 8 bytes, however few are its own.
+  // Decodes the score in a sorted set's value. It loads 8 bytes even if the value is shorter.
   uint64_t score_order() const {
     uint64_t word = 0;
     std::memcpy(&word, bytes, sizeof word);

@@ -1,5 +1,5 @@
-// What a client's local reads ask of a collection. Like CollectionReader they may be looking at
-// garbage. Even then they end, and write only within the room that they are given.
+// What a client's local reads ask of a collection. Like CollectionReader, these functions may be
+// looking at garbage. Even then they terminate, and write only within the buffers they are given.
 #pragma once
 
 #include <span>
@@ -8,7 +8,8 @@
 
 namespace larder::shm {
 
-// In place of a size. A std::optional is stored in parts and loaded whole, which stalls a read.
+// Returned instead of a size when there is no such field. A std::optional would be slower: it is
+// stored in parts and loaded whole, which stalls the processor.
 inline constexpr size_t kNoField = SIZE_MAX;
 
 // Out of line, to leave the registers to the reads of small collections.
@@ -47,7 +48,8 @@ class SmallHash {
     return body_.entries.data() + index_.offset_at(body_.index, slot);
   }
 
-  // Out of line: inside a loop, the first comparison would spill what the others might need.
+  // Out of line, so that the usual case, in which the first candidate matches, does not pay for
+  // saving the registers that a loop needs.
   [[gnu::noinline]] static const char* find_after_clash(SmallHash hash, std::string_view name) {
     for (size_t slot = 0;; ++slot) {
       slot = hash.index_.candidate(hash.body_.index, name, slot);
@@ -63,10 +65,10 @@ class SmallHash {
 // The size of the hash's field of this name, or kNoField. Copies the value to `out` if it fits.
 inline size_t read_field(BucketVisit& visit, const ItemView& head, std::string_view name,
                          std::span<char> out) {
-  // Without waiting for the head to say how long it is, so that all its lines miss at once.
+  // Prefetch before the head's size is known, so that all its cache lines are fetched at once.
   prefetch_lines<128, 768>(head.inline_bytes());
   if (small_size(head) == 0) {
-    // It gets a copy, so that the caller's visit can stay in registers.
+    // The out-of-line call gets a copy, so that the caller's visit can stay in registers.
     BucketVisit copy = visit;
     const size_t size = read_field_of_large(copy, head, name, out);
     visit.broken() = copy.broken();
@@ -116,7 +118,7 @@ void read_whole(BucketVisit& visit, const ItemView& head, Start start, Place pla
       if (has_values) take(entry.value);
       return true;
     });
-    // A race that is lost is given up at the next leaf, and not after a million more members.
+    // Checking after each leaf abandons a lost race at once, not after a million more members.
   } while (cursor != 0 && seen <= members && visit.saw_whole_items());
   visit.broken() |= seen == 0 || seen > members;
 }

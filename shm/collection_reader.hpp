@@ -17,7 +17,7 @@ class StringReader {
 
   size_t size() const { return long_string_ ? long_string_->value_size() : bytes_.size(); }
 
-  // These two return false if its pieces leave the segment.
+  // These two return false if a long string's chain of pieces leads outside the segment.
   template <class Visit>
   bool for_each_stretch(Visit visit) const {
     if (long_string_)
@@ -46,7 +46,8 @@ class CollectionReader {
   CollectionReader(BucketVisit& visit, const ItemView& head)
       : visit_(visit), head_(head), type_(head.type()) {}
 
-  // A large collection's count follows its new leaf, so it may be one short or one over.
+  // An upper bound. A large collection's count is updated just after a new leaf is published, so a
+  // reader may see a count that is one too low or one too high.
   size_t most_members() const {
     const size_t small = small_size(head_);
     return small != 0 ? small : std::min<size_t>(roots_of(head_).members, kMaxMembers) + 1;
@@ -68,9 +69,10 @@ class CollectionReader {
     return false;
   }
 
-  // Calls visit(entry) for each entry of one leaf, until it returns false. Start with cursor 0, and
-  // go on with the one returned until that is 0 again. Cursors hold while the collection changes: a
-  // member that is there throughout comes at least once. Only a list comes in order.
+  // Calls visit(entry) for each entry of one leaf, until it returns false. Start with cursor 0,
+  // and go on with the cursor returned until that is 0 again. Cursors stay valid while the
+  // collection changes: a member that is there throughout is visited at least once. Only a list
+  // is visited in order.
   template <class Visit>
   uint64_t read_leaf(uint64_t cursor, Visit visit) {
     next_cursor_ = 0;
@@ -81,7 +83,7 @@ class CollectionReader {
     return visit_.broken() ? 0 : next_cursor_;
   }
 
-  // The name or the value of the entry in hand.
+  // Reads the name or the value of the entry that is being visited.
   StringReader string(const EntryString& string) {
     if (!string.is_long()) [[likely]] {
       return StringReader(string.short_bytes());
@@ -122,7 +124,7 @@ class CollectionReader {
   BucketVisit& visit_;
   const ItemView& head_;
   Type type_;
-  // Of the leaf in hand.
+  // These describe the leaf that open_leaf() opened last.
   const Ref* long_strings_ = nullptr;
   uint32_t long_string_count_ = 0;
   uint64_t next_cursor_ = 0;

@@ -1,8 +1,8 @@
 // A small hash's index, which lets a reader go straight to a field instead of passing the entries
 // before it, each perhaps in another cache line.
 //
-// It has 16 bits for each entry. The low ones are the entry's offset, and as many as that leaves
-// over are from a digest of its name.
+// It has 16 bits for each entry. The low bits are the entry's offset, and the bits that the offset
+// does not need hold part of a digest of the entry's name.
 #pragma once
 
 #include <cstring>

@@ -41,9 +41,10 @@ struct Hello {
 };
 static_assert(sizeof(Hello) == 96);
 
-// If the status is OK, carries read-only descriptors of the control page and the segment, unless
-// the client has them. A thread that only reads never collects its welcome, and Linux limits how
-// many descriptors a user may have in flight.
+// If the status is OK, the packet carries read-only descriptors of the control page and
+// the segment, unless the client has them already. They are left out then because a thread
+// that only reads never collects its welcome, and Linux limits how many descriptors a user
+// may have in flight.
 struct Welcome {
   uint64_t magic = kHandshakeMagic;
   Status status = Status::kOk;

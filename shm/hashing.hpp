@@ -36,7 +36,7 @@ constexpr uint32_t wide_mask(uint32_t bucket_count) {
 constexpr uint32_t home_of(uint64_t hash, uint32_t bucket_count) {
   const uint32_t mask = wide_mask(bucket_count);
   const uint32_t wide = static_cast<uint32_t>(hash) & mask;
-  // Arithmetic, because a branch here would be a coin toss.
+  // Arithmetic, because a branch here could not be predicted.
   return wide & (mask >> static_cast<int>(wide >= bucket_count));
 }
 
@@ -44,8 +44,8 @@ constexpr uint32_t home_of(uint64_t hash, uint32_t bucket_count) {
 constexpr uint32_t parent_of(uint32_t index) { return index - std::bit_floor(index); }
 
 // The scan cursor after `cursor`, whose bucket is home_of(cursor); zero at the end. Counting from
-// the top bit down keeps both halves of a split adjacent, so a scan misses nothing when a table
-// resizes.
+// the top bit down keeps both halves of a split bucket adjacent, so a scan misses nothing even if
+// the table is resized meanwhile.
 constexpr uint32_t next_cursor(uint32_t cursor, uint32_t bucket_count) {
   const uint32_t wide = wide_mask(bucket_count);
   const bool split = ((cursor & wide) | ((wide >> 1) + 1)) < bucket_count;

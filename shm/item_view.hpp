@@ -9,7 +9,7 @@
 
 namespace larder::shm {
 
-// Most keys are short enough for two overlapping comparisons of a fixed size, which need no call.
+// Most keys are short enough for two overlapping comparisons of a fixed size, which are inlined.
 inline bool same_bytes(const char* bytes, std::string_view wanted) {
   const size_t size = wanted.size();
   const auto same_ends = [&](size_t width) {
@@ -40,7 +40,7 @@ class ItemView {
     }
   }
 
-  // Garbage may have any number here.
+  // If the item is garbage, this may be a number that is no Type.
   Type type() const {
     const uint32_t code = key_size_of(state_);
     if (code <= kMaxInlineSize) [[likely]] {
@@ -98,7 +98,8 @@ class ItemView {
     return same;
   }
 
-  // For the daemon, whose view cannot tear. The result lies in the segment or else in `scratch`.
+  // For the daemon, which never races with a writer. The result points into the segment, or into
+  // `scratch` if the item is chained.
   std::string_view key(std::string& scratch) const { return bytes(0, key_size_, scratch); }
   std::string_view value(std::string& scratch) const {
     return bytes(key_size_, value_size_, scratch);

@@ -31,8 +31,8 @@ class BucketVisit {
   // Acquire: pairs with Keyspace::swap().
   uint64_t order() const { return segment_.order.load(std::memory_order_acquire); }
 
-  // Finds the home of `hash` without reading it, so that it can be prefetched. Null if there is
-  // none.
+  // Finds the home bucket of `hash` without reading it, so that the caller can prefetch it. Returns
+  // null if there is no such bucket.
   const Bucket* locate(int table, uint64_t hash) {
     count_source_ = &segment_.bucket_counts[table];
     // Acquire: pairs with Dict::publish_count(), which follows the new bucket and the path to it.
@@ -62,7 +62,8 @@ class BucketVisit {
       for (uint32_t slots = choose(*bucket); slots != 0; slots &= slots - 1) {
         // Acquire: pairs with publish() of the reference, which follows the item's bytes.
         const Ref ref = bucket->items[std::countr_zero(slots)].load(std::memory_order_acquire);
-        // The lines after the first, whose loads would otherwise wait for the sizes in it.
+        // Prefetch the item's later cache lines, whose loads would otherwise wait for the sizes
+        // in its first line.
         __builtin_prefetch(at<char>(segment_, ref) + 64);
         __builtin_prefetch(at<char>(segment_, ref) + 112);
         if (ref != 0 && in_bounds(ref) && visit(view(ref))) return true;
@@ -86,7 +87,8 @@ class BucketVisit {
            segment_.generation.load(std::memory_order_relaxed) == (generation_ | 1);
   }
 
-  // Whether, besides, no key that `hash` could belong to had moved to another home.
+  // As saw_whole_items(), and also that no key with this hash has moved to another home bucket
+  // during the visit. Only then can a miss be trusted.
   bool saw_every_item(uint64_t hash) const {
     // Acquire: pairs with publish() of a removal, which follows the count that sent the key away.
     std::atomic_thread_fence(std::memory_order_acquire);
@@ -104,7 +106,8 @@ class BucketVisit {
   // `ref` is in bounds.
   ItemView view(Ref ref) const { return {segment_, ref, high_water_}; }
 
-  // A true reference can be out of bounds too, if the heap has just grown. Either way, try again.
+  // A valid reference can be out of bounds too, if the heap has just grown. In either case the
+  // visit is marked as broken, so that the caller tries again.
   bool in_bounds(Ref ref) {
     if (ref < high_water_) [[likely]] {
       return true;
@@ -130,7 +133,7 @@ struct Found {
   size_t value_size = 0;
   int64_t deadline = 0;
   uint64_t access = 0;
-  Type type = Type::kString;  // of any other, the value means nothing
+  Type type = Type::kString;  // `value_size` means nothing for any other type
 };
 
 // One attempt to read a key, expired or not. Calls read(item) for what seems to be its item.

@@ -54,7 +54,7 @@ class Mapping {
     boost::interprocess::mapping_handle_t get_mapping_handle() const { return {fd, false}; }
   };
 
-  // Addresses where huge pages can be mapped as such. Null if there is no room.
+  // Reserves an address range that is aligned for huge pages. Null if there is no room.
   static void* reserve_aligned(size_t size) {
     const size_t padded = size + kHugePageSize;
     void* const start =

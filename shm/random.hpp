@@ -4,7 +4,8 @@
 
 namespace larder::shm {
 
-// Dice for sampling and LFU: a Weyl sequence mixed by one multiplication, cheap enough for a read.
+// Random numbers for sampling and LFU: a Weyl sequence mixed by one multiplication, which is cheap
+// enough to use in a read.
 class Random {
  public:
   explicit Random(uint64_t seed) : state_(seed) {}

@@ -13,15 +13,16 @@ namespace larder::shm {
 inline constexpr size_t kMaxReplyPacket = 32 << 10;
 // How many requests a session may have under way.
 inline constexpr size_t kMaxSessionRequests = 65'536;
-// A kGet with no more room than this keeps no other request waiting while it is fetched.
+// A kGet whose room for the value is at most this keeps no other request waiting while its value is
+// fetched from an upstream.
 inline constexpr int64_t kShortValueRoom = 60 << 10;
 
 // A packet holds one or more of these, each followed by `length` bytes of its reply's data. The
-// parts of a long reply come one after another. If one has the offset 0, it replaces those before.
+// parts of a long reply come one after another. A part with offset 0 starts the reply afresh.
 struct ReplyPart {
-  uint64_t number;  // of the request. Zero is no reply, and only says that the queue has room.
+  uint64_t number;  // the request's number, or 0 just to say that the queue has room again
   Status status;
-  uint32_t size;  // of all the data; a failure's is its message
+  uint32_t size;  // of the reply's whole data, which for a failure is its message
   int64_t integer;
   int64_t deadline;
   uint32_t offset;

@@ -18,7 +18,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A snapshot whose every record has been checked. It stays open, so it is this one that is copied.
+// A snapshot whose every record has been checked. The file stays open, so that what is copied is
+// what was checked, even if the path is replaced meanwhile.
 struct Snapshot {
   disk::Reader reader;
   uint64_t memory = 0;                           // about what its keys take in a segment
@@ -93,7 +94,8 @@ struct Daemon {
     return check_dir();
   }
 
-  // Every other command there means the upstream's keys, so these would be taken to as well.
+  // In a transparent database every other command acts on the upstream's keys, so a user would
+  // assume that backup and restore do too. This adds a line that says otherwise.
   Outcome with_upstreams_named(Outcome outcome, std::string_view fate) const {
     if (const Databases databases = upstreams_in(info).transparent; databases.any()) {
       outcome.add_line(fmt::format("the upstream's keys, in {}, {}", name_of(databases), fate));
@@ -101,7 +103,8 @@ struct Daemon {
     return outcome;
   }
 
-  // In a container, the same path can be another cache's.
+  // Makes sure that `dir` as seen from here is the daemon's. In a container, the same path can
+  // belong to another cache.
   Outcome check_dir() const {
     auto file = disk::real_file_system().open(dir + "/control", disk::FileSystem::Access::kRead);
     uint64_t id = 0;
@@ -145,7 +148,8 @@ struct Daemon {
   JsonValue info;
 };
 
-// The daemon listens again before it takes the file, and answers only once it has loaded it.
+// The daemon is listening again by the time it renames the restore file, and answers only once it
+// has loaded the snapshot. So wait for the file to go, and then for an answer.
 Outcome await_restore(const Context& context, const Daemon& daemon) {
   const std::string path = disk::restore_path(daemon.dir);
   const std::chrono::milliseconds patience = context.options.timeout.value_or(1h);

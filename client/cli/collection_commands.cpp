@@ -8,11 +8,11 @@
 namespace larder::cli {
 namespace {
 
-// The reply that is a miss or an unmet condition. Nil always is, alone or in a list.
+// Which replies count as a miss or an unmet condition. Nil always does, alone or in a list.
 enum Miss {
   kOnlyNil,
-  kZero,   // or less, alone or in a list
-  kEmpty,  // a list of nothing
+  kZero,   // zero or less, alone or in a list
+  kEmpty,  // an empty list
   kFewer,  // a count below the number of members named
 };
 

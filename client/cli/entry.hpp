@@ -25,7 +25,7 @@ struct Entry {
   enum Sequel {
     kNone,     // this completes the key
     kMore,     // the next entry is the key's next part
-    kDiscard,  // the key changed while it was read, so its parts so far count for nothing
+    kDiscard,  // the key changed while it was read; discard its parts so far
   };
 
   bool is_whole() const { return part == 1 && sequel == kNone; }
@@ -36,7 +36,7 @@ struct Entry {
   // A string's value, or a collection's members. A hash's field is followed by its value, and a
   // sorted set's member by its score.
   std::vector<std::string> strings{};
-  int64_t deadline_ms = LARDER_NO_TTL;  // that of the last part counts
+  int64_t deadline_ms = LARDER_NO_TTL;  // only the last part's deadline is used
   int64_t part = 1;
   Sequel sequel = kNone;
 };
@@ -61,7 +61,8 @@ constexpr size_t strings_per_member(Type type) {
   return type == Type::kHash || type == Type::kSortedSet ? 2 : 1;
 }
 
-// Given entries in order, it tells the least memory that Larder needs for the latest key.
+// Given the entries in order, it keeps a lower bound on the memory that the current
+// key needs in Larder.
 class LeastBytes {
  public:
   // Returns the sum over that key's parts so far.
@@ -77,7 +78,7 @@ class LeastBytes {
   uint64_t bytes_ = 0;
 };
 
-// The most bytes that Larder takes at this place in Entry::strings.
+// Larder's size limit for the string at this index of Entry::strings.
 constexpr size_t size_limit(Type type, size_t index) {
   const bool is_value =
       type == Type::kString || type == Type::kList || (type == Type::kHash && index % 2 == 1);

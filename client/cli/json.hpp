@@ -10,7 +10,8 @@ namespace larder::cli {
 
 using JsonValue = nlohmann::ordered_json;
 
-// As export does: bytes that are not text go under NAME_base64. Without bytes, it is null.
+// Adds `bytes` to the object as export would: under `name` if they are text, and otherwise under
+// NAME_base64. If `bytes` is unset, the field is null.
 void put_bytes(JsonValue& object, const std::string& name, std::optional<std::string_view> bytes);
 // One line of ASCII, so it is safe on a terminal.
 std::string to_text(const JsonValue& value);

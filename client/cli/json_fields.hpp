@@ -33,8 +33,8 @@ struct LineFields {
       "db",     "key",  "key_base64", "value", "value_base64", "deadline_ms", "ttl",
       "ttl_ms", "type", "members",    "part",  "more",         "discard"};
 
-  // A number is kept as it was spelled, and null as if the field were absent. A boolean is "true"
-  // or "false". That of kMembers is empty, if it is there.
+  // Each field's text. A number is kept as it was spelled, a boolean is "true" or "false", and null
+  // counts as an absent field. If "members" is present, its text is empty.
   std::array<std::optional<std::string>, kCount> texts;
   // Every string of "members", decoded, and whether they came alone or in pairs.
   std::vector<std::string> members;

@@ -40,7 +40,7 @@ std::string format_score(const std::string& score) {
   return text.ends_with("inf") ? fmt::format(R"("{}")", text) : text;
 }
 
-// Every line has "type", which makes the first release's import refuse it.
+// Every line of a collection has "type", which makes the first release's import refuse the line.
 std::string format_collection(const Entry& entry) {
   std::string text = fmt::format(R"("type":"{}",)", shm::name_of(entry.type));
   if (entry.sequel == Entry::kDiscard)
@@ -86,7 +86,8 @@ std::optional<int64_t> parse_whole(std::string_view text) {
 }
 
 Result<int64_t> parse_deadline(std::string_view text) {
-  // As milliseconds this is 1973, so anything less was meant as seconds and would pass for expired.
+  // In milliseconds this is a date in 1973. Anything less was surely meant as seconds, and would
+  // otherwise be skipped as expired.
   constexpr int64_t kEarliest = 100'000'000'000;
   const int64_t deadline = parse_whole(text).value_or(0);
   if (deadline >= kEarliest) return deadline;
@@ -221,7 +222,7 @@ Result<std::optional<Entry>> parse_line(std::string_view line, int64_t now_ms) {
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   if (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
   if (line.find_first_not_of(" \t\r") == std::string_view::npos) return std::optional<Entry>();
-  // The parser would take it for the end of the line.
+  // The JSON parser would take a NUL for the end of the line.
   if (line.find('\0') != std::string_view::npos) {
     return Error{"it holds a NUL byte; the file must be JSON Lines in UTF-8, not UTF-16 or binary"};
   }

@@ -19,7 +19,7 @@ namespace {
 // elements of the piece before, and if those differ, the list has shifted.
 class ReadPosition {
  public:
-  // A list that has shifted is read again in larger pieces, so that it has fewer chances to.
+  // A list that has shifted is read again in larger pieces, which gives it fewer chances to shift.
   ReadPosition(const SourceKey& key, int shifts) : key_(key), scale_(size_t{1} << (3 * shifts)) {}
 
   Request next_request() {
@@ -37,7 +37,8 @@ class ReadPosition {
     return request;
   }
 
-  // Takes the answer, and says how many of its strings have come before. Empty after a shift.
+  // Moves past `piece`, and returns how many of its strings repeat the previous piece. Returns
+  // nothing if the list has shifted.
   std::optional<size_t> advance(const Piece& piece) {
     constexpr size_t kOverlap = 16;
     if (key_.type != Type::kList) {

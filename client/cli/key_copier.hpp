@@ -18,7 +18,7 @@ struct Piece {
   std::vector<std::string> strings{};
   int64_t deadline_ms = LARDER_NO_TTL;
 
-  // Takes in HPTTL's `count` answers about a hash's fields. ttl_of(i) gives each.
+  // Applies HPTTL's `count` answers about a hash's fields. ttl_of(i) gives the answer for field i.
   template <class TtlOf>
   void note_field_ttls(size_t count, TtlOf ttl_of) {
     // -2 is a field that has gone since it was read, as it would if its TTL had just ended.
@@ -51,7 +51,7 @@ class KeySource {
 struct SourceKey {
   std::string name;
   Type type = Type::kString;
-  size_t member_bytes = 1;  // about; it keeps a piece of long members small
+  size_t member_bytes = 1;  // an estimate, used to keep a piece of long members small
 };
 
 class KeyCopier {
@@ -61,7 +61,8 @@ class KeyCopier {
   KeyCopier(KeySource& source, int database, Sink sink, LeftOut& left_out)
       : source_(source), database_(database), sink_(std::move(sink)), left_out_(left_out) {}
 
-  // For a caller that pipelines: the answer to this may be passed to copy() as `first`.
+  // The request with which copy() would begin. A caller that pipelines may send it in advance, and
+  // pass the answer to copy() as `first`.
   static Request first_request(const SourceKey& key);
   // A key that is gone is no failure, and nor is one that is left out.
   Outcome copy(SourceKey key, std::optional<Piece> first = std::nullopt);
@@ -77,7 +78,7 @@ class KeyCopier {
   int database_;
   Sink sink_;
   LeftOut& left_out_;
-  // Held back until it is known whether more follows.
+  // The part being filled. It is held back until it is known whether another part follows.
   Entry part_;
   size_t part_bytes_ = 0;
 };

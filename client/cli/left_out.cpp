@@ -7,7 +7,7 @@
 namespace larder::cli {
 
 void LeftOut::add(const std::string& kind, std::string_view key) {
-  constexpr size_t kMaxKinds = 100;  // a server names its own types
+  constexpr size_t kMaxKinds = 100;  // a server's own type names could add any number
   const bool has_room = kinds_.size() < kMaxKinds || kinds_.contains(kind);
   Count& count = kinds_[has_room ? kind : "of other kinds"];
   if (count.keys++ == 0) count.example = excerpt(key);

@@ -49,7 +49,7 @@ struct Holding {
 
 constexpr std::string_view kPrefixRow = "{:>12} {:>12} {:>10} {:>6}  {}";
 
-// Without a prefix, it is the row for all the rest.
+// Without a prefix, it prints the row that sums up all the other prefixes.
 void print_holding(const Context& c, std::optional<std::string_view> prefix, const Holding& holding,
                    uint64_t all_bytes) {
   if (c.options.json) {

@@ -61,7 +61,7 @@ Action parse_type(Arguments& args) {
   };
 }
 
-// Unsigned, so Arguments::integer() would refuse half of them.
+// A cursor is unsigned, so Arguments::integer() would refuse half of the possible values.
 uint64_t parse_cursor(Arguments& args) {
   const std::string_view digits = args.word("cursor");
   const char* end = digits.data() + digits.size();

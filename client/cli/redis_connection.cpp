@@ -24,7 +24,7 @@ constexpr std::string_view kMayWantTls = "if it wants TLS, use a local tunnel, s
 Result<RedisConnection> RedisConnection::open(const Endpoint& endpoint,
                                               std::chrono::milliseconds timeout) {
   const auto patience = std::min<std::chrono::milliseconds>(timeout, std::chrono::seconds(10));
-  // In a thread that can be left behind, because the resolver takes no deadline.
+  // Connect in a thread that can be abandoned, because the resolver takes no deadline.
   std::packaged_task task([endpoint] {
     return Context(endpoint.is_unix() ? redisConnectUnix(endpoint.host.c_str())
                                       : redisConnect(endpoint.host.c_str(), endpoint.port));
@@ -77,7 +77,8 @@ Result<size_t> RedisConnection::exchange(std::chrono::steady_clock::time_point d
     return Error{
         fmt::format("no answer within {} ms; if it is busy, raise --timeout", timeout_.count())};
   }
-  // A write that fails is left for the read to report, after any last words from the server.
+  // A failed write is ignored here. The read reports the failure, after any error that the server
+  // sent before it closed.
   if ((socket.revents & POLLOUT) != 0) {
     sent_ += std::max<ssize_t>(0, ::send(socket.fd, output_.data() + sent_, output_.size() - sent_,
                                          MSG_NOSIGNAL | MSG_DONTWAIT));

@@ -47,7 +47,7 @@ class RedisConnection {
 
   Context context_;
   std::chrono::milliseconds timeout_;
-  // Not hiredis's, whose writes block and can raise SIGPIPE.
+  // Requests are buffered here and not in hiredis, whose writes block and can raise SIGPIPE.
   std::string output_;
   size_t sent_ = 0;
   bool has_answered_ = false;

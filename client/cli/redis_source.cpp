@@ -75,7 +75,8 @@ Outcome RedisSource::log_in() {
     return received;
   if (is_error(*reply, "DENIED") || is_error(*reply, "ERR max number of clients"))
     return unexpected("auth", *reply);
-  // Its other errors are not shown, since one for an unknown command repeats the arguments.
+  // The server's own text is not shown, since the error for an unknown command
+  // would repeat the password.
   return failure(is_error(*reply, "WRONGPASS") || is_error(*reply, "ERR invalid password")
                      ? "the user or the password is wrong"
                      : "it refuses AUTH; if it has no password, give none in the URL or in "

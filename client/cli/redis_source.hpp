@@ -21,7 +21,8 @@ class RedisSource final : public KeySource {
   // Connects and logs in.
   Outcome open(std::chrono::milliseconds timeout);
   Outcome read_info(std::string& text);
-  // `has_field_ttls` says whether any hash in it may have some, as from Redis 7.4 and Valkey 9.
+  // `has_field_ttls` says whether any hash in the database may have TTLs on its fields, which Redis
+  // 7.4 and Valkey 9 introduced.
   Outcome select(int database, bool has_field_ttls);
   // One step of a walk that starts and ends at cursor 0.
   Outcome scan(uint64_t& cursor, const std::string& pattern, std::vector<std::string>& keys);

@@ -10,7 +10,8 @@ namespace {
 
 using ListsByName = std::map<std::string, const JsonValue*>;
 
-// A client's field is numbered, and its number may change. The others end in their name.
+// The INFO fields that begin with `prefix`, by name. A client's field has a number that may change,
+// so its name is taken from its value. Other fields have their name after the prefix.
 ListsByName lists_in(const JsonValue& info, std::string_view prefix) {
   ListsByName lists;
   for (const auto& [field, list] : info.items()) {

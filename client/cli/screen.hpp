@@ -1,5 +1,5 @@
-// The terminal, taken over for as long as this lives. It is given back before a signal ends or
-// suspends the program.
+// The terminal, taken over for as long as this lives. It is given back before a signal ends
+// or suspends the program.
 #pragma once
 
 #include <termios.h>

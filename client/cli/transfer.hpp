@@ -10,7 +10,7 @@
 
 namespace larder::cli {
 
-// For each answer. One batch may be a 64 MiB value that has to reach the journal.
+// How long to wait for each answer. One batch may be a 64 MiB value that has to reach the journal.
 inline constexpr std::chrono::seconds kTransferTimeout{60};
 
 // A database with an upstream takes part only if -n names it: a write there reaches every host, and

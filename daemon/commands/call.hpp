@@ -48,7 +48,7 @@ struct Call {
     return value;
   }
   std::optional<int64_t> at_least(int64_t least, size_t index, std::string_view otherwise);
-  // Any but the lowest, which has no opposite.
+  // Any integer but INT64_MIN, which cannot be negated.
   std::optional<int64_t> negatable_integer(size_t index);
   std::optional<int> small_integer(size_t index, std::string_view otherwise = {});
   std::optional<int> database(size_t index);
@@ -63,8 +63,8 @@ struct Call {
     return fmt::format("ERR wrong number of arguments for '{}' command", command.name);
   }
 
-  // Whether the command must stop: the reply is a failure, which this passes on, or is unfinished.
-  // A miss or an unmet condition is neither.
+  // Whether the command must stop, because `reply` is a failure or is unfinished. A failure is also
+  // written to the client. A miss or an unmet condition does not count as a failure.
   bool failed(const Reply& reply) {
     if (is_answer(reply) || reply.status == Status::kConditionFailed) return false;
     if (reply.status != kUnfinished) out.error(error_of(reply));
@@ -72,7 +72,9 @@ struct Call {
   }
   static std::string error_of(const Reply& failure);
 
-  // The job gives the reply, now or in later turns. In a transaction it runs on while it has time.
+  // Hands the rest of the command to `job`, which writes the reply now or in later turns. A
+  // transaction has no later turns, so there the job runs at once, until it ends or the time
+  // for reads runs out.
   void continue_with(std::unique_ptr<Job> job);
 
   // The usual ways to pass on a reply, or its failure.

@@ -31,7 +31,7 @@ void Client::start_in_turn(std::function<void()> start) {
 }
 
 void Client::pass_on_replies() {
-  // A start below may have its reply at once.
+  // Guard against re-entry: a `start` function called below may produce its reply at once.
   if (std::exchange(is_passing_on_, true)) return;
   has_paused_replies_ = false;
   for (const size_t end = out_.position() + kLongBytes; awaited_ != 0;) {

@@ -1,4 +1,4 @@
-// How a command comes by the collections that its words name, to read or to change them.
+// How a command gets the collections that its words name, to read or to change them.
 #pragma once
 
 #include "daemon/commands/call.hpp"
@@ -26,13 +26,14 @@ struct Positions {
   }
 };
 
-// It counts a hit or a miss, and an access. An absent key is an empty collection. A key of another
-// type gives nothing, and the command has then had its reply.
+// Finds the collection whose key is word `index`, and counts an access and a hit or a miss.
+// An absent key gives an empty collection. For a key of another type it replies with
+// WRONGTYPE and returns nothing.
 std::optional<Collection> read_collection(Call& call, Type type, size_t index = 1);
 
-// A key that a command may change. It counts as one access, whether or not the command does so.
-// Finding a key may expire it and so make other entries stale: a command with two targets finds the
-// second key once before it makes the first target.
+// A key that a command may change. It counts as one access, whether or not the command changes it.
+// Finding a key may delete it as expired, which invalidates other entries. So a command with two
+// targets looks its second key up once before it constructs the first Target.
 class Target {
  public:
   Target(Call& call, Type type, size_t index = 1) : Target(call, type, call.key(index)) {}
@@ -40,7 +41,7 @@ class Target {
   Target& operator=(const Target&) = delete;
   ~Target() { leave_unchanged(); }
 
-  // Then the command has had its reply, as it has if the key is of another type.
+  // If so, an error such as WRONGTYPE has been written as the command's reply.
   bool is_refused() const { return !editor_; }
   bool exists() const { return static_cast<bool>(entry_); }
 
@@ -48,7 +49,8 @@ class Target {
   store::Revision& operator*() { return *editor(); }
   store::Revision* operator->() { return &*editor(); }
 
-  // Whether the command may go on to reply. Otherwise it has failed, or will be run again.
+  // Returns whether the command should go on to write its reply. If not, it has either failed or
+  // will be run again.
   bool commit(const store::Event& event);
   // The same, for a command that Redis counts as a change only if it has had an effect.
   bool commit_if(bool has_changed, const store::Event& event) {
@@ -56,7 +58,7 @@ class Target {
   }
   static bool commit(Target& first, const store::Event& first_event, Target& second,
                      const store::Event& second_event);
-  // Needed only before another key is committed.
+  // The destructor does this too. Call it directly only before committing another key.
   void leave_unchanged() {
     if (std::exchange(is_finished_, true)) return;
     call_.operations.touch(entry_);
@@ -73,8 +75,9 @@ class Target {
   std::optional<Editor> editor_;
 };
 
-// For a move whose source is absent, before that Target ends. The journal may lack the move that
-// emptied the source, and must not be told of its removal alone. See Durability::confirm().
+// For a move whose source is absent; call it before the source's Target is destroyed. The journal
+// may lack an earlier move that emptied the source, and must not record the source's removal
+// without the destination's new state. See Durability::confirm().
 inline void confirm_destination(Call& call) { call.operations.confirm(call.key(2)); }
 
 // Makes `result` the value of the command's first key, or deletes that key if it is empty. Replies

@@ -68,7 +68,8 @@ void Combination::intersect(const Found& found) {
   });
 }
 
-// Each other source costs its own size or the first one's, whichever is less.
+// Each source after the first takes as many steps as the smaller of itself and the first source. A
+// larger source is searched for each member of the first, and a smaller one is iterated.
 void Combination::subtract(store::Revision& result) {
   const auto smaller = std::partition(sources.begin() + 1, sources.end(), [&](const Source& each) {
     return each.members.size() >= sources[0].members.size();

@@ -17,8 +17,8 @@ class Combination {
     double weight = 1;
   };
 
-  // A step is passing over a member or looking one up. The sources' sizes alone do not bound them,
-  // since a command may name one key many times.
+  // A step is visiting one member or looking one up. The sizes of the collections do not bound the
+  // number of steps, since a command may name one key many times.
   static constexpr size_t kMaxSteps = 50'000'000;
 
   std::vector<Source> sources;  // at least one
@@ -26,9 +26,9 @@ class Combination {
 
   // `result` is an empty set or sorted set. This stops early if that has a fault.
   void build(Operator how, store::Revision& result);
-  // Of the intersection. It stops at `limit`, unless that is 0.
+  // The size of the intersection. It stops counting at `limit`, unless that is 0.
   size_t count_common(size_t limit);
-  // Then the work was given up.
+  // If so, the work was abandoned, and the result is incomplete.
   bool has_too_many_steps() const { return steps_ > kMaxSteps; }
 
  private:

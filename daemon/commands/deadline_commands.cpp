@@ -55,7 +55,8 @@ constexpr Command kDeadlineCommands[] = {
      Route::kCopyOrForward},
     {"pttl", 2, [](Call& c) { report(c, kMilliseconds); }, kReads | kQuick, kOneKey,
      Route::kCopyOrForward},
-    // A copy's deadline is early by as long as its fetch took.
+    // These two are forwarded, since a copy's deadline is too early by the time
+    // that its fetch took.
     {"expiretime", 2, [](Call& c) { report(c, kUnixSeconds); }, kReads | kQuick, kOneKey,
      Route::kForward},
     {"pexpiretime", 2, [](Call& c) { report(c, kUnixMilliseconds); }, kReads | kQuick, kOneKey,

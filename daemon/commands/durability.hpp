@@ -15,8 +15,8 @@ struct JournalProgress {
   uint64_t durable_ticket = 0;
   uint64_t lost_ticket = 0;
 
-  uint64_t bytes = 0;  // a running total of what it has taken
-  // Zero while the disk keeps up. Each time that it falls behind has a number of its own.
+  uint64_t bytes = 0;  // a running total of what the journal has accepted
+  // Zero while the disk keeps up. Otherwise a number that identifies the present congestion.
   uint64_t congestion = 0;
   uint64_t allowance = 0;   // what a client may add during one congestion
   bool overloaded = false;  // it is so far behind that no long write may be added
@@ -53,16 +53,17 @@ class Durability {
 
   // Why a write is refused; empty if it is not.
   virtual std::string_view refusal(bool /*only_removes*/) const { return {}; }
-  // A write command has left this stored key as it was, and its reply may say that the key is as
-  // the client wants it. That can rest on a write that the journal lacks.
+  // Called when a write command has left this stored key unchanged. Its reply may tell the client
+  // that the key is already as it wants, which may be due to an earlier write that the journal
+  // lacks. The journal then records the key again.
   virtual void confirm(const store::Key& /*key*/) {}
 
   virtual bool can_save() const { return false; }
   virtual bool keeps_journal() const { return false; }
   virtual bool saving() const { return false; }
   virtual int64_t last_save_ms() const { return 0; }
-  // If it can: completes, always later, once a snapshot begun after this call is on disk or has
-  // failed.
+  // Only if can_save(). `completion` is completed once a snapshot begun after this call is on disk
+  // or has failed, and never from within this call.
   virtual void save(std::weak_ptr<Completion> /*completion*/) {}
 
  protected:

@@ -4,8 +4,8 @@
 //   editor->put("member");
 //   const Reply reply = editor.commit(kSaddEvent);
 //
-// Nothing changes without the commit. That may fail, or be unfinished so that the command is run
-// again, so a command does nothing else that lasts before it has succeeded.
+// Nothing changes until the commit. The commit may fail, or be unfinished so that the command is
+// run again. A command must therefore have no other lasting effect until its commit has succeeded.
 #pragma once
 
 #include "daemon/commands/operations.hpp"
@@ -14,19 +14,19 @@ namespace larder::commands {
 
 class Editor {
  public:
-  // `entry` is the key's, and has this type or is absent. Given an absent one for a key that
-  // exists, it makes a new collection with no TTL to take that key's place. One command has at most
-  // one editor for each key.
+  // `entry` is the key's entry, and is either absent or of this type. Passing an absent entry for a
+  // key that exists makes a new collection, with no TTL, that replaces the key's value. A command
+  // may have at most one editor for each key.
   Editor(Operations& operations, const store::Key& key, const Entry& entry, shm::Type type);
   Editor(const Editor&) = delete;
   Editor& operator=(const Editor&) = delete;
   ~Editor();
 
-  // It can be read too, and shows the edits so far.
+  // The revision can be read too, and shows the edits so far.
   store::Revision& operator*() const { return *revision_; }
   store::Revision* operator->() const { return revision_.get(); }
-  // Removes members by position. The cost follows those that go, or those that stay if copying
-  // them is quicker and there is room.
+  // These remove members by position. They either remove members one by one or, if that is quicker
+  // and there is room, copy the members that stay into a new collection.
   void remove_range(size_t first, size_t count);
   void keep_range(size_t first, size_t count);
 
@@ -46,10 +46,10 @@ class Editor {
 
   // A sorted set has each name in two trees.
   uint64_t copies_of_names() const { return revision_->type() == shm::Type::kSortedSet ? 2 : 1; }
-  // As Revision::edit_bytes() counts them.
+  // The largest copy that there is room for, in the units of Revision::edit_bytes().
   uint64_t most_bytes_in_copy() const;
   bool should_copy(size_t going, std::initializer_list<Range> staying) const;
-  // Goes on with a new revision that has these members of the present one.
+  // Replaces the revision with a new one that holds these ranges of `old`.
   void rebuild_from(const store::Collection& old, std::initializer_list<Range> ranges);
   void give_up_revision();
   store::Change change_for(const store::Event& event);
@@ -59,7 +59,8 @@ class Editor {
   int64_t deadline_;
   bool is_new_;
   std::shared_ptr<store::Revision> revision_;
-  // Set while the revision is a transaction's, and the edits after this many are not yet.
+  // Set while the revision belongs to a transaction and this editor has not committed. It is the
+  // number of edits that the revision had before; any later ones are undone if there is no commit.
   std::optional<size_t> edits_before_;
 };
 

@@ -19,7 +19,7 @@ class Entry {
   Entry(store::Revision& revised, int64_t deadline) : revised_(&revised), deadline_(deadline) {}
 
   explicit operator bool() const { return item_ || written_ != nullptr || revised_ != nullptr; }
-  // An absent key's is kString.
+  // kString for an absent key.
   shm::Type type() const {
     return item_ ? item_->type() : revised_ != nullptr ? revised_->type() : shm::Type::kString;
   }
@@ -33,7 +33,7 @@ class Entry {
   // Null unless a transaction holds the collection.
   store::Revision* revision() const { return revised_; }
 
-  // The key is absent, or holds a collection.
+  // Only for a key that is absent or holds a collection.
   store::Collection collection(const store::Heap& heap) const {
     if (item_) return {heap, *item_};
     if (revised_ == nullptr) return {};

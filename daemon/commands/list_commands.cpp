@@ -105,7 +105,7 @@ void lrem(Call& call) {
   search_list(*list, call[3], *count < 0 ? Direction::kBackward : Direction::kForward, UINT64_MAX,
               [&](size_t, const Member& member) {
                 numbers.push_back(member.number);
-                // Past the second of these the commit is sure to be refused.
+                // Also stop once there are so many removals that the commit is sure to be refused.
                 return numbers.size() != most &&
                        numbers.size() * sizeof numbers[0] < store::Revision::kMaxEditBytes;
               });
@@ -158,7 +158,8 @@ void lpos(Call& call) {
               [&](size_t position, const Member&) {
                 if (to_skip-- > 0) return true;
                 positions.push_back(position);
-                // Each takes at least as many bytes in a reply as it does here.
+                // Stop when the reply is sure to be too large: a position takes at least as many
+                // bytes there as it does in this vector.
                 return std::ssize(positions) != options.count.value_or(1) &&
                        call.out.has_room(positions.size() * sizeof positions[0]);
               });

@@ -1,5 +1,5 @@
-// What hashes, sets, sorted sets and lists have in common: counting members, and finding, removing
-// or drawing them.
+// What hashes, sets, sorted sets and lists have in common: counting members, and finding,
+// removing or drawing them.
 #include <unordered_set>
 
 #include "daemon/commands/member_replies.hpp"
@@ -7,7 +7,8 @@
 namespace larder::commands {
 namespace {
 
-// Of a negative count, which the collection's size does not bound.
+// The most members that a negative count may draw. Such draws repeat, so the collection's size
+// does not bound them.
 constexpr int64_t kMaxDraws = 1 << 20;
 // Finding a member by its position costs about as much as passing over this many.
 constexpr size_t kMembersPerSearch = 32;
@@ -98,8 +99,8 @@ using enum Command::Flag;
 
 // ---- Larder's own ----
 
-// A key's PEXPIRETIME and another command's reply, as of one instant. Export needs that, and has
-// neither MULTI nor, on the read-only socket, scripts.
+// WITHDEADLINE gives a key's PEXPIRETIME and another command's reply, both as of one instant.
+// Export needs that, and can use neither MULTI nor, on the read-only socket, scripts.
 void with_deadline(Call& call) {
   const Words words = call.words.subspan(1);
   const Command* read = call.commands.table().find(words);

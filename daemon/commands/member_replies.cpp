@@ -14,7 +14,7 @@ constexpr size_t kMaxIntegerSetSize = 512;
 // The most that any writer adds to a member's name and value, a score included.
 constexpr size_t kMemberFraming = 48;
 
-// It asks first, so that a long string that will be dropped is not copied.
+// Checks for room first, so that a long string is not copied only to be dropped.
 bool write_string(reply::Writer& out, const MemberString& string) {
   if (!out.has_room(string.size())) return false;
   out.bulk(string.bytes());

@@ -14,8 +14,8 @@ struct MemberWriter {
 
   // Starts an array, whose elements in RESP3 are pairs if there are values.
   void begin(size_t members) const { with_values ? out.pairs(members) : out.array(members); }
-  // These three return whether the reply has room for more. The first writes an element of that
-  // array.
+  // These three return whether the reply has room for more. operator() writes one element of the
+  // array that begin() started.
   bool operator()(const Member& member) const;
   bool write_unpaired(const Member& member) const;
   bool write_value(const Member& member) const;
@@ -32,8 +32,8 @@ bool is_integer_set(const Collection& collection);
 void for_each_as_redis(const Collection& collection, const Collection::Visit& visit);
 void write_set(reply::Writer& out, const Collection& set);
 
-// Members that are kept for a reply, since their number must be sent first, or a commit comes
-// between.
+// Copies of members for a reply that cannot be written yet, because their number must be sent
+// first, or because a commit must come first.
 class MemberCopies {
  public:
   // False once they would not fit in a reply. It then takes no more.

@@ -17,8 +17,8 @@ std::string format_float(long double value);
 
 // Neither of these gives NaN.
 std::optional<double> parse_score(std::string_view text);
-// Redis is more lenient with the ends of a range: an empty word is 0, and too large a number is
-// infinite.
+// Redis is more lenient with the ends of a range: an empty word is 0, and too large
+// a number is infinite.
 std::optional<double> parse_score_bound(std::string_view text);
 
 }  // namespace larder::commands

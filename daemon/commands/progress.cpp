@@ -4,7 +4,8 @@ namespace larder::commands {
 
 bool Progress::resume() {
   if (watching_) {
-    // If the key has expired, this deletes it. The run has one "now", so that cannot happen later.
+    // If the key has expired, this deletes it. It cannot expire later in the run, which
+    // has a single "now".
     keyspace_.find(source_);
     if (source_changed_) {
       forget_source();

@@ -1,4 +1,4 @@
-// What one client's request has got done in earlier turns of the loop.
+// The work that one client's request has done in earlier turns of the loop.
 //
 // A request that would hold the loop, to make room or to copy a long value, does a slice of that
 // and answers kUnfinished. It has then changed nothing, and its front runs it again from the start
@@ -40,7 +40,7 @@ class Progress final : private store::Listener {
   std::unique_ptr<Job> job;
   int64_t spent_us = 0;  // in the earlier turns
 
-  // Before each run. False if the turn has gone on making room.
+  // Called before each further run. False if making room has used up this turn.
   bool resume();
   void end_run(bool finished) {
     if (finished && (under_way_ || input_ || watching_ || reservation_.needs_reset()))
@@ -56,8 +56,9 @@ class Progress final : private store::Listener {
   // Null unless the bytes lie in the request's input, or in the value that it has built.
   SharedString owner_of(std::string_view bytes) const;
 
-  // Adds a slice to a value of `size` bytes, and gives it once it is whole. The value depends only
-  // on the request and on what `source` holds. extend(out, end) makes `out` its first `end` bytes.
+  // Builds the next slice of a value of `size` bytes, and returns the value once it is complete.
+  // The value must depend only on the request and on what `source` holds. extend(out, end) must
+  // append to `out` until it holds the value's first `end` bytes.
   template <class Extend>
   std::optional<std::string_view> build_value(const store::Key& source, size_t size,
                                               Extend extend) {

@@ -1,4 +1,4 @@
-// Publishing, and asking who listens. Subscribing needs a connection, and is the Redis front's.
+// Publishing, and asking who listens. Subscribing needs a connection, so it is in daemon/resp.
 #include "daemon/commands/call.hpp"
 
 namespace larder::commands {

@@ -44,8 +44,8 @@ struct Bound {
   size_t rank_in(const Collection& set, By by) const {
     if (by == By::kScore) return set.rank(shm::order_of_score(score) + (follows_equals ? 1 : 0));
     if (infinity != 0) return infinity < 0 ? 0 : set.size();
-    // Not by rank(), which needs a score: this is right whenever the names are in order, even if
-    // the scores differ.
+    // A binary search by name. rank() would need a score, whereas this is right whenever the names
+    // are in order, even if the scores differ.
     size_t low = 0;
     for (size_t high = set.size(); low < high;) {
       const size_t middle = low + (high - low) / 2;

@@ -24,7 +24,7 @@ class ScriptHost final : public lua::Host {
     // An error counts even if the script catches it.
     out.on_error = [this](std::string_view error) { eval_.out.on_error(error); };
     if (transaction_.is_too_large()) {
-      // It will be refused, and may have a copy that was cut short, which no command must read.
+      // The transaction will be refused, and may hold an incomplete copy that no command must read.
       out.error(Transaction::kTooLarge);
     } else {
       eval_.commands.run_for_script(eval_.client, words, read_only_, out);
@@ -57,7 +57,7 @@ void run_script(Call& call, const lua::Script& script, size_t keys, bool read_on
     commands.time_for_reads = outer_time;
     return stop;
   });
-  // A script's SELECT is its own.
+  // A SELECT inside a script does not outlast the script.
   call.client.database = database;
   if (!abort) return;
   call.client.out().rewind(start);

@@ -77,7 +77,8 @@ Request set_request(const Call& call, size_t value_index, uint8_t flags = 0,
 void get_and_set(Call& call, const Request& request) {
   Reply old = read(call);
   if (call.failed(old)) return;
-  // The write may reuse the memory that the old value is in, unless that can be shared.
+  // The write may overwrite the buffer that holds the old value, so copy the value unless
+  // its buffer is shared.
   std::string kept;
   if (!call.commands.owner_of(old.data)) old.data = kept = old.data;
   if (!call.failed(call.operations.run(request))) call.value(old);
@@ -126,7 +127,8 @@ void get_many(Call& call) {
     Reply reply = read(call, i);
     if (reply.status == Status::kWrongType) reply = {.status = Status::kMiss};
     call.value(reply);
-    // The usual MGET is short, and is spared the second look at its keys.
+    // Once the reply turns out to be long, check that the remaining values fit before copying them.
+    // The usual short MGET never pays for this second look at its keys.
     const bool was_short = std::exchange(bytes, bytes + reply.data.size()) <= kLongBytes;
     if (was_short && bytes > kLongBytes) {
       call.out.has_room(call.commands.router().size_of_local_values(call.client.database,

@@ -19,8 +19,9 @@ class Throttle {
     bytes_ += bytes;
   }
 
-  // The journal is congested, and the request in hand would add more than the allowance. It waits
-  // only once unless the journal is overloaded, or other clients could keep it waiting for ever.
+  // Called when the journal is congested and the present request would add more than the allowance.
+  // Unless the journal is overloaded, a request waits only once, since other clients could
+  // otherwise keep it waiting for ever.
   bool makes_long_write_wait(const JournalProgress& journal) {
     if (std::exchange(has_waited_, true) && !journal.overloaded) return false;
     charge(journal, journal.allowance + 1);

@@ -99,7 +99,8 @@ void Transaction::write(Change& change) {
       write.kind = Change::kDeadline;
       return;
     }
-    // An earlier part may evict the key by its old deadline, so this part puts it again.
+    // Committing an earlier part may evict the key on account of its old deadline, so this part
+    // stores the whole value again.
     return copy_to(write, old);
   }
   write.kind = change.kind;
@@ -180,7 +181,8 @@ Transaction::Write& Transaction::write_for(const store::Key& key) {
     write.value = before->value;
     write.revision = before->revision;
   }
-  // Within one part this write stands for the one before it too.
+  // If the previous write is in the same part, this write supersedes it, and so
+  // takes over its effects.
   if (dividers_.empty() || write.previous >= dividers_.back().writes) {
     write.kind = before->kind;
     write.had_effect = before->had_effect;

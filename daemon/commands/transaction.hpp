@@ -1,8 +1,8 @@
 // The writes of an EXEC or a script, kept in private memory until it ends.
 //
-// Its commands read through it, and so see their own writes. At the end the sum of those writes is
-// one batch, which survives a kill whole or not at all. Until then nothing has changed, so giving
-// up costs nothing.
+// Its commands read through it, and so see their own writes. At the end the sum of those writes
+// is one batch, which survives a kill whole or not at all. Until then nothing has changed, so
+// giving up costs nothing.
 //
 // A flush or a swap cannot be in a batch. It divides the transaction into parts, and these are
 // committed in order. A flush thus frees its memory before the writes that follow it need any.
@@ -27,9 +27,9 @@ class Transaction {
 
   // How a database looks from inside the transaction.
   struct Database {
-    int stored_as = 0;  // in the keyspace, where nothing has been swapped yet
-    std::optional<size_t>
-        flushed_at{};  // the writes before this one are gone, like the stored keys
+    int stored_as = 0;  // its number in the keyspace, where the swaps have not happened yet
+    // If flushed: the index of the first write since. The stored keys and earlier writes are gone.
+    std::optional<size_t> flushed_at{};
     int64_t added_keys = 0;
   };
   struct Savepoint {
@@ -47,7 +47,8 @@ class Transaction {
 
   Entry find(const store::Key& key);
   uint64_t size(int database) const;
-  // The database of the keyspace whose keys this one has, apart from the writes. None if flushed.
+  // Which database of the keyspace holds this database's stored keys, given the transaction's
+  // swaps. Nothing if the transaction has flushed it.
   std::optional<int> stored_as(int database) const;
   bool has_removed(const store::Key& key) const;
   // Calls visit(key, entry) for each key that is there now, and is not among those stored keys.
@@ -56,14 +57,15 @@ class Transaction {
 
   // ---- Writing ----
 
-  // Whether an edit of this key may go on from the stored collection, or from the revision that
-  // find() gives. Otherwise it must start from a copy, since an earlier part is committed first.
+  // Whether an edit of this key may build on the stored collection, or on the revision that find()
+  // gives. If not, it must start from a copy, because committing an earlier part of the transaction
+  // could invalidate what it builds on.
   bool may_edit_in_place(const store::Key& key) const;
   // Sets `existed` in each change, as a commit would. It keeps a share of each revision, which
   // later commands go on editing.
   void write(std::span<store::Change> batch);
-  // For one of those revisions, after edits that had no effect or were taken back. It still holds
-  // their bytes.
+  // Updates the memory counted for one of those revisions. Edits that had no effect or were undone
+  // still take memory in it.
   void note_memory(const store::Revision& revision);
   void clear(int database);
   void clear_all();
@@ -74,8 +76,9 @@ class Transaction {
   size_t bytes() const { return bytes_; }
   size_t memory() const;
   bool is_too_large() const;
-  // Set if the journal has refused one of its writes. A failing journal still takes deletes, and
-  // the DEL of a key that was to be replaced must not be applied alone.
+  // Set if the journal has refused one of the writes, and then nothing is applied. A
+  // failing journal still accepts deletes, and the DEL of a key that was to be replaced
+  // must not be applied alone.
   std::optional<std::string> refusal;
 
   // For a script inside an EXEC, which may be stopped while the other commands go on.
@@ -84,8 +87,8 @@ class Transaction {
 
   // Applies it all, giving each batch to `commit_batch`. The first failure ends it.
   Reply commit(const std::function<Reply(std::span<store::Change>)>& commit_batch);
-  // Whether the commit has done anything. If it failed, it has done so only up to a flush or a
-  // swap.
+  // Whether the commit has applied anything. A commit that failed has applied only the parts up to
+  // some flush or swap.
   bool has_taken_effect() const { return has_taken_effect_; }
 
  private:
@@ -110,13 +113,13 @@ class Transaction {
   // A revision as one command left it.
   struct Edited {
     std::shared_ptr<store::Revision> revision;
-    size_t previous;  // the revision's place here before that
+    size_t previous;  // the index in `edited_` of the revision's previous state
     size_t edits;
     size_t bytes;
     size_t renamed_bytes;
     size_t memory;
   };
-  // A flush or a swap, and how much came before it.
+  // A flush or a swap, and how many writes and messages came before it.
   struct Divider {
     size_t writes;
     size_t messages;
@@ -151,11 +154,12 @@ class Transaction {
   std::array<Database, shm::kDatabases> databases_;
   std::deque<Write> writes_;
   std::unordered_map<store::Key, size_t, NameHash, SameName> last_writes_;  // by name_of()
-  size_t first_open_ = 0;  // the writes before this one stay as they are
+  size_t first_open_ = 0;  // writes before this index are never changed again
   std::vector<Edited> edited_;
   std::unordered_map<const store::Revision*, size_t> last_edited_;
   size_t revision_memory_ = 0;
-  // Of collections that it gives other keys. They take no memory here, but a journal records them.
+  // The size of the collections that the transaction renames or moves. They take no memory here,
+  // but a journal records them whole.
   size_t renamed_bytes_ = 0;
   std::vector<Divider> dividers_;
   pubsub::HeldMessages messages_;

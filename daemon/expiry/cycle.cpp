@@ -47,8 +47,9 @@ void Cycle::end(bool out_of_time) {
 }
 
 bool Cycle::next_database() {
-  // A low share ends a database's turn. But `expires` knows what sampling could only guess, so a
-  // SLOW cycle with time in hand goes round again for what it left.
+  // A database's turn ends when a round finds only a small share of expired keys. Unlike Redis's
+  // sampling, `expires` can find the keys that are still due, so a SLOW cycle with time left goes
+  // round the databases again.
   if (databases_left_ == 0 && slow_ && std::exchange(left_due_keys_, false)) {
     databases_left_ = shm::kDatabases;
   }
@@ -82,7 +83,7 @@ Cycle::Verdict Cycle::run_round() {
   uint32_t seen = 0;
   uint32_t expired = 0;
   bool exhausted = false;
-  // Long values take long to free, so a round of them is cut short.
+  // Long values take long to free, so a round also ends once it has freed kLongBytes.
   const uint64_t floor = keyspace_.used_memory() - std::min(keyspace_.used_memory(), kLongBytes);
   while (seen < tuning_.keys_per_round && !exhausted && keyspace_.used_memory() >= floor) {
     if (const auto due = expires.next_due(cursor, keyspace_.now())) {

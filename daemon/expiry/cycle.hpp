@@ -14,7 +14,7 @@ struct Tuning {
 
   uint32_t keys_per_round;
   int64_t slow_budget_us;
-  int64_t fast_budget_us;  // FAST cycles start at least twice this apart
+  int64_t fast_budget_us;  // FAST cycles start at least twice this long apart
   uint32_t tolerated_percent;
 };
 
@@ -32,10 +32,10 @@ class Cycle {
 
   void tune(Tuning tuning) { tuning_ = tuning; }
 
-  // On every tick. It takes the place of a cycle that is still running.
+  // Called on every tick. The new cycle replaces one that is still running.
   void begin_slow();
-  // Before the loop sleeps, and between batches. Starts a cycle only if the last one ran out of
-  // time or the stale share has reached what is tolerated.
+  // Called before the loop sleeps, and between batches. Starts a cycle only if the last one ran out
+  // of time, or if `stale_percent` has reached the tolerated share.
   bool try_begin_fast();
 
   bool running() const { return running_; }

@@ -9,7 +9,8 @@
 
 namespace larder::lua {
 
-// A number is turned into a string in its place. Any other type gives an empty string.
+// The value as text. A number is converted to a string on the stack, as by lua_tolstring(). Any
+// other type gives an empty string.
 inline std::string_view to_text(lua_State* vm, int index) {
   size_t size = 0;
   const char* bytes = lua_tolstring(vm, index, &size);
@@ -26,13 +27,12 @@ inline void push_text(lua_State* vm, std::string_view text) {
   lua_pushlstring(vm, text.empty() ? "" : text.data(), text.size());
 }
 
-// Lua and Redis read some strings as C does.
+// Lua and Redis treat some strings as C strings, which end at the first NUL.
 inline std::string_view before_nul(std::string_view text) {
   return text.substr(0, text.find('\0'));
 }
 
-// Pushes a field without asking the metatable, and returns its type. `table` counts from the
-// bottom.
+// Pushes a field, ignoring the metatable, and returns its type. `table` is a positive stack index.
 inline int push_field(lua_State* vm, int table, std::string_view name) {
   push_text(vm, name);
   lua_rawget(vm, table);

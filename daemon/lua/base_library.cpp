@@ -16,7 +16,7 @@ int read_through_view(lua_State* vm) {
   return call_original(vm);
 }
 
-// Its upvalue is the `next` that reads through views.
+// pairs(). Its upvalue is the sandbox's next(), which reads through read-only views.
 int base_pairs(lua_State* vm) {
   luaL_checktype(vm, 1, LUA_TTABLE);
   lua_pushvalue(vm, lua_upvalueindex(1));
@@ -31,7 +31,7 @@ int base_getmetatable(lua_State* vm) {
   return 1;
 }
 
-// Lua's own overflows an int when it counts the results.
+// Replaces Lua's unpack(), which overflows an int when it counts the results.
 int base_unpack(lua_State* vm) {
   luaL_checktype(vm, 1, LUA_TTABLE);
   const int first = luaL_optint(vm, 2, 1);

@@ -1,6 +1,6 @@
 // Builds a string in Lua's heap, where it counts toward the script's limits and an error cannot
-// leak it. Unlike luaL_Buffer it keeps to one slot of the stack, so the stack can be used
-// meanwhile.
+// leak it. Unlike luaL_Buffer it takes exactly one slot of the stack, so the caller can go on
+// using the stack meanwhile.
 #pragma once
 
 #include <algorithm>
@@ -12,7 +12,7 @@ namespace larder::lua {
 
 class Buffer {
  public:
-  // Pushes the slot, which must stay where it is.
+  // Pushes the buffer's slot, which the caller must not move or pop.
   explicit Buffer(lua_State* vm) : vm_(vm), meter_(Meter::of(vm)), slot_(lua_gettop(vm) + 1) {
     lua_pushnil(vm);
   }
@@ -37,8 +37,8 @@ class Buffer {
     meter_.make_room(vm_, size_);
     push_text(vm_, text());
   }
-  // Puts the string in the buffer's slot. Left there, the buffer could go on counting as in use
-  // after its function has returned.
+  // Replaces the buffer in its stack slot with the finished string. A buffer that stayed on the
+  // stack could be kept alive, and count as memory in use, after its function has returned.
   void finish() {
     push();
     lua_replace(vm_, slot_);

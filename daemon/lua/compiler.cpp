@@ -17,7 +17,8 @@ struct SourceReader {
 
 const char* read_source(lua_State* vm, void* data, size_t* size) {
   SourceReader& reader = *static_cast<SourceReader*>(data);
-  // Lua tells bytecode by its first byte. After a space, bytecode is just a syntax error.
+  // Lua recognises bytecode by its first byte. Feeding it a space first makes
+  // bytecode a syntax error.
   std::string_view piece = " ";
   if (std::exchange(reader.started, true)) {
     Meter::of(vm).check(vm);
@@ -35,7 +36,8 @@ bool compile(lua_State* vm, std::string_view source, const char* name) {
     push_text(vm, "the source is larger than 16 MiB; pass data as arguments instead");
     return false;
   }
-  // Lua 5.1.5 does not protect the name from a collection while it parses. The stack does.
+  // Keep the name on the stack: Lua 5.1.5 does not protect it from the garbage
+  // collector while it parses.
   lua_pushstring(vm, name);
   SourceReader reader{source};
   const int status = lua_load(vm, read_source, &reader, name);

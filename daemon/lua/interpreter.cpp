@@ -31,7 +31,7 @@ struct Run {
 
 namespace {
 
-// What stays at the bottom of Lua's stack, so that a run need not look it up.
+// These values stay at the bottom of Lua's stack, so that a run need not look them up.
 enum FixedSlot { kGlobalsSlot = 1, kErrorHandlerSlot, kRunnerSlot };
 
 // The upvalues of run_script(), after its Run.
@@ -142,7 +142,7 @@ struct Interpreter::State {
   }
 
   void collect() {
-    // The last script's lists may hold anything that it made.
+    // Drop the last script's KEYS and ARGV first, since it may have stored anything in them.
     for (const char* name : {"KEYS", "ARGV"}) {
       lua_pushboolean(vm, false);
       lua_setfield(vm, kGlobalsSlot, name);
@@ -169,7 +169,7 @@ Result<const Script*> Interpreter::State::add(std::string_view source, Origin or
   const auto shebang = parse_shebang(source);
   if (!shebang) return shebang.error();
 
-  // While the collector rests, the heap's growth is at least the size of the compiled script.
+  // With the collector stopped, the heap's growth is an upper bound on the compiled script's size.
   lua_gc(vm, LUA_GCSTOP, 0);
   const size_t heap_before = meter.heap();
   Compilation compilation{source.substr(shebang->size)};

@@ -20,8 +20,8 @@ struct Limits {
 class Host {
  public:
   virtual ~Host() = default;
-  // Runs a redis.call() or redis.pcall(), and writes its one reply, which may be an error. `words`
-  // is never empty.
+  // Runs a redis.call() or redis.pcall(), and writes its one reply, which may be an error.
+  // `words` is never empty.
   virtual void call(Words words, reply::Writer& out) = 0;
   // What the script's writes take so far.
   virtual size_t memory() const = 0;

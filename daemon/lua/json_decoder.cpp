@@ -100,7 +100,7 @@ class JsonDecoder {
           token == kInvalid ? problem_ : kTokenNames[token], static_cast<int>(token_start_ + 1));
   }
 
-  // What cannot be read is a token too, because the error says what was expected in its place.
+  // Invalid input becomes a token too, so that the error can say what was expected in its place.
   Token invalid(const char* problem) {
     problem_ = problem;
     token_start_ = at_;
@@ -174,7 +174,7 @@ class JsonDecoder {
     }
   }
 
-  // The number of a "\uXXXX" there.
+  // The code unit of the "\uXXXX" escape at `at`, if there is a valid one.
   std::optional<uint32_t> code_unit_at(size_t at) const {
     const char* text = json_ + at;
     if (strnlen(text, 6) < 6 || text[0] != '\\' || text[1] != 'u') return std::nullopt;

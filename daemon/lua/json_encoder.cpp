@@ -93,7 +93,8 @@ class JsonEncoder {
   int array_length() {
     int64_t length = 0;
     int64_t elements = 0;
-    // Looking for the keys takes long in a table that once had many, as an instruction can.
+    // In a table that once had many keys, lua_next() may scan many empty slots, so it is charged
+    // like an instruction that reads a whole table.
     meter_.charge_instructions(vm_, 1);
     for (lua_pushnil(vm_); lua_next(vm_, -2); lua_pop(vm_, 1), ++elements) {
       meter_.charge(vm_, 2);

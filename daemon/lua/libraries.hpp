@@ -17,7 +17,8 @@ void push_math_library(lua_State* vm);
 void push_bit_library(lua_State* vm);
 void push_json_library(lua_State* vm);
 
-// A wrapper for the functions that take any number of numbers, each of which may be a long string.
+// Wraps a library function that takes any number of numeric arguments, so that the time limit
+// covers converting them: each may be a very long string.
 int with_timed_conversions(lua_State* vm);
 
 inline void push_opened(lua_State* vm, lua_CFunction open) {

@@ -26,7 +26,8 @@ int on_unprotected_error(lua_State* /*vm*/) {
 Meter::Meter(const store::Clock& clock) : clock_(clock), vm_(lua_newstate(allocate, this)) {
   if (!vm_) throw std::bad_alloc();
   lua_atpanic(vm_, on_unprotected_error);
-  // Lua makes these strings where no error can be caught. As they exist already, that cannot fail.
+  // Lua creates these strings at points where it cannot catch an error. Interning them now means
+  // that it will not need to allocate there.
   for (const char* text :
        {"error in error handling", "C stack overflow", "cannot resume non-suspended coroutine"}) {
     lua_pushstring(vm_, text);
@@ -61,8 +62,8 @@ bool Meter::has_much_garbage() const {
 
 void Meter::collect_between_runs() {
   const size_t before = heap_;
-  // Even a collection allocates, when it shrinks the table of strings. If that fails, the rest of
-  // the garbage waits for the next one.
+  // Even a garbage collection allocates, when it shrinks the table of strings. If that fails, the
+  // remaining garbage waits for the next collection.
   lua_sethook(vm_, nullptr, 0, hook_interval_ = 0);
   const auto collect_all = [](lua_State* vm) {
     of(vm).collect(vm);
@@ -94,8 +95,8 @@ void Meter::stop(lua_State* vm, Stop reason) {
   break_invariant("a stopped script cannot allocate", __func__);
 }
 
-// The allocator cannot tell which coroutine is running, to shorten its interval. So each has the
-// shortest from the start.
+// The allocator cannot tell which coroutine is running, and so cannot shorten that coroutine's hook
+// interval when a check is needed. So every coroutine has the shortest interval from the start.
 void Meter::watch(lua_State* coroutine) { lua_sethook(coroutine, on_hook, kHookEvents, 1); }
 
 void Meter::grow_stack(lua_State* coroutine, int slots) {
@@ -111,7 +112,7 @@ void* Meter::allocate(void* self, void* block, size_t old_size, size_t size) {
   if (size == 0) {
     std::free(block);
   } else if (size <= old_size) {
-    // Lua relies on it that shrinking never fails.
+    // Lua assumes that shrinking a block never fails.
     moved = std::realloc(block, size);
     if (!moved) moved = block;
   } else {
@@ -170,7 +171,8 @@ void Meter::check_at_once() {
 
 bool Meter::is_late() { return clock_.monotonic_us() > deadline_us_; }
 
-// Each collection only halves Lua's stacks and its buffer for concatenation.
+// Collects repeatedly, since each collection only halves Lua's stacks and
+// its buffer for concatenation.
 void Meter::collect(lua_State* vm) {
   size_t before = 0;
   do {
@@ -182,7 +184,7 @@ void Meter::collect(lua_State* vm) {
 void Meter::collect_or_stop(lua_State* vm) {
   collect(vm);
   if (taken_ > memory_limit_) stop(vm, Stop::kMemory);
-  // Without some distance, a script close to its limit would collect at every allocation.
+  // Leave some headroom, or a script close to its limit would collect at every allocation.
   collect_at_ = std::max(memory_limit_, taken_ + memory_limit_ / 16);
 }
 

@@ -38,15 +38,16 @@ class Meter {
   // Differs from run to run, so that a library can forget what an earlier script has set.
   uint64_t run_number() const { return run_number_; }
 
-  // The limits hold from start() to finish(). No constant is longer than `source_size`.
+  // The limits are enforced from start() to finish(). `source_size` bounds the length of
+  // the script's string constants.
   void start(const Limits& limits, size_t source_size);
   Stop finish();
 
-  // For the time between runs.
+  // These two are called between runs.
   bool has_much_garbage() const;
   void collect_between_runs();
 
-  // The rest is for the time of a run. Whatever takes `vm` may collect garbage or raise the stop.
+  // The rest are called during a run. Any that takes `vm` may collect garbage or stop the script.
 
   // One unit is about as much work as one simple instruction.
   void charge(lua_State* vm, size_t work) {
@@ -59,7 +60,7 @@ class Meter {
     charge(vm, static_cast<size_t>(count) * static_cast<size_t>(instruction_work_));
   }
   void check(lua_State* vm);
-  // Collects the garbage if it is in the way of an allocation of this size.
+  // Collects the garbage now if an allocation of this size would otherwise pass the limit.
   void make_room(lua_State* vm, size_t size) {
     if (taken_ + static_cast<int64_t>(size) > collect_at_) collect_or_stop(vm);
   }

@@ -58,8 +58,8 @@ int math_randomseed(lua_State* vm) {
   return 0;
 }
 
-// The library writes outside its buffer if the width comes to INT_MIN. The upvalues are its own
-// tohex() and tobit().
+// The library's tohex() writes outside its buffer if the width is INT_MIN, so this clamps the
+// width. The upvalues are the library's own tohex() and tobit().
 int bit_tohex(lua_State* vm) {
   if (lua_isnumber(vm, 2)) {
     lua_pushvalue(vm, lua_upvalueindex(2));
@@ -73,8 +73,9 @@ int bit_tohex(lua_State* vm) {
 
 }  // namespace
 
-// The original cannot be stopped between its conversions. So they are tried here first, under the
-// clock, and it then takes no longer than that did.
+// The original function cannot be stopped between converting its arguments. So each long
+// string is first converted here, where the time limit applies. The original then takes no
+// longer than that trial did.
 int with_timed_conversions(lua_State* vm) {
   constexpr size_t kShortString = 64;
   for (int i = lua_gettop(vm); i > 0; --i) {

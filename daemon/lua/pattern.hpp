@@ -19,7 +19,8 @@ class Pattern {
   // Where a match that starts exactly at `start` ends. A malformed pattern raises an error.
   size_t match_at(size_t start);
 
-  // These are about the last match. If it has no captures, all of it counts as the first.
+  // These describe the last match. If the pattern has no captures, the whole match counts
+  // as the first capture.
   int capture_count() const { return capture_count_; }
   void push_capture(int index);
   int push_captures();
@@ -45,7 +46,7 @@ class Pattern {
   Item item_at(size_t next);
   bool item_matches(Item item, size_t at);
 
-  // A NUL past the end, as the pattern has none inside.
+  // Gives a NUL past the end. That is unambiguous, since the pattern was cut at its first NUL.
   char pattern_at(size_t next) const { return next < pattern_.size() ? pattern_[next] : '\0'; }
 
   lua_State* vm_;

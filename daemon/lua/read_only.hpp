@@ -11,11 +11,12 @@ namespace larder::lua {
 // Replaces the table at the top of the stack with a view of it.
 void make_view(lua_State* vm);
 
-// `index` counts from the bottom in all of these.
+// In all of these, `index` is a positive stack index.
 bool is_view(lua_State* vm, int index);
 // Raises Redis's error if the value is a view.
 void check_writable(lua_State* vm, int index);
-// If the value is a view, this puts the real table in its place. That must not reach the script.
+// If the value is a view, this replaces it on the stack with the real table, which the caller must
+// not let the script get hold of.
 void look_through_view(lua_State* vm, int index);
 
 }  // namespace larder::lua

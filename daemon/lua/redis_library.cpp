@@ -183,7 +183,8 @@ bool RedisLibrary::run_command(lua_State* vm) {
                     : format_number(lua_tonumber(vm, argument), kAllDigits, numbers_[i]);
     size += words_[i].size();
   }
-  // One long string can be passed thousands of times, and the host cannot be stopped midway.
+  // Limit the command's size first: a script can pass one long string thousands of times, and the
+  // host cannot be stopped part way through a command.
   if (size > meter_.memory_limit()) meter_.stop(vm, Meter::Stop::kMemory);
 
   reply_.start(meter_.memory_limit(), resp3_);

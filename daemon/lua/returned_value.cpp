@@ -8,7 +8,8 @@
 namespace larder::lua {
 namespace {
 
-// What Redis gives on x86-64, where C leaves a number out of range undefined.
+// A number out of range gives INT64_MIN. C leaves that case undefined, and this is what
+// Redis gives on x86-64.
 int64_t to_reply_integer(double number) {
   return number >= -0x1p63 && number < 0x1p63 ? static_cast<int64_t>(number) : INT64_MIN;
 }
@@ -36,7 +37,8 @@ class ValueWriter {
     int count = 0;
   };
 
-  // Writes all but the elements. Inlined, it would take C stack at each of thousands of levels.
+  // Writes all of a value but its elements. If this were inlined, its locals would take C stack at
+  // each of thousands of levels of nesting.
   [[gnu::noinline]] Elements start_value(int value) {
     switch (lua_type(vm_, value)) {
       case LUA_TSTRING: write_string(to_text(vm_, value)); break;
@@ -58,7 +60,8 @@ class ValueWriter {
     value ? out_.integer(1) : out_.null();
   }
 
-  // Each level holds a slot of Lua's stack, which has 8000. That ends a table that contains itself.
+  // Each level of nesting holds a slot of Lua's stack, which has 8000. Running out of slots is what
+  // stops a table that contains itself.
   Elements start_table(int table) {
     if (!lua_checkstack(vm_, 8)) {
       out_.error("ERR reached lua stack limit");
@@ -91,7 +94,8 @@ class ValueWriter {
     return true;
   }
 
-  // Most tables have only the keys 1 to n. Seeing that is faster than looking for each field.
+  // Most tables have only the keys 1 to n. Checking for that is faster than looking for each of the
+  // special fields, such as `err` and `ok`.
   std::optional<int> plain_array_size(int table) {
     meter_.charge_instructions(vm_, 1);
     int size = 0;
@@ -163,7 +167,8 @@ class ValueWriter {
       write();
       with_values ? write() : lua_pop(vm_, 1);
     }
-    // A collection may have taken entries out of a weak table since they were counted.
+    // The garbage collector may have removed entries from a weak table since they were counted, so
+    // fill the reply up to the size that it announced.
     for (left *= with_values ? 2 : 1; left > 0 && out_.has_room(0); --left) out_.null();
   }
 

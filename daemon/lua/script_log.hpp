@@ -16,7 +16,8 @@ class ScriptLog {
   void write(log::Level level, std::string_view line) noexcept;
 
  private:
-  // Each level has its own allowance, so that lines which the log leaves out take none from others.
+  // Each level has its own allowance, so that lines below the log's level, which are never written,
+  // do not use up the allowance of the other levels.
   struct Second {
     int64_t end_us = 0;
     int lines = 0;

@@ -1,5 +1,5 @@
-// The length of a table with a few far-apart keys can be in the billions, so every loop up to a
-// length is charged.
+// The length of a table with a few far-apart keys can be in the billions, so every loop up to
+// a length is charged.
 #include "daemon/lua/buffer.hpp"
 #include "daemon/lua/libraries.hpp"
 #include "daemon/lua/read_only.hpp"
@@ -66,7 +66,8 @@ int is_less(lua_State* vm) {
   return 1;
 }
 
-// Every call of a function is charged, so Lua's own sort is always given one to compare with.
+// Lua's sort() is always given a comparison function, because each call of a function is charged.
+// That lets the time limit stop a long sort.
 int table_sort(lua_State* vm) {
   if (lua_istable(vm, 1) && lua_isnoneornil(vm, 2)) {
     lua_settop(vm, 1);

@@ -3,8 +3,8 @@
 namespace larder::persist {
 namespace {
 
-// Until a commit ends, the nodes that it replaces take room beside their copies. This much fits in
-// what the segment has beyond maxmemory, so that nothing is evicted for it.
+// Until a commit ends, the nodes that it replaces take room beside their copies. A commit of this
+// size fits in what the segment has beyond maxmemory, so nothing is evicted for the copies.
 constexpr size_t kBytesInACommit = 128 << 10;
 
 }  // namespace
@@ -27,7 +27,8 @@ void CollectionFiller::resume(const store::Key& key, shm::Type type, bool counts
   change_ = {.cause = store::Cause::kLoad, .key = key};
   if (const store::Slot slot = keyspace_.find(key)) {
     const shm::ItemView head = keyspace_.view(slot);
-    // The write that changed its type lies in a gap of the journal, so neither value is right.
+    // The write that changed the key's type was lost in a gap of the journal, so neither the stored
+    // value nor these edits are right.
     if (head.type() != type) return remove(key);
     change_.deadline = head.deadline();
     if (!counts_as_write) kept_access_ = head.access();
@@ -66,7 +67,8 @@ bool CollectionFiller::pause() {
   const uint64_t evicted = keyspace_.statistics().evicted;
   change_.revision = &revision_;
   if (!put_(change_)) return false;
-  // A policy that has evicted may have moved this key in its queues, and the word then says where.
+  // Restore the access word only if nothing was evicted. An eviction may have moved this key in the
+  // policy's queues, and the present word then records its new place.
   if (kept_access_ && keyspace_.statistics().evicted == evicted) {
     if (const store::Slot slot = keyspace_.find(change_.key)) {
       keyspace_.set_access(slot, *kept_access_);

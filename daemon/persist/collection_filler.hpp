@@ -8,30 +8,34 @@
 
 namespace larder::persist {
 
-// Puts collections into a cache that no client has yet, a few members at a time. One that is
-// evicted or does not fit meanwhile stays absent, whatever members come for it later.
+// Puts collections into a cache that no client uses yet, a few members at a time. A collection that
+// is evicted or stops fitting part way stays absent, and its remaining members are ignored.
 //
-// Members are added between start() or resume(), and pause(). The key's bytes last that long.
+// Call start() or resume(), then add() for each member, and then pause(). The key's bytes must stay
+// valid until pause() returns.
 class CollectionFiller {
  public:
-  // As Filler::put(), but it returns whether the filling can go on. So do add() and pause().
+  // Stores a change as Filler::put() does, but returns whether loading can go on. add() and pause()
+  // pass that result on.
   using Put = std::function<bool(const store::Change&)>;
 
   CollectionFiller(Filler& filler, Put put) : filler_(filler), put_(std::move(put)) {}
 
-  // A new collection takes the key's place. `change` has its deadline and access word, and `memory`
-  // is about what it will take in the end.
+  // Begins a new collection, which replaces whatever the key holds. `change` has its deadline and
+  // access word, and `memory` is about what it will take once complete.
   void start(const store::Change& change, shm::Type type, uint64_t memory);
-  // Goes on with one that was started. Unless `counts_as_write`, it keeps its access word.
+  // Continues a collection that was started earlier. Unless `counts_as_write`, the collection
+  // keeps its access word.
   void resume(const store::Key& key, shm::Type type, bool counts_as_write);
   bool takes_members() const { return takes_members_; }
-  // `edit` removes nothing.
+  // `edit` must not be a removal.
   bool add(const store::Edit& edit);
   bool pause();
   void remove(const store::Key& key);
 
  private:
-  // A collection that was started and has had no member yet, which the keyspace cannot hold.
+  // A collection that was started but has no member yet. The keyspace cannot hold an empty
+  // collection, so it is remembered here.
   struct Empty {
     shm::Type type;
     int64_t deadline;
@@ -47,7 +51,7 @@ class CollectionFiller {
   const Put put_;
   std::unordered_map<std::string, Empty> empty_;
 
-  // Of the collection in hand.
+  // These describe the collection that is being filled.
   bool takes_members_ = false;
   store::Change change_;
   store::Revision revision_{keyspace_.heap()};

@@ -5,12 +5,12 @@ namespace larder::persist {
 using shm::EntryReader;
 using shm::Type;
 
-// What lasts as long as one visit.
+// The state of one call of append_record(), which is valid only during its BucketVisit.
 struct CollectionScan::Attempt {
   std::string_view bytes_of(const shm::EntryString& string, std::string& scratch) {
     if (!string.is_long()) return string.short_bytes();
     const shm::StringReader found = reader.string(string);
-    // Garbage may claim any size, so a long string is first made sure of.
+    // Garbage may claim any size, so check the version before allocating for a long string.
     visit.broken() |= !visit.saw_whole_items();
     scratch.resize(visit.broken() ? 0 : found.size());
     visit.broken() = visit.broken() || !found.copy(scratch.data());

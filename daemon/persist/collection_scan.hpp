@@ -14,14 +14,15 @@ class CollectionScan {
  public:
   explicit CollectionScan(const shm::ItemView& head);
 
-  // About what a collection takes in the segment. It is garbage if `head` is.
+  // About how much memory the item takes in the segment, with its parts. If `head` is garbage,
+  // so is the result.
   static uint64_t memory_of(const shm::ItemView& head);
 
-  // False if another value has taken the key.
+  // Whether `head` is still the large collection that the scan began with.
   bool is_of(const shm::ItemView& head) const;
   // Appends a record with the next members. It stops once the frame has grown to `frame_end`, or
-  // when the visit has lost a race, and keeps what it had read until then. If that is nothing, it
-  // returns false and the caller cuts the frame back.
+  // when the visit loses a race, and keeps the members that it had read until then. If there are
+  // none, it returns false, and the caller must cut the frame back to its former size.
   bool append_record(std::string& frame, size_t frame_end, shm::BucketVisit& visit, int table,
                      std::string_view key, const shm::ItemView& head);
   bool has_begun() const { return has_begun_; }
@@ -29,7 +30,7 @@ class CollectionScan {
 
  private:
   struct Attempt;
-  // A hash's field or a list's number.
+  // Names a member with a long value: by its field in a hash, or by its number in a list.
   struct LongMember {
     std::string name;
     uint64_t number;
@@ -43,11 +44,11 @@ class CollectionScan {
   bool has_begun_ = false;
   bool has_read_last_leaf_ = false;
   uint64_t cursor_ = 0;
-  // A list that is pushed to faster than it is saved would never end, so the scan stops at what
-  // was its last element.
+  // The scan of a list that grows faster than it is saved would never end, so it stops at the
+  // element that was last when the scan began.
   uint64_t last_cursor_ = UINT64_MAX;
-  // Of the last leaf. Its values may be more than any frame can hold, so they are copied one by
-  // one.
+  // Members of the leaf just read whose long values have yet to be copied. Together they may be
+  // more than any frame can hold, so they are copied one by one.
   std::vector<LongMember> long_members_;
 };
 

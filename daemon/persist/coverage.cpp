@@ -9,7 +9,7 @@ namespace {
 
 using Access = disk::FileSystem::Access;
 
-// As much of the object as the file holds. The rest keeps its default.
+// Reads as much of the object as the file holds. The remaining fields keep their defaults.
 template <class T>
 Result<T> read_object(disk::FileSystem& file_system, const std::string& path) {
   T object{};
@@ -43,7 +43,8 @@ Result<Coverage::Verdict> Coverage::read(disk::FileSystem& file_system,
   if (last.level == kJournalled) {
     const bool same_snapshot =
         is_from_first_release || verdict.was_committing || last.snapshot_ms == files.snapshot_ms();
-    // A kill can come between a new journal and its record, so a later one is as good.
+    // A kill can come between creating a journal and recording its number here, so the files may go
+    // on past the recorded journal.
     if (same_snapshot && !files.empty() && last.files < files.next_journal()) {
       verdict.level = kJournalled;
     }
@@ -87,7 +88,8 @@ void SavedMark::set(uint64_t fingerprint) {
   if (file) std::ignore = (*file)->write_at(0, disk::bytes_of(fingerprint));
 }
 
-// This fails only for another user's file, which cannot hold the fingerprint.
+// Removal fails only if another user has planted the file, and such a file is harmless, since it
+// cannot hold the fingerprint.
 void SavedMark::clear() { std::ignore = file_system_.remove(path_); }
 
 }  // namespace larder::persist

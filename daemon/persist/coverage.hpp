@@ -14,15 +14,17 @@ struct Coverage {
   enum Level : uint32_t {
     kBehind = 0,
     kWhole = 1,
-    kJournalled = 2,     // writes go to a journal, which a crash may have cut a moment short
+    kJournalled = 2,     // writes go to a journal, whose last moment a crash may have lost
     kWholeIfMarked = 3,  // whole for as long as the SavedMark is there
   };
   // What the last daemon's record says of the files as they are now.
   struct Verdict {
     Level level = kBehind;  // never kWholeIfMarked
     bool stopped_cleanly = false;
-    bool files_were_replaced = false;  // since they were recorded as whole
-    bool was_committing = false;       // their snapshot, whose old journals may still be there
+    bool files_were_replaced = false;  // they are not the files that were recorded as whole
+    // The daemon ended just after giving this snapshot its name, so the journals that the snapshot
+    // replaces may still be there.
+    bool was_committing = false;
     uint64_t hash_seed = 0;
   };
   static constexpr int64_t kNoSnapshotUnderWay = -1;
@@ -32,18 +34,19 @@ struct Coverage {
   static Coverage of(const Files& files, Level level, uint64_t hash_seed);
   static std::string path_in(const std::string& dir) { return dir + "/coverage"; }
 
-  // Makes it durable, and gives the file's status.
+  // Writes the file and makes it durable. Returns the file's status.
   Result<disk::FileStatus> write(disk::FileSystem& file_system, const std::string& dir) const;
 
   Level level = kBehind;
   uint32_t stopped_cleanly = 0;
-  uint64_t files = 0;  // for kJournalled, the last journal's number; otherwise their fingerprint
-  // Only the first release sets this. It recorded kWhole while it served, to be believed until the
-  // next boot, and it leaves the fields below as it finds them.
+  uint64_t files = 0;  // for kJournalled, the last journal's number; else Files::fingerprint()
+  // Only the first release sets this. That release recorded kWhole while it was still serving, and
+  // such a record is valid only until the next boot. It leaves the fields below as it finds them.
   std::array<char, 40> boot_id{};
-  // With the same seed, the same keys fill the same buckets, and so need no more memory.
+  // Loading reuses this seed, so that the keys fall into the same buckets as before, and need no
+  // more memory than they had.
   uint64_t hash_seed = 0;
-  // Files::snapshot_ms() as it is, and as it is about to be.
+  // Files::snapshot_ms() of the present snapshot, and of the one that is about to replace it.
   int64_t snapshot_ms = 0;
   int64_t next_snapshot_ms = kNoSnapshotUnderWay;
 };
@@ -51,8 +54,9 @@ static_assert(sizeof(Coverage) == 80);
 
 // Says that no write has been acknowledged since the last snapshot.
 //
-// It must go before the first write's reply, and the loop cannot wait for the disk. So it is a file
-// beside the segment. It outlives a kill but not a power cut, after which nobody knows anyway.
+// The mark must be removed before the next write is acknowledged, and the loop cannot wait for the
+// disk. So it is a file on the tmpfs, beside the segment. It outlives a kill but not a power cut,
+// after which the snapshot counts as stale.
 class SavedMark {
  public:
   SavedMark(disk::FileSystem& file_system, const config::Settings& settings)

@@ -9,10 +9,11 @@
 namespace larder::persist {
 namespace {
 
-// As a file's time: the disk failed to say what a write had made of the file.
+// Stands for a file's modification time when reading its status failed after a write.
 constexpr int64_t kUnmeasured = -1;
 
-// Whether it has one record, which gives the order of the tables. A journal begins so after a gap.
+// Whether the journal's only record is the order of the tables, which is how a journal
+// begins after a gap.
 bool has_only_order(disk::FileSystem& file_system, const SavedFile& journal) {
   if (journal.whole_size !=
       sizeof(disk::FileHeader) + sizeof(disk::FrameHeader) + sizeof(disk::RecordHeader)) {
@@ -39,8 +40,8 @@ Directory::Directory(const Environment& environment, std::string dir, Files file
 // ---- Starting and stopping ----
 
 Result<> Directory::open(Coverage::Level level) {
-  // A killed daemon may have left its last names and frames unsynced. What comes next must not
-  // outlive a power cut that takes those.
+  // A killed daemon may have left its last renames and frames unsynced. Sync them first, or a power
+  // cut could lose them and yet keep what this daemon writes after them.
   Result<> step = file_system_.sync_folder(dir_);
   for (SavedFile& file : files_.sequence) {
     if (step && !file.is_snapshot()) step = cut_and_sync(file);
@@ -48,7 +49,7 @@ Result<> Directory::open(Coverage::Level level) {
   last_journal_is_spare_ =
       !files_.journals().empty() && has_only_order(file_system_, files_.sequence.back());
   std::ignore = file_system_.remove(disk::draft_of(disk::snapshot_path(dir_)));
-  // A journal that was being begun was either to replace the last or to follow it.
+  // Remove any unfinished draft of a journal. It has the last journal's number or the next one.
   for (const uint64_t number : {files_.next_journal() - 1, files_.next_journal()}) {
     std::ignore = file_system_.remove(disk::draft_of(disk::journal_path(dir_, number)));
   }
@@ -117,7 +118,7 @@ Result<> Directory::check() {
 // The part of check() that is quick enough for every sync.
 Result<> Directory::check_that_files_would_load() {
   Result<> step = find_changed_file();
-  // If that has closed the journal, `dir` may be another daemon's by now.
+  // If that found a change, it has closed the journal, and another daemon may own `dir` by now.
   if (!step || !journal_) return step;
   step = keep_coverage();
   if (!step || files_.snapshot() != nullptr) return step;
@@ -135,7 +136,8 @@ Result<bool> Directory::is_in_place(SavedFile& file) {
       *status && (file.status.modified_ns == kUnmeasured ? (*status)->size >= file.whole_size
                                                          : (*status)->size == file.status.size);
   if (!has_its_size || (is_open && (*status)->inode != file.status.inode)) return false;
-  // It may only have been touched, or been replaced by a copy of itself.
+  // The status differs, but the file may only have been touched, or replaced by a copy of
+  // itself. Its header tells.
   const auto opened = file_system_.open(file.path, disk::FileSystem::Access::kRead);
   if (!opened) return opened.error();
   std::string header(sizeof file.header, '\0');
@@ -174,7 +176,7 @@ Result<> Directory::set_aside_strangers() {
 void Directory::lose_files(const Error& error) {
   journal_.reset();
   has_lost_files_ = has_failed_ = true;
-  // If another daemon has `dir` by now, the record is that daemon's.
+  // Write `coverage` only if `dir` is still ours: another daemon may have taken it over.
   level_ = Coverage::kBehind;
   coverage_status_.reset();
   if (environment_.hold_dir()) mark_behind();
@@ -182,7 +184,8 @@ void Directory::lose_files(const Error& error) {
 }
 
 uint64_t Directory::room() const {
-  // The draft grows meanwhile. In this order, what it gains is not counted twice.
+  // The scan thread may be growing the draft. Measure it before the free space, so that its growth
+  // is not counted both as draft and as free.
   const auto draft = file_system_.status(disk::draft_of(disk::snapshot_path(dir_)));
   const Result<uint64_t> free_bytes = file_system_.free_bytes(dir_);
   return (free_bytes ? *free_bytes : 0) + files_.snapshot_bytes() + files_.journal_bytes() +
@@ -203,9 +206,10 @@ bool Directory::go_on_unless(const Result<>& outcome) {
 void Directory::begin_journal(std::string_view order, bool follows_gap) {
   if (journal_) sync_journal();
   Result<> step = check();
-  // The loop has yet to hear of a fault, so its frames would take the dropped ones for granted.
+  // The loop asked for this journal before it heard of a fault. Stay closed: its next frames would
+  // depend on the frames that the fault has dropped.
   if (has_failed_ && !follows_gap) return;
-  // An open journal with no writes in it can stay, which takes no room on a full disk.
+  // If the open journal has no writes in it, keep using it, which needs no room on a full disk.
   const bool is_unused = journal_ && (journal_->size() == sizeof(disk::FileHeader) ||
                                       (last_journal_is_spare_ && level_ != Coverage::kBehind));
   if (step && (!is_unused || follows_gap)) step = open_journal(order, follows_gap);
@@ -218,13 +222,14 @@ Result<> Directory::open_journal(std::string_view order, bool follows_gap) {
   const bool has_last = !files_.journals().empty();
   const bool last_has_frames =
       has_last && files_.sequence.back().whole_size != sizeof(disk::FileHeader);
-  // Under the number of the snapshot's own journal, it would seem to have no gap before it.
+  // After a gap, never reuse the number of the journal that began with the snapshot: the loader
+  // assumes that no gap comes before that journal.
   const bool replaces_last = has_last && (last_journal_is_spare_ || !last_has_frames) &&
                              !(follows_gap && files_.began_with_snapshot(files_.sequence.back()));
-  // A swap may be in the gap, or in the file that is replaced.
+  // A SWAPDB may have been lost in the gap, or be recorded only in the file that is replaced.
   const bool needs_order = follows_gap || (replaces_last && last_has_frames);
   if (has_last && !replaces_last) {
-    // The fault that closed it may have left a tail unsynced.
+    // The fault that closed the last journal may have left its tail unsynced.
     if (Result<> synced = cut_and_sync(files_.sequence.back()); !synced) return synced;
   }
   const uint64_t number = files_.next_journal() - (replaces_last ? 1 : 0);
@@ -244,7 +249,7 @@ Result<> Directory::open_journal(std::string_view order, bool follows_gap) {
   if (Result<> synced = file_system_.sync_folder(dir_); !synced) return synced;
   journal_ = std::move(*writer);
   has_failed_ = false;
-  // The record names the last journal, so that a start can tell if that one is gone.
+  // `coverage` names the last journal, so that a start can tell if that journal is missing.
   return level_ == Coverage::kJournalled ? write_coverage() : Result<>();
 }
 
@@ -315,7 +320,7 @@ Result<uint64_t> Directory::commit_snapshot(disk::Writer& draft, disk::FileHeade
   return files_.fingerprint();
 }
 
-// One that filled the disk to its last block could never be replaced, even by an empty one.
+// A snapshot that filled the disk to its last block could never be replaced, even by an empty one.
 bool Directory::leaves_reserve(const disk::Writer& draft) const {
   const Result<uint64_t> free_bytes = file_system_.free_bytes(dir_);
   const uint64_t freed = files_.snapshot_bytes();
@@ -324,7 +329,8 @@ bool Directory::leaves_reserve(const disk::Writer& draft) const {
 }
 
 Result<> Directory::remove_superseded() {
-  // Until the snapshot's name is durable, a power cut may bring back the one that needs them.
+  // Sync the new snapshot's name first. Until then, a power cut may bring back the old snapshot,
+  // which needs these journals.
   Result<> step = files_.superseded.empty() ? Result<>() : file_system_.sync_folder(dir_);
   while (step && !files_.superseded.empty()) {
     step = file_system_.remove(files_.superseded.back());

@@ -1,7 +1,7 @@
-// `dir` while the daemon serves. It belongs to the disk thread.
+// Manages the files in `dir` while the daemon serves. Only the disk thread may use it.
 //
-// One thread both writes the journal and gives a finished snapshot its name. That order is what
-// makes a snapshot count only once the journal is durable past the end of its scan.
+// The same thread writes the journal and gives a finished snapshot its name. That ensures that a
+// snapshot counts only once the journal is durable past the end of the snapshot's scan.
 #pragma once
 
 #include <functional>
@@ -17,7 +17,7 @@ class Directory {
  public:
   struct Fault {
     Error error;
-    // False if the files still hold all that sync_journal() has vouched for.
+    // False if the files still hold everything that sync_journal() has reported as durable.
     bool files_are_stale = false;
   };
 
@@ -25,32 +25,37 @@ class Directory {
   Directory(const Environment& environment, std::string dir, Files files, uint64_t hash_seed,
             std::function<void(Fault)> on_fault);
 
-  // Tidies up after the last daemon, and records `level`, or kBehind if it cannot. It fails if the
-  // last daemon's record still stands, since that would soon be false.
+  // Tidies up after the last daemon, and records `level` in `coverage`, or kBehind if that fails.
+  // It is an error if neither can be recorded, since the last daemon's record would stay in place
+  // and become false with the first write.
   Result<> open(Coverage::Level level);
   // Records that the files are whole, and gives their fingerprint.
   Result<uint64_t> close();
   void mark_behind();
 
-  // Notices what other programs have done to the files. A file that the daemon did not write is set
-  // aside, as is every journal after a file that is gone.
+  // Notices what other programs have done to the files. It sets aside any file that the daemon did
+  // not write, and every journal that follows a missing file.
   Result<> check();
   const Files& files() const { return files_; }
   // The bytes that the snapshot, the journals and the next snapshot can have between them.
   uint64_t room() const;
 
-  // Frames from now on go to a new file. `order` is a frame with the present order of the tables.
-  // The file begins with it if the files before it may lack a swap, as they may after a gap.
+  // Frames from now on go to a new file. `order` is a frame that says which table serves each
+  // database now. The new file begins with that frame if the earlier files may lack a SWAPDB, as
+  // they may after a gap.
   void begin_journal(std::string_view order, bool follows_gap);
-  // It is a fault if that would leave less than `keep_free` on the disk.
+  // Writes a frame to the journal. It is a fault if that would leave less than `keep_free` bytes
+  // free on the disk.
   void append(std::string_view frame, bool has_collections, uint64_t keep_free);
   uint64_t unsynced() const { return journal_ ? journal_->unsynced() : 0; }
-  // Whether every frame since begin_journal() is durable, in files that a start would load.
+  // Syncs the journal. True if every frame since begin_journal() is now durable, in files that
+  // a start would load.
   bool sync_journal();
 
-  // Gives the fingerprint of the files. If the snapshot has a journal, its scan began after the
-  // last begin_journal(). The files that it replaces are left open in `replaced`, since closing a
-  // large one frees it, and that can take seconds.
+  // Gives the draft the snapshot's name, and returns the new fingerprint of the files. If the
+  // snapshot has a journal, its scan must have begun after the last begin_journal(). The files that
+  // it replaces are left open in `replaced`, for another thread to close: closing a large removed
+  // file frees its blocks, which can take seconds.
   Result<uint64_t> commit_snapshot(disk::Writer& draft, disk::FileHeader header,
                                    std::vector<std::unique_ptr<disk::File>>& replaced);
   static Error journal_failed() { return {"the journal failed while the snapshot was taken"}; }
@@ -63,7 +68,7 @@ class Directory {
   Result<> remove_superseded();
   Result<> cover(Coverage::Level level);
   Result<> write_coverage();
-  // Writes it again if that has failed, or if someone has removed or changed the file.
+  // Writes `coverage` again if the last write failed, or if someone has removed or changed it.
   Result<> keep_coverage();
   Result<> check_that_files_would_load();
   Result<bool> is_in_place(SavedFile& file);
@@ -80,8 +85,9 @@ class Directory {
   const std::function<void(Fault)> on_fault_;
 
   Files files_;
-  std::optional<disk::Writer> journal_;  // the last of them
-  // The next journal may replace the last: it has only the order, or was begun on stale files.
+  std::optional<disk::Writer> journal_;  // the last file of `files_`, while it is open
+  // Whether the next journal may overwrite the last one, because that holds nothing worth keeping:
+  // it has only the order of the tables, or was begun on top of stale files.
   bool last_journal_is_spare_ = false;
   bool has_lost_files_ = false;  // since the last snapshot
   bool has_failed_ = false;      // since the last journal was begun

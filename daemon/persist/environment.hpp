@@ -28,14 +28,15 @@ class Segments {
  public:
   virtual ~Segments() = default;
 
-  // The segment that holds the last daemon's writes. Null if there is none. If `dir` has lost its
-  // record of that segment, `files` must at least not belong to another.
+  // The segment that holds the last daemon's writes, or null if there is none. If `dir` no longer
+  // records which segment that was, a segment is accepted only if `files` do not belong to another.
   virtual Result<std::unique_ptr<Segment>> open_last(const Files& files) = 0;
-  // An empty segment, which goes again unless it is installed.
+  // An empty segment, which is removed again unless it is installed.
   virtual Result<std::unique_ptr<Segment>> create(std::optional<uint64_t> hash_seed) = 0;
   // How large a second segment may be, beside one of this size.
   virtual uint64_t room_for_another(uint64_t bytes_in_use) const = 0;
-  // Gives clients a moment to let go of a segment that is gone. False once they have had enough.
+  // Waits a moment for clients to unmap a removed segment, which frees its room on the tmpfs.
+  // Returns false once the time allowed for that has run out.
   virtual bool wait_for_room() = 0;
 };
 
@@ -59,23 +60,24 @@ class Threads {
 // In bytes. The simulation scales them down, so that a few writes reach them.
 struct Limits {
   uint64_t frame = 1 << 20;
-  // Journals smaller than this are left alone, however small the cache.
+  // Journals smaller than this in all are not compacted, however small the cache.
   uint64_t compaction = 16 << 20;
   // A file is synced each time that this much has been written, so that no sync takes long.
   uint64_t sync = 8 << 20;
-  // The files leave twice this free on their disk, and only a journal that is healing may take half
-  // of that. So there is room to record a flush, and to save the empty cache.
+  // The files leave twice this much free on their disk, except that a journal which is healing may
+  // use half of that. So there is always room to record a flush, and to save the empty cache.
   uint64_t reserve = 64 << 10;
-  // The backlog is what the journal has taken and not yet made durable. Past the first of these a
-  // client that has written `allowance` is slowed, and past the second no long write is taken. The
-  // last counts as a failure of the disk.
+  // The backlog is what the journal has accepted but not yet made durable. Past
+  // `congested_backlog`, a client that has written `allowance` bytes is slowed. Past
+  // `overloaded_backlog`, no long write is accepted. Passing `failed_backlog` counts as a
+  // failure of the disk.
   uint64_t congested_backlog = 32 << 20;
   uint64_t overloaded_backlog = 256 << 20;
   uint64_t failed_backlog = 512 << 20;
   uint64_t allowance = 256 << 10;
   // The largest collection that is recorded whole after a gap; see Recorder::begin_gap().
   uint64_t whole_after_gap = 4 << 20;
-  // For the index of a ReplayPlan or a MemberPlan, whose size also follows maxmemory.
+  // A cap on the index of a ReplayPlan or a MemberPlan, whose size otherwise follows maxmemory.
   uint64_t replay_index = UINT64_MAX;
 };
 

@@ -127,7 +127,7 @@ Result<std::vector<std::string>> list_saved_files(disk::FileSystem& file_system,
 Result<> set_aside(disk::FileSystem& file_system, const std::string& dir,
                    std::span<const std::string> paths, int64_t unix_ms, std::string_view reason) {
   std::string time = utc_time(unix_ms);
-  std::erase(time, ':');  // scp and tar would take what is before it for a host
+  std::erase(time, ':');  // scp and tar would take the part before a colon for a host
   for (auto path = paths.rbegin(); path != paths.rend(); ++path) {
     const auto kept = unused_name(file_system, fmt::format("{}.kept-{}", *path, time));
     if (!kept) return kept.error();

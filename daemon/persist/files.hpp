@@ -11,7 +11,7 @@
 namespace larder::persist {
 
 struct SavedFile {
-  // Checks every checksum.
+  // Reads the whole file, and checks every checksum.
   static Result<SavedFile> inspect(disk::FileSystem& file_system, const std::string& path,
                                    disk::FileKind kind);
   // Calls `visit` for each frame. It fails if the file has changed since it was inspected.
@@ -35,27 +35,29 @@ struct Files {
   const SavedFile* snapshot() const {
     return !empty() && sequence.front().is_snapshot() ? &sequence.front() : nullptr;
   }
-  // When it was begun, which tells it from any other. 0 if there is none.
+  // When the snapshot was begun, which also serves to identify it. 0 if there is no snapshot.
   int64_t snapshot_ms() const { return snapshot() != nullptr ? snapshot()->header.created_ms : 0; }
   uint64_t snapshot_bytes() const { return snapshot() != nullptr ? snapshot()->whole_size : 0; }
   std::span<const SavedFile> journals() const {
     return std::span(sequence).subspan(snapshot() != nullptr ? 1 : 0);
   }
-  // Whether the snapshot was begun with this journal, and so has all that was lost before it.
+  // Whether this journal was begun together with the snapshot. If so, the snapshot holds any
+  // changes that a gap before the journal has lost.
   bool began_with_snapshot(const SavedFile& journal) const {
     return snapshot() != nullptr && snapshot()->header.has_journal != 0 &&
            snapshot()->header.journal == journal.header.journal;
   }
   uint64_t journal_bytes() const;
   uint64_t next_journal() const;
-  // As when a snapshot alone has been copied back from a backup.
+  // Whether the snapshot needs a journal and there is none, as when only the snapshot has been
+  // copied back from a backup.
   bool lacks_journal() const { return sequence.size() == 1 && sequence[0].header.has_journal != 0; }
-  // It differs if any of them is replaced, removed or cut.
+  // A checksum that changes if any of the files is replaced, removed or cut short.
   uint64_t fingerprint() const;
 
   // In the order of loading: the snapshot, if there is one, and then each journal after it.
   std::vector<SavedFile> sequence;
-  // Journals from before the snapshot, such as a kill keeps from being removed.
+  // Journals from before the snapshot that are still there, say because of a kill.
   std::vector<std::string> superseded{};
 };
 
@@ -63,12 +65,12 @@ struct Files {
 Result<std::vector<std::string>> list_saved_files(disk::FileSystem& file_system,
                                                   const std::string& dir);
 
-// Gives each file a name that Larder never loads, overwrites or removes, and logs it with `reason`.
-// It begins with the last, so that a kill leaves files that still load.
+// Renames each file to a name that Larder never loads, overwrites or removes, and logs that with
+// `reason`. It works from the last file back, so that a kill leaves a sequence that still loads.
 Result<> set_aside(disk::FileSystem& file_system, const std::string& dir,
                    std::span<const std::string> paths, int64_t unix_ms, std::string_view reason);
 
-// `fault`, with what to do about it.
+// Adds to `fault` the advice on what to do about a file that cannot be loaded.
 Error with_remedy(const Error& fault, const std::string& dir);
 
 }  // namespace larder::persist

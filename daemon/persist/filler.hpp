@@ -18,14 +18,14 @@ class Filler {
     keyspace_.set_evicts_for_full_tmpfs(false);
   }
 
-  // It is refused if the tmpfs is full, or if the policy may not evict the key and cannot make room
-  // for it.
+  // A key is refused if the tmpfs is full, or if the policy can neither make room for it nor evict
+  // it. A key that does not fit but may be evicted is dropped instead.
   std::optional<store::Refusal> put(store::Change change) {
     const auto refusal = keyspace_.commit({&change, 1});
     if (!refusal || *refusal == store::Refusal::kSegmentFull || !may_evict(change)) {
       return refusal;
     }
-    // It would have been the next victim. An older value must not stand in for it.
+    // Treat the key as evicted, and remove any older value that was loaded for it.
     count_dropped();
     change.kind = store::Change::kRemove;
     return keyspace_.commit({&change, 1});
@@ -44,8 +44,8 @@ class Filler {
     return true;
   }
 
-  // Whether a key that takes this much would be evicted even if it were alone. If so, it is counted
-  // as evicted.
+  // Whether a key that takes this much would be evicted even if it were alone. If so, it
+  // is counted as evicted.
   bool passes_over(const store::Change& change, uint64_t memory) {
     const bool passes =
         memory >= limits_.limit(limits_.of(change.key.database)) && may_evict(change);
@@ -58,7 +58,8 @@ class Filler {
   // Puts the limits back into force, and says how many keys have been evicted in all.
   uint64_t finish() {
     constexpr int64_t kSliceUs = 100'000;
-    // The tables that these keys came from may have had more buckets, and so less overflow.
+    // The tables that these keys came from may have had more buckets, and so fewer overflow
+    // buckets. Splitting further frees those without taking another page.
     for (int database = 0; database < shm::kDatabases; ++database) {
       keyspace_.dict(database).fill_last_page();
     }

@@ -6,14 +6,16 @@
 namespace larder::persist {
 namespace {
 
-// Waking the disk thread costs more than a write, so unless a reply waits, changes gather a little.
+// Waking the disk thread costs more than a write does, so changes are gathered for this long unless
+// a reply is waiting for them.
 constexpr int64_t kGatherUs = 5'000;
 constexpr int64_t kSyncIntervalUs = 1'000'000;
 // A disk that finishes nothing for this long is treated as one that has failed.
 constexpr int64_t kMaxStallUs = 10'000'000;
-// Ticks are at most this far apart. If more has passed, it is the daemon that was stopped.
+// Ticks come at most this far apart. A longer pause means that the daemon itself was stopped, which
+// must not count against the disk.
 constexpr int64_t kMaxTickUs = 1'000'000;
-// Each start begins a file.
+// Each start begins a new journal. A start that finds more than this many takes a snapshot.
 constexpr uint64_t kMaxJournalFiles = 32;
 
 }  // namespace
@@ -49,7 +51,7 @@ void Journal::on_commit(std::span<const store::Change> batch) {
     return;
   }
   if (!syncs_always()) {
-    // The setting may have changed since the fault.
+    // `appendfsync` may have been "always" at the fault, so the files may not be marked stale yet.
     if (!files_are_stale_) mark_behind();
   } else if (const store::Cause cause = batch.front().cause;
              cause != store::Cause::kExpired && cause != store::Cause::kEvicted) {
@@ -63,7 +65,7 @@ void Journal::confirm(const store::Key& key) {
   store::Revision unedited(keyspace_.heap());
   if (const store::Slot slot = keyspace_.dict(key.database).find(key.bytes, key.hash)) {
     const shm::ItemView head = keyspace_.view(slot);
-    // A transaction is about to replace it.
+    // A string can be here only if a transaction is about to replace it.
     if (head.type() == shm::Type::kString) return;
     unedited.start_from(key, head);
     change.kind = store::Change::kPut;
@@ -73,7 +75,8 @@ void Journal::confirm(const store::Key& key) {
   on_commit({&change, 1});
 }
 
-// The loss is announced later, since the reply has yet to take its ticket.
+// Makes the present write's reply OUTCOME_UNKNOWN. The lost ticket is announced in a later task,
+// since the reply has yet to take that ticket.
 void Journal::put_reply_in_doubt() {
   threads_.post(Threads::kLoop, [this, ticket = frame_ticket_] {
     progress_.lost_ticket = std::max(progress_.lost_ticket, ticket);
@@ -97,12 +100,12 @@ void Journal::add_to_frame(std::span<const store::Change> batch) {
 }
 
 void Journal::begin_file() {
-  // begin_journal() syncs the old file but does not tell the loop, whose backlog would go on
-  // counting it.
+  // Sync here, although Directory::begin_journal() syncs the old file too. That sync is not
+  // reported to the loop, which would go on counting the old file's frames as backlog.
   sync();
   budget_.begin_file();
-  // Records name tables. If a swap is among the changes that are missing, every later write would
-  // be replayed into the wrong database.
+  // Records name tables, not databases. If a SWAPDB is among the missing changes, every later write
+  // would be replayed into the wrong database, so the new file may need the present order.
   std::string order;
   disk::append_record(order, recorder_.order_record());
   const bool follows_gap = state_ != State::kComplete;
@@ -115,8 +118,9 @@ void Journal::flush_now(int64_t now_us) { now_us >= sync_due_us_ ? sync() : hand
 void Journal::hand_over() {
   frame_due_us_ = INT64_MAX;
   if (frame_.records.empty()) return;
-  // Nothing more may be handed over, or a later sync would vouch for this frame too. The break
-  // comes later, since the reply to the write in hand has yet to take its ticket.
+  // The backlog is over its limit, so drop this frame and all later ones: syncing a later frame
+  // would report this one as durable too. break_off() runs in a later task, since the reply to the
+  // present write has yet to take its ticket.
   if (backlog() > limits_.failed_backlog && !std::exchange(overwhelmed_, true)) {
     threads_.post(Threads::kLoop, [this] {
       break_off({fmt::format("the journal is {} behind; write less, or give dir a faster disk",
@@ -157,7 +161,8 @@ void Journal::write(Frame frame, uint64_t ticket, bool urgent, uint64_t keep_fre
   directory_.append(frame.records.append(frame.tail.bytes), frame.has_collections, keep_free);
   written_ticket_ = ticket;
   if (directory_.unsynced() >= limits_.sync) return sync_written();
-  // It goes behind the frames that have gathered during the last sync, so they share this one.
+  // Post the sync behind the frames that have queued up during the last one, so that they
+  // all share this sync.
   if (urgent && !std::exchange(sync_is_posted_, true)) {
     threads_.post(Threads::kDisk, [this] {
       sync_is_posted_ = false;
@@ -167,7 +172,8 @@ void Journal::write(Frame frame, uint64_t ticket, bool urgent, uint64_t keep_fre
 }
 
 void Journal::sync_written() {
-  // The loop hears of a fault before it hears of any later sync, and gives up its tickets then.
+  // Tasks reach the loop in order. So it hears of a fault, and gives up the affected tickets,
+  // before it hears of any later sync.
   const uint64_t ticket = directory_.sync_journal() ? written_ticket_ : 0;
   threads_.post(Threads::kLoop, [this, bytes = written_, ticket] { on_settled(bytes, ticket); });
 }
@@ -186,12 +192,13 @@ bool Journal::is_congested() const {
   if (!slows_ || !appends()) return false;
   if (backlog() > limits_.congested_backlog) return true;
   if (budget_.is_compacting()) return budget_.has_outrun_compaction();
-  // Only until the loop has begun a snapshot, or has called check_room().
+  // These hold writers back only until the loop has begun a snapshot, or has called check_room().
   return snapshot_error_.empty() ? budget_.wants_compaction()
                                  : budget_.is_spent() && error_.empty();
 }
 
-// This runs inside commands, so it never ends a congestion: nobody would wake those who wait.
+// This runs inside commands, so it may start a congestion but must not end one: nothing would wake
+// the clients that wait. note_relief() does that.
 void Journal::note_growth() {
   if (progress_.congestion == 0 && is_congested()) progress_.congestion = ++congestions_;
   progress_.overloaded = progress_.congestion != 0 && backlog() > limits_.overloaded_backlog;
@@ -277,7 +284,7 @@ void Journal::mark_behind() {
 // ---- Snapshots ----
 
 bool Journal::wants_snapshot() const {
-  // A disk that is still stuck on old frames would only fail again.
+  // Wait for the backlog to clear: a disk that is still stuck on old frames would only fail again.
   if (state_ == State::kBroken) return backlog() == 0;
   return state_ != State::kComplete || files_at_start_ > kMaxJournalFiles ||
          budget_.wants_compaction();
@@ -285,8 +292,8 @@ bool Journal::wants_snapshot() const {
 
 void Journal::on_snapshot_begun(bool is_retry) {
   if (state_ == State::kOff) return;
-  // Replay may start early, so a retry keeps the file that the failed attempt began. Otherwise each
-  // attempt would add one.
+  // It does no harm to replay a journal that began before the snapshot's scan. So a retry keeps the
+  // file that the failed attempt began, rather than add one for each attempt.
   const bool keeps_file = is_retry && appends() && budget_.can_keep_last_file();
   if (state_ == State::kBroken) state_ = State::kHealing;
   if (!keeps_file) begin_file();
@@ -317,12 +324,14 @@ void Journal::on_snapshot_ended(const Result<uint64_t>& outcome) {
     error_.clear();
     files_are_stale_ = false;
   } else if (outcome) {
-    // Committing it has recorded that the files are good, perhaps after the fault said otherwise.
+    // The journal broke during this snapshot. Committing the snapshot has recorded the files as
+    // good, perhaps after the fault recorded them as stale, so record that again.
     if (files_are_stale_) mark_behind();
   } else if (state_ == State::kGapped ? !syncs_always()
                                       : state_ == State::kHealing && files_are_stale_) {
-    // A gap was to be closed at once, since acknowledged writes may lie in it. And more frames on
-    // top of stale files would only take the room that the next snapshot needs.
+    // A failed snapshot stops the journal in two cases. If it was to close a gap, acknowledged
+    // writes may lie in that gap. If it was to heal stale files, more frames on top of those would
+    // only take the room that the next snapshot needs.
     break_off(error_.empty() ? outcome.error() : Error{error_});
   }
   // Another attempt may begin at once, and slowed writers must not wait through one after another.

@@ -19,8 +19,8 @@ class Journal final : private store::Listener {
   enum class State {
     kOff,       // persistence is not "journal"
     kComplete,  // the files hold every change
-    kGapped,    // they lack a killed daemon's last changes, or the evictions of this start
-    kBroken,    // changes are dropped; a snapshot's beginning leads to kHealing
+    kGapped,    // the files lack a killed daemon's last changes, or this start's evictions
+    kBroken,    // changes are dropped; beginning a snapshot leads to kHealing
     kHealing,   // changes are appended again, but the fault stands until a snapshot succeeds
   };
 
@@ -35,7 +35,8 @@ class Journal final : private store::Listener {
   // Changes from now on go to a new file.
   void begin_file();
   void stop_slowing();
-  // Records the key's collection, or that it is absent, if the files may have it otherwise.
+  // Called for a write that changed nothing. If the files may differ from the cache on this key, it
+  // records the key's collection, or that the key is absent.
   void confirm(const store::Key& key);
 
   void flush(int64_t now_us) {
@@ -56,11 +57,12 @@ class Journal final : private store::Listener {
   void on_snapshot_begun(bool is_retry);
   // `share` is how much of the cache has been scanned, from 0 to 1.
   void on_snapshot_progress(double share);
-  // Whether a change that the scan may have seen is missing from the journal.
+  // Whether the snapshot under way must be abandoned, because the journal lacks a change that the
+  // scan may have seen.
   bool has_spoilt_snapshot() const {
     return budget_.is_compacting() && (broke_during_snapshot_ || overwhelmed_);
   }
-  // False if it has.
+  // Returns false if the snapshot must be abandoned; see has_spoilt_snapshot().
   bool on_snapshot_scanned();
   // `outcome` is the size of the snapshot.
   void on_snapshot_ended(const Result<uint64_t>& outcome);

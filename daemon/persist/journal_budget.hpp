@@ -30,14 +30,16 @@ class JournalBudget {
   // `snapshot_bytes` is unset if it has failed.
   void end_compaction(std::optional<uint64_t> snapshot_bytes);
 
-  // On disk or on their way there. Frames that a fault has dropped count until the next snapshot.
+  // The journals' bytes, on disk or on their way there. Frames that a fault has dropped are counted
+  // until the next snapshot.
   uint64_t bytes() const { return bytes_; }
   bool is_compacting() const { return compaction_.has_value(); }
   bool wants_compaction() const { return bytes_ > limit() / 3 * 2; }
   bool has_outrun_compaction() const;
   // Whether the journals have taken all that the disk can spare, as they may while snapshots fail.
   bool is_spent() const { return bytes_ > disk_limit_beside(snapshot_bytes_); }
-  // Whether the disk can hold the last file beside the next snapshot, which need not replace it.
+  // Whether the disk has room for the last journal beside the next snapshot, so that the snapshot
+  // can go on with that journal instead of beginning a new one.
   bool can_keep_last_file() const;
 
  private:

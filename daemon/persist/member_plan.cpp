@@ -12,7 +12,7 @@ class MemberPlan::Planner {
       : files_(files), seed_(seed), read_(read) {}
 
   Result<MemberPlan> make(uint64_t edits, uint64_t memory) {
-    // Every edit may have a member of its own, and a third of the index stays empty.
+    // Allow for every edit naming a different member, and keep a third of the index empty.
     const uint64_t entries = edits + edits / 2;
     parts_ = entries * sizeof(Entry) / memory + 1;
     may_be_edited_.resize(8 * std::min(edits, kMostEditedKeys));
@@ -28,11 +28,12 @@ class MemberPlan::Planner {
  private:
   // By chance, a part may get a few members more than its share.
   static constexpr uint64_t kSpareEntries = 128;
-  // With more, the members of some keys that were not edited are looked up in vain.
+  // This caps the filter `may_be_edited_`. With more edited keys the filter has more false
+  // positives, which only cost needless lookups.
   static constexpr uint64_t kMostEditedKeys = 1 << 20;
 
-  // The last word on one member of one key. Times count the journals' members from 1, and those of
-  // the snapshot all have time 0.
+  // The latest edit of one member of one key. A time is a member's position in the journals,
+  // counted from 1. The snapshot's members all have time 0.
   struct Entry {
     XXH128_hash_t hash{};
     uint64_t last_edit = 0;  // 0 in a free entry
@@ -43,8 +44,8 @@ class MemberPlan::Planner {
     return XXH3_128bits_withSeed(record.key.data(), record.key.size(), seed_ + record.table);
   }
 
-  // Calls visit(position, member, hash, entry) for each member that is in the part in hand. The
-  // entry is the member's, or the free one that it would get.
+  // Calls visit(position, member, hash, entry) for each member whose hash falls in the current
+  // part. `entry` is the member's entry in the index, or the free entry that it would get.
   template <class Visit>
   void visit_part(const Record& record, XXH128_hash_t key_hash, Visit visit) {
     disk::MemberReader reader(record);

@@ -1,6 +1,6 @@
-// Which members in the files are still in force at their end: for members, what a ReplayPlan is for
-// keys. A collection that is loaded by it only ever grows, so it never needs more memory than it
-// has in the end.
+// Says which members in the files are still in force at the end of the files, as a ReplayPlan does
+// for keys. A collection that is loaded by this plan only ever grows, so it never needs more memory
+// than it has in the end.
 #pragma once
 
 #include "daemon/persist/replay_plan.hpp"
@@ -11,12 +11,12 @@ class MemberPlan {
  public:
   enum class Verdict {
     kLoad,
-    kSkip,      // it is a removal, or a later edit has the last word
-    kLoadName,  // a hash's field gets another value later, but has its place in the order from here
+    kSkip,      // it is a removal, or a later edit supersedes it
+    kLoadName,  // a hash's field whose value is set later; load the name now, to keep its place
   };
 
-  // The journals have `edits` edits. As in ReplayPlan::make(), the index takes about `memory` at
-  // most. What remains is two bits for each member in the files.
+  // `edits` is how many edits the journals hold. As in ReplayPlan::make(), the index takes at most
+  // about `memory`. The finished plan takes two bits for each member in the files.
   static Result<MemberPlan> make(const Files& files, uint64_t edits, uint64_t memory, uint64_t seed,
                                  const ReplayPlan::Read& read);
 
@@ -29,7 +29,7 @@ class MemberPlan {
  private:
   class Planner;
 
-  std::vector<bool> superseded_;  // those beyond it are not
+  std::vector<bool> superseded_;  // by member; members past its end are not superseded
   std::vector<bool> keeps_place_;
 };
 

@@ -6,8 +6,9 @@
 
 namespace larder::persist {
 
-// Which files go with a segment. It is kept in the segment, since anything in `dir` can be replaced
-// along with them. Clients never look at it, and the first release leaves it as zeros.
+// Records which saved files belong to a segment. It is kept in the segment, since a record in
+// `dir` could be replaced along with the files. Clients never look at it, and the first release
+// leaves it as zeros.
 class OwnFiles {
  public:
   static OwnFiles& in(shm::Header& segment) {
@@ -28,7 +29,8 @@ class OwnFiles {
   void set_unknown() { known_ = false; }
   void set_none() { set(kNoFiles); }
   void set(const Files& files) { set(files.snapshot_ms()); }
-  // A kill between this and the next set() leaves either snapshot in place.
+  // Call this before a snapshot gets its name. A kill between this and the next set() may leave the
+  // old snapshot or the new one in place, and are() accepts both.
   void announce_snapshot(int64_t created_ms) { next_snapshot_ms_ = created_ms; }
   void set_fingerprint_at_stop(uint64_t fingerprint) { fingerprint_at_stop_ = fingerprint; }
 
@@ -41,7 +43,8 @@ class OwnFiles {
     known_ = true;
   }
 
-  // Atomic, so that a kill leaves them stored in the order in which they are written here.
+  // These are atomic so that the stores happen in program order, which matters if a kill comes
+  // between two of them.
   std::atomic<bool> known_;
   std::atomic<int64_t> snapshot_ms_;
   std::atomic<int64_t> next_snapshot_ms_;

@@ -63,7 +63,8 @@ Result<> Persistence::start() {
   if (journal_.state() != State::kBroken) {
     journal_.begin_file();
   } else {
-    // A journal on top of stale files would be passed over with them, so it gets its base first.
+    // A journal on top of stale files would count as stale too, so first take a snapshot for
+    // it to build on.
     snapshotter_.request();
     await_snapshot();
   }
@@ -93,7 +94,8 @@ bool Persistence::is_whole() const {
 }
 
 Result<> Persistence::close() {
-  // One that closes a gap in the journal is needed in any case.
+  // Cancel a snapshot that is under way, unless it closes a gap in the journal: that snapshot would
+  // have to be taken again below.
   if (!keeps_journal() || is_whole()) snapshotter_.cancel();
   await_snapshot();
   if (!can_save()) return {};
@@ -141,8 +143,8 @@ bool Persistence::snapshot_is_due(int64_t now_us) const {
 
 void Persistence::check_files() {
   is_checking_ = true;
-  // Files that a snapshot has just replaced are still open, and would count as others' use of the
-  // disk.
+  // While a snapshot is being committed, the files that it replaces are removed but still open, and
+  // their space would look as if another program used it.
   const bool measures_room = snapshotter_.state() != Snapshotter::State::kCommitting;
   threads_->post(Threads::kDisk, [this, measures_room, saves = can_save(), dir = settings_.dir] {
     const Result<> checked = saves ? directory_.check() : environment_.hold_dir();
@@ -177,8 +179,9 @@ void Persistence::on_saved(uint64_t fingerprint) {
   if (is_saved_) mark_.set(fingerprint);
 }
 
-// A kill can come between a write and this. The write has then not been acknowledged, and a
-// successor that finds it in the segment trusts no mark.
+// A kill can come between a write's commit and this call, which leaves the mark set. That is safe:
+// the write has not been acknowledged, and a successor that takes over the segment, and the write
+// with it, does not trust the mark.
 void Persistence::on_commit(std::span<const store::Change> batch) {
   if (is_saved_ && std::ranges::any_of(batch, [&](const store::Change& change) {
         return change.had_effect() && !keyspace_.holds_copies(change.key.database);

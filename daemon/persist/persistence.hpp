@@ -1,5 +1,5 @@
-// Decides when to take a snapshot, and what the files are worth when the daemon starts and stops.
-// It runs on the daemon's thread, and waits for the disk there only to start and to stop.
+// Decides when to take a snapshot, and whether the files hold every write when the daemon starts
+// and stops. It runs on the daemon's thread, where it waits for the disk only to start and stop.
 #pragma once
 
 #include <memory>
@@ -18,16 +18,17 @@ class Persistence final : public commands::Durability, private store::Listener {
               const config::Settings& settings, std::function<void()> on_progress);
   ~Persistence() override;
 
-  // Before the first write.
+  // Must be called before the first write.
   Result<> start();
 
   const Journal& journal() const { return journal_; }
   const Snapshotter::Statistics& saves() const { return snapshotter_.statistics(); }
-  // On every turn of the loop, which may sleep until flush_due_us().
+  // Called on every turn of the loop, which may sleep until flush_due_us().
   void flush(int64_t now_us) {
     journal_.flush(now_us);
     if (journal_progress_.congestion != 0) [[unlikely]] {
-      // In this order, the journal is not failed for an old error while a retry is due.
+      // Begin a retry that is due first, or check_room() would fail the journal for
+      // the last attempt's error.
       save_if_due(now_us);
       journal_.check_room();
     }
@@ -41,7 +42,7 @@ class Persistence final : public commands::Durability, private store::Listener {
   void stop_slowing() { journal_.stop_slowing(); }
   // Makes every change so far durable if there is a journal, and waits for that.
   void drain();
-  // At a clean stop, after the last write.
+  // Called at a clean stop, after the last write.
   Result<> close();
 
   void save(std::weak_ptr<commands::Completion> completion) override {

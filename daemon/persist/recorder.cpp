@@ -10,10 +10,11 @@ namespace {
 using disk::Record;
 using store::Change;
 
-// After a gap, one batch may record this many collections of the largest size that is recorded
-// whole. That keeps the longest transaction's frame within the journal's backlog.
+// After a gap, one batch may record whole collections of up to this many times
+// Limits::whole_after_gap in all. That keeps the longest transaction's frame within the limit
+// of the journal's backlog.
 constexpr uint64_t kWholeInABatch = 8;
-// About 40 MiB. With more, some collections are recorded whole a second time.
+// This many take about 40 MiB. Past that they are forgotten, and so are recorded whole again.
 constexpr size_t kMostRememberedKeys = 1 << 20;
 
 }  // namespace

@@ -32,13 +32,14 @@ class Recorder {
   disk::Record order_record() const {
     return {.kind = disk::Record::kOrder, .word = keyspace_.segment().order};
   }
-  // The batch has just been committed, and the frame has no tail yet. While the journal is
-  // overloaded, nothing is recorded whole for the sake of a gap: a few dozen small writes could
-  // then add enough to make it fail.
+  // Appends the records of a batch that has just been committed. `frame` must have no tail yet.
+  // While the journal is overloaded, no collection is recorded whole just because of a gap, since a
+  // few dozen small writes could then add enough to make the journal fail.
   void append(std::span<const store::Change> batch, Frame& frame, bool is_overloaded = false);
 
-  // After a gap the files may lack changes, so a collection's edits could be replayed onto members
-  // that it no longer had. Until the gap is closed, each one's first change is recorded whole.
+  // After a gap the files may lack changes, so a collection's edits could be replayed onto an
+  // outdated version of it. Until the gap is closed, the first change to each collection therefore
+  // records the whole collection.
   void begin_gap();
   void close_gap();
   // Whether the files may lack a change to the key's collection.
@@ -59,7 +60,8 @@ class Recorder {
   const store::Keyspace& keyspace_;
   bool follows_gap_ = false;
   std::unordered_set<uint64_t> whole_since_gap_;  // by name_of()
-  uint64_t spare_bytes_ = 0;                      // what the batch in hand may still add for a gap
+  // How many more bytes of collections this batch may record whole because the files may lack them.
+  uint64_t spare_bytes_ = 0;
 };
 
 }  // namespace larder::persist

@@ -16,7 +16,7 @@ class ReplayPlan::Planner {
     if (Result<> surveyed = survey(); !surveyed) return surveyed.error();
     if (records_ == 0) return std::move(plan_);
     plan_.journals_.superseded.assign(records_, true);
-    // Every record may have a key of its own, and a third of the index stays empty.
+    // Allow for every record naming a different key, and keep a third of the index empty.
     const uint64_t entries = records_ + records_ / 2;
     parts_ = entries * sizeof(Entry) / memory + 1;
     for (part_ = 0; part_ < parts_; ++part_) {
@@ -38,7 +38,8 @@ class ReplayPlan::Planner {
   // By chance, a part may get a few keys more than its share.
   static constexpr uint64_t kSpareEntries = 128;
 
-  // The last word on one key. Among a billion keys, two share a 128-bit hash once in 10^20 loads.
+  // What the journals last did to one key. Keys are known only by a 128-bit hash: among a billion
+  // keys, two share a hash once in 10^20 loads.
   struct Entry {
     enum Value : uint8_t { kNoEntry, kAsInSnapshot, kPut, kRemoved };
 
@@ -75,14 +76,14 @@ class ReplayPlan::Planner {
     return {};
   }
 
-  // Calls visit(number, record, hash, entry) for each record whose key is in the part in hand. The
-  // entry is the key's, or the free one that it would get.
+  // Calls visit(number, record, hash, entry) for each record whose key falls in the current part.
+  // `entry` is the key's entry in the index, or the free entry that it would get.
   template <class Visit>
   Result<> visit_part(std::span<const SavedFile> files, Visit visit) {
     uint64_t number = 0;
     for (const SavedFile& file : files) {
       Result<> read = read_(file, [&](std::span<const Record> frame) -> Result<> {
-        // Several at a time, so that their cache misses overlap.
+        // Hash and prefetch several records at a time, so that their cache misses overlap.
         std::array<XXH128_hash_t, 16> hashes;
         for (size_t size = 0; !frame.empty(); frame = frame.subspan(size)) {
           size = std::min(frame.size(), hashes.size());

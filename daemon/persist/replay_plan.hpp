@@ -1,8 +1,8 @@
 // Which records of the files are still in force at their end.
 //
 // Replaying them all would need more memory than the cache ever had: the snapshot is not one
-// instant, and the journals hold keys that they go on to delete. So the journals are first read for
-// the last word on each key, while the segment is empty and its memory can be spared.
+// instant, and the journals hold keys that they go on to delete. So the journals are first read to
+// find the last change to each key, while the segment is empty and its memory can be spared.
 #pragma once
 
 #include <optional>
@@ -17,9 +17,10 @@ class ReplayPlan {
   // Calls `visit` for each frame of a file.
   using Read = std::function<Result<>(const SavedFile& file, const disk::Reader::Visit& visit)>;
 
-  // Its index of keys takes about `memory` at most, and is gone when this returns. If that is too
-  // little, the files are read once for each part of the keys. What remains is a bit for each
-  // record, and 16 bytes for each key whose deadline or members were changed.
+  // The index of keys takes at most about `memory`, and is freed before this returns. If the
+  // keys need more, they are divided into parts by hash, and the files are read once for each
+  // part. The finished plan takes a bit for each record, and 16 bytes for each key whose
+  // deadline or members were changed.
   static Result<ReplayPlan> make(const Files& files, uint64_t memory, uint64_t seed,
                                  const Read& read);
 
@@ -28,8 +29,8 @@ class ReplayPlan {
     int64_t deadline;
     uint16_t mebibytes;  // of a collection
   };
-  // To be called for each record of the files in turn. Gives nothing unless it is the record that
-  // last gave its key a whole value, or a later part of that record in the snapshot.
+  // Must be called for each record of the files in turn. It gives an Outcome only for the record
+  // that last gave its key a whole value, and for the snapshot's continuations of that record.
   std::optional<Outcome> next(const disk::Record& record, bool in_snapshot) {
     return (in_snapshot ? snapshot_ : journals_).next(record);
   }
@@ -53,7 +54,7 @@ class ReplayPlan {
   struct Verdicts {
     std::optional<Outcome> next(const disk::Record& record);
 
-    std::vector<bool> superseded;       // by record; those beyond it are not
+    std::vector<bool> superseded;       // by record; records past its end are not superseded
     std::vector<Amendment> amendments;  // in the order of their records
     uint64_t next_record = 0;
     size_t next_amendment = 0;

@@ -12,7 +12,7 @@ namespace larder::persist {
 // cut the next start simply does all of it again.
 Result<> restore_if_asked(const Environment& environment, const config::Settings& settings);
 
-// Every snapshot and journal in `dir`. See set_aside().
+// Sets aside every snapshot and journal in `dir`; see set_aside().
 Result<> set_aside_saved_files(const Environment& environment, const std::string& dir,
                                std::string_view reason);
 

@@ -8,8 +8,9 @@ namespace larder::persist {
 
 bool needs_moving(const Cache& cache, const config::Settings& settings);
 
-// A copy of the keys that has yet to be installed. What maxmemory has no room for is evicted from
-// the copy, so `old` is left as it was. Nothing if the policy or the tmpfs does not allow it.
+// Copies the keys to a new segment, which the caller must install. Keys that do not fit in
+// maxmemory are evicted from the copy, so `old` is left as it was. Returns nothing if the policy
+// cannot evict enough, or the tmpfs has no room.
 std::optional<Cache> move_to_new_segment(const Environment& environment,
                                          const config::Settings& settings, const Cache& old);
 

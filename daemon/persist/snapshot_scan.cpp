@@ -19,11 +19,12 @@ struct [[maybe_unused]] IntendedRace {
 #endif
 };
 
-// After this many races for one bucket, the writer is asked to stand still for it.
+// After this many lost races in a row, the step is run on the loop, where no write can interfere.
 constexpr int kMaxAttempts = 16;
-// A large collection is left out if its key is given another more often than this while it is read.
+// A large collection is left out if it is replaced more often than this while it is being read.
 constexpr int kMaxRestarts = 3;
-// One step reads this share of a frame from a large collection, since the writer may stand still.
+// One step reads at most this fraction of a frame from a large collection. A step may have to run
+// on the loop, where writes wait for it.
 constexpr size_t kStepsInAFrame = 4;
 
 bool holds_copies(const shm::Header& segment, int table) {
@@ -46,7 +47,7 @@ uint32_t prefetch_used_slots(const shm::Header& segment, const shm::Bucket& buck
 
 bool append_bytes(std::string& out, shm::BucketVisit& visit, const shm::ItemView& item,
                   size_t size) {
-  // Garbage may claim any size, so a long item is first made sure of.
+  // Garbage may claim any size, so check the version before copying a chained item.
   visit.broken() |= (item.chained() && !visit.saw_whole_items()) ||
                     !item.for_each_stretch(0, size, [&](std::string_view bytes) { out += bytes; });
   return !visit.broken();
@@ -153,7 +154,8 @@ bool SnapshotScan::try_long_item(shm::BucketVisit& visit, const shm::ItemView& i
   return true;
 }
 
-// The key has lost it, so the rest cannot be read, and a part must never be loaded.
+// The key no longer holds the collection, so the rest cannot be read. A partial collection must
+// never be loaded, so this record tells the loader to discard the members recorded so far.
 void SnapshotScan::take_back_collection() {
   disk::append_record(frame_, {.kind = disk::Record::kRemove,
                                .table = static_cast<uint8_t>(table_of_long_keys_),
@@ -162,7 +164,7 @@ void SnapshotScan::take_back_collection() {
   collection_.reset();
 }
 
-// The file says so itself, so that whoever copies or restores it can be told.
+// The snapshot itself records the omission, so that whoever copies or restores it can be told.
 void SnapshotScan::leave_out_long_key() {
   disk::append_record(frame_, {.kind = disk::Record::kRemove,
                                .table = static_cast<uint8_t>(table_of_long_keys_),
@@ -178,7 +180,7 @@ void SnapshotScan::finish_long_key() {
   restarts_ = 0;
 }
 
-// The whole item, in one record.
+// Appends the whole item as one record.
 bool SnapshotScan::append(shm::BucketVisit& visit, int table, const shm::ItemView& item) {
   ++keys_;
   if (item.type() != shm::Type::kString) [[unlikely]] {

@@ -16,8 +16,9 @@ class SnapshotScan {
   SnapshotScan(const shm::Header& segment, size_t frame_size)
       : segment_(segment), frame_size_(frame_size) {}
 
-  // Fills frame() to the frame size, or to the last key. It ends up with at most twice that, and
-  // one more key. False if it keeps losing races: then call try_next() between two writes.
+  // Fills frame() until it reaches the frame size, or the keys run out. The frame may end up with
+  // twice that size and one more key. Returns false if the scan keeps losing races with the writer;
+  // the caller must then run try_next() on the loop, between two writes.
   bool fill_frame();
   // Adds the next bucket, long item or part of a collection, or nothing if it loses a race.
   bool try_next();
@@ -26,7 +27,8 @@ class SnapshotScan {
   bool done() const { return table_ == shm::kDatabases && long_keys_.empty(); }
   uint64_t keys() const { return keys_; }
   bool has_collections() const { return has_collections_; }
-  // The keys that were given one large collection after another, faster than those could be read.
+  // Keys that the snapshot lacks, because their large collections were replaced again and again
+  // before the scan could finish reading one.
   struct LeftOut {
     uint64_t keys = 0;
     std::string example;
@@ -51,10 +53,11 @@ class SnapshotScan {
   std::string key_;
   int table_ = 0;
   uint32_t cursor_ = 0;
-  // Of the last bucket. Its chain may hold more than any frame can, so they are copied one by one.
+  // Keys of the bucket just read whose items have yet to be copied. Together they may be more than
+  // any frame can hold, so they are copied one by one.
   std::vector<std::string> long_keys_;
   int table_of_long_keys_ = 0;
-  // Of the last long key, while its collection is recorded in part.
+  // The scan of the last key in `long_keys_`, while its collection is partly recorded.
   std::optional<CollectionScan> collection_;
   int restarts_ = 0;
 };

@@ -42,7 +42,7 @@ void Snapshotter::begin() {
   reported_us_ = started_us_ = environment_.clock.monotonic_us();
   draft_ = std::make_unique<Draft>(Draft{{keyspace.segment(), environment_.limits.frame}});
 
-  // By way of the disk thread, which makes sure that `dir` is there and is still this daemon's.
+  // The disk thread creates the draft, after making sure that `dir` is still this daemon's.
   threads_.post(Threads::kDisk, [this] {
     auto file = [&]() -> Result<disk::Writer> {
       if (Result<> held = environment_.hold_dir(); !held) return held.error();
@@ -115,7 +115,8 @@ void Snapshotter::on_scanned() {
   if (!journal_.on_snapshot_scanned()) {
     return threads_.post(Threads::kScan, [this] { clean_up(Directory::journal_failed()); });
   }
-  // The scan may have seen writes made after a swap, and a backup has no journal to replay that.
+  // Store the order of the tables as it is at the end of the scan. The scan may have seen writes
+  // made after a SWAPDB, and a backup has no journal from which to replay the swap.
   header_.order = engine_.keyspace().segment().order;
   header_.keys = draft_->scan.keys();
   if (draft_->scan.has_collections()) header_.version = disk::kVersionWithCollections;

@@ -29,20 +29,21 @@ class Snapshotter {
               Journal& journal, commands::Engine& engine, const std::string& dir,
               int64_t last_save_ms, std::function<void(uint64_t)> on_saved);
 
-  // Completes `completion`, always later, once a snapshot begun after this call has ended.
+  // Asks for a snapshot. `completion` is completed once a snapshot that began after this call has
+  // ended, and never from within this call.
   void request(std::weak_ptr<commands::Completion> completion = {});
-  // Has the snapshot that is under way fail soon.
+  // Makes the snapshot that is under way fail soon.
   void cancel() { cancelled_ = true; }
 
   State state() const { return state_; }
-  // Since the last attempt ended.
+  // The time since the last attempt ended.
   int64_t idle_us(int64_t now_us) const { return now_us - ended_us_; }
   const Statistics& statistics() const { return statistics_; }
 
  private:
   using Waiters = std::vector<std::weak_ptr<commands::Completion>>;
 
-  // It is handed from thread to thread with the tasks, so one uses it at a time.
+  // It is handed from thread to thread with the tasks, so only one thread uses it at a time.
   struct Draft {
     SnapshotScan scan;
     std::optional<disk::Writer> file{};
@@ -74,7 +75,7 @@ class Snapshotter {
   Waiters next_waiters_;
   int64_t ended_us_;
 
-  // Of the snapshot that is under way.
+  // These describe the snapshot that is under way.
   std::unique_ptr<Draft> draft_;
   std::atomic<bool> cancelled_ = false;
   std::atomic<bool> spoilt_ = false;

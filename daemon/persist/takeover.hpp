@@ -1,5 +1,5 @@
-// How a starting daemon comes by its cache: from its predecessor if it can, and otherwise from
-// disk. A kill at any point of this leaves the next start the same keys to come by.
+// How a starting daemon gets its cache: from its predecessor's segment if it can, and otherwise
+// from disk. If it is killed at any point of this, the next start finds the same keys.
 #pragma once
 
 #include <memory>
@@ -14,7 +14,7 @@ namespace larder::persist {
 // Where the cache's keys came from at this start.
 enum class Origin { kWarm, kDisk, kEmpty };
 
-// What the files hold, beside the cache.
+// How well the saved files match the cache.
 enum class Match {
   kSame,
   kClose,  // they lack only a killed daemon's last moment, or the evictions of this start

@@ -65,7 +65,7 @@ class RealThreads final : public Threads {
 
  private:
   void run_loop_tasks() {
-    // First, so that a task that is posted from here on makes the descriptor readable again.
+    // Reset the eventfd first, so that a task posted from here on makes it readable again.
     eventfd_t ignored = 0;
     eventfd_read(event_.get(), &ignored);
     for (const Task& task : queues_[kLoop].take_all()) task();
@@ -74,7 +74,7 @@ class RealThreads final : public Threads {
   Fd event_;
   EventLoop::Watch watch_;
   std::array<TaskQueue, 3> queues_;
-  // Last, so that both have ended before any queue goes.
+  // Declared last, so that both threads have ended before any queue is destroyed.
   std::jthread disk_;
   std::jthread scan_;
 };

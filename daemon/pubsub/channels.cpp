@@ -8,8 +8,9 @@ namespace {
 // About what a subscription takes, with its containers.
 size_t cost_of(std::string_view name) { return 2 * name.size() + 256; }
 
-// Even a short pattern has a table to hold, and a turn to take. One that goes on after a star may
-// have to read the whole of a long channel.
+// What a pattern counts toward kMaxPatternBytes. Even a short pattern has a table in memory, and is
+// tried for every message. A pattern with text after a star counts for more, since it may have to
+// read the whole of a long channel name.
 size_t weight_of(std::string_view pattern) {
   const bool searches = pattern.find('*') < pattern.find_last_not_of('*') && pattern != "*";
   return std::max<size_t>(pattern.size(), searches ? 256 : 16);

@@ -49,12 +49,13 @@ class Subscriber {
 // That is within one turn of the loop, so no subscriber can leave meanwhile.
 class HeldMessages {
  public:
-  // The message is `head` and then `payload`, which all its audiences share.
+  // Holds one message for `subscribers`. Its words are `head` and then `payload`, which is shared
+  // with the same message's other audiences.
   void add(const std::unordered_set<Subscriber*>& subscribers, Words head,
            const SharedString& payload);
-  // Then it has dropped some, and the transaction must not be committed.
+  // If so, messages have been dropped, and the transaction must not be committed.
   bool is_full() const { return memory() > kMaxMemory; }
-  // Delivers those of the first `count` that it has not yet.
+  // Delivers each of the first `count` messages that has not been delivered yet.
   void deliver_until(size_t count);
   void truncate(size_t count) { held_.resize(count); }
   size_t size() const { return held_.size(); }
@@ -86,8 +87,9 @@ class Channels {
   void unsubscribe(Subscriber& subscriber, Topic topic, std::string_view name);
   void unsubscribe_all(Subscriber& subscriber);
 
-  // To kChannel, which patterns hear too, or to kShard. Returns the number of deliveries, which
-  // wait in `held` if that is given.
+  // `topic` is kShard or kChannel, and a message to a kChannel reaches matching patterns
+  // too. Returns the number of deliveries. If `held` is given, they wait there instead
+  // of being made now.
   size_t publish(Topic topic, std::string_view channel, std::string_view message,
                  HeldMessages* held = nullptr);
 

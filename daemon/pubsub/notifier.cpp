@@ -49,8 +49,8 @@ void Notifier::announce(std::span<const Change> batch, HeldMessages* held) {
   for (const Change& change : batch) {
     const Event event = event_of(change);
     if (event.name.empty() || !change.had_effect()) continue;
-    // Redis announces a key that is renamed, moved or copied as new, even over an old one, and
-    // before it says where the key came from.
+    // Redis announces the destination of a rename, move or copy as "new", even if it replaces a
+    // key, and does so before the command's other events.
     if (!is_transfer(change.cause)) {
       if (!change.existed) notify('n', "new", change.key, held);
     } else if (&change == &batch.front()) {

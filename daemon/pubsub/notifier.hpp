@@ -15,8 +15,8 @@ class Notifier final : private store::Listener {
   }
   ~Notifier() override { keyspace_.remove_listener(*this); }
 
-  // A transaction announces each command's changes as it makes them, since its commit has only
-  // their sum. Its events wait in `held`.
+  // A transaction calls this for each command's changes as they are made, since its commit shows
+  // only their net effect. The events wait in `held` until the commit.
   void announce(std::span<const store::Change> batch, HeldMessages* held);
 
  private:

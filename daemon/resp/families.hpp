@@ -19,7 +19,7 @@ Family tracking_commands();
 Family transaction_commands();
 Family subscribe_commands();
 
-// These commands have kNeedsSession, which every other kind of client objects to.
+// The cast is safe: these commands have kNeedsSession, and only a Session may run such a command.
 inline Session& session_of(const Call& call) { return static_cast<Session&>(call.client); }
 
 }  // namespace larder::resp

@@ -45,10 +45,10 @@ class Front::SocketSession final : public Session {
 
   Fd socket;
   std::optional<EventLoop::Watch> watch;  // gone once the peer can take no more
-  uint32_t events = EPOLLIN;              // that it waits for
+  uint32_t events = EPOLLIN;              // the epoll events that it waits for
   bool scheduled = false;
   bool input_ended = false;
-  bool has_hung_up = false;  // its last requests may be unread, and still run
+  bool has_hung_up = false;  // requests that it sent before may be unread, and will still run
   size_t accounted = 0;
   int64_t stalled_since_us = 0;  // 0: it is not waiting for its peer
 
@@ -56,7 +56,8 @@ class Front::SocketSession final : public Session {
   void wake() override {
     front_.schedule(*this);
     front_.account(*this);
-    // Here, since one message to many subscribers could otherwise multiply without bound.
+    // Check here too, or one message to many subscribers could multiply without bound before any of
+    // them has a turn.
     if (front_.memory_ > 2 * kMaxClientMemory && dropped() == nullptr) {
       drop("clients hold too much memory");
     }
@@ -118,7 +119,7 @@ void Front::send(SocketSession& client) {
     client.stalled_since_us = 0;
     client.mark_sent(size);
   } else if (errno != EAGAIN) {
-    // The requests in hand still run.
+    // The peer takes no more replies, but the requests already received still run.
     client.watch.reset();
     client.input_ended = true;
     client.mark_sent(bytes.size());
@@ -141,7 +142,8 @@ void Front::take_turn(SocketSession& client) {
     const bool reads =
         !client.input_ended && (client.wants_input() || client.can_work() || client.closing());
     client.events = (reads ? EPOLLIN : 0U) | (client.sendable().empty() ? 0U : EPOLLOUT);
-    // While the client may not work, a hang-up is to be reported only once.
+    // With no event to wait for, watch only for a hang-up. That is edge-triggered, or it would be
+    // reported on every turn until the client can work again.
     client.watch->set_events(client.events == 0 ? EPOLLET | EPOLLRDHUP : client.events);
   }
   account(client);
@@ -203,8 +205,9 @@ void Front::account(SocketSession& client) {
   memory_ += memory - std::exchange(client.accounted, memory);
 }
 
-// The client that holds most, passing over those with CLIENT NO-EVICT. But if those alone are past
-// the limit, one of them has to go in any case, and then it goes first.
+// Chooses the client that holds most memory, passing over those with CLIENT NO-EVICT. But if the
+// NO-EVICT clients alone are past the limit, one of them has to go in any case, so the largest of
+// them is chosen first.
 Front::SocketSession& Front::choose_to_drop() const {
   size_t held_with_no_evict = 0;
   for (const auto& [id, client] : clients_) {

@@ -28,15 +28,15 @@ class Front {
   // Takes a socket that has just connected.
   void admit(Fd socket);
 
-  // Gives a turn to each client that has work left over. Says whether any client has had a turn
-  // since the last call, here or on an event.
+  // Gives a turn to each client that has work left over. Returns whether any client has had a turn
+  // since the last call, either here or in an event handler.
   bool serve();
   bool has_work() const { return !ready_.empty(); }
   // Enforces deadlines, and frees idle buffers.
   void tick(int64_t now_us);
-  // When tickets have settled.
+  // Called when the journal has made progress: sends the replies that were waiting for it.
   void release_replies();
-  // Before a stop: no command that an upstream has may go on blocking.
+  // Called before a stop, so that no command which was forwarded to an upstream goes on blocking.
   void end_inputs();
   // Sends what can be sent without waiting, and closes every connection.
   void shut_down();

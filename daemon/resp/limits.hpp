@@ -16,25 +16,25 @@ inline constexpr size_t kMaxStrangerArguments = 10;
 inline constexpr size_t kMaxStrangerArgumentSize = size_t{16} << 10;
 inline constexpr size_t kMaxStrangerUnsent = size_t{64} << 10;
 
-// With this much unsent, a client's commands wait for it to read, and a subscriber is dropped. So
-// is a tracking client, if that much of it is invalidations.
+// With this many bytes unsent, a client's commands wait until it reads, and a subscriber is
+// dropped. A tracking client is dropped if its unsent invalidations alone reach this size.
 inline constexpr size_t kMaxUnsent = size_t{32} << 20;
 inline constexpr int64_t kMaxStallUs = 60'000'000;
 
-// No other client is served during an EXEC. Past the first of these its reads fail, and past the
-// second all of it does.
+// No other client is served during an EXEC. After the first of these times its remaining reads
+// fail, and after the second the whole transaction fails.
 inline constexpr int64_t kMaxTransactionReadUs = 500'000;
 inline constexpr int64_t kMaxTransactionUs = 5'000'000;
 
 // For one client.
 inline constexpr size_t kMaxWatchedKeys = size_t{1} << 18;
 
-// For all tracking clients together. Past either, the key that has been tracked longest is
-// invalidated.
+// For all tracking clients together. Past either limit, the key that has been tracked longest
+// is invalidated and forgotten.
 inline constexpr size_t kMaxTrackedKeys = size_t{1} << 20;
 inline constexpr size_t kMaxTrackedKeyMemory = size_t{256} << 20;
 
-// The first is for one prefix, and the others for those of all clients together.
+// The first limit is for one prefix, and the other two are for all clients' prefixes together.
 inline constexpr size_t kMaxTrackedPrefixSize = 1024;
 inline constexpr size_t kMaxTrackedPrefixes = size_t{1} << 18;
 inline constexpr size_t kMaxTrackedPrefixBytes = size_t{16} << 20;

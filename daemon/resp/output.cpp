@@ -22,7 +22,8 @@ void Output::bulk(std::string_view bytes) {
   tail_ += "\r\n";
 }
 
-// A block costs a system call of its own, so only a reply that is long already is worth it.
+// Keeping the string as a block saves a copy but costs a system call of its own, which pays off
+// only in a long reply.
 void Output::take_bulk(std::string&& bytes) {
   constexpr size_t kWorthABlock = 16 << 10;
   if (bytes.size() < kWorthABlock || reply_size() + bytes.size() <= kLongBytes) return bulk(bytes);
@@ -101,7 +102,8 @@ void Output::mark_sent(size_t size) {
     block_memory_ -= blocks_.front().owner->size();
     blocks_.pop_front();
   } else if (sent_ - tail_start_ >= unsent()) {
-    // Moving the rest down only once it is the smaller half keeps a slow reader's cost linear.
+    // Discard the sent bytes only once they are at least half of the tail. That keeps the copying
+    // for a slow reader linear.
     tail_.erase(0, sent_ - tail_start_);
     tail_start_ = sent_;
   }
@@ -118,7 +120,7 @@ void Output::truncate(size_t from) {
     block_memory_ -= last.owner->size();
     blocks_.pop_back();
   }
-  // So that the tail is never all sent bytes, which would make an empty block.
+  // Discard a tail that now holds only sent bytes, or close_tail() would make an empty block of it.
   if (blocks_.empty()) mark_sent(0);
   reply_start_ = from;
   overflowed_ = false;

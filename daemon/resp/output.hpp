@@ -1,5 +1,6 @@
-// Encodes replies, in RESP2 or RESP3, and keeps them until they are sent. They lie in blocks, so
-// that nothing long is ever moved. A position counts every byte since the first.
+// Encodes replies, in RESP2 or RESP3, and keeps them until they are sent. They are stored in
+// blocks, so that nothing long is ever moved. A position is an offset into everything that has ever
+// been written to this Output.
 #pragma once
 
 #include <cstdint>
@@ -55,7 +56,7 @@ class Output final : public reply::Buffer {
   // Takes all that `other` holds.
   void splice(Output& other);
 
-  // A reply that outgrows reply::kMaxSize stops growing, and its end turns it into an error.
+  // A reply that outgrows reply::kMaxSize stops growing, and end_reply() replaces it with an error.
   void begin_reply() { reply_start_ = position(); }
   void end_reply();
   void cancel_reply() { truncate(reply_start_); }
@@ -65,7 +66,8 @@ class Output final : public reply::Buffer {
   void rewind(size_t to) override;
 
   size_t unsent() const { return position() - sent_; }
-  // The first stretch of what is unsent before `limit`, and how much of it has now been sent.
+  // next_unsent() gives the first contiguous bytes that are unsent, up to the position `limit`.
+  // mark_sent() is then told how many of them were sent.
   std::string_view next_unsent(size_t limit) const;
   void mark_sent(size_t size);
   // Takes back what is unsent from this position on.

@@ -56,7 +56,8 @@ bool take_word(std::string_view& rest, char*& out) {
 }  // namespace
 
 void Parser::feed(std::string_view bytes) {
-  // Moving the rest down only once it is the smaller half keeps a long backlog linear.
+  // Discard the parsed bytes only once they are at least half of the buffer. That keeps the copying
+  // for a long backlog linear.
   if (start_ >= pending()) {
     input_.erase(0, start_);
     position_ -= std::exchange(start_, 0);
@@ -80,7 +81,7 @@ Parser::Outcome Parser::next(bool trusted) {
 void Parser::keep_request() {
   if (words_.empty() || !kept_.empty()) return;
   const char* start = words_.front().begin();
-  // With one byte more, so that it is never empty.
+  // Copy one byte more, since an empty `kept_` means that no request is kept.
   kept_.assign(start, start + request_size() + 1);
   for (std::string_view& word : words_) word = {kept_.data() + (word.begin() - start), word.size()};
 }
@@ -137,7 +138,8 @@ Parser::Outcome Parser::next_array(bool trusted) {
       }
     }
     if (const size_t arrived = input_.size() - position_; arrived < *word_size_ + 2) {
-      // Or a long word would be moved each time that it doubled. Announcing one costs nothing.
+      // Reserve room for the whole word, or it would be moved each time the buffer doubled. Do so
+      // only once much of it has arrived, since a client can announce any size at no cost.
       if (arrived > kLongBytes) reserve_whole(input_, position_ + *word_size_ + kLongBytes);
       return Outcome::kIncomplete;
     }
@@ -154,8 +156,9 @@ Parser::Outcome Parser::next_array(bool trusted) {
 
 // Takes a line that has a marker and then a number. False if the line has yet to end.
 [[gnu::always_inline]] inline bool Parser::take_number(std::optional<int64_t>& number) {
-  // Nearly every one has a few digits, and searching and parsing them apart would take a quarter of
-  // a GET's time. The string's terminator stops this loop at the end of the input.
+  // The fast path. Nearly every number has only a few digits, and finding the line's end and then
+  // parsing it would take a quarter of a GET's time. The string's terminating NUL stops this loop
+  // at the end of the input.
   const char* const digits = input_.c_str() + position_ + 1;
   if (position_ < input_.size() && digits[-1] != '\r' && *digits != '0') {
     const char* next = digits;
@@ -175,7 +178,7 @@ Parser::Outcome Parser::next_array(bool trusted) {
   return line.has_value();
 }
 
-// As in Redis, whatever follows a carriage return passes for its line feed.
+// As in Redis, the byte after a carriage return is assumed to be a line feed, and is not checked.
 std::optional<std::string_view> Parser::take_line(char terminator) {
   const size_t ending = terminator == '\r' ? 2 : 1;
   const std::string_view rest = std::string_view(input_).substr(position_, kMaxLineSize);

@@ -30,7 +30,8 @@ class Parser {
   bool request_is_long() const {
     return input_.size() > kLongBytes && kept_.empty() && 2 * request_size() > input_.size();
   }
-  // The string that the request lies in. Its words stay valid while that lives.
+  // Hands over the buffer that holds the request. The request's words stay valid for as long as
+  // the result is kept.
   SharedString give_up_request();
   const std::string& problem() const { return problem_; }
 
@@ -56,9 +57,9 @@ class Parser {
   Outcome reject(std::string_view problem);
 
   std::string input_;
-  size_t start_ = 0;     // of the request under way
-  size_t position_ = 0;  // of the first byte not yet understood
-  size_t searched_ = 0;  // how far from there no line has ended
+  size_t start_ = 0;     // where the current request starts
+  size_t position_ = 0;  // the first byte not yet parsed
+  size_t searched_ = 0;  // how many bytes from there are known to hold no line end
   size_t words_expected_ = 0;
   std::optional<size_t> word_size_;
   std::vector<Extent> extents_;

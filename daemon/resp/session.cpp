@@ -8,7 +8,7 @@
 namespace larder::resp {
 namespace {
 
-// Then it is the turn of the other clients, linked ones included.
+// How long one client's turn lasts before the other clients, linked ones included, get theirs.
 constexpr int64_t kTurnUs = 200;
 constexpr int kQuickCommandsBetweenChecks = 16;
 constexpr size_t kQuickReplySize = 16 << 10;
@@ -115,7 +115,8 @@ void Session::run_next() {
   }
 }
 
-// A reply that is muted, or that invalidations come after, must be the only one under way.
+// A request whose reply is muted, or may be followed by invalidations, must be the
+// only request under way.
 bool Session::may_follow() {
   return !muted_ && replies_ == Replies::kOn && !tracks_reads &&
          hub_.commands.may_follow(*this, {.op = shm::Op::kCommand, .words = parser_.request()});
@@ -170,7 +171,8 @@ void Session::reject(const Command* command, std::string_view error) {
 
 bool Session::queue(const Command& command, Words words) {
   if (!multi.open || command.has(Command::kNeverQueued)) return false;
-  // So that a transaction that would reach an upstream is refused whole.
+  // Follow each queued SELECT, so that a transaction that would reach an upstream
+  // can be refused whole.
   if (command.name == "select") {
     const int64_t number = parse_integer(words[1]).value_or(-1);
     if (number >= 0 && number < shm::kDatabases) multi.database = static_cast<int>(number);

@@ -1,4 +1,4 @@
-// One Redis client, short of its socket: bytes come in, commands run in order, and bytes go out.
+// One Redis client, without its socket: bytes come in, commands run in order, and bytes go out.
 #pragma once
 
 #include <deque>
@@ -54,8 +54,9 @@ class Session : public commands::Client, public pubsub::Subscriber {
   // Runs commands for a short while.
   void work();
   bool can_work() const { return can_run() || (has_paused_replies() && takes_replies()); }
-  // A client that is backed up is still read from: many write a whole pipeline before they read.
-  // But an unfinished request's words must not move.
+  // A client whose replies are backed up is still read from, since many clients write a whole
+  // pipeline before they read. But no input is taken during an unfinished request, because that
+  // could move the request's words.
   bool wants_input() const {
     return !closing_ && !progress().under_way() && (starved_ || is_backed_up());
   }
@@ -74,7 +75,7 @@ class Session : public commands::Client, public pubsub::Subscriber {
   bool waits_for_journal() const { return holds_replies() || is_throttled(); }
 
   bool closing() const { return closing_; }
-  // Why it is to be closed without another byte; null if it is not.
+  // Why the connection must be closed at once, with nothing more sent. Null if it need not be.
   const char* dropped() const { return dropped_; }
   size_t memory() const;
   void release_spare_memory();
@@ -101,7 +102,7 @@ class Session : public commands::Client, public pubsub::Subscriber {
   void save();
   void complete(const commands::Reply& saved) override;
   void deliver(Words message) override;
-  // Tells it to drop a key from its cache, or with none, every key.
+  // Tells the client to drop `key` from its cache, or every key if none is given.
   void invalidate(std::optional<std::string_view> key);
 
   std::string_view name() const override { return name_; }
@@ -123,7 +124,7 @@ class Session : public commands::Client, public pubsub::Subscriber {
   bool no_evict = false;
 
  protected:
-  // Outside work(), something has given it more to do or to send.
+  // Called when something outside work() has given the session more to do or to send.
   virtual void wake() = 0;
 
  private:
@@ -151,7 +152,7 @@ class Session : public commands::Client, public pubsub::Subscriber {
   // Whether a message would land in the middle of a reply.
   bool is_replying() const { return working_ || progress().is_replying(); }
   Output& begin_message();
-  // False if it has been dropped.
+  // Drops a subscriber that has fallen too far behind. False if the session is closing.
   bool keeps_up_with_messages();
   void run_next();
   bool may_follow();
@@ -164,9 +165,9 @@ class Session : public commands::Client, public pubsub::Subscriber {
   Parser parser_;
   Output output_;
   Output messages_;                  // those that came while a reply was being written
-  size_t unsent_invalidations_ = 0;  // in bytes, at most
+  size_t unsent_invalidations_ = 0;  // an upper bound, in bytes
   std::deque<Hold> holds_;
-  // What the parser has found, and must wait for the replies before it.
+  // A parsed request, or a parse error, that must wait until the earlier replies have come.
   std::optional<Parser::Outcome> held_;
   commands::OnValue saved_;  // for the SAVE under way
   Replies replies_ = Replies::kOn;
@@ -179,8 +180,8 @@ class Session : public commands::Client, public pubsub::Subscriber {
   int64_t last_active_ms_;
 };
 
-// transaction_commands.cpp. The error, if an upstream keeps the command out of the open
-// transaction.
+// In transaction_commands.cpp. Gives the error if the database's upstream rules the command out of
+// the open transaction, and otherwise an empty string.
 std::string objection_in_transaction(const Session& session, const Command& command);
 
 }  // namespace larder::resp

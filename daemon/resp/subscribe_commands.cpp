@@ -17,7 +17,8 @@ void confirm(Call& call, Topic topic, std::optional<std::string_view> name) {
   out.count(topic == kShard ? shards : session.subscription_count() - shards);
 }
 
-// True if it has. A client's subscriptions stay together, whichever database it selects later.
+// Forwards the command to an upstream if it belongs there, and returns whether it did. A client's
+// subscriptions all stay on one server, whichever database it selects later.
 bool forward(Call& call) {
   Session& session = session_of(call);
   commands::Router& router = call.commands.router();

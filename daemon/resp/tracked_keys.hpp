@@ -33,7 +33,8 @@ class TrackedKeys {
   // While the table is past a limit: the key that has been in it longest. Otherwise null.
   const Entry* next_to_evict();
 
-  // Freeing a full table would hold up every client, so this leaves that to free_some().
+  // Freeing a full table at once would hold up every client, so clear() only marks the entries as
+  // cleared, and free_some() frees them later.
   void clear();
   void free_some();
 
@@ -56,7 +57,7 @@ class TrackedKeys {
 
   std::function<bool(uint64_t)> is_tracking_;
   std::list<Entry> entries_;  // oldest first, so those that have been cleared come first
-  // There are many, so that the rehashing of one takes no noticeable time.
+  // The index is split into many tables, so that rehashing any one takes no noticeable time.
   std::array<Index, 256> indexes_;
   uint64_t generation_ = 0;
   size_t cleared_ = 0;

@@ -36,9 +36,9 @@ class TrackedPrefixes {
 
   // Calls visit(client) for each prefix of the key and each client that has it.
   //
-  // Take the last prefix that does not sort after the key. Any other that the key begins with must
-  // lie within the bytes that those two share, so each search shortens the key. The cost thus grows
-  // only with the logarithm of the number of prefixes.
+  // It finds the last prefix that does not sort after the key. Any other prefix of the key must lie
+  // within the bytes that the key shares with that one, so each search goes on with a shorter key.
+  // The cost thus grows only with the logarithm of the number of prefixes.
   template <class Visit>
   void for_each_client(std::string_view key, Visit visit) const {
     for (auto after = clients_.upper_bound(key); after != clients_.begin();

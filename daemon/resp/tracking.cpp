@@ -5,8 +5,8 @@
 namespace larder::resp {
 namespace {
 
-// For NOLOOP. A key may expire or be evicted during a client's command, which the client cannot
-// know of.
+// Whether NOLOOP hides this change from the client. An expiry or eviction during the client's own
+// command is never hidden, since the client has no other way to learn of it.
 bool skips_change(const Session& client, const store::Change& change) {
   return client.tracker.skips_own_writes && client.is_working() &&
          change.cause != store::Cause::kExpired && change.cause != store::Cause::kEvicted;
@@ -68,12 +68,13 @@ void Tracking::stop(Session& client) {
 
 // ---- Reads ----
 
-// A read that takes several turns gives the value as it is in the last one, and this follows in
-// that same turn. A transaction's reads are tracked before it commits, so a value that it has read
-// and also written is invalidated. If it is given up, its reply is taken back with its writes.
+// A read that takes several turns returns the value as it is in the last turn, and this is called
+// in that same turn, so no change is missed. A transaction's reads are tracked before it commits,
+// so a key that it both reads and writes is invalidated. If the transaction is abandoned, its reply
+// is discarded together with its writes.
 void Tracking::on_read(Session& client, const Command& command, Words words) {
   if (router_.upstream_of(client.database) != nullptr) {
-    // Larder does not hear of every change there, so no client may keep what it reads.
+    // Larder does not hear of every change on an upstream, so the client must not cache this value.
     command.for_each_key(words, [&](auto key) { invalidate_after_reply(client, key); });
   } else if (tracks_this_read(client.tracker)) {
     command.for_each_key(words,
@@ -143,7 +144,7 @@ void Tracking::on_change(const store::Change& change) {
     skips_change(*reader, change) ? void(writer = reader) : reader->invalidate(change.key.bytes);
   }
   keys_.remove(*entry);
-  // It has not been told to drop the key, so it must hear of the next change.
+  // A NOLOOP writer has not been told to drop the key, so it must still hear of the next change.
   if (writer != nullptr) keys_.add(change.key, writer->id);
 }
 

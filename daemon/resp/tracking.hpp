@@ -44,7 +44,7 @@ class Tracking final : private store::Listener {
              const Tracker::Prefixes& prefixes);
   void stop(Session& client);
 
-  // These three are for a client that has it on.
+  // These three are called only for a client that has tracking on.
   void on_read(Session& client, const commands::Command& command, Words words);
   static void on_request_finished(Session& client);
   static void on_late_reply_written(Session& client);

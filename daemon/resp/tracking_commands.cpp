@@ -82,7 +82,8 @@ std::string_view tracking_objection(const TrackingOptions& options, Session& ses
 // One of `others` that begins with the prefix, or that the prefix begins with. Null if none does.
 const std::string* find_overlap(const Tracker::Prefixes& others, std::string_view prefix) {
   if (others.empty()) return nullptr;
-  // Only the empty prefix can overlap the others, so apart from it the neighbours are enough.
+  // No two of `others` overlap, unless one is empty. So after that case it is enough to check the
+  // two neighbours in sorted order.
   if (others.begin()->empty()) return &*others.begin();
   const auto next = others.lower_bound(prefix);
   if (next != others.end() && next->starts_with(prefix)) return &*next;

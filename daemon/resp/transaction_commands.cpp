@@ -37,7 +37,7 @@ Abort run_queued(Call& call, const commands::Transaction& transaction) {
   return std::nullopt;
 }
 
-// A watch protects a transaction only if both are in one place.
+// A WATCH protects a transaction only if both are on the same server: this daemon, or one upstream.
 bool watches_elsewhere(Session& session) {
   if (!session.multi.is_forwarded) return session.watches_through != nullptr;
   const commands::Forwarder& forwarder =
@@ -52,7 +52,7 @@ void forward_queued(Session& session) {
     auto& [command, words] = session.multi.commands[i];
     if (command->name != "select") continue;
     const int64_t number = parse_integer(words[1]).value_or(-1);
-    // The upstream may have more databases than Larder, and is to refuse those too.
+    // The upstream may have more databases than Larder. Make it refuse those too, by selecting -1.
     if (number >= shm::kDatabases && number <= INT32_MAX) words[1] = "-1";
     if (number >= 0 && number < shm::kDatabases) selections.emplace_back(i, number);
   }
@@ -145,7 +145,7 @@ std::string objection_in_transaction(const Session& session, const Command& comm
   const commands::Upstream* upstream = router.upstream_of(session.multi.database);
   if (upstream == nullptr) return {};
   if (session.multi.is_forwarded && command.has(kNeverQueued)) {
-    // Valkey gives a transaction up at a MULTI or WATCH within it, where Redis goes on.
+    // Valkey aborts a transaction at a MULTI or WATCH within it, whereas Redis goes on.
     const Command* listed = upstream->describe({&command.name, 1});
     if (listed == nullptr || !listed->has(kNotInMulti)) return {};
     return fmt::format("ERR Command '{}' not allowed inside a transaction", command.name);

@@ -11,7 +11,8 @@ constexpr size_t kOverhead = 256;
 }  // namespace
 
 void Watches::watch(Watcher& watcher, const store::Key& key) {
-  // First, so that a key which has already expired trips nothing for this watcher.
+  // Look the key up before watching it, so that deleting a key which has already expired does
+  // not trip this watcher.
   const bool exists = static_cast<bool>(keyspace_.find(key));
   Watched& watched = watched_[key.database][std::string(key.bytes)];
   watched_keys_ += size_t{watched.watchers.empty()};

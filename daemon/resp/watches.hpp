@@ -33,7 +33,9 @@ class Watches final : private store::Listener {
  private:
   struct Watched {
     std::unordered_set<Watcher*> watchers;
-    bool exists = false;  // a flush or a swap changes only the keys that it takes or brings
+    // Whether the key existed when it was watched. A flush or a swap trips a watch only if the key
+    // exists before or after it.
+    bool exists = false;
   };
 
   void on_commit(std::span<const store::Change> batch) override;

@@ -12,8 +12,9 @@ using shm::EntryReader;
 using shm::kByName;
 using shm::kByOrder;
 
-// The entries from the one with this name on, in a leaf that has no long strings. It does less for
-// each entry than an EntryReader, which matters: a write to a large set spends most here.
+// Returns the entries from the one with this name on, in a leaf that has no long strings. It
+// does less for each entry than an EntryReader, which matters: a write to a large set spends
+// most of its time here.
 std::string_view skip_to(std::string_view name, Type type, std::string_view entries) {
   const auto size_at = [](const char* at) -> size_t { return static_cast<uint8_t>(*at); };
   const char* at = entries.data();
@@ -115,7 +116,8 @@ Collection::Path Collection::path_to(Tree tree, uint64_t order, std::string_view
     path.indexes[path.depth++] = static_cast<uint8_t>(child - node.children);
     path.link = child;
     path.siblings = node.count;
-    // A list is used at its ends, which stay in the cache, and so do the top levels of any tree.
+    // Prefetch only what is likely to be out of the processor's cache. A list is used at its ends,
+    // which stay cached, as do the top levels of any tree.
     if (type_ != Type::kList && node.level <= 2 && child->is_private == 0) {
       shm::prefetch_node(heap_->segment(), child->ref);
     }
@@ -137,7 +139,7 @@ void Collection::settle(Place& place, const EntryReader& before, const EntryRead
 }
 
 Collection::Place Collection::place_by_name(std::string_view name) const {
-  // A small sorted set has no tree by name, and is searched all the same.
+  // A small sorted set has no tree by name, so its one leaf by order is searched instead.
   const Tree tree = is_large_ ? kByName : shm::main_tree_of(type_);
   Place place{path_to(tree, is_large_ ? hash_of(name) : 0, {})};
   const Node& leaf = place.path.leaf;
@@ -183,7 +185,7 @@ Collection::Place Collection::place_at(size_t position) const {
   const Child* link = &root_of(shm::main_tree_of(type_));
   Node node = node_at(*link);
   for (; node.level != 0; node = node_at(*link)) {
-    // From the nearer end, since that is where lists and sorted sets are mostly used.
+    // Count from the nearer end, since lists and sorted sets are mostly used at their ends.
     if (size_t start = link->members; position >= start / 2) {
       link = node.children + node.count;
       while (position < start) start -= (--link)->members;

@@ -1,4 +1,4 @@
-// Reading a collection in the daemon, whether it is stored or is a revision that has yet to be.
+// Reading a collection in the daemon, whether it is stored or is a revision not yet committed.
 #pragma once
 
 #include <functional>
@@ -19,7 +19,7 @@ using shm::Type;
 
 class Revision;
 
-// A name or a value. Like everything that a Collection gives, it is stale after any change.
+// A name or a value. Like everything that a Collection returns, it is invalid after any change.
 class MemberString {
  public:
   MemberString() = default;
@@ -50,16 +50,18 @@ struct Member {
 // A node that a revision has changed, and so keeps in private memory.
 struct PrivateNode {
   struct LongString {
-    Ref ref = 0;  // or 0, and then these two say what to build
+    Ref ref = 0;  // 0 if the string is not stored yet: it is then built from the next two fields
     std::string_view bytes{};
     uint64_t order = 0;
   };
 
   uint32_t level = 0;
   std::vector<Child> children;
-  // If it is set, no other child is private, and the commit need not look at them all.
+  // The index of the only private child, if there is known to be just one. The commit then need not
+  // look at the other children.
   std::optional<uint8_t> sole_change;
-  // For a leaf. The bytes end in kPadding more, for EntryString::score_order().
+  // The rest is for a leaf. `bytes` has kPadding spare bytes after the entries, because
+  // EntryString::score_order() always loads 8 bytes.
   static constexpr size_t kPadding = 8;
   uint32_t entries = 0;
   std::string bytes;
@@ -74,7 +76,7 @@ class Collection {
   // Returns whether to go on.
   using Visit = std::function<bool(const Member&)>;
 
-  // An empty one, as an absent key is to most commands.
+  // An empty collection, which is how most commands treat an absent key.
   Collection() = default;
   Collection(const Heap& heap, const ItemView& head);
 
@@ -82,7 +84,7 @@ class Collection {
   size_t size() const { return roots_[shm::main_tree_of(type_)].members; }
   bool is_large() const { return is_large_; }
 
-  // In a hash, a set or a sorted set.
+  // Only for a hash, a set or a sorted set.
   std::optional<Member> find(std::string_view name) const;
 
   // Members have positions from 0: a list's in its order, and a sorted set's by score and then by
@@ -95,7 +97,8 @@ class Collection {
   // How many members of a sorted set come before one with this score's order and this name.
   size_t rank(uint64_t order, std::string_view name = {}) const;
 
-  // As shm::CollectionReader::read_leaf(). Except in a list, cursors are below 2^48.
+  // Visits one leaf, as shm::CollectionReader::read_leaf() does, and returns the next cursor.
+  // Except in a list, cursors are below 2^48.
   uint64_t scan(uint64_t cursor, const Visit& visit) const;
 
   // For compaction: the field of a stored inner node or leaf that refers to `part`, or null.
@@ -122,25 +125,26 @@ class Collection {
     uint32_t depth = 0;
     Node leaf;
     const Child* link = nullptr;  // to the leaf
-    uint32_t siblings = 0;        // how many links its parent has
+    uint32_t siblings = 0;        // how many children the leaf's parent has
   };
   // Where an entry is in a leaf, or would be.
   struct Place {
     Path path;
     bool found = false;
     uint32_t index = 0;
-    uint32_t begin = 0;  // in bytes; the same as `end` unless it is found
+    uint32_t begin = 0;  // a byte offset in the leaf; equal to `end` if the entry is not found
     uint32_t end = 0;
     uint32_t first_long_string = 0;
     uint32_t long_strings = 0;
-    shm::EntryString name{};  // if it is found
+    shm::EntryString name{};  // only if the entry is found
     shm::EntryString value{};
-    // In a list: of the entry before `begin` in this leaf, and of the one at `begin`, if any.
+    // In a list: the numbers of the entry before `begin` in this leaf, and of the entry at `begin`
+    // if there is one.
     uint64_t number_before = shm::kNumberBeforeLeaf;
     uint64_t number = 0;
   };
 
-  // Where every descent starts.
+  // Every descent starts here, so this is where a revision's lone leaf is linked into its tree.
   const Child& root_of(Tree tree) const;
   Node node_at(const Child& link) const;
   Node first_leaf_under(Node node) const;
@@ -162,13 +166,15 @@ class Collection {
   Type type_ = Type::kHash;
   bool is_large_ = false;
   std::array<Child, 2> roots_{};    // by tree
-  std::string_view small_entries_;  // the leaf that a stored root of 0 stands for
+  std::string_view small_entries_;  // a small collection's entries, read as a leaf whose ref is 0
   const std::vector<std::unique_ptr<PrivateNode>>* private_nodes_ = nullptr;
-  // This very object, while it is a revision whose lone leaf is not yet in its tree.
+  // Points to this object while it is a Revision with a lone leaf that is not yet in its tree
+  // (see revision.hpp). Null otherwise.
   Revision* unlinked_ = nullptr;
 
  private:
-  // `before` has not yet read the entry in the place, and `entry` has.
+  // Fills in `place` from two readers of its leaf: `before` has stopped just before the entry at
+  // the place, and `entry` has just read that entry.
   static void settle(Place& place, const shm::EntryReader& before, const shm::EntryReader& entry);
   bool visit_range(const Child& link, size_t first, size_t end, Direction direction,
                    const Visit& visit) const;
@@ -182,7 +188,7 @@ class Collection {
     return {node.level, static_cast<uint32_t>(node.children.size()), node.children.data()};
   }
   if (link.ref == 0) return {.count = link.members, .entries = small_entries_};
-  // A stored node is one chunk with no key, so its state word says it all.
+  // A stored node is one chunk with no key, so its state word gives its size and shape directly.
   const auto* item = heap_->at<shm::Item>(link.ref);
   const uint64_t state = peek(item->state);
   const auto shape = std::bit_cast<shm::Shape>(static_cast<uint32_t>(shm::access_of(state)));

@@ -1,5 +1,5 @@
-// Taking over one dict, and auditing one. Clients' writes wait for this, and its cost is a cache
-// miss or two for each key. So it looks well ahead, and several threads share a large table.
+// Recovering a dict, and auditing one. Clients' writes wait for recovery, which costs a cache miss
+// or two for each key. So it prefetches well ahead, and several threads share a large table.
 #include <algorithm>
 #include <future>
 
@@ -11,11 +11,12 @@ namespace {
 
 constexpr uint32_t kPrefetchDistance = 8;
 constexpr size_t kSlotsAtOnce = 128;
-// The number of cores does not come into it: on a busy host each thread gets only a share of one.
+// This does not depend on the number of cores, since on a busy host each thread gets only a share
+// of a core anyway.
 constexpr uint32_t kMaxThreads = 8;
 constexpr uint32_t kBucketsPerRange = 1 << 13;
 
-// Those with a tag, a reference or both.
+// A bit for each slot that has a tag, a reference or both.
 uint32_t nonempty_slots(const Bucket& bucket) {
   uint32_t slots = used_slots(bucket);
   for (uint32_t index = 0; index < Bucket::kSlots; ++index) {
@@ -26,7 +27,7 @@ uint32_t nonempty_slots(const Bucket& bucket) {
 
 }  // namespace
 
-// What one thread has found in the buckets that fell to it. It changes none of them.
+// What one thread has found in its share of the buckets. The threads change no bucket.
 struct Dict::Findings {
   Leeway leeway = Leeway::kNone;
   std::vector<Ref> large_collections;
@@ -84,7 +85,7 @@ std::optional<const char*> Dict::recover(Census& census, Leeway leeway, Recovere
   std::vector<std::future<Findings>> parts;
   parts.push_back(std::async(std::launch::deferred, examine_ranges));
   while (parts.size() < std::min(count_ / kBucketsPerRange, kMaxThreads)) {
-    // If no thread can be had, the others do its share.
+    // If no thread can be started, the existing threads do its share.
     parts.push_back(std::async(std::launch::async | std::launch::deferred, examine_ranges));
   }
   std::vector<Slot> leftovers;
@@ -101,7 +102,8 @@ std::optional<const char*> Dict::recover(Census& census, Leeway leeway, Recovere
     std::ranges::copy(found.large_collections, std::back_inserter(recovered.large_collections));
   }
 
-  // Only now, since looking for an item's first reference follows another range's chain.
+  // Leftovers are dropped only once every thread has finished, because finding an item's other
+  // reference may follow a chain in another thread's range.
   for (const Slot slot : leftovers) {
     if (slot.item() != 0 && !find_item(slot.item())) return "a key is in the wrong bucket";
     drop_reference(slot);
@@ -139,8 +141,8 @@ Slot Dict::find_item(Ref item) const {
         }
       }
     }
-    // In loops of their own: each of these waits for a walk of the page tables, and the processor
-    // overlaps only the walks that lie close together.
+    // The prefetches have loops of their own: each waits for a walk of the page tables, and the
+    // processor overlaps only walks whose instructions lie close together.
     for (const Slot slot : slots) prefetch_item(*heap_, slot.item());
     for (const Slot slot : slots) census.prefetch(slot.item());
     for (auto slot = slots.begin(); slot != slots.end() && !found.damage; ++slot) {
@@ -161,7 +163,7 @@ std::optional<const char*> Dict::examine_slot(Census& census, Slot slot, Expires
   const uint64_t hash = hash_of_item(*heap_, item);
   if (peek(slot.bucket->tags[slot.index]) != shm::tag_of(hash))
     return "a key does not match its tag";
-  // Of two references, the one that a reader finds stays.
+  // If an item has two references, keep the one that a reader would find.
   if (shm::home_of(hash, count_) != slot.home) return left_over();
   if (!claim_item(*heap_, census, slot.item())) {
     const Slot first = find_item(slot.item());

@@ -26,7 +26,8 @@ void Expires::change(uint32_t bucket, int64_t from, int64_t to) {
   Tally tally = entry(bucket);
   if (from != kNoDeadline) {
     deadline_sum_ -= from;
-    // Finding the true earliest would mean reading the other items. The cron does that if it comes.
+    // `earliest` may now be too early, but finding the true value would mean reading the bucket's
+    // other items. The cron corrects it when it visits the bucket.
     if (--tally.count == 0) tally.earliest = kNever;
   }
   if (to != kNoDeadline) deadline_sum_ += to;
@@ -85,14 +86,16 @@ std::optional<uint32_t> Expires::search(int level, uint32_t begin, uint32_t end,
     if (auto due = search(level - 1, first_child, first_child + (1 << kFanOutBits), from, now)) {
       return due;
     }
-    // A summary only falls as keys come. This is where it rises again.
+    // Nothing under this summary was due from `from` on, so its `earliest` may be too early:
+    // assign() only ever lowers it. Recompute it from its children.
     summaries_[level - 1][index] = sum_children(level, index);
   }
   return std::nullopt;
 }
 
 uint64_t Expires::estimate_due(int64_t now, const std::function<uint32_t(uint32_t)>& count_due) {
-  // The cron sweeps in order, so one stretch of the table says nothing about another.
+  // The cron sweeps the table in order, so one stretch may be clean while another is full of
+  // expired keys. Each stretch is therefore sampled by itself.
   constexpr uint64_t kStretches = 32;
   constexpr int kVisitsPerStretch = 8;
   uint64_t total = 0;

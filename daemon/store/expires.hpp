@@ -1,9 +1,10 @@
 // The keys of one database that have a TTL.
 //
 // For each bucket of the dict it keeps, in the segment, how many such keys there are and a time no
-// later than their earliest deadline: about a byte a key. Private summaries of the same two figures
-// over 64, 4096 and 262144 buckets lead the cron straight to what is due, and sampling to a uniform
-// choice. All of it is derived, and no reader looks at it.
+// later than their earliest deadline. That takes about a byte a key. Summaries in private memory
+// give the same two figures for groups of 64, 4096 and 262144 buckets. They lead the cron straight
+// to the buckets that are due, and let sampling choose a key uniformly. All of it can be rebuilt
+// from the dict, and no reader looks at it.
 #pragma once
 
 #include <array>
@@ -33,15 +34,16 @@ class Expires {
 
   explicit Expires(Heap& heap) : heap_(&heap) {}
 
-  // Buckets that are added start empty, and those that go must be empty.
+  // Buckets that are added start empty, and buckets that are removed must be empty.
   void resize(uint32_t buckets);
   const std::vector<Ref>& pages() const { return pages_; }
 
-  // A key gains or loses a deadline, or trades one for another. Either may be kNoDeadline.
+  // A key's deadline changes. `from` or `to` is kNoDeadline if it gains or loses its TTL.
   void change(uint32_t bucket, int64_t from, int64_t to);
   // Replaces a bucket's figures after keys have moved, or a visit has found the true earliest.
   void assign(uint32_t bucket, Tally tally);
-  // For recovery, which assigns the buckets itself.
+  // Adds to the sum behind mean_deadline(). Recovery needs this because assign()
+  // leaves that sum alone.
   void count_deadlines(__int128_t sum) { deadline_sum_ += sum; }
 
   uint64_t size() const { return size_; }
@@ -51,13 +53,13 @@ class Expires {
 
   // The first bucket at or after `from` that may hold a deadline before `now`.
   std::optional<uint32_t> next_due(uint32_t from, int64_t now);
-  // About how many deadlines are before `now`. It asks `count_due` about 256 buckets at most, and
-  // is exact if no 32nd of the table has more than 8 that may be due.
+  // Estimates how many deadlines are before `now`. It calls `count_due` for at most 256 buckets,
+  // and is exact if no 32nd of the table has more than 8 buckets that may be due.
   uint64_t estimate_due(int64_t now, const std::function<uint32_t(uint32_t bucket)>& count_due);
   // The bucket of the key with this rank, which is below size().
   uint32_t bucket_of_rank(uint64_t rank) const;
 
-  // Whether each summary covers what lies under it.
+  // For the audit: whether each summary agrees with the buckets or summaries under it.
   bool summaries_hold() const;
 
  private:

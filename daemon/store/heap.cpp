@@ -90,7 +90,7 @@ Ref Heap::allocate(ClassId id) {
   } else {
     chunk = chunk_at(number, id, page.carved++);
   }
-  // A write to a freed chunk would garble the list of free ones.
+  // This fails if something has written to a freed chunk, and so garbled the free list.
   LARDER_INVARIANT(chunk / kRefsPerPage == number && page.carved <= kSizeClasses[id].per_page);
   if (++page.live == kSizeClasses[id].per_page) unlink(number);
   ++size_class.live;
@@ -162,7 +162,8 @@ void Heap::push_free(Page& page, Ref chunk) {
   page.free_list = chunk;
 }
 
-// At the front: the chunk just freed is still in the cache, and the page is nearly full.
+// Puts the page at the front of its class's ring, to be allocated from next: the chunk that was
+// just freed is still in the processor's cache, and the page is nearly full.
 void Heap::link(uint32_t number) {
   Page& page = pages_[number];
   uint32_t& first = classes_[page.id].with_room;
@@ -200,7 +201,7 @@ std::vector<Ref> Heap::begin_evacuation() {
     candidate = pages_[candidate].previous;
     if (pages_[candidate].live < pages_[emptiest].live) emptiest = candidate;
   }
-  // The fuller candidates turn to the front, where they take in the moved chunks.
+  // Turn the ring so that the other candidates come first, and so receive the moved chunks.
   classes_[sparsest].with_room = candidate;
   unlink(emptiest);
   return live_chunks(emptiest);

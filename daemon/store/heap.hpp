@@ -1,4 +1,5 @@
-// Pages and chunks of the segment. All of its bookkeeping is derived: a successor rebuilds it.
+// Allocates the segment's pages and chunks. All of its bookkeeping can be derived from the dicts,
+// so a successor rebuilds it.
 #pragma once
 
 #include <array>
@@ -23,9 +24,9 @@ class Backing {
   virtual bool reserve(uint64_t begin, uint64_t end) = 0;
 };
 
-// The most that a segment with this maxmemory grows to. A sixteenth more lets compaction find
-// sparse pages; a page for each class, twice, covers the ones that are part full and one write's
-// new ones.
+// The most that a segment with this maxmemory grows to. The extra sixteenth lets compaction find
+// sparse pages. Each size class gets two more pages: one that is part full, and one that a write
+// may have to start.
 constexpr uint64_t segment_size_for(uint64_t maxmemory) {
   return ((maxmemory + maxmemory / 16) / shm::kPageSize + 2 * kClasses + 8) * shm::kPageSize;
 }
@@ -39,7 +40,8 @@ class Heap {
  public:
   Heap(shm::Header& segment, Backing& backing) : segment_(segment), backing_(backing) {}
 
-  // Takes every page below the high-water mark, with what `census` claims in use.
+  // Takes over every page below the high-water mark. What `census` has claimed is in use, and
+  // the rest is free.
   void adopt(const Census& census);
 
   shm::Header& segment() const { return segment_; }
@@ -59,7 +61,7 @@ class Heap {
   // Grows the segment, within its limit, until `count` pages are free. False if they are not.
   bool provide(uint64_t count) { return free_pages() >= count || grow(count - free_pages()); }
 
-  // These two cannot fail once provide() has covered them.
+  // These two cannot fail, but the caller must first have called provide() for the pages they need.
   Ref allocate(ClassId id);
   Ref allocate_page();  // zeroed
   // A new chunk with the same bytes. It needs no new page during an evacuation.
@@ -67,7 +69,8 @@ class Heap {
   void free(Ref chunk);
   void free_page(Ref page);
 
-  // A held page is neither free nor in use. It is released, or put to use as full of chunks.
+  // A held page is set aside: it is neither free nor in use. The holder later releases it, or calls
+  // use_full_page(), which counts every chunk on it as allocated.
   uint32_t hold_page();
   void release_page(uint32_t page);
   void use_full_page(uint32_t page, ClassId id);
@@ -87,7 +90,8 @@ class Heap {
 
  private:
   struct Page {
-    uint32_t previous = 0;  // among the class's pages with room, in a ring; 0 if not one of them
+    // Links in the ring of this class's pages that have room. Both are 0 if the page is not in it.
+    uint32_t previous = 0;
     uint32_t next = 0;
     Ref free_list = 0;
     uint16_t live = 0;

@@ -22,10 +22,10 @@ inline uint64_t item_charge(size_t size) {
          kSizeClasses[class_for(sizeof(shm::Piece) + last)].charge;
 }
 
-// Out of line, so that a string's write does not carry it.
+// Out of line, so that this code is not inlined into every write of a string.
 [[gnu::noinline]] uint64_t charge_of_parts(ItemView item);
 
-// With its parts, if it is a large collection.
+// What the item counts toward maxmemory, including its parts if it is a large collection.
 inline uint64_t item_charge(const ItemView& item) {
   const uint64_t own = item_charge(item.key_size() + item.value_size());
   if (item.type() == shm::Type::kString) [[likely]] {
@@ -63,18 +63,20 @@ struct PartialChain {
 // Makes a chunk of the right class the chain's next piece.
 void add_piece(Heap& heap, PartialChain& chain, Ref chunk, const ItemParts& parts);
 
-// The heap has been provided for. The item is not yet reachable, and its access word is zero.
+// The caller has called Heap::provide() for the item's pages. The new item is not yet reachable,
+// and its access word is zero.
 Ref build_item(Heap& heap, const ItemParts& parts);
-// The same for an item of one chunk, whose key and value the caller then writes at `bytes`.
+// As build_item(), for an item of one chunk. The caller then writes its key and value at `bytes`.
 struct StartedItem {
   Ref ref;
   char* bytes;
 };
 StartedItem start_item(Heap& heap, shm::Type type, size_t key_size, size_t value_size,
                        int64_t deadline);
-// The same, for an item of more than one chunk that may have been begun.
+// As build_item(), for an item of several chunks. `chain` has the pieces already built, if any.
 [[gnu::noinline]] Ref build_chain(Heap& heap, const ItemParts& parts, PartialChain chain);
-// Its own chunks alone: a key's item goes through Trees::release().
+// Frees only the item's own chunks. For a key's item call Trees::release(), which also frees the
+// parts of a large collection.
 void free_item(Heap& heap, Ref item);
 
 inline void set_access(Heap& heap, Ref item, Access access) {
@@ -84,7 +86,7 @@ inline void set_access(Heap& heap, Ref item, Access access) {
               std::memory_order_relaxed);
 }
 
-// Changes these two of a large collection's Roots in place.
+// Overwrites `members` and `charge` in a large collection's Roots.
 inline void set_totals(const ItemView& head, uint64_t members, uint64_t charge) {
   const auto set = [&](size_t offset, uint64_t value) {
     auto* field = const_cast<char*>(shm::roots_field(head, offset));
@@ -95,7 +97,8 @@ inline void set_totals(const ItemView& head, uint64_t members, uint64_t charge) 
   set(offsetof(shm::Roots, charge), charge);
 }
 
-// Claims each chunk of what may not be an item at all, and mends the chain's back links.
+// Claims each of the item's chunks in `census`, and mends a chain's back links. `item` is not
+// trusted: the result is false if it is no valid item, or overlaps something already claimed.
 bool claim_item(Heap& heap, Census& census, Ref item);
 
 }  // namespace larder::store

@@ -1,5 +1,5 @@
-// From edits to places in trees. revision_leaves.cpp changes the leaf at such a place, and
-// revision_balance.cpp keeps the trees in shape.
+// Turns edits into places in the trees. revision_leaves.cpp changes the leaf at such a place, and
+// revision_balance.cpp keeps the trees balanced.
 #include "daemon/store/revision.hpp"
 
 #include <algorithm>
@@ -63,7 +63,7 @@ void Revision::restart() {
     roots_[tree] = {.members = start_.trees[tree] != 0 ? members : 0, .ref = start_.trees[tree]};
   }
   if (is_large_) return;
-  // The head may have moved by the time that this is built, so its entries are copied at once.
+  // Compaction may move the head before the revision is built, so copy its entries now.
   Child& root = roots_[shm::main_tree_of(type_)] = new_node(0);
   root.members = nodes_[root.ref]->entries = members;
   nodes_[root.ref]->bytes.insert(0, start_entries_);
@@ -102,7 +102,7 @@ Revision::Fault Revision::fault_in(const Edit& edit) const {
 
 Revision::Effect Revision::apply(const Edit& edit, const Place* place) {
   if (!edit.removes && (fault_ = fault_in(edit)) != Fault::kNone) return Effect::kNone;
-  // First, since the bytes may lie in a leaf that is about to change.
+  // Copy the bytes first, since they may lie in a leaf that is about to change.
   const Edit kept{keep(edit.name), keep(edit.value), edit.number, edit.removes};
   const Effect effect = perform(kept, place);
   if (effect == Effect::kNone) return effect;
@@ -153,7 +153,8 @@ Revision::Effect Revision::edit_list(const Edit& edit, const Place& place) {
   return edit.removes ? Effect::kRemoved : place.found ? Effect::kChanged : Effect::kAdded;
 }
 
-// It never becomes small again, so that a size near the limit cannot make each write convert it.
+// A collection never becomes small again, or a size near the limit would make
+// every write convert it.
 void Revision::become_large() {
   is_large_ = true;
   if (type_ != Type::kSortedSet) return;
@@ -199,8 +200,9 @@ void Revision::replace_at(size_t position, std::string_view value) {
 
 void Revision::insert_at(size_t position, std::string_view value) {
   if (size() == 0) {
-    // Not the usual number, so that it is written out. Otherwise removing this element would make
-    // the next one write out its own, and a full cache might have no room for that.
+    // The first element gets an unusual number, so that the number is stored. Otherwise removing
+    // this element would force the next one to store its number, and a full cache might have no
+    // room for that growth.
     apply({.value = value, .number = shm::kNumberBeforeLeaf + 1});
     return;
   }
@@ -219,7 +221,8 @@ void Revision::insert_at(size_t position, std::string_view value) {
     apply({.value = value, .number = below + (above - below) / 2});
     return;
   }
-  // At either end the new element is in its neighbour's leaf, which saves a second search.
+  // At either end of the list the new element goes into its neighbour's leaf, so adjust the
+  // neighbour's place instead of searching again.
   if (is_last) {
     place.begin = place.end;
     place.first_long_string += place.long_strings;
@@ -232,8 +235,9 @@ void Revision::insert_at(size_t position, std::string_view value) {
   apply({.value = value, .number = is_last ? below + step : above - step}, &place);
 }
 
-// Spreads out the nearest elements. The more of them that takes, the wider the gaps must be
-// afterwards, which keeps the average cost of an insertion logarithmic.
+// Makes room for an insertion by spreading out the numbers of the nearest elements. The more
+// elements that takes, the wider their gaps must be afterwards, which keeps the average cost
+// of an insertion logarithmic.
 void Revision::renumber_around(size_t position) {
   for (size_t reach = 1, doublings = 0;; reach *= 2, ++doublings) {
     const size_t first = position - std::min(position, reach);
@@ -243,7 +247,8 @@ void Revision::renumber_around(size_t position) {
     const uint64_t gap = std::min((above - below) / (end - first + 1), kNumberStep);
     if (gap < std::min(uint64_t{4} << doublings / 2, kNumberStep)) continue;
 
-    // Beside the neighbours that stay, so that the room at either end of the list is kept.
+    // Put the new numbers next to a neighbour that keeps its number, so that the unused numbers at
+    // either end of the list stay free for pushes.
     const uint64_t span = gap * (end - first + 1);
     uint64_t number = first != 0 ? below : end != size() ? above - span : shm::kNumberBeforeLeaf;
     std::vector<std::string> values;

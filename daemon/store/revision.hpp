@@ -1,12 +1,13 @@
 // The next version of a collection, in private memory until a commit builds it.
 //
-// It copies each node that it changes, once, and goes on referring to the rest in the segment. So
-// it knows exactly what it needs before it takes anything, and giving up costs nothing. It is
-// stale after any commit but its own.
+// It copies each node that it changes, once, and goes on referring to the other nodes in the
+// segment. So it knows exactly how much memory it needs before it takes any, and abandoning it
+// costs nothing. Any commit other than its own makes it invalid.
 //
-// Most writes change one member, in one leaf that stays within its limits. Copying the nodes above
-// such a lone leaf would be most of their cost, so that is put off until something else is read or
-// edited. If nothing is, the commit swings the one reference to the leaf, as compaction would.
+// Most writes change one member, in one leaf that needs no split or merge. That leaf is called a
+// lone leaf. Copying the nodes above it would be most of the write's cost, so that is put off until
+// something else is read or edited. If nothing is, the commit just swings the parent's reference to
+// the new leaf, as compaction would.
 #pragma once
 
 #include <memory_resource>
@@ -18,8 +19,8 @@
 
 namespace larder::store {
 
-// One member's effect, which gives the same result however often it is applied. The name says
-// which member, or in a list the number does. The fields mean what they do in a Member.
+// A change to one member, which gives the same result however often it is applied. `name` says
+// which member, or in a list `number` does. The fields mean what they do in a Member.
 struct Edit {
   std::string_view name{};
   std::string_view value{};
@@ -31,7 +32,7 @@ struct Edit {
 class Revision : public Collection, public std::enable_shared_from_this<Revision> {
  public:
   enum class Effect { kNone, kAdded, kChanged, kRemoved };
-  // Why it cannot be committed. Once there is one, puts do nothing.
+  // Why the revision cannot be committed. After a fault, edits that put a member do nothing.
   enum class Fault {
     kNone,
     kNameTooLong,
@@ -41,11 +42,12 @@ class Revision : public Collection, public std::enable_shared_from_this<Revision
     kHashClash
   };
 
-  // Of edit_bytes(). It is the limit of a transaction, and for the same reason.
+  // The limit of edit_bytes(). Like a transaction's limit, it keeps one frame within what
+  // the journal can take.
   static constexpr size_t kMaxEditBytes = size_t{200} << 20;
   // What an edit with these sizes adds to edit_bytes().
   static constexpr size_t bytes_of_edit(size_t name_size, size_t value_size) {
-    constexpr size_t kBytesPerEdit = 16;  // the most that a journal spends besides those
+    constexpr size_t kBytesPerEdit = 16;  // the most that a journal adds to the two sizes
     return name_size + value_size + kBytesPerEdit;
   }
 
@@ -53,7 +55,7 @@ class Revision : public Collection, public std::enable_shared_from_this<Revision
   Revision(const Revision&) = delete;
   Revision& operator=(const Revision&) = delete;
 
-  // Each of these starts afresh, and keeps only spare memory.
+  // Each of these discards the previous revision, and keeps only its buffers for reuse.
   void start_empty(Type type);
   void start_from(const Key& origin, const ItemView& head);
 
@@ -71,19 +73,19 @@ class Revision : public Collection, public std::enable_shared_from_this<Revision
   void put_all(const Collection& other, size_t first, size_t count);
   void put_all(const Collection& other) { put_all(other, 0, other.size()); }
   void remove_range(size_t first, size_t count);
-  // Visits the member first, which saves a pop a second search.
+  // Visits the member before removing it, so that a pop need not search for it twice.
   void remove_at(size_t position, const Visit& visit);
-  // In a list. To insert at size() is to append.
+  // Only for a list. To insert at size() is to append.
   void insert_at(size_t position, std::string_view value);
   void replace_at(size_t position, std::string_view value);
 
   Fault fault() const { return fault_; }
-  // Those that had an effect, in order.
+  // The edits that had an effect, in order.
   std::span<const Edit> edits() const { return edits_; }
-  // Their names and values, and a little for each.
+  // The sum of bytes_of_edit() over edits().
   size_t edit_bytes() const { return edit_bytes_; }
   size_t memory() const;
-  // Takes back all edits but the first `count`, by making those again.
+  // Undoes all edits but the first `count`, by starting again and reapplying those.
   void rewind(size_t count);
 
   // Copies the path to the lone leaf, if there is one. Reading and editing do so by themselves.
@@ -97,11 +99,12 @@ class Revision : public Collection, public std::enable_shared_from_this<Revision
   bool continues(const Key& key) const {
     return has_origin_ && key.database == origin_.database && key.bytes == origin_.bytes;
   }
-  // What the origin is charged, if `key` is another.
+  // If the revision is stored under a key other than its origin, what the origin counts
+  // toward maxmemory. Otherwise 0.
   size_t renamed_bytes(const Key& key) const {
     return has_origin_ && !continues(key) ? origin_charge_ : 0;
   }
-  // About how much it takes to write down how `key` changes.
+  // About how many bytes a journal needs to record storing this revision under `key`.
   size_t bytes_to_record(const Key& key) const { return edit_bytes_ + renamed_bytes(key); }
 
   struct Cost {
@@ -109,14 +112,15 @@ class Revision : public Collection, public std::enable_shared_from_this<Revision
     uint64_t items = 0;
   };
   Cost cost_under(const Key& key);
-  // The charge of the origin's parts that it goes on using.
+  // What the origin's parts that the revision still uses count toward maxmemory.
   uint64_t kept_bytes() const { return start_.charge - replaced_bytes_; }
-  // Whether it takes over the origin's parts, and which of those it has no more use for.
+  // Whether the revision takes over the origin's parts, and which of them it no longer uses.
   bool inherits_parts() const { return start_.id != 0; }
   std::span<const Ref> replaced_parts() const { return replaced_; }
-  // Compaction has moved these parts.
+  // Updates the revision's references to parts that compaction has moved.
   void follow(const std::unordered_map<Ref, Ref>& moves);
-  // The heap has been provided with cost_under(key). `new_id` is used if it has none yet.
+  // Copies the revision into the segment, and returns its head. The heap must have room for
+  // cost_under(key). `new_id` becomes the id of a collection that has just become large.
   Ref build(Heap& heap, const Key& key, int64_t deadline, uint64_t new_id);
 
   bool has_lone_leaf() const { return unlinked_ != nullptr; }
@@ -128,13 +132,13 @@ class Revision : public Collection, public std::enable_shared_from_this<Revision
  private:
   // The private nodes on a path, from the root down.
   using Spine = std::array<PrivateNode*, shm::kMaxLevels + 1>;
-  // Where in its tree an entry has been added, if at either end.
+  // Which end of its tree an entry has been added at, if either.
   enum class Edge { kNone, kFront, kBack };
   struct LooseEntry;
   struct ChangedLeaf {
     std::array<uint8_t, shm::kMaxLevels> indexes{};  // as in a Path
     uint32_t depth = 0;
-    Ref node = 0;   // a place in `nodes_`
+    Ref node = 0;   // an index into `nodes_`
     int added = 0;  // how many members it has gained: -1, 0 or 1
   };
 
@@ -186,7 +190,7 @@ class Revision : public Collection, public std::enable_shared_from_this<Revision
   shm::Roots start_{};
   std::string_view start_entries_;
 
-  std::vector<std::unique_ptr<PrivateNode>> nodes_;  // a private link's `ref` is a place here
+  std::vector<std::unique_ptr<PrivateNode>> nodes_;  // a private link's `ref` indexes this
   size_t used_nodes_ = 0;
   ChangedLeaf lone_leaf_;
   std::vector<Ref> replaced_;

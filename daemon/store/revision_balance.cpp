@@ -8,8 +8,9 @@
 namespace larder::store {
 namespace {
 
-// A write copies one node of each level and searches one leaf from its start, which speaks for
-// small nodes. Each node's header and the rounding of its size speak for large ones.
+// Node sizes are a compromise. A write copies one node of each level and searches one leaf from
+// its start, which favours small nodes. Each node has a header and is rounded up to a size class,
+// which favours large ones.
 constexpr size_t kMaxChildren = 47;
 
 struct LeafLimit {
@@ -17,8 +18,8 @@ struct LeafLimit {
   size_t entries;
 };
 
-// A lone leaf may be larger, so that more collections are small. Those that Redis keeps in the
-// order of insertion mostly are.
+// A leaf that is the root may be larger, so that more collections stay small. A small collection
+// keeps the order of insertion, and most of those that Redis keeps in that order fit this limit.
 constexpr LeafLimit limit_of(Type type, bool is_root) {
   if (type == Type::kList) return {2032, 256};
   if (!is_root) return {1008, 128};
@@ -81,7 +82,7 @@ PrivateNode& Revision::own(Child& link) {
   return node;
 }
 
-// Whether rebalance() would do anything, were this private leaf linked at the end of the path.
+// Whether rebalance() would do anything if this private leaf were linked at the end of the path.
 bool Revision::needs_rebalancing(const Path& path, const Child& leaf, bool has_shrunk) const {
   const PrivateNode& node = *nodes_[leaf.ref];
   if (node.entries == 0 || is_overfull(node, /*is_root=*/false)) return true;
@@ -128,7 +129,8 @@ bool Revision::is_overfull(const PrivateNode& node, bool is_root) const {
 
 // ---- Splitting ----
 
-// Growth at one end leaves full nodes behind it, where halving would leave them half empty.
+// A tree that grows at one end is split at that end, which leaves full nodes behind. Splitting in
+// the middle would leave them half empty.
 ptrdiff_t Revision::split_point(size_t count, Edge edge) {
   return static_cast<ptrdiff_t>(edge == Edge::kBack    ? count - 1
                                 : edge == Edge::kFront ? 1
@@ -163,7 +165,8 @@ void Revision::split_leaf(Tree tree, PrivateNode& left, Child& right_link, Edge 
   auto middle = entries.begin() + split_point(entries.size(), edge);
   if (tree == shm::kByName) {
     std::ranges::sort(entries, {}, &LooseEntry::order);
-    // A collection that is loaded or copied comes leaf by leaf, and so only roughly in order.
+    // A collection that is loaded or copied arrives leaf by leaf, and so only roughly in order.
+    // Leave the left leaf some room for members that arrive late.
     if (edge == Edge::kBack) middle = entries.begin() + std::ssize(entries) * 3 / 4;
     const uint64_t order = middle->order;
     middle = std::ranges::lower_bound(entries, order, {}, &LooseEntry::order);
@@ -171,7 +174,8 @@ void Revision::split_leaf(Tree tree, PrivateNode& left, Child& right_link, Edge 
       middle = std::ranges::upper_bound(entries, order, {}, &LooseEntry::order);
     }
     if (middle == entries.end()) {
-      // A reader looks in one leaf for each hash, so these must stay together.
+      // Every entry has the same hash. A reader looks in only one leaf for a hash, so
+      // they cannot be split.
       fault_ = Fault::kHashClash;
       return;
     }
@@ -200,7 +204,8 @@ bool Revision::are_sparse(const Child& link, const Child& neighbour) const {
   const Node one = node_at(link);
   if (fullness(one) > 1) return false;
   const Node other = node_at(neighbour);
-  // Rounding may make one node cost more than the two, and a full cache would refuse the removal.
+  // Rounding up to a size class can make the merged node cost more than the two. Do not merge then,
+  // or a full cache would refuse the removal that led here.
   return fullness(other) <= 2 && item_charge(size_of(one) + size_of(other)) <=
                                      item_charge(size_of(one)) + item_charge(size_of(other));
 }

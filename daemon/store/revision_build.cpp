@@ -35,7 +35,7 @@ Revision::Cost Revision::cost_under(const Key& key) {
   Cost cost{item_charge(key.bytes.size() + head_value_size(key)), 1};
   if (!is_large_) return cost;
   for (const auto& node : std::span(nodes_).first(used_nodes_)) {
-    // One that has left its tree was emptied first.
+    // A node that has been taken out of its tree was emptied first, and will not be built.
     if (node->children.empty() && node->entries == 0) continue;
     cost.bytes += item_charge(value_size_of(*node));
     ++cost.items;

@@ -5,7 +5,7 @@
 
 namespace larder::store {
 
-// Puts the edit's entry in the place, or takes away what is there.
+// Puts the edit's entry at `place`, or for a removal takes out the entry that is there.
 void Revision::splice(Tree tree, const Place& place, const Edit& edit) {
   const Path& path = place.path;
   const int added = int{!edit.removes} - int{place.found};
@@ -17,7 +17,8 @@ void Revision::splice(Tree tree, const Place& place, const Edit& edit) {
   leaf.entries += added;
   encode(tree, place, edit, leaf);
 
-  // A sorted set's edit changes a leaf in each of its trees, and no one store can publish both.
+  // See whether this can be a lone leaf. In a sorted set it cannot: an edit changes a leaf in each
+  // of the two trees, and no single store can publish both.
   if (is_first_change && path.depth != 0 && type_ != Type::kSortedSet &&
       !needs_rebalancing(path, link, /*has_shrunk=*/added < 0)) {
     lone_leaf_ = {path.indexes, path.depth, link.ref, added};
@@ -97,7 +98,8 @@ void Revision::encode(Tree tree, const Place& place, const Edit& edit, PrivateNo
   }
   size_t end = place.end;
   if (type_ == Type::kList && end < leaf.entry_bytes().size()) {
-    // The next element keeps its number, though the one before it is now another.
+    // The next element must keep its number. That is encoded relative to the element before it,
+    // which has changed, so encode it again.
     shm::EntryReader next(type_, leaf.entry_bytes().substr(end));
     next.number = place.found ? edit.number : place.number_before;
     next.next();
@@ -107,7 +109,8 @@ void Revision::encode(Tree tree, const Place& place, const Edit& edit, PrivateNo
   leaf.bytes.replace(place.begin, end - place.begin, buffer.data(), out - buffer.data());
 }
 
-// The commit frees it. A part that was never stored is 0.
+// Notes a stored part that the revision no longer uses, for the commit to free. `part` is 0 for one
+// that was never stored.
 [[gnu::flatten]] void Revision::drop(Ref part) {
   if (part == 0) return;
   replaced_.push_back(part);

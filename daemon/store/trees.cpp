@@ -7,7 +7,7 @@
 namespace larder::store {
 namespace {
 
-// One step frees this much, or one long string. Most large collections are gone in one.
+// One step frees this many bytes, or one long string. Most large collections take only one step.
 constexpr uint64_t kBytesAtOnce = 32 << 10;
 
 }  // namespace
@@ -15,7 +15,7 @@ constexpr uint64_t kBytesAtOnce = 32 << 10;
 void Trees::note_head(const ItemView& head, uint64_t hash) {
   if (!shm::is_large(head)) return;
   const uint64_t id = shm::roots_of(head).id;
-  // A successor must not give out the ids that it has taken over.
+  // A successor must not hand out again the ids of the collections that it has taken over.
   serial_ = std::max(serial_, id >> 48);
   if ((id & shm::kHashMask) != hash) renamed_.emplace(id, hash);
 }

@@ -13,9 +13,9 @@ class Trees {
  public:
   explicit Trees(Heap& heap) : heap_(heap) {}
 
-  // For a collection that becomes large under a key with this hash. It is never 0.
+  // An id for a collection that becomes large under a key with this hash. It is never 0.
   uint64_t new_id(uint64_t hash) { return (serial_++ % 0xffff + 1) << 48 | hash; }
-  // To be told of each head that enters a dict.
+  // Must be called for each head that enters a dict.
   void note_head(const ItemView& head, uint64_t hash);
   // Calls visit(hash) for each key that may own the parts with this id, until it returns true.
   template <class Visit>
@@ -39,16 +39,16 @@ class Trees {
     release_parts(item, keeps_parts);
     free_item(heap_, item);
   }
-  // Frees a little garbage. False if there is none. Nobody can be told that a piece of garbage has
-  // moved, so compaction must wait for this.
+  // Frees a little garbage, and returns false if there is none. Garbage cannot be moved, since
+  // nothing would update the references to it, so compaction must wait until it is all freed.
   bool dismantle_some();
-  // It is in use in the heap, but no longer counts toward maxmemory.
+  // Garbage still takes room in the heap, but no longer counts toward maxmemory.
   uint64_t garbage_bytes() const { return garbage_bytes_; }
 
   // A revision refers to stored parts, which compaction may move while room is made for it.
   void begin_noting_moves() { notes_moves_ = true; }
   void note_move(Ref from, Ref to);
-  // Where each part that has moved since is now.
+  // Maps each part that has moved since begin_noting_moves() from its old place to its new one.
   std::unordered_map<Ref, Ref> end_noting_moves();
 
  private:
@@ -58,23 +58,24 @@ class Trees {
   uint64_t serial_ = 0;
   // From ids to the hashes of their keys, for the collections that RENAME has given another key.
   std::unordered_multimap<uint64_t, uint64_t> renamed_;
-  std::vector<Ref> garbage_;  // each with all that lies under it
+  std::vector<Ref> garbage_;  // each stands for its whole subtree
   uint64_t garbage_bytes_ = 0;
   bool notes_moves_ = false;
-  std::unordered_map<Ref, Ref> first_places_;  // by present place
+  std::unordered_map<Ref, Ref> first_places_;  // a moved part's present place to its first
 };
 
-// What claim_parts() must allow for, besides a collection that is just as it should be.
+// Which traces of a killed daemon claim_parts() must tolerate.
 enum class Leeway {
   kNone,
-  kStaleCounts,  // a daemon was killed as it published a lone leaf; they are mended
-  kSharedParts,  // one was killed in a batch, whose old and new versions are both claimed
+  kStaleCounts,  // killed while publishing a lone leaf; the counts are mended
+  kSharedParts,  // killed in a batch, whose old and new versions share parts
 };
 
-// Claims each part under a head that has been claimed, and checks that they hold together, so that
-// the daemon can trust them afterwards.
+// Claims each part under `head`, which is itself claimed already, and checks that the parts hold
+// together, so that the daemon can trust them afterwards.
 bool claim_parts(Heap& heap, Census& census, const ItemView& head, Leeway leeway);
-// Whether each member can be found where it is. The parts have been claimed.
+// For the audit: whether a search for each member finds it where it lies. claim_parts()
+// must have succeeded first.
 bool is_in_order(const Heap& heap, const ItemView& head);
 
 }  // namespace larder::store

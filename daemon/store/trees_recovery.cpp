@@ -56,8 +56,9 @@ class PartClaimer {
 
  private:
   bool may_mend() const { return leeway_ == Leeway::kStaleCounts && type_ != Type::kSortedSet; }
-  // Ask only once a claim has failed: another thread may be walking the other version just now.
-  // Damage that passes for sharing is found by the walk that follows the batch.
+  // Call this only after a claim has failed, and not to avoid one: another thread may be claiming
+  // the collection's other version at this moment. If damage is mistaken for sharing, the walk that
+  // follows the finishing of the batch finds it.
   bool is_shared(Ref part) const {
     return leeway_ == Leeway::kSharedParts && census_.claimed(part);
   }
