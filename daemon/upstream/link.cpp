@@ -265,6 +265,11 @@ void Link::confirm(int64_t now_us) {
   if (time_us > confirmed_us_) listener_.on_confirmed(confirmed_us_ = time_us);
 }
 
+std::string_view swaps_in(std::string_view command_statistics) {
+  const std::string_view line = info_field(command_statistics, "cmdstat_swapdb");
+  return line.substr(0, line.find(','));
+}
+
 // Redis sends no invalidation for SWAPDB, so its statistics are the only sign of one.
 void Link::look_for_swaps(int64_t now_us) {
   next_swap_check_us_ = now_us + kSwapCheckUs;
@@ -272,8 +277,7 @@ void Link::look_for_swaps(int64_t now_us) {
   if (is_cluster_ || !node.is_linked() || !node.run_id()) return;
   node.tracking().send_first({"INFO", "commandstats"}, [this](const Value& reply) {
     if (reply.kind == Value::kError) return;
-    const std::string_view line = info_field(reply.text, "cmdstat_swapdb");
-    const std::string_view calls = line.substr(0, line.find(','));
+    const std::string_view calls = swaps_in(reply.text);
     if (swaps_ && swaps_ != calls) listener_.on_all_changed();
     swaps_ = calls;
   });

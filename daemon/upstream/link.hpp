@@ -53,6 +53,9 @@ struct Exchange {
   std::function<void(Outcome)> done{};
 };
 
+// From the reply to INFO commandstats: a text that changes with each SWAPDB.
+std::string_view swaps_in(std::string_view command_statistics);
+
 class Link final : private Node::Listener {
  public:
   class Listener {

@@ -6,6 +6,14 @@ namespace larder::upstream {
 namespace {
 
 constexpr const char* kKeysPerScan = "1000";
+constexpr int kMaxWalks = 3;
+
+// Redis may order the bytes of a range as signed, where Larder does not. So a pattern that has a
+// set is sent only as far as its first special character, and the rest is matched here.
+std::string pattern_to_send(const std::string& pattern) {
+  if (pattern.find('[') == std::string::npos) return pattern;
+  return pattern.substr(0, pattern.find_first_of("*?[\\")) + '*';
+}
 
 // A slot that is being migrated can take a key from a master that the walk has yet to reach to one
 // that it has finished. A second round of the masters finds that key in its new place.
@@ -28,8 +36,7 @@ PatternWalk::PatternWalk(NearCache& cache, int database, commands::KeyFilter fil
       on_progress_(std::move(on_progress)),
       done_(std::move(done)),
       slots_version_(link_.slots().version()),
-      connects_(link_.connects()),
-      masters_(masters_to_walk(link_)) {}
+      connects_(link_.connects()) {}
 
 void PatternWalk::send(int slot, Command command, bool awaits_invalidations,
                        std::function<void(Outcome)> done) {
@@ -42,10 +49,40 @@ void PatternWalk::send(int slot, Command command, bool awaits_invalidations,
   link_.send(std::move(exchange));
 }
 
+// SWAPDB, from any host, leaves the cursor in another table, so the swaps are counted before and
+// after each walk. A cluster has no SWAPDB, and an upstream that refuses INFO cannot be checked.
+void PatternWalk::check_swaps() {
+  if (link_.is_cluster()) return on_swaps({});
+  send(Exchange::kAnySlot, {"INFO", "commandstats"}, /*awaits_invalidations=*/false,
+       [this, self = shared_from_this()](Outcome outcome) {
+         if (outcome.kind == Outcome::kRefused) return on_swaps({});
+         if (outcome.kind == Outcome::kAnswered) {
+           return on_swaps(std::string(swaps_in(outcome.replies[0].text)));
+         }
+         failure_ = std::move(outcome);
+         fail();
+       });
+}
+
+void PatternWalk::on_swaps(std::string swaps) {
+  if (walks_ != 0) {
+    if (swaps == swaps_) return done_({Value::kInteger, deleted_});
+    cache_.drop_all();  // the link may not have noticed the swap yet
+  }
+  if (++walks_ > kMaxWalks) {
+    failure_ = {Outcome::kLost, "its databases were swapped during each of three walks"};
+    return fail();
+  }
+  swaps_ = std::move(swaps);
+  masters_ = masters_to_walk(link_);
+  scan("0");
+}
+
 // Another host may have deleted a covered key a moment ago. The scan does not find that key, so its
 // copy here goes only with the upstream's invalidation, which must therefore be waited for.
 void PatternWalk::scan(const std::string& cursor) {
-  send(masters_.back(), {"SCAN", cursor, "MATCH", filter_.pattern(), "COUNT", kKeysPerScan},
+  send(masters_.back(),
+       {"SCAN", cursor, "MATCH", pattern_to_send(filter_.pattern()), "COUNT", kKeysPerScan},
        /*awaits_invalidations=*/true,
        [self = shared_from_this()](Outcome outcome) { self->on_scanned(std::move(outcome)); });
 }
@@ -71,7 +108,7 @@ void PatternWalk::on_scanned(Outcome outcome) {
   std::vector<std::string> together;
   parts_under_way_ = 1;  // this function, since a DEL may fail at once
   for (Value& key : reply[1].elements) {
-    if (filter_.spares(key.text)) continue;
+    if (!filter_.covers(key.text)) continue;
     if (link_.is_cluster()) {
       delete_keys(slot_of(key.text), {key.text});
     } else {
@@ -105,7 +142,7 @@ void PatternWalk::end_part_of_step() {
   if (--parts_under_way_ != 0) return;
   if (failure_) return fail();
   if (cursor_ == "0") masters_.pop_back();
-  masters_.empty() ? done_({Value::kInteger, deleted_}) : scan(cursor_);
+  masters_.empty() ? check_swaps() : scan(cursor_);
 }
 
 void PatternWalk::fail() {

@@ -15,11 +15,13 @@ class PatternWalk final : public std::enable_shared_from_this<PatternWalk> {
   PatternWalk(NearCache& cache, int database, commands::KeyFilter filter,
               std::function<void()> on_progress, commands::OnValue done);
 
-  void start() { scan("0"); }
+  void start() { check_swaps(); }
 
  private:
   void send(int slot, Command command, bool awaits_invalidations,
             std::function<void(Outcome)> done);
+  void check_swaps();
+  void on_swaps(std::string swaps);
   void scan(const std::string& cursor);
   void on_scanned(Outcome outcome);
   void delete_keys(int slot, std::vector<std::string> keys);
@@ -37,6 +39,8 @@ class PatternWalk final : public std::enable_shared_from_this<PatternWalk> {
   const uint64_t slots_version_;
   const uint64_t connects_;
   std::vector<int> masters_;  // a slot of each master that is yet to be finished, the present last
+  std::string swaps_;         // the upstream's count when the present walk began
+  int walks_ = 0;
   std::string cursor_;
   size_t parts_under_way_ = 0;
   int64_t deleted_ = 0;

@@ -42,6 +42,27 @@ def test_it_waits_for_the_invalidation_of_a_key_that_another_host_deleted(start,
         assert [client.read(), client.read()] == [0, None]
 
 
+def test_it_starts_again_after_a_swap(start, server, proxy):
+    with server.connect() as direct, connect(start(proxy.url, mode="transparent")) as client:
+        assert [direct("mset", *PAIRS), direct("swapdb", 0, 5), direct("mset", *PAIRS)] == [OK] * 3
+        proxy.hold(Flow.REQUESTS, once=b"DEL")
+        client.send("delmatch", "k:*[05]")
+        proxy.wait_until_held(b"DEL")
+        # The table that comes also has keys that the walk has not listed, behind its cursor.
+        assert direct("select", 5) == direct("mset", *(f"{w}0" for w in PAIRS)) == OK
+        assert direct("swapdb", 0, 5) == OK
+        proxy.release(Flow.REQUESTS)
+        assert not is_error(client.read())
+    assert server("keys", "k:*[05]") == []
+
+
+def test_a_range_means_what_it_does_in_a_local_database(start, server):
+    server.ok("mset", b"k\x01", 1, "kA", 1, "kz", 1, b"k\xc3", 1)
+    with connect(start(server.url, mode="transparent")) as client:
+        assert client("delmatch", b"k[a-\xff]") == 2
+    assert sorted(server("keys", "*")) == [b"k\x01", b"kA"]
+
+
 def test_copies_mode_refuses_it_by_name_and_counts_that(start, server):
     server.ok("set", "k", "v")
     front = start(server.url, mode="copies")
