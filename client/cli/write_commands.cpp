@@ -73,9 +73,12 @@ Action del_matching(Arguments& args) {
 Action del(Arguments& args) {
   if (args.accept("--match")) return del_matching(args);
   const std::vector<std::string_view> keys = args.keys();
-  // It is not taken for the option, or a script's del "$key" could be made to delete every key.
-  if (!keys.empty() && keys[0].starts_with("--match=")) {
-    args.fail("write --match GLOB as two words; to delete a key of that name, use call del KEY");
+  // These are refused, and not taken for the option, or the keys that a script passes to del could
+  // be made to delete every key.
+  for (size_t i = 0; i < keys.size(); ++i) {
+    if (keys[i].starts_with("--match=") || (keys[i] == "--match" && i + 1 < keys.size())) {
+      args.fail("write del --match GLOB, with no keys; to delete a key of that name, use call del");
+    }
   }
   return [keys](const Context& c) {
     return c.print_count(keys, [&](std::string_view key) { return c.writer().del(key); });

@@ -104,7 +104,7 @@ def test_a_kill_part_way_is_reported_and_an_answered_delete_is_on_disk(start_dae
 
 def test_the_command_line(daemon):
     daemon.ok("mset", "a:1", 1, "a:2", 2, "b", 3, "--match", 4)
-    for words in ["--match"], ["--match", "a:*", "b"], ["--match=*"]:
+    for words in ["--match"], ["--match", "a:*", "b"], ["--match=*"], ["b", "--match", "a:*"]:
         assert daemon.cli("del", *words).returncode == USAGE, words
     assert daemon.cli("--post", "del", "--match", "*").returncode == USAGE
     assert daemon.cli("del", "--match", "*" * 1025).returncode == REFUSED
