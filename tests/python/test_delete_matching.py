@@ -81,3 +81,20 @@ def test_a_value_that_was_being_computed_is_not_stored(start_daemon, scratch, se
         for key in "page:/", "user":
             assert cache.get_or_compute(key, 60, compute) == b"old"
         assert cache.get_many(["page:/", "user"]) == {"user": b"old"}
+
+
+@pytest.mark.filterwarnings("ignore::larder.OutageWarning")
+def test_a_dropped_pattern_is_made_once_however_many_callers_write(daemon):
+    async def run():
+        async with larder.aio.Client(daemon.socket, timeout=PATIENCE, fail_open=True) as cache:
+            await cache.set("k:old", "v")
+            daemon.stop()
+            await cache.delete_matching("k:*")
+            daemon.start()
+            keys = [f"k:{number}" for number in range(10)]
+            stored = await asyncio.gather(*(cache.set(key, "v") for key in keys))
+            found = await cache.get_many(["k:old", *keys])
+            assert any(stored) and [key in found for key in keys] == stored and "k:old" not in found
+            return await cache.info("commandstats")
+
+    assert asyncio.run(run())["cmdstat_delmatch"].startswith("calls=1,")

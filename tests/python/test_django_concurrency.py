@@ -73,6 +73,7 @@ def test_get_or_set_does_not_wait_for_a_caller_that_it_holds_up(daemon):
         async def compute():
             begun.set()
             await may_end.wait()
+            return "holder's"
 
         task = asyncio.create_task(cache.aget_or_set("a", compute))
         await begun.wait()
@@ -81,7 +82,7 @@ def test_get_or_set_does_not_wait_for_a_caller_that_it_holds_up(daemon):
         return value, await task
 
     start = time.monotonic()
-    assert asyncio.run(block_the_loop()) == (1, 1)
+    assert asyncio.run(block_the_loop()) == (1, "holder's") and cache.get("a") == "holder's"
     in_thread = sync_to_async(lambda: cache.get_or_set("b", lambda: 2))
     assert asyncio.run(cache.aget_or_set("b", in_thread)) == 2
     assert cache.get_or_set("c", lambda: async_to_sync(cache.aget_or_set)("c", lambda: 3)) == 3
@@ -164,3 +165,14 @@ def test_the_other_methods_go_through_those_of_a_subclass(daemon, form):
     cache.set("a", "12")
     assert cache.get_or_set("b", lambda: "34") == "34" and cache.get_or_set("a", "56") == "12"
     assert cache.get("a") == "12" and cache_of(daemon).get_many("ab") == {"a": "21", "b": "43"}
+
+
+def test_a_call_that_cannot_wait_for_the_lease_stores_nothing_after_a_delete(daemon):
+    cache = cache_of(daemon)
+
+    def inner():
+        cache.delete_pattern("*")
+        return "stale"
+
+    assert cache.get_or_set("k", lambda: cache.get_or_set("k", inner)) == "stale"
+    assert cache.get("k") is None

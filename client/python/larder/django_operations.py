@@ -150,10 +150,13 @@ class Operations:
                 break
             if data is not None:
                 await self._client.delete(key, if_equal=data)
-            if callable(default) and self._may_wait_for(key):
+            if not callable(default):
+                await self.add(key, default, ttl)
+            elif self._may_wait_for(key):
                 data = await self._get_or_compute(key, ttl, produce)
             else:
-                await self.add(key, await compute(), ttl)
+                # Without the lease, a delete could not stop it being stored. The holder stores one.
+                await compute()
             if computed is not MISSING:
                 # As in Django's own backends, a value that was set meanwhile comes first.
                 return await self.get(key, computed)

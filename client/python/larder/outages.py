@@ -204,8 +204,7 @@ class Outage:
             if len(self.dropped) > 1:
                 await call("ping", ())  # it fails sooner than a long list is copied
             inherited, due = self._inherited, self.dropped.copy()
-            for key in due:
-                await _delete(call, key, POST)
+            await self._delete_each(call, due, POST)
             await call("sync", ())
         except Error:
             took = time.monotonic() - began
@@ -218,17 +217,34 @@ class Outage:
 
     async def make_way(self, call: Call, rule: Rule, args: Args) -> None:
         """For a write, which would be dropped in turn if it waited for delete_dropped()."""
-        due = self._in_the_way(rule, args)
+        if not self._patterns:
+            return await self._delete_in_the_way(call, self._in_the_way(rule, args))
+        # Only one caller may delete by a dropped pattern. A second walk would outlast the first,
+        # and delete what was written after that one had ended. So the others' writes are dropped.
+        turn, process = object(), os.getpid()
+        if self._deleters.setdefault(process, turn) is not turn:
+            raise _LeftOver
+        try:
+            await self._delete_in_the_way(call, self._in_the_way(rule, args))
+        finally:
+            del self._deleters[process]
+
+    async def _delete_in_the_way(self, call: Call, due: Dropped) -> None:
         clears = True in due or False in due
         if clears:
             await call("ping", ())  # it fails sooner than a long list is copied
         inherited, covered = self._inherited, self.dropped.copy() if clears else due
-        for key in due:
-            await _delete(call, key, 0)
+        await self._delete_each(call, due, 0)
         if clears:
             self._forget_all(covered, inherited)
         else:
             self._forget(covered)
+
+    async def _delete_each(self, call: Call, targets: Dropped, flags: int) -> None:
+        for target in targets:
+            # Otherwise another caller has deleted it meanwhile, and may have written it since.
+            if target in self.dropped:
+                await _delete(call, target, flags)
 
     def _forget_all(self, deleted: Dropped, inherited: Inherited | None) -> None:
         self._forget(deleted)
