@@ -37,7 +37,7 @@ Result<std::vector<uint64_t>> choose_sizes(std::vector<uint64_t> sizes, const Fi
   }
   if (findings.present) sizes.push_back(findings.present->maxmemory);
   std::ranges::sort(sizes);
-  sizes.erase(std::ranges::unique(sizes).begin(), sizes.end());
+  sizes.erase(std::unique(sizes.begin(), sizes.end()), sizes.end());
   if (std::min(sizes.back(), findings.needed) <= limit) return sizes;
   return Error{
       fmt::format("a replay may fill {}, half of this machine's memory; lower --sizes or "
