@@ -34,8 +34,8 @@ void append_request(std::string& bytes, const Words& words) {
   for (const std::string& word : words) bytes += fmt::format("${}\r\n{}\r\n", word.size(), word);
 }
 
-// Makes the requests. Each client has its own share of the members, so any order of arrival will
-// do.
+// Makes the requests. Each client has its own share of the members, so any order
+// of arrival will do.
 class Churn {
  public:
   explicit Churn(const Collections& collections)

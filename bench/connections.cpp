@@ -46,8 +46,7 @@ size_t get_on_new_connections(Server& store, std::span<const Key> keys) {
   return hits;
 }
 
-// These two start one thread after another, and give the microseconds for each. `task` must return
-// true.
+// These two start threads in turn, and give the microseconds for each. `task` must return true.
 double time_passing_threads(size_t threads, const std::function<bool()>& task) {
   const auto run = [&] {
     size_t right = 0;

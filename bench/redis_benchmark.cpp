@@ -13,8 +13,8 @@ double nanoseconds_a_request(const std::string& address, const Traffic& traffic)
   std::vector<std::string> words = {"redis-benchmark", "--csv", address[0] == '/' ? "-s" : "-p",
                                     address};
   words.insert(words.end(), {"-c", to_string(traffic.clients)});
-  // With a part of a pipeline left over, redis-benchmark 7.0 may report that its clients were
-  // disconnected.
+  // With a part of a pipeline left over, redis-benchmark 7.0 may report that
+  // its clients were disconnected.
   const size_t requests = (traffic.requests + traffic.depth - 1) / traffic.depth * traffic.depth;
   words.insert(words.end(), {"-P", to_string(traffic.depth), "-n", to_string(requests)});
   words.insert(words.end(), {"-r", to_string(traffic.keys), "-d", to_string(sizeof(Value))});

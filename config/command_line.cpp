@@ -45,7 +45,8 @@ Result<Arguments> sort_arguments(const CLI::App& app, std::span<const char* cons
     } else if (++i < words.size() && !is_flag(app, words[i])) {
       arguments.secrets.emplace_back((*setting)->name, words[i]);
     } else {
-      // An empty shell variable leaves this behind, and the next flag must not become the password.
+      // An empty shell variable leaves a flag with no value. The next flag must
+      // not become the password.
       return Error{fmt::format("{0} has no value; write {0}=VALUE", word)};
     }
   }

@@ -16,7 +16,7 @@ namespace larder::config {
 // Names with their values, as text.
 using Assignments = std::vector<std::pair<std::string, std::string>>;
 
-// A value: a change gives a new Config, which the daemon may still refuse.
+// A Config is immutable: a change gives a new Config, which the daemon may still refuse.
 class Config {
  public:
   // Defaults, then the file, then the flags.

@@ -64,7 +64,8 @@ Result<std::string> password_in(std::string_view text) {
   if (password.find_first_of("\r\n") != std::string_view::npos) {
     return Error{"it has several lines; it must hold the password alone"};
   }
-  // A space beside it may be a slip or a part of it, and a wrong guess would be hard to trace.
+  // A space next to the password may be a slip or a part of it. A wrong guess would be hard to
+  // trace, so the file is refused.
   const size_t start = password.data() - text.data();
   const auto is_blank = [&](size_t place) {
     return place < text.size() && (text[place] == ' ' || text[place] == '\t');

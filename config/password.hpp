@@ -12,9 +12,9 @@ namespace larder::config {
 // The longest word that Redis, or Larder, takes from a client that has not yet logged in.
 inline constexpr size_t kMaxPasswordSize = size_t{16} << 10;
 
-// Refuses a password that is too long, or that is nothing but a variable, such as ${NAME} or $NAME.
-// `file_key` is the setting that reads the same password from a file. The error is as in
-// values.hpp.
+// Refuses a password that is too long, or that is nothing but a variable, such as ${NAME}
+// or $NAME. `file_key` is the setting that reads the same password from a file. The error
+// is as in values.hpp.
 Result<> check_typed_password(std::string_view password, std::string_view file_key);
 
 // Logs a warning about `subject` if a part of the password may have been meant as a variable. Such

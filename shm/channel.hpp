@@ -37,16 +37,18 @@ using TouchQueue = boost::lockfree::spsc_queue<Touch, boost::lockfree::capacity<
 struct Mailbox {
   std::atomic<uint64_t> number;  // written last
   Status status;
-  uint32_t
-      size;  // of all the data, which may take several kMore requests; a failure's is its message
+  // The size of the reply's whole data, which may take several kMore requests to fetch. A
+  // failure's data is its message.
+  uint32_t size;
   int64_t integer;
   int64_t deadline;
   std::array<char, (64 << 10) - 32> data;
 };
 
-// Which of two posts' failures to report. To many callers a failed condition is no failure, so it
-// may hide none. A caller may expect and ignore a refusal, and may send again what was unavailable,
-// so neither may hide a post in doubt. Of equals, the earlier stands.
+// Chooses which of two posts' failures to report. Many callers treat a failed condition as no
+// failure, so it must not hide any other. A caller may expect and ignore a refusal, and may send
+// again what was unavailable, so neither of those may hide an unknown outcome. If both rank the
+// same, the earlier is kept.
 constexpr Status more_severe(Status earlier, Status later) {
   const auto rank = [](Status status) {
     switch (status) {

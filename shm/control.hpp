@@ -18,9 +18,9 @@ namespace larder::shm {
 
 inline constexpr size_t kControlPageSize = 4096;
 
-// While no daemon is present, a client reads on only if it has seen this recently that its segment
-// has been neither removed nor replaced. A daemon with a new segment waits as long before it
-// serves.
+// While no daemon is present, a client goes on reading only if it has checked within this time
+// that its segment has been neither removed nor replaced. A daemon with a new segment waits this
+// long before it serves.
 inline constexpr int64_t kRecheckUs = 10'000;
 
 struct ControlPage {
@@ -28,17 +28,19 @@ struct ControlPage {
   std::atomic<uint64_t> epoch;
   std::atomic<uint64_t> segment_id;  // 0: none
   // These four are for the daemon and its successor alone.
-  std::atomic<uint64_t> next_segment_id;  // a whole segment that is about to take the name
+  std::atomic<uint64_t> next_segment_id;  // a finished segment about to be renamed into place
   std::atomic<uint64_t> maxmemory;        // as last in force
-  // In the segment's page: which `dir` it was served with, and which control file clients were
-  // given.
+  // Used only in the segment's page: which `dir` the segment was served with, and which control
+  // file clients were given.
   std::atomic<uint64_t> dir_hash;
   std::atomic<uint64_t> control_inode;
 
-  // Robust, and held by the daemon while it serves: if it dies, the kernel marks the first word.
+  // A robust mutex that the daemon holds while it serves. If the daemon dies, the kernel clears the
+  // owner's thread id from the mutex's first word.
   alignas(64) pthread_mutex_t presence;
 
-  // A hint. Only the hang-up of its socket proves that a daemon is done with a channel.
+  // Only a hint. A client knows for sure that a daemon has finished with its channel only when
+  // the socket hangs up.
   bool daemon_present() const {
     const auto* word = reinterpret_cast<const std::atomic<uint32_t>*>(&presence);
     return (word->load(std::memory_order_relaxed) & FUTEX_TID_MASK) != 0;

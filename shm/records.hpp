@@ -141,8 +141,8 @@ using ListedSize = uint32_t;
 
 inline constexpr size_t kMaxCommandWords = size_t{1} << 20;
 
-// One value in the reply to a kCommand, as RESP2 would give it. A string's bytes follow it, and an
-// array's elements do.
+// One value in the reply to a kCommand, as RESP2 would give it. It is followed by a string's bytes,
+// or by an array's elements.
 struct [[gnu::packed]] ReplyNode {
   enum Kind : uint8_t { kNull = 0, kInteger = 1, kString = 2, kStatus = 3, kError = 4, kArray = 5 };
 

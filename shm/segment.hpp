@@ -1,6 +1,6 @@
-// The segment's format. The daemon is the only writer of every field; clients map it read-only.
-// It holds offsets, never addresses. A change that a released reader would misread needs a new
-// kSegmentFormat.
+// The segment's format. The daemon is the only writer of every field; clients map it
+// read-only. It holds offsets, never addresses. A change that a released reader would misread
+// needs a new kSegmentFormat.
 #pragma once
 
 #include <array>
@@ -89,16 +89,16 @@ struct Bucket {
 
   std::array<std::atomic<uint8_t>, kSlots> tags;  // 0 in a free slot
   uint8_t unused;
-  // A home bucket's version covers its overflow too. An overflow bucket keeps its home's index
-  // here.
+  // A home bucket's version covers its overflow too. An overflow bucket keeps
+  // its home's index here.
   std::atomic<uint32_t> version;
   std::atomic<Ref> overflow;
   std::array<std::atomic<Ref>, kSlots> items;
 };
 static_assert(sizeof(Bucket) == 64);
 
-// A table's buckets lie on pages, found through a leaf page of references, found through the
-// header.
+// A table's buckets lie on pages, found through a leaf page of references,
+// found through the header.
 inline constexpr uint32_t kBucketsPerPage = kPageSize / sizeof(Bucket);
 inline constexpr uint32_t kPagesPerLeaf = kPageSize / sizeof(Ref);
 inline constexpr uint32_t kBucketsPerLeaf = kBucketsPerPage * kPagesPerLeaf;
@@ -152,9 +152,9 @@ struct Header {
   // A KeySample; see recording.hpp. It takes what was padding in the first release.
   std::atomic<int64_t> recording;
 
-  // For a database of copies from an upstream: until when they may be read, in milliseconds of
-  // CLOCK_MONOTONIC. Such a database is never swapped, and a miss in it is for the daemon to
-  // answer.
+  // For a database of copies from an upstream: until when they may be read, in
+  // milliseconds of CLOCK_MONOTONIC. Such a database is never swapped, and a miss in it is
+  // for the daemon to answer.
   alignas(64) std::array<std::atomic<int64_t>, kDatabases> fresh_until;
 
   alignas(64) std::array<std::atomic<uint32_t>, kDatabases> bucket_counts;  // by table

@@ -26,8 +26,8 @@ std::vector<ClientCounts> client_activity(const JsonValue& before, const JsonVal
   return active;
 }
 
-// A table that came or went has moved counts into the shared limit or out of it, so that interval
-// has no rates.
+// A table that came or went has moved counts into the shared limit or out of it, so that
+// interval has no rates.
 void add_limit_rates(const JsonValue& before, Activity& activity) {
   const std::vector<MemoryLimit> earlier = limits_in(before);
   if (!std::ranges::equal(earlier, activity.limits, {}, &MemoryLimit::database,

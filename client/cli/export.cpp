@@ -51,7 +51,8 @@ class LarderSource final : public KeySource {
   }
 
  private:
-  // An upstream's hash may have them, and a copy without them would keep those fields for ever.
+  // An upstream's hash may have TTLs on its fields, and a copy without the TTLs would keep
+  // those fields for ever.
   Outcome check_field_ttls(std::string_view key, Piece& piece) {
     if (!may_have_field_ttls_ || piece.strings.empty()) return {};
     const std::string count = std::to_string(piece.strings.size() / 2);
@@ -72,7 +73,8 @@ class LarderSource final : public KeySource {
     return {};
   }
 
-  // The copier gets past two errors by reading in another way. Any other is `failure`.
+  // The copier can recover from two errors by reading in another way, so those are noted in
+  // `piece`. For any other error this returns `failure`.
   static Outcome note_error(std::string_view error, Outcome failure, Piece& piece) {
     if (error.starts_with("WRONGTYPE ")) {
       piece.state = Piece::kOtherType;
@@ -91,7 +93,7 @@ class LarderSource final : public KeySource {
       if (read.len > buffer_.size()) buffer_.resize(std::max(read.len, 2 * buffer_.size()));
       read = {key.data(), key.size(), buffer_.data(), buffer_.size(), 0, 0, {}};
       const Status status = client_.get_many(std::span(&read, 1));
-      if (status.code() == LARDER_TOO_LARGE) {  // only an upstream's value can be
+      if (status.code() == LARDER_TOO_LARGE) {  // only an upstream's value can be too large
         piece.state = Piece::kReplyTooLarge;
         return {};
       }

@@ -76,7 +76,8 @@ class EntryReader {
     return visit(std::move(*entry), line_number_);
   }
 
-  // A part that is missing would otherwise go unnoticed.
+  // Checks that a collection's parts come in order, since a missing part
+  // would otherwise go unnoticed.
   Outcome check_order(const Entry& entry) {
     constexpr std::string_view kRemedy = "keep all of a collection's lines, together and in order";
     if (!unfinished_ && entry.part != 1) {
@@ -109,7 +110,8 @@ class EntryReader {
   uint64_t line_number_ = 1;
 };
 
-// Reads a regular file through, and goes back. Other input can be read only once.
+// Checks a whole regular file before anything is imported, and then seeks back. Other input can be
+// read only once, so it is not checked in advance.
 Outcome check_first(int fd, const std::string& name, const Context& context,
                     const Upstreams& upstreams) {
   if (struct stat status{}; fstat(fd, &status) != 0 || !S_ISREG(status.st_mode)) return {};
@@ -145,8 +147,8 @@ Outcome import_keys(const Context& context, const std::string& path, const Upstr
   Importer importer(context.options, upstreams);
   Outcome outcome = EntryReader(file.get(), name, context.options, upstreams)
                         .read(std::bind_front(&Importer::add, &importer));
-  if (outcome.code == kLeftOut) outcome.code = kRefused;  // a file is imported only up to a fault
-  // After a bad line too: all that came before it goes in.
+  if (outcome.code == kLeftOut) outcome.code = kRefused;  // a file's import never skips a key
+  // Even after a bad line, store everything that came before it.
   if (Outcome finished = importer.finish(); !finished) outcome = std::move(finished);
   if (outcome) {
     context.out.line(importer.counts());

@@ -21,7 +21,8 @@ for _, key in ipairs(KEYS) do
 end
 )";
 
-// Redis holds a script to its maxmemory only at the first write, and lets a DEL through.
+// Redis checks its maxmemory only at a script's first write, and always allows a DEL. So the script
+// starts with a SET, which fails before anything is deleted if there is no room.
 constexpr std::string_view kCheckRoom = "redis.call('set', KEYS[1], '')";
 
 Outcome replace_keys(const Client& client, const std::vector<Entry>& entries, bool is_upstream) {
@@ -38,9 +39,9 @@ Outcome replace_keys(const Client& client, const std::vector<Entry>& entries, bo
     append_members(arguments, entry.type, entry.strings);
   }
   if (!is_upstream) return outcome_of_command(client.eval(kReplaceKeys, keys, arguments));
-  // There, a script that fails keeps its earlier writes.
+  // On an upstream, a script that fails keeps its earlier writes.
   Outcome outcome = client.eval(std::string(kCheckRoom).append(kReplaceKeys), keys, arguments);
-  if (outcome.message.starts_with("OOM ")) outcome.code = kRefused;  // so there were none
+  if (outcome.message.starts_with("OOM ")) outcome.code = kRefused;  // the first write failed
   outcome.message = printable(outcome.message);
   return outcome;
 }
@@ -91,7 +92,7 @@ Outcome Importer::add(Entry entry, uint64_t line) {
   batch_.bytes += size;
   batch_.entries.push_back(std::move(entry));
   if (!is_large_collection) return {};
-  // It has the batch to itself, so a refusal is about this key.
+  // A large collection has the batch to itself, so a refusal is about this key alone.
   Outcome outcome = flush();
   if (outcome.code == kRefused) outcome.code = kLeftOut;
   return outcome;

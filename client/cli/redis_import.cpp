@@ -45,7 +45,8 @@ std::string_view obstacle_in(std::string_view text, const JsonValue& info) {
   return "";
 }
 
-// A cursor counts from its highest bit down, so with its bits reversed it is the share done.
+// A SCAN cursor counts with its bits reversed, so reversing them again gives the share of the
+// scan that is done.
 double share_before(uint64_t cursor) {
   double share = 0;
   for (int bit = 0; bit < 64; ++bit) share += std::ldexp((cursor >> bit) & 1, -1 - bit);
@@ -144,9 +145,9 @@ class RedisImport {
     return copy_keys(target, pipeline);
   }
 
-  // A collection that can never fit would evict every other key before it was refused. What it
-  // takes in the source is no proof, since it may take far less here, so this counts its members'
-  // bytes.
+  // A collection that can never fit would evict every other key before it was refused.
+  // What it takes in the source is no proof, since it may take far less here, so this
+  // counts its members' bytes.
   Outcome measure(const SourceKey& key, uint64_t maxmemory, bool& is_too_large) {
     LeastBytes least_bytes;
     const auto count = [&](const Entry& part) -> Outcome {

@@ -8,8 +8,9 @@
 
 namespace larder::cli {
 
-// Has `write` fill a draft beside `path`, which takes its place once whole and on disk. The draft
-// is removed on failure, and by a signal that ends the program. A new file is its owner's alone.
+// Has `write` fill a draft beside `path`, and renames the draft to `path` once it is complete and
+// on disk. The draft is removed on failure, and by a signal that ends the program. If there was no
+// file before, only its owner can read the new one.
 Outcome replace_file(const std::string& path, const std::function<Outcome(std::FILE*)>& write);
 
 // Whether a file takes the place of `path`. Standard output (-), a pipe or a device is written to.

@@ -19,9 +19,10 @@ constexpr std::string_view kCheckLength = R"(
 if redis.call(ARGV[1], KEYS[1]) ~= tonumber(ARGV[2]) then return -1 end
 )";
 
-// The old value must still be there if the new one turns out not to fit. A write evicts a key whose
-// deadline it sets only when no other is left, so this sets the real key's deadline to what it is.
-// And it stops before no other is left: ARGV[4] is the memory that the two keys may have so far.
+// The key's old value must survive in case the new one turns out not to fit. A write evicts a key
+// whose deadline it sets only when no other key is left, so the script protects the real key by
+// setting its deadline to what it already is. It also gives up before the other keys can run out:
+// ARGV[4] is the most memory that the two keys may take at this point.
 constexpr std::string_view kAddMembers = R"(
 local old = redis.call('memory', 'usage', KEYS[2])
 if old and old + (redis.call('memory', 'usage', KEYS[1]) or 0) > tonumber(ARGV[4]) then return -2 end
@@ -63,8 +64,8 @@ int64_t room_for_both(const Client& client, int database) {
   return evicts ? maxmemory / 4 * 3 : INT64_MAX;
 }
 
-// A cluster renames only within a slot. Not every key can be written as a tag, so this tries
-// numbers, which takes a few milliseconds.
+// A cluster renames a key only within its slot. Not every key can be written as a {tag}, so this
+// tries random names until one falls in the key's slot, which takes a few milliseconds.
 std::string new_staging_key(std::string_view key, bool in_its_slot) {
   std::random_device random;
   const int slot = slot_of(key);

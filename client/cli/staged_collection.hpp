@@ -14,8 +14,8 @@ namespace larder::cli {
 // Such a key is another import's unfinished work, which a transfer must not copy.
 bool is_staging_key(std::string_view key);
 
-// Whether a signal waits to end the program once the staging key has been deleted. Ask before any
-// long wait, and give up if so.
+// Whether a signal has arrived that will end the program once the staging key has been deleted.
+// Check this before any long wait, and give up if it is true.
 bool is_interrupted();
 
 // Adds members to a command's arguments, in the order that commands_for(type).add takes them.
@@ -29,7 +29,7 @@ class StagedCollection {
                    bool is_upstream);
   StagedCollection(const StagedCollection&) = delete;
   StagedCollection& operator=(const StagedCollection&) = delete;
-  // Deletes the staging key. If the program is killed first, that key's TTL does.
+  // Deletes the staging key. If the program is killed first, the key's TTL removes it.
   ~StagedCollection();
 
   // Both give kLeftOut if the fault lies with this collection's size.

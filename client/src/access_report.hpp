@@ -1,5 +1,5 @@
-// The reader's part in a recording. Like the read itself, it never waits, calls the kernel or
-// allocates.
+// The reader's part in a recording. Like the read itself, it never waits, calls
+// the kernel or allocates.
 #pragma once
 
 #include <chrono>

@@ -8,8 +8,9 @@
 
 namespace larder::client {
 
-// A descriptor that the program may close behind the library's back, as one does that turns itself
-// into a daemon. So it is used, and closed, only while it leads to the same file.
+// A descriptor that the program may close behind the library's back, as a program does
+// when it turns itself into a daemon. So it is used, and closed, only while it still leads
+// to the same file.
 struct KeptFile {
   // Takes the descriptor.
   static KeptFile keep(shm::Fd& file) {
@@ -42,15 +43,15 @@ struct Attachment {
            (control->daemon_present() || may_be_served_again());
   }
 
-  // For when no daemon is present. A successor that cannot reach this segment cannot say that it
-  // has another, so this asks the kernel whether that may have happened.
+  // Asked while no daemon is present. A successor that cannot reach this segment cannot mark it as
+  // replaced, so this checks the files for signs that it may have been.
   bool may_be_served_again() const {
     if (!segment_file.has_a_name() || !control_file.has_a_name()) return false;
     struct {
       uint64_t epoch;
       uint64_t segment_id;
     } in_file{};
-    // A successor writes these before it serves, so a file that has been emptied is no news.
+    // A successor writes these before it serves, so an emptied file does not mean a new segment.
     if (pread(control_file.fd, &in_file, sizeof in_file, 0) != sizeof in_file) return true;
     return in_file.segment_id == segment_id || in_file.epoch == 0;
   }
@@ -62,7 +63,8 @@ struct Attachment {
   const shm::Header* segment = nullptr;  // null if its format is unknown: read through the daemon
   uint64_t segment_id = 0;
   uint64_t hash_seed = 0;
-  bool has_collections = false;  // the last daemon to welcome us did, in a segment that we can read
+  // Whether the last daemon to send a welcome has collections, in a segment that can be read.
+  bool has_collections = false;
   KeptFile control_file;
   KeptFile segment_file;
 };

@@ -123,7 +123,7 @@ larder_status larder_hmget(larder_client* client, const void* key, size_t key_le
   return guarded([&] {
     if (client == nullptr || is_null(fields, count)) return null_argument();
     const std::span wanted(fields, count);
-    // Redis has no command for nothing.
+    // Redis's HMGET needs at least one field.
     if (wanted.empty()) return Status::kOk;
     TypedQuery<FieldsQuery> query{{wanted}};
     return read_collection(client, key, key_len, flags, check_fields(wanted), query);

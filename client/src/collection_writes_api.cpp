@@ -22,7 +22,7 @@ larder_status edit_collection(larder_client* client, std::string_view command, l
                    [&](const Element& element) { add_words(words, element); });
     const bool wants_count = changed != nullptr && (flags & LARDER_POST) == 0;
     std::unique_ptr<WholeReply> reply;
-    // Redis has no command for nothing.
+    // Redis's commands need at least one element.
     const Status status = elements.empty()
                               ? words.status()
                               : run_command(client, words, {.flags = static_cast<uint8_t>(flags)},

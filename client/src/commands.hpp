@@ -59,7 +59,7 @@ struct CommandTerms {
   bool only_reads = false;  // so it may be sent again after a crash
 };
 
-// `reply` may be null, and is for a post. Otherwise it is set if the status is OK.
+// `reply` may be null, and must be for a post. Otherwise it is set if the status is OK.
 Status run_command(larder_client* client, const WordList& words, CommandTerms terms,
                    std::unique_ptr<WholeReply>* reply);
 

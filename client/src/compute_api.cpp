@@ -33,7 +33,7 @@ class Computation {
 
   Status read(bool is_reread) {
     larder_read read{work_.key, work_.key_len, small_.data(), small_.size(), 0, 0, LARDER_OK};
-    // As a batch, in which a collection is a miss.
+    // Read as a batch of one, because a batch treats a collection as a miss.
     const auto attempt = [&] {
       ThreadState& thread = ThreadState::of(client_);
       thread.set_rereading(is_reread);
@@ -50,7 +50,7 @@ class Computation {
     return status;
   }
 
-  // True with the lease in hand.
+  // Whether this caller is to refresh the stale value. If so, it holds the lease.
   bool should_refresh() {
     const RefreshPause pause(ThreadState::of(client_).view(), key(), deadline_ms_);
     if (!pause.allows_asking()) return false;
@@ -79,12 +79,12 @@ class Computation {
     const Status status = ThreadState::of(client_).call(
         {{.op = shm::Op::kLease, .amount = token_}, key(), bytes_at(&terms, sizeof terms)}, answer,
         deadline);
-    // It may yet be granted, with nobody to use it.
+    // After a timeout the lease may still be granted, and nobody would use it.
     if (status == Status::kUnavailable) release(/*patience_ms=*/0);
     return status;
   }
 
-  // The queue may be full of the computation's own posts.
+  // It may have to wait for room, since the queue may be full of the computation's own posts.
   void release(int64_t patience_ms) {
     ThreadState::of(client_).tell({{.op = shm::Op::kRelease, .amount = token_}},
                                   Deadline(std::chrono::milliseconds(patience_ms)));

@@ -20,7 +20,7 @@ void take_answers(std::string_view reply, std::span<larder_read* const> asked) {
   }
 }
 
-// For as many of the unread as one request holds. The daemon answers at least one.
+// Asks for as many of the unanswered reads as fit in one request. The daemon answers at least one.
 Status ask_together(ThreadState& thread, std::span<larder_read> reads) {
   std::string wanted;
   std::vector<larder_read*> asked;

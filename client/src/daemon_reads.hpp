@@ -15,8 +15,8 @@ enum class Purpose { kValue, kPeek };
 [[gnu::cold, gnu::noinline]] Status read_range_through_daemon(larder_client* client,
                                                               larder_read& read, size_t offset);
 
-// Makes the reads whose status is UNAVAILABLE, thousands to a request. Those that a failure keeps
-// from being made get it as their status.
+// Performs the reads whose status is UNAVAILABLE, thousands to a request. If a request fails, the
+// reads that remain get its failure as their status.
 [[gnu::cold, gnu::noinline]] Status read_rest_through_daemon(ThreadState& thread,
                                                              std::span<larder_read> reads);
 // For a session, whose one completion answers all the reads.

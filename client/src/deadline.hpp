@@ -12,8 +12,8 @@ inline timespec to_timespec(std::chrono::nanoseconds span) {
   return {span / std::chrono::seconds(1), (span % std::chrono::seconds(1)).count()};
 }
 
-// The end of one call's patience. It starts at the first wait, so a call that never waits never
-// reads the clock.
+// When one call times out. The time starts at the call's first wait, so a call that never waits
+// never reads the clock.
 class Deadline {
  public:
   using Clock = std::chrono::steady_clock;
@@ -48,7 +48,7 @@ inline int64_t clock_ms(clockid_t clock) {
   return now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
 }
 
-// Of a key.
+// The time that a key with this deadline has left.
 inline int64_t time_left_ms(int64_t deadline_ms) {
   if (deadline_ms == shm::kNoDeadline) return deadline_ms;
   return std::max<int64_t>(deadline_ms - clock_ms(CLOCK_REALTIME), 0);

@@ -11,8 +11,9 @@ namespace {
 
 constexpr size_t kErrorSize = 512;
 
-// This thread's, or null if there is no memory for it. As a thread_local it would share the model
-// of ThreadState::t_sessions, and take a third of the small reserve that dlopen() has for those.
+// This thread's buffer for its last error, or null if there is no memory for it. It is not a
+// thread_local, because it would then share the initial-exec model of ThreadState::t_threads, and
+// take a third of the small reserve that dlopen() has for such variables.
 char* error_buffer() {
   static pthread_key_t key;
   static bool has_key = false;

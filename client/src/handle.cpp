@@ -181,7 +181,7 @@ void Handle::reap_senders() {
 }
 
 void Handle::disown_senders() {
-  // A thread that did not come through the fork may hold a reference for ever.
+  // Disown each explicitly: a thread that did not survive the fork may hold a reference for ever.
   for (const Entry& entry : senders_) entry.sender->disown();
   senders_.clear();
   has_opened_a_sender_ = false;

@@ -65,11 +65,11 @@ class Handle final : public larder_client {
 
   const std::string& socket() const { return socket_; }
   Deadline deadline() const { return Deadline(options().timeout()); }
-  // Rises in a child.
+  // Rises in a forked child, so that a session can tell that it belongs to the parent.
   uint64_t forks() const { return forks_; }
 
-  // With fail_fast, one timeout is enough: no call waits until the daemon shows that it runs, by
-  // welcoming a connection that was made for the purpose, or has gone.
+  // With fail_fast, calls after a timeout fail at once instead of waiting. That lasts until the
+  // daemon has gone, or shows that it runs by welcoming a connection made for the purpose.
   void note_timeout();
   bool is_daemon_silent() { return has_probe_.load(std::memory_order_relaxed) && check_probe(); }
 
@@ -79,13 +79,15 @@ class Handle final : public larder_client {
   // ---- The rest need the process lock. ----
 
   const Attachment& attachment() const { return attachment_; }
-  // For a sender that has a packet. Both set `may_come_later` if a daemon may only be restarting.
+  // take_welcome() needs a sender that has a packet waiting. Both set `may_come_later` if the
+  // failure may only mean that the daemon is restarting.
   Status take_welcome(Sender& sender, bool& may_come_later);
   Status dial_or_explain(Sender& sender, bool& may_come_later) const;
 
   // Lets go of a segment that has been withdrawn, so that its memory can be freed.
   void detach_if_withdrawn();
-  // The next welcome then brings them again.
+  // Detaches if the program has closed the kept descriptors, so that the next
+  // welcome brings them again.
   void detach_if_descriptors_closed();
   // For a handle that was attached by a daemon with no control page in its segment.
   void follow_page_in_segment();
@@ -98,7 +100,8 @@ class Handle final : public larder_client {
   void release_sender(Sender* sender);
   void disown_senders();
 
-  // The first thread of a process is likely to write too, and then one sender serves for both.
+  // The first thread of a process is likely to write too, so it gets a sender of its own instead
+  // of a reader slot.
   bool has_opened_a_sender() const { return has_opened_a_sender_; }
   // For a thread that has no sender. None, with the last error set, if a sender cannot be made.
   ReaderSlots::Slot take_reader_slot(uint64_t epoch);
@@ -120,7 +123,7 @@ class Handle final : public larder_client {
 
   std::string socket_;
   Attachment attachment_;
-  // Old ones stay until the handle closes, since another thread may be inside them.
+  // Old mappings stay until the handle closes, since another thread may still be reading them.
   std::list<shm::Mapping> control_pages_;
   std::list<shm::Mapping> segments_;
   std::pair<dev_t, ino_t> mapped_control_file_;

@@ -55,8 +55,8 @@ class LeaseAsker {
 
   // For a caller that has an old value.
   shm::LeaseTerms terms_to_refresh() const { return {lease_ms_, 0, stale_for_ms_}; }
-  // For one that has none, and would wait `wait_ms` before it asks again. Empty if it has asked
-  // before, and has used up its longest wait.
+  // For a caller that has no value, and would wait `wait_ms` before it asks again. Empty if it has
+  // asked before, and has used up its longest wait.
   std::optional<shm::LeaseTerms> terms_to_wait(int64_t wait_ms) {
     const int64_t now_ms = clock_ms(CLOCK_MONOTONIC);
     const bool is_first = !has_waited();

@@ -13,7 +13,7 @@
 
 namespace larder::client {
 
-// A reader that loses this many races for one key asks the daemon, which cannot lose.
+// A reader that loses this many races for one key asks the daemon, which races with nobody.
 inline constexpr int kMaxAttempts = 16;
 
 // Statuses that a local read has no other use for. Neither reaches the caller.
@@ -134,7 +134,8 @@ Status attempt_read(ThreadState& thread, WantedKey key, Query& query, int64_t& b
   return status;
 }
 
-// Out of line: inside a loop, the first attempt would spill what the others might need.
+// Out of line, so that the usual case, in which the first attempt succeeds, does not pay for saving
+// the registers that a loop needs.
 template <class Query>
 [[gnu::noinline]] Status read_again(ThreadState& thread, const WantedKey& key, Query& query,
                                     int64_t before_lookup) {

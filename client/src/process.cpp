@@ -78,7 +78,7 @@ void ThreadState::forget_handle(Handle& handle) {
   const std::lock_guard lock(process_lock());
   Process& process = Process::get();
   std::erase(process.handles, &handle);
-  // Another thread's list is its own to change, so it frees these when it next makes a state.
+  // Only a thread itself may change its list, so it frees these when it next creates a state.
   for (ThreadState* thread : process.threads) {
     if (thread->handle_ != &handle) continue;
     thread->drop_sender();

@@ -137,8 +137,8 @@ void prefetch(const shm::Header& segment, int database, std::span<const uint64_t
   }
 }
 
-// Leaves UNAVAILABLE the reads that the daemon must answer, and gives kAskTheDaemon if there are
-// any.
+// Leaves the status UNAVAILABLE in each read that the daemon must answer, and returns kAskTheDaemon
+// if there is such a read.
 Status read_many_locally(ThreadState& thread, int database, std::span<larder_read> reads) {
   Status outcome = Status::kOk;
   std::array<uint64_t, kBatchWindow> hashes;

@@ -41,7 +41,8 @@ bool spin_until(Done done) {
       if (done()) return true;
       shm::spin_pause();
     }
-    // Even if it is done by now: the daemon may have needed this very core to do it.
+    // This counts as a failure even if done() is true by now: the daemon may have needed this very
+    // core to do its work.
     if (deadline.passed()) return false;
   }
 }
@@ -251,14 +252,14 @@ bool Sender::settled(uint64_t number) const {
 }
 
 Sender::Wait Sender::await_settled(uint64_t number, Deadline& deadline) const {
-  // This thread need not be the sender's own, so it cannot use that one's record of spinning.
+  // This may not be the sender's own thread, so it cannot use the sender's Backoff.
   static constinit thread_local shm::Backoff spinning;
   signal(/*may_wait=*/false);
   return wait_until([&] { return settled(number); }, deadline, kProgressSleepSlice, spinning);
 }
 
 Status Sender::take_post_failure() {
-  // In this order: once the daemon has hung up, the words below are final.
+  // Check settled() again after hung_up(): only once the daemon has hung up is it final.
   const uint64_t last = last_post();
   const bool lost = last > last_reported_loss_ && !settled(last) && hung_up() && !settled(last);
   const Status noted = channel().post_failure.exchange(Status::kOk);

@@ -53,8 +53,8 @@ struct Call {
   Excerpt excerpt{};
 };
 
-// Only one thread sends through it. Others may ask how its posts have fared, through the last group
-// of functions.
+// Only one thread sends through it. Others may ask how its posts have fared, through the
+// last group of functions.
 class Sender {
  public:
   enum class Wait { kDone, kTimedOut, kHungUp };
@@ -70,7 +70,7 @@ class Sender {
   int dial(const std::string& path, std::string_view name, uint64_t known_segment_id);
   bool dialled() const { return static_cast<bool>(socket_); }
   int socket() const { return socket_.get(); }
-  // Or a hang-up.
+  // True after a hang-up too.
   bool has_packet() const;
   bool wait_for_packet(Deadline& deadline) const;
   // False if the daemon has hung up instead.
@@ -89,8 +89,8 @@ class Sender {
 
   // Unless this is kDone, the request will never be applied.
   Wait send(Call& call, Deadline& deadline);
-  // For the mailbox to answer the request last sent. The deadline starts again if the daemon has
-  // reported progress meanwhile.
+  // For the mailbox to answer the request last sent. The deadline starts again if the daemon
+  // has reported progress meanwhile.
   Wait await_reply(Deadline& deadline);
   // See Channel::progress.
   uint64_t progress() const { return channel().progress.load(std::memory_order_relaxed); }
@@ -103,7 +103,8 @@ class Sender {
   uint64_t take_number() { return ++number_; }
   // Queues as much as there is room for, and says whether that was all. `streamed` starts at 0.
   bool try_send(const shm::Record& record, std::string_view payload, size_t& streamed);
-  // Whether one came. It does not try while that has mostly been in vain.
+  // Spins for a moment, and returns whether a packet came. It does not spin if recent
+  // attempts have mostly failed.
   bool spin_for_packet();
   bool may_have_applied(uint64_t number) const { return channel().started.load() >= number; }
 
@@ -114,8 +115,8 @@ class Sender {
   bool settled(uint64_t number) const;
   Wait await_settled(uint64_t number, Deadline& deadline) const;
   bool hung_up() const;
-  // The most severe failure since the last call, of posts that were refused or lost with the
-  // daemon.
+  // The most severe failure since the last call, among the posts that were refused or were
+  // lost with the daemon.
   Status take_post_failure();
   // Nothing more will be sent. The daemon applies what is queued, and then hangs up.
   void finish() { shutdown(socket_.get(), SHUT_WR); }

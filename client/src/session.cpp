@@ -43,8 +43,9 @@ Session::Request Session::request_for(const Call& call, uint64_t tag) const {
                   .excerpt = call.excerpt,
                   .deadline = Clock::now() + options().timeout()};
   request.record.database = static_cast<uint8_t>(options().database);
-  // The completion brings a value whatever its size. A long one is asked for again, which a write
-  // cannot be without losing its place in the order.
+  // A completion carries the value whatever its size. A read starts with little room and is
+  // repeated for a long value. A write cannot be repeated without losing its place in the order, so
+  // it asks for the most.
   if (traits.reply == shm::OpTraits::kValue) {
     request.record.amount = request.only_reads ? shm::kShortValueRoom : shm::kMaxValueSize;
   }
@@ -92,8 +93,8 @@ void Session::enqueue_and_send(Request request) {
   if (is_first && !(link_.is_welcomed() && send_first())) on_new_work();
 }
 
-// For a request that could not go at once. All else is left to advance(), so that a call has no
-// completion before it has returned.
+// Called for a request that could not be sent at once. The rest is left to advance(), so that no
+// call gets its completion before it has returned.
 void Session::on_new_work() { link_.wake_by(Clock::now()); }
 
 Status Session::sync() {
@@ -115,7 +116,8 @@ Status Session::sync() {
 const larder_completion* Session::next() noexcept {
   shown_.reset();
   if (link_.is_in_forked_child()) return nullptr;
-  // Once for each round, or handlers that start requests could keep the event loop here for ever.
+  // Advance only once for each round of collecting, or handlers that start requests could keep the
+  // event loop here for ever.
   if (!std::exchange(is_collecting_, true)) {
     const larder_status status = guarded([this] {
       advance();
@@ -145,7 +147,8 @@ void Session::advance() {
   const bool was_dialled = link_.is_dialled();
   if (!link_.is_welcomed()) connect();
 
-  // If the daemon has been waiting for an owner that was away, the lost time is not the daemon's.
+  // If the session's owner did not collect for long, the delay is not the daemon's fault, so
+  // overdue requests get more time.
   const bool has_heard = was_welcomed ? news == SessionLink::News::kHeard : link_.is_welcomed();
   const bool has_dialled = !was_dialled && link_.is_dialled();
   const bool was_away = now - std::exchange(last_advance_, now) > options().timeout() / 2;
@@ -188,7 +191,7 @@ bool Session::send_first() {
   Sender& sender = link_.sender();
   if ((first.needs & ~sender.daemon_features()) != 0 || !link_.takes_requests()) return false;
   if (first.record.number == 0) first.record.number = sender.take_number();
-  // Its place is made first: once the daemon has it, nothing may fail.
+  // Allocate its entry first: once the daemon has the request, nothing may fail.
   const auto place = sent_.try_emplace(sent_.end(), first.record.number);
   if (!sender.try_send(first.record, first.payload, first.streamed)) {
     sent_.erase(place);
@@ -225,7 +228,8 @@ void Session::on_reply(const shm::ReplyPart& part, std::string data) {
   enqueue(std::move(request));
 }
 
-// What the daemon never started, or may do twice, goes to its successor in the same order.
+// Requests that the daemon never started, or that are safe to repeat, go to its successor
+// in the same order.
 void Session::on_hang_up() {
   const Sender& sender = link_.sender();
   Requests again;
@@ -269,7 +273,7 @@ void Session::expire(Clock::time_point now, bool extends) {
     if (!has_old_value(request)) handle().note_timeout();
     conclude(request, Outcome::failure(timed_out(status)));
   };
-  // One that was sent stays until its reply comes, since that may grant a lease.
+  // A request that was sent is kept until its reply comes, since that may grant a lease.
   for (auto& [number, request] : sent_) {
     if (request.is_reported || !is_overdue(request)) continue;
     time_out(request, request.may_resend ? Status::kUnavailable : Status::kOutcomeUnknown);
@@ -277,7 +281,7 @@ void Session::expire(Clock::time_point now, bool extends) {
   }
   for (auto request = unsent_.begin(); request != unsent_.end();) {
     const auto current = request++;
-    // A release waits for its turn, or the lease would stay in the others' way.
+    // A release never times out, or its lease would go on blocking other callers.
     if (current->record.op == Op::kRelease || !is_overdue(*current)) continue;
     Request overdue = take_unsent(current);
     time_out(overdue, Status::kUnavailable);

@@ -43,7 +43,7 @@ class Session : public larder_client {
     bool is_post() const { return post != 0; }
 
     uint64_t tag = 0;
-    shm::Record record;  // its number is 0 until the first of it is in the queue
+    shm::Record record;  // its number is 0 until its first piece is queued
     std::string payload;
     size_t streamed = 0;  // of the payload
     shm::Features needs = 0;
@@ -55,14 +55,14 @@ class Session : public larder_client {
     // Nobody expects its completion: it has timed out, is a post that is queued, or ends a lease.
     bool is_reported = false;
     uint64_t post = 0;   // its place among the session's posts
-    uint64_t lease = 0;  // that it is a step of
+    uint64_t lease = 0;  // the token of the lease that it is a step of
   };
   using Requests = std::list<Request>;
 
   struct Lease {
     std::string key;
     LeaseAsker asker;
-    std::optional<Outcome> old_value{};  // while it asks whether to refresh that
+    std::optional<Outcome> old_value{};  // the stale value, while it asks to refresh it
     std::optional<RefreshPause> pause{};
     bool is_held = false;
   };

@@ -1,5 +1,6 @@
-// Computing a value once, for a session. It takes the steps of compute_api.cpp, each when the one
-// before has had its reply: read the key, ask for the lease, and so on until there is either.
+// Computing a value once, for a session. It takes the steps of compute_api.cpp, each when the
+// one before has had its reply: read the key, ask for the lease, and so on until it has a
+// value or the lease.
 #include "client/src/arguments.hpp"
 #include "client/src/session.hpp"
 
@@ -102,7 +103,7 @@ void Session::conclude_lease_step(Request& request, Outcome outcome) {
   --unreported_;
 }
 
-// How the whole call ends, or else nothing, with its next step queued.
+// Returns how the whole call ends, or else queues its next step and returns nothing.
 std::optional<Outcome> Session::take_lease_step(const Request& request, Lease& lease,
                                                 Outcome outcome) {
   if (lease.old_value) {
@@ -154,7 +155,7 @@ void Session::release(uint64_t token) {
   }
 }
 
-// The daemon that granted it has gone, and its leases with it, unless the link is still up.
+// If the link is down, the daemon that granted the lease has gone, and the lease with it.
 void Session::send_release(uint64_t token) {
   if (!link_.is_welcomed()) return;
   Request request = request_for({{.op = Op::kRelease, .amount = static_cast<int64_t>(token)}}, 0);

@@ -38,7 +38,7 @@ void SessionLink::wake_by(Clock::time_point time) {
   if (time < due_) wake_at(time);
 }
 
-// Setting the timer also takes back its earlier expiry, so it is never read.
+// Setting the timer also clears its earlier expiry, so the timer never needs to be read.
 void SessionLink::wake_at(Clock::time_point time) {
   due_ = time;
   itimerspec setting{};

@@ -26,7 +26,7 @@ class SessionLink {
 
   Status open_descriptor();
   int descriptor() const { return poll_set_.get(); }
-  // Then the socket is gone, and the epoll set and the timer are still the parent's.
+  // In a forked child the socket is gone, and the epoll set and the timer are still the parent's.
   bool is_in_forked_child() const;
 
   // Makes the descriptor readable by then at the latest.

@@ -26,7 +26,7 @@ class SessionResult {
   SessionResult(uint64_t tag, shm::Op op, Range range, Outcome outcome)
       : tag_(tag), op_(op), range_(range), outcome_(std::move(outcome)) {}
 
-  // Once, when it no longer moves.
+  // Call it once, and do not move this object afterwards: the completion points into it.
   const larder_completion& show() noexcept;
 
  private:

@@ -96,8 +96,8 @@ class ThreadState {
   Status try_connect(Deadline& deadline, bool& may_come_later);
   Status read_answer(Answer& answer, Deadline& deadline);
 
-  // Most recently used first. Initial-exec, so that finding it is one load even in a shared
-  // library.
+  // Most recently used first. Initial-exec, so that finding it is one load even
+  // in a shared library.
   [[gnu::tls_model(LARDER_TLS_MODEL)]] static constinit thread_local ThreadState* t_threads;
 
   const volatile char* not_forked_;
@@ -105,7 +105,7 @@ class ThreadState {
   ThreadState* next_ = nullptr;
   Attachment view_;
   uint64_t epoch_ = 0;
-  shm::ReadReports reports_;  // set whenever view_ is, and in one of the next two
+  shm::ReadReports reports_;  // set whenever view_ is; points into one of the next two
   Sender* sender_ = nullptr;
   ReaderSlots::Slot slot_;
   Toucher toucher_;

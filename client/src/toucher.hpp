@@ -60,7 +60,8 @@ class Toucher {
     const bool stale = shm::stamped_before(access, clock);
     uint32_t counter =
         shm::decayed_counter(access, clock, stale ? rule.lfu_decay_time.load(kRelaxed) : 0);
-    // Rolling against the counter that earlier touches will lead to keeps a burst from flooding.
+    // Draw against the value that the counter will have after the touches already sent. Otherwise a
+    // burst of reads would flood the queue.
     Sent& sent = sent_[hash % sent_.size()];
     const uint32_t mark = mark_of(hash, clock);
     if (sent.mark == mark) counter = std::max<uint32_t>(counter, sent.counter);

@@ -19,8 +19,8 @@ struct Command;
 // A record's reply comes through complete(). A Redis command's is written to out().
 class Client : public Completion {
  public:
-  // For the router: the requests that await an upstream's replies. Each is numbered by
-  // deferred_replies().
+  // For the router: the requests that await an upstream's replies. Each
+  // is numbered by deferred_replies().
   struct Pipeline {
     int database = -1;
     bool fetches = false;  // or else they were forwarded
@@ -36,7 +36,7 @@ class Client : public Completion {
   Progress& progress() { return progress_; }
   const Progress& progress() const { return progress_; }
   const Accounts::Reference& account() const { return *account_; }
-  // Then it must wait until the fronts are told of the journal's progress.
+  // A throttled client must wait until the fronts are told of the journal's progress.
   bool is_throttled() const { return progress_.throttle().holds(journal_); }
 
   // For a command whose reply may come later. Meanwhile the client starts no other request, unless
@@ -47,7 +47,7 @@ class Client : public Completion {
   bool awaits_reply() const { return awaited_ != 0; }
   size_t awaited_replies() const { return awaited_; }
   uint64_t deferred_replies() const { return deferred_; }
-  // It will send no more.
+  // Called when the client will send no more requests.
   void end_input();
 
   // ---- What a front adds to the checks of a Redis command ----
@@ -63,8 +63,8 @@ class Client : public Completion {
   virtual bool is_queuing() const { return false; }
   // After a command has read keys, if `tracks_reads` is set.
   virtual void on_read(const Command& /*command*/, Words /*words*/) {}
-  // Its command is taking long, and has just got further. A front may use this to keep its client
-  // from timing out.
+  // Its command is taking long, and has just got further. A front may use this to keep its
+  // client from timing out.
   virtual void report_progress() {}
   // A subscriber in RESP2, which can do little else.
   virtual bool only_listens() const { return false; }
@@ -77,7 +77,7 @@ class Client : public Completion {
   // Whether it is a Redis client.
   virtual bool has_connection() const { return false; }
   virtual int protocol() const { return 2; }
-  // These two are about its subscriptions and watches there.
+  // These two report on the client's subscriptions and watches at an upstream.
   virtual void on_upstream_push(reply::Value&& /*push*/) {}
   virtual void on_upstream_lost() {}
 
@@ -96,12 +96,13 @@ class Client : public Completion {
   void count_error(std::string_view error) { statistics_.count_error(*account_, error); }
   // The reply that was deferred. It may come before Commands::execute() has returned.
   virtual void on_late_reply(reply::Value reply) = 0;
-  // What start_in_turn() has put off waits while this is false, and once a turn's share of bytes
-  // has been passed on. The front then calls pass_on_replies() in a later turn.
+  // Work that start_in_turn() has put off waits while this is false, and also once one turn's share
+  // of bytes has been passed on. The front must then call pass_on_replies() in a later turn.
   virtual bool takes_replies() const { return true; }
   bool has_paused_replies() const { return has_paused_replies_; }
   void pass_on_replies();
-  // Leaves replies with the upstreams, which would have to hold them without Larder too.
+  // Stops or resumes reading this client's replies from its upstreams. They then buffer the
+  // replies, as they would have to for a slow client of their own.
   void pause_upstreams(bool pauses);
 
  private:
@@ -116,7 +117,7 @@ class Client : public Completion {
   std::optional<Accounts::Reference> account_;
   Progress progress_;
   std::deque<Deferred> deferred_queue_;
-  size_t awaited_ = 0;  // its size, which every command asks for
+  size_t awaited_ = 0;  // deferred_queue_.size(), cached since every command asks for it
   uint64_t deferred_ = 0;
   bool is_passing_on_ = false;
   bool has_paused_replies_ = false;

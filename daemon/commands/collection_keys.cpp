@@ -24,7 +24,8 @@ Target::Target(Call& call, Type type, const store::Key& key)
     return;
   }
   const Editor& editor = editor_.emplace(call.operations, key, entry_, type);
-  // A transaction may have to start from a copy. If that was cut short, nothing may be read in it.
+  // In a transaction the editor may have to start from a copy of the collection. If that copy hit a
+  // limit it is incomplete, and must not be read.
   if (editor->fault() != store::Revision::Fault::kNone) {
     call.failed(editor.fault_under(key).value());
     editor_.reset();

@@ -32,7 +32,8 @@ struct Combining {
         return false;
       }
     }
-    // Only now, since finding one key may expire it, and so make the other entries stale.
+    // Open the collections only after every key has been found once: finding a key may delete it as
+    // expired, which invalidates the other entries.
     combination.sources.reserve(count);
     for (const store::Key& key : source_keys) {
       combination.sources.push_back({operations.collection_of(operations.find(key))});

@@ -71,7 +71,7 @@ void get_keys(Call& call) {
   if (!command->takes(words.size())) {
     return call.error("Invalid number of arguments specified for command");
   }
-  // Only a script may have no keys.
+  // Of the commands that count their keys, only a script may have none.
   if (command->has(Command::kOnCollections) && command->keys.counted_by != 0 &&
       command->counted_keys(words).empty()) {
     return call.error("Invalid arguments specified for command");
@@ -123,7 +123,7 @@ void CommandTable::add(Family family, uint32_t flags) {
 }
 
 const CommandTable::Listing* CommandTable::find_listing(std::string_view name) const {
-  // In place, since every command pays for this.
+  // Convert the name on the stack, since every command pays for this.
   std::array<char, 24> lower;
   if (name.size() > lower.size()) return nullptr;
   std::ranges::transform(name, lower.begin(), [](char letter) {

@@ -17,23 +17,23 @@ struct Call;
 
 // What becomes of a request in a database that has an upstream.
 enum class Route : uint8_t {
-  kUsual,  // for a row: one of the next three, by whether it has keys and whether it writes
+  kUsual,  // in a row: choose among the next three by its keys and flags
   kLocal,
   kCopyOrForward,  // local if every key has a copy
   kForward,
   kForwardWithinDatabase,  // refused with the option DB
-  kFetchValues,            // these two: the keys that have no copy are fetched
+  kFetchValues,            // for these two, keys that have no copy are fetched
   kFetchPresence,
-  kFetchHash,  // these two: forwarded if the key has no copy, which is then made
+  kFetchHash,  // for these two, a key with no copy is forwarded, and copied in the background
   kFetchSet,
-  kRelay,  // the row is the upstream's own
+  kRelay,  // the row comes from the upstream's COMMAND
   kLease,
   kRefuseMove,
   kRefuseTransaction,
 };
 
-// In transparent mode only rows that name such a route are answered from copies. Any other has
-// replies that depend on the upstream's version or encodings.
+// In transparent mode, only a command whose row names one of these routes is answered from copies.
+// The replies of any other command may depend on the upstream's version or encodings.
 constexpr bool reads_copies(Route route) {
   return route == Route::kCopyOrForward || route == Route::kFetchValues ||
          route == Route::kFetchPresence || route == Route::kFetchHash || route == Route::kFetchSet;
@@ -45,7 +45,7 @@ struct Command {
     kWrites = 1 << 1,
     kOnlyRemoves = 1 << 2,
     kPublishes = 1 << 3,
-    kQuick = 1 << 4,  // its work is in step with the bytes of its request and reply
+    kQuick = 1 << 4,  // its work is proportional to the size of its request and reply
     kBeforeAuth = 1 << 5,
     kWhileSubscribed = 1 << 6,
     kNeverQueued = 1 << 7,  // it runs at once, even after MULTI
@@ -88,7 +88,7 @@ struct Command {
   bool concerns_keys_or_channels() const {
     return has_keys() || (flags & (kReads | kWrites | kPublishes)) != 0;
   }
-  // Few words are part of it, since each may be a member to look up.
+  // A command with many words is not quick, since each word may be a member to look up.
   bool is_quick(Words words) const { return has(kQuick) && words.size() <= kMaxQuickWords; }
   Route route() const {
     if (special_route != Route::kUsual) return special_route;

@@ -7,9 +7,10 @@
 namespace larder::commands {
 namespace {
 
-// Reading the clock twice would be a fair part of a quick command's cost, so only one call in so
-// many is timed, and stands for the others. None of them holds the loop for much over a
-// millisecond, so SLOWLOG misses nothing unless it is set below that.
+// Reading the clock twice would be a large part of a quick command's cost, so only one call
+// in kQuickCallsPerTiming is timed, and its time is counted for the others too. No quick
+// call holds the loop for much over a millisecond, so SLOWLOG misses nothing unless its
+// threshold is below that.
 constexpr int64_t kQuickCallsPerTiming = 16;
 constexpr int64_t kLongestQuickCallUs = 2000;
 
@@ -56,7 +57,8 @@ bool Commands::execute(Client& client, const Request& request) {
     if (command == nullptr) return;
     const size_t start = client.out().position();
     run_command(client, *command, request.words, client.out());
-    // It will start again, unless it has a job to go on with.
+    // An unfinished command starts again from the beginning, so discard its partial reply, unless a
+    // job will continue it.
     if (operations_.is_unfinished() && !client.progress().job) client.out().rewind(start);
   });
 }
@@ -78,7 +80,7 @@ void Commands::release_spare_memory() {
   return table_.find(words);
 }
 
-// In Redis's order. Empty if there is none.
+// The error that keeps the command from running, checked in Redis's order. Empty if it may run.
 [[gnu::always_inline]] inline std::string Commands::objection_to(const Client& client,
                                                                  const Command& command,
                                                                  Words words) {
@@ -122,7 +124,7 @@ const Command* Commands::admit(Client& client, Words words) {
   return nullptr;
 }
 
-// Whatever would be answered at once must wait, or its reply would overtake the others.
+// A request that would be answered at once must wait, or its reply would overtake the earlier ones.
 bool Commands::may_follow(Client& client, Request request) {
   if (request.op == Op::kCommand) {
     const Result<const Command*> chosen = choose(client, request.words);

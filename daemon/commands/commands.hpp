@@ -1,5 +1,5 @@
-// The one entrance for every request: it checks, routes and runs them. A front only parses requests
-// and formats replies.
+// The one entrance for every request: it checks, routes and runs them. A front only parses
+// requests and formats replies.
 #pragma once
 
 #include "base/result.hpp"
@@ -39,8 +39,8 @@ class Commands {
   // Runs a record, or with Op::kCommand a Redis command. False if it is unfinished: the front calls
   // this again on a later turn, and the request's bytes must last until then.
   bool execute(Client& client, const Request& request);
-  // Whether that may be called although the client awaits replies, which is how a pipeline reaches
-  // an upstream in one round trip.
+  // Whether execute() may be called for this request although the client still awaits earlier
+  // replies. That is how a pipeline reaches an upstream in one round trip.
   bool may_follow(Client& client, Request request);
   // The string that holds these bytes of the request in hand or of its reply, if it can be shared.
   SharedString owner_of(std::string_view bytes) const { return operations_.owner_of(bytes); }
@@ -59,7 +59,8 @@ class Commands {
   void run_command(Client& client, const Command& command, Words words, reply::Writer& out);
   // Within transact(): checks and runs a script's command.
   void run_for_script(Client& client, Words words, bool read_only, reply::Writer& out);
-  // Within transact(): a command that would run in slices has until then, and fails after it.
+  // Within transact(): the time allowed to a command that would otherwise run in slices. The
+  // command fails when this runs out.
   std::optional<store::Budget> time_for_reads;
 
   // ---- The parts ----
@@ -84,7 +85,8 @@ class Commands {
 
  private:
   const Command* admit(Client& client, Words words);
-  // The daemon's row or an upstream's, or null for none. An error is the reply.
+  // The command's row, which is the daemon's or an upstream's, or null if the command is unknown.
+  // An Error is the reply to give.
   Result<const Command*> choose(const Client& client, Words words) const;
   Result<const Command*> choose_transparent(const Client& client, Words words) const;
   static std::string objection_to(const Client& client, const Command& command, Words words);

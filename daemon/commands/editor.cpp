@@ -61,7 +61,7 @@ uint64_t Editor::most_bytes_in_copy() const {
       std::min(free + maxmemory / 32, partitions.limit(partitions.of(key_.database)) / 8 * 7);
   // Size classes and nodes add up to a quarter.
   const uint64_t most = std::min(room / 5 * 4 / copies_of_names(), Revision::kMaxEditBytes);
-  // A transaction's earlier writes have yet to take their share of both.
+  // A transaction's earlier writes will need their share of both the room and the limit on edits.
   const Transaction* transaction = operations_.transaction();
   return most - std::min(transaction != nullptr ? transaction->bytes() : 0, most);
 }

@@ -1,5 +1,6 @@
-// Reading several keys for one reply, when some of them may have to be fetched. They are read key
-// by key, so they leave local copies, and may span a cluster's slots.
+// Reading several keys for one reply, when some of them may have to be fetched from an upstream.
+// Each key is read by itself, so that its fetch leaves a local copy, and so that the keys may lie
+// in different slots of a cluster.
 #include <fmt/format.h>
 
 #include "daemon/commands/router.hpp"
@@ -9,16 +10,18 @@ namespace {
 
 using Reading = Router::Reading;
 
-// Other clients' fetches take turns with those of a long batch, instead of waiting behind it.
+// A batch has at most this many fetches under way, so that other clients' fetches need not wait
+// behind all of a long batch.
 constexpr size_t kMaxAwaited = 256;
 
-// Reads key after key. After the first failure it asks for and takes no more.
+// Reads one key after another. After the first failure it starts no more reads, and ignores the
+// answers that are still to come.
 class Gathering : public std::enable_shared_from_this<Gathering> {
  public:
   explicit Gathering(Router& router) : router_(router) {}
   virtual ~Gathering() = default;
 
-  // As far as it can for now. It goes on by itself as answers come.
+  // Starts as many reads as it can now. It is called again as each answer comes.
   void proceed() {
     if (std::exchange(is_proceeding_, true)) return;
     while (!has_failed() && has_more_ && !is_paused_ && awaited_ < kMaxAwaited) {
@@ -101,7 +104,7 @@ class FoundEntries final : public Gathering {
         room_(std::clamp<int64_t>(request.amount, 0, shm::kMaxValueSize)),
         done_(std::move(done)) {}
 
-  // Before the request's bytes go away.
+  // Copies the unread part of the request. Call it before the request's bytes become invalid.
   void keep_rest() { rest_ = kept_rest_ = rest_; }
 
  private:
@@ -202,8 +205,9 @@ class FoundValues final : public Gathering {
     }
   }
 
-  // The upstream has refused the fetch. The command itself gets its exact words, or an answer:
-  // MGET and EXISTS take keys of any type.
+  // The upstream has refused the fetch, so send it the client's own command for this key. That
+  // gives either the upstream's exact error or a valid answer, since MGET and EXISTS accept
+  // keys of any type.
   void relay(size_t index) {
     const std::array<std::string_view, 2> words{command_.name, keys_[index]};
     router_.upstream_of(database_)->ask(
@@ -246,8 +250,8 @@ class FoundValues final : public Gathering {
 void Router::fetch_for_command(Client& client, const Request& request, Reading reading) {
   const int database = request.key.database;
   const Words keys = request.words.subspan(1);
-  // Behind other reads it is run only in its turn, so that none overtakes another. By then this
-  // fetch has left a copy.
+  // If earlier replies are outstanding, the read below waits for its turn, so that it cannot
+  // overtake them. Start the fetch now, so that there is a copy by then.
   if (const store::Key key = keyspace_.key(database, keys[0]);
       client.awaits_reply() && !operations_.find(key)) {
     upstream_of(database)->fetch(key, [](const Reply&) {});

@@ -31,7 +31,7 @@ Reply Operations::remove(const Request& request) {
     if (!equal.has_value()) return unfinished();
     if (!*equal) return {.status = Status::kConditionFailed};
   }
-  // Listeners hear of it even if the key is absent: a value may be on its way.
+  // Commit the delete even if the key is absent, so that any lease on the key is voided.
   store::Change change{.kind = store::Change::kRemove, .cause = Cause::kDelete, .key = request.key};
   const Reply committed = commit({&change, 1});
   return committed.status != Status::kOk || change.existed ? committed
@@ -62,7 +62,7 @@ Reply Operations::expire(const Request& request) {
   return {.status = persists && !had_deadline ? Status::kConditionFailed : Status::kOk};
 }
 
-// A deadline in the past is a delete, and a value may be on its way.
+// A deadline in the past is a delete, so it voids any lease on the key, although the key is absent.
 Reply Operations::miss_with_deadline(const store::Key& key, int64_t deadline) {
   if (deadline <= keyspace_.now()) leases_.cancel(key);
   return {.status = Status::kMiss};
@@ -189,7 +189,8 @@ std::optional<Reply> Operations::random_key(int database) {
 
 uint32_t Operations::walk(int database, uint32_t cursor, const Glob& glob, int64_t& effort,
                           const KeyVisitor& visit) {
-  // The keys that only a transaction has come first, since the walk may go on after it has ended.
+  // The keys that only the transaction has are visited first, since the caller may go on with the
+  // cursor after the transaction has ended.
   if (transaction_ != nullptr && cursor == 0) {
     transaction_->for_each_added(database, [&](std::string_view key, const Entry& entry) {
       if (glob.matches(key)) visit(key, entry);
@@ -207,7 +208,7 @@ uint32_t Operations::walk(int database, uint32_t cursor, const Glob& glob, int64
     dict.prefetch_items_in(home);
     dict.for_each_in(home, [&](Slot slot) {
       const shm::ItemView item = keyspace_.view(slot);
-      // If the table has shrunk, the bucket also holds keys that have had their turn.
+      // If the table has shrunk, the bucket also holds keys that the walk has already visited.
       if (home != cursor && precedes(keyspace_.hash_of(item), cursor)) return;
       --effort;
       const std::string_view key = item.key(scratch_);

@@ -24,13 +24,14 @@ class Leases final : private store::Listener {
   Leases(store::Keyspace& keyspace, const store::Clock& clock);
   ~Leases() override;
 
-  // Answers a miss if it is granted. Otherwise the answer comes when the lease in the way has ended
-  // or the wait is over, and the client should look again. The answer goes to `asker`: the client
-  // itself if it is a thread, or one of a session's requests.
+  // Answers with a miss if the lease is granted. Otherwise the answer comes when the other holder's
+  // lease has ended or the wait is over, and the client should then read the key again. The answer
+  // goes to `asker`, which is the client itself for a thread, and one request for a session.
   void acquire(const store::Key& key, int64_t token, const shm::LeaseTerms& terms,
                const Completion& client, Completion& asker);
-  // Whether the key has not been written since the lease was granted. One that has overrun counts:
-  // otherwise a computation that always overruns would never be stored.
+  // Whether the lease still stands, which it does unless the key has been written since it was
+  // granted. A lease that has overrun its time still stands; otherwise a computation that always
+  // overruns would never be stored.
   bool stands(const store::Key& key, int64_t token, const Completion& client) const;
   void release(int64_t token, const Completion& client);
   // For a client that has gone.

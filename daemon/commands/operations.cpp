@@ -120,7 +120,7 @@ std::optional<int64_t> Operations::deadline_of(int64_t time, uint8_t flags) cons
 
 store::Change Operations::put(const store::Key& key, std::string_view value, int64_t deadline,
                               store::Cause cause) const {
-  // A value that is dead on arrival still displaces the old one.
+  // A value whose deadline has already passed still replaces the old value, so it is a delete.
   if (deadline < keyspace_.now()) {
     return {.kind = store::Change::kRemove, .cause = store::Cause::kDelete, .key = key};
   }

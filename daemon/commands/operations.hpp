@@ -28,7 +28,8 @@ struct ScanTerms {
 // Of a kScan or a kSurvey, or else the reply that refuses it.
 std::variant<ScanTerms, Reply> scan_terms_of(const Request& request);
 
-// What a key's present deadline must be for a new one to take its place. None counts as the latest.
+// A condition on a key's present deadline, which must hold for a new deadline to replace it. Having
+// no deadline counts as later than any deadline.
 struct DeadlineCondition {
   bool none = false;
   bool some = false;
@@ -48,8 +49,9 @@ class Operations {
 
   // ---- How a request runs ----
 
-  // Calls `request`, which makes calls here, and lets it stop part way. False if it has, and must
-  // be run again on a later turn. Outside this, every operation runs at once.
+  // Calls `request`, which uses this object's operations, and allows those to stop part way.
+  // Returns false if one has stopped; the request must then be run again on a later turn. Outside
+  // run_slice(), every operation runs to its end.
   template <class Run>
   bool run_slice(Progress& progress, Run request) {
     if (progress.under_way() && !progress.resume()) return false;
@@ -67,16 +69,17 @@ class Operations {
     progress.end_run(/*finished=*/!unfinished_);
     return !unfinished_;
   }
-  // For a request that makes several calls here, and so could not be run again.
+  // Forbids stopping part way. A request that calls several operations needs this, since it could
+  // not safely be run again.
   void finish_at_once() { may_stop_ = false; }
   Reply unfinished() {
     unfinished_ = true;
     return {.status = kUnfinished};
   }
   bool is_unfinished() const { return unfinished_; }
-  // Then the request, its hit and its access have been counted.
+  // If so, an earlier run has already counted the request, its hit and its access.
   bool is_run_again() const { return progress_ != nullptr && progress_->under_way(); }
-  // Whether a read counts as an access, as it does but for CLIENT NO-TOUCH.
+  // Sets whether a read counts as an access. It does, except after CLIENT NO-TOUCH.
   void set_touching(bool touches) { touches_ = touches; }
   // The string that holds these bytes of the request in hand or of its reply, if it can be shared.
   SharedString owner_of(std::string_view bytes) const {
@@ -85,7 +88,7 @@ class Operations {
   // Gives back the buffers that one huge value has stretched.
   void release_spare_memory();
 
-  // Between these two, every operation reads and writes through the transaction, and at once.
+  // Between these two calls, every operation goes through the transaction, and none stops part way.
   void begin(Transaction& transaction);
   Reply end_transaction(bool commits);
   Transaction* transaction() const { return transaction_; }
@@ -118,7 +121,7 @@ class Operations {
   // Renames, moves or copies, as `cause` says.
   Reply transfer(const store::Key& from, const store::Key& to, store::Cause cause, bool replace);
   Reply swap(int first, int second);
-  // Nothing if it has spent a moment on drawing keys that are gone: ask again.
+  // Returns nothing if its time slice ran out while it drew only keys that are gone; call it again.
   std::optional<Reply> random_key(int database);
   // Visits matching keys from `cursor` on, for a moment, or until it has seen `effort` keys, which
   // it counts down. Returns the cursor to go on from, which is 0 at the end. A key that is there
@@ -220,13 +223,14 @@ class Operations {
   std::optional<int64_t> deadline_of(int64_t time, uint8_t flags) const;
   store::Change put(const store::Key& key, std::string_view value, int64_t deadline,
                     store::Cause cause) const;
-  // One that nobody else holds, and that has yet to be started.
+  // A revision that nothing else is using. The caller must start it.
   std::shared_ptr<store::Revision> spare_revision();
   // `sources` are the keys that the request has read, besides the batch's first.
   Reply commit(std::span<store::Change> batch, std::span<const store::Key> sources = {});
-  // While the journal is congested: the reply, if the batch is too long to be added now.
+  // Called while the journal is congested. If the batch is too long to be journalled now, gives the
+  // reply that postpones or refuses it.
   std::optional<Reply> hold_back(std::span<const store::Change> batch);
-  // As build_value() does.
+  // Copies part of a value. As with build_value(), nothing means that the request is unfinished.
   std::optional<std::string_view> copy_value(const store::Key& key, const Entry& entry,
                                              size_t offset = 0, size_t size = SIZE_MAX);
   // Whether the request's key has the value that kIfEqual asks for, if it asks for one. Nothing if
@@ -242,7 +246,7 @@ class Operations {
   Recording recording_{keyspace_, engine_.clock()};
   Progress* progress_ = nullptr;  // of the request in hand, within run_slice()
   Transaction* transaction_ = nullptr;
-  uint64_t journalled_before_ = 0;  // the request in hand
+  uint64_t journalled_before_ = 0;  // the journal's bytes when the present request began
   bool may_stop_ = false;
   bool unfinished_ = false;
   bool touches_ = true;

@@ -53,9 +53,9 @@ struct Request {
   int64_t time = shm::kNoDeadline;
   int64_t amount = 0;
   Words words{};                     // for Op::kCommand; never empty
-  const Command* command = nullptr;  // what they name, once the entrance has found it
-  // For a record whose client goes on meanwhile: where a reply goes that waits for an upstream or
-  // for a lease. Any other reply still goes to the client.
+  const Command* command = nullptr;  // the command that `words` name, once it is looked up
+  // For a record whose client goes on with other requests meanwhile: where to send a reply that has
+  // to wait for an upstream or a lease. Any other reply still goes to the client.
   Completion* reply_to = nullptr;
 };
 
@@ -130,8 +130,8 @@ bool for_each_write(std::string_view batch, Visit visit) {
   return true;
 }
 
-// Where a reply goes: at once, or later. Whoever defers one holds it weakly, since the client may
-// leave, and starts no other request meanwhile.
+// Where a reply goes, at once or later. Code that defers a reply must hold this by a weak pointer,
+// since the client may leave. The client starts no other request meanwhile.
 class Completion : public std::enable_shared_from_this<Completion> {
  public:
   virtual ~Completion() = default;

@@ -102,7 +102,8 @@ bool Router::route(Client& client, const Request& request, reply::Writer& out) {
     forward_lease(request, client);
     return true;
   }
-  // Such a read is in no order with the client's other requests, just as a local one is not.
+  // A session's read need not keep its order with the client's other requests, just as a
+  // local read does not.
   if (request.reply_to != nullptr && fetches_strings(route)) {
     if (has_copies(client, request, route)) return false;
     fetch(client, request, route);
@@ -154,7 +155,9 @@ bool Router::may_follow(Client& client, const Request& request) {
   if (pipeline.fetches) {
     return fetches_strings(route) && request.words.size() == 2 && awaited < kMaxPipelinedFetches;
   }
-  // Or the reads of a client that is never idle would go on following each other, past the copies.
+  // A read that a copy could answer follows only while some earlier request really needs the
+  // upstream. Otherwise the reads of a client that is never idle would go on following each other
+  // to the upstream, and never use the copies.
   const bool needs_upstream = pipeline.last - pipeline.last_needed < awaited;
   // Their replies may be long, so they must not pile up on a connection that others share.
   const bool has_own = client.has_connection() && is_transparent(request.key.database);

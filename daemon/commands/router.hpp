@@ -13,7 +13,7 @@ namespace larder::commands {
 
 class Router {
  public:
-  // kUncounted is whether there is a string, for a lease: no hit or miss, and no other type.
+  // kUncounted only asks whether the key holds a string, for a lease. It counts no hit or miss.
   enum class Reading { kValue, kPresence, kUncounted };
 
   Router(store::Keyspace& keyspace, Operations& operations, Statistics& statistics)
@@ -36,7 +36,8 @@ class Router {
   // From the local copy if there is one, and then at once. Only kValue gives the value, and only if
   // it is no longer than `room`.
   void read(const store::Key& key, Reading reading, size_t room, Upstream::Done done);
-  // So that a reply that would be too long is never copied. It stops counting once it is.
+  // The total size of the keys' local values, so that a reply that would be too long is never
+  // copied. It stops counting once the total is past the limit.
   size_t size_of_local_values(int database, Words keys);
 
   // gathering.cpp. In any database: a client that cannot read the segment sends this too.

@@ -63,7 +63,7 @@ Reply Operations::set(const Request& request) {
     if (!allowed.has_value()) return unfinished();
     if (!*allowed) {
       if (entry) touch(entry);
-      // It was meant for the cached value, and one may be on its way.
+      // The write was meant for the cached value, which a lease's holder may be about to store.
       if (!entry) leases_.cancel(request.key);
       return {.status = Status::kConditionFailed};
     }
@@ -127,7 +127,7 @@ Reply Operations::increment(const Request& request) {
     count = entry.size() <= kMaxIntegerSize ? parse_integer(entry.value(scratch_)) : std::nullopt;
     deadline = entry.deadline();
   } else if ((request.flags & shm::kIfPresent) != 0) {
-    leases_.cancel(request.key);  // a count that is on its way would lack this amount
+    leases_.cancel(request.key);  // a count that a lease's holder stores would lack this amount
     return {.status = Status::kMiss};
   }
   // Redis's words, which the Redis-protocol front passes on.

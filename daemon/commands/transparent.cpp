@@ -89,7 +89,8 @@ Result<const Command*> Commands::choose_transparent(const Client& client, Words 
     return nullptr;
   }
   const bool is_administrative = is_among(kAdministrative, words);
-  // A linked client knows whom it is talking to.
+  // A linked client knows that it is talking to Larder, so its INFO and administrative commands are
+  // meant for the daemon.
   const bool asks_daemon =
       own != nullptr &&
       (own->name == "info"

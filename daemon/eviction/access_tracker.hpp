@@ -1,9 +1,9 @@
 // Keeps access words up to date, from the daemon's own reads and writes and from clients' touches.
 //
-// A reader posts a touch only for a key stamped before the published clock. That clock moves once a
-// second, or sooner when a sixteenth of the keys have been written. So a hot key costs one touch
-// for each step, however fast the cache turns over, and only the newest keys are ever left
-// unranked.
+// A reader posts a touch only for a key stamped before the published clock. That clock moves
+// once a second, or sooner when a sixteenth of the keys have been written. So a hot key
+// costs one touch for each step, however fast the cache turns over, and only the newest keys
+// are ever left unranked.
 #pragma once
 
 #include <functional>

@@ -9,9 +9,9 @@
 
 namespace larder::eviction {
 
-// Remembers about the last `capacity` hashes that it was given, in two bytes each. It is many short
-// queues of fingerprints, so one look tells whether a hash is there. One absent hash in 4096 passes
-// for present.
+// Remembers about the last `capacity` hashes that it was given, in two bytes each. It is many
+// short queues of fingerprints, so one look tells whether a hash is there. One absent hash in
+// 4096 passes for present.
 class Ghosts {
  public:
   size_t capacity() const { return count_ * Queue().size(); }

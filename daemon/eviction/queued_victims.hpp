@@ -1,5 +1,5 @@
-// allkeys-s3fifo and volatile-s3fifo, after Yang and others, "FIFO queues are all you need for
-// cache eviction".
+// allkeys-s3fifo and volatile-s3fifo, after Yang and others, "FIFO queues are all you
+// need for cache eviction".
 //
 // A new key waits in the small queue, which has a tenth of the keys. With two hits it goes on to
 // the main queue; otherwise it is evicted and leaves a ghost, and a key that comes back while its

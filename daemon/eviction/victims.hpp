@@ -77,8 +77,8 @@ class Sampler {
 
   // One key, each about as likely as any other. None if the database has none.
   store::Slot any(int database) {
-    // A bucket is accepted in proportion to its keys, or those in full buckets would hardly ever
-    // go.
+    // A bucket is accepted in proportion to its keys, or those in full buckets
+    // would hardly ever go.
     constexpr int kMaxTries = 64;
     for (int tries = 1; !sample(database, 1).empty(); ++tries) {
       const bool settles = volatile_only_ || tries == kMaxTries;

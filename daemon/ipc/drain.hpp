@@ -8,8 +8,8 @@ namespace larder::ipc {
 // Copies all that a client has queued to the end of `out`. False if the queue is garbled.
 //
 // Boost checks no index and loads both afresh in every call, so checking them first would be a
-// race. Instead each element's address, and their number, is checked as it is offered. For the same
-// reason the daemon never calls pop() on a client's queue, or destroys one.
+// race. Instead, each element's address and the count of elements are checked as Boost offers them.
+// For the same reason the daemon never calls pop() on a client's queue, or destroys one.
 template <class Queue, class T>
 bool drain(Queue& queue, size_t capacity, std::vector<T>& out) {
   struct Garbled {};

@@ -15,8 +15,8 @@ namespace {
 using shm::Status;
 
 constexpr int64_t kHelloTimeoutUs = 5'000'000;
-// A channel with no request for this long leaves the polling set, even if others keep the loop
-// awake. It is two looks' time, so that posts a millisecond apart never need a signal.
+// A channel with no request for this long leaves the polling set, even if other channels keep the
+// loop awake. It is two polling intervals, so that posts a millisecond apart never need a signal.
 constexpr int64_t kIdleUs = 2 * shm::kPostPollUs;
 constexpr int64_t kClosingSliceUs = 500;
 // A signal's byte means nothing, and the socket is watched for edges, so the bytes are left unread
@@ -56,8 +56,8 @@ class Front::LinkedClient final : public Receiver {
     if (send(socket.get(), packet.data(), packet.size(), MSG_DONTWAIT | MSG_NOSIGNAL) >= 0) {
       return true;
     }
-    // A client that sees a hang-up sends again what has not been started, and this daemon would
-    // still apply that too. So only one that has stopped listening is hung up on.
+    // Hang up only on a client that has stopped listening. Any other would see the hang-up and send
+    // its unstarted requests again, while this daemon still applied them from the queue.
     if (errno == EPIPE || errno == ECONNRESET) shutdown(socket.get(), SHUT_RDWR);
     if (watch) watch->set_events(kClientEvents | EPOLLOUT);
     return false;
@@ -207,8 +207,8 @@ bool Front::serve(LinkedClient& client, int64_t now_us) {
   const bool served = client.serve();
   has_budget_waiters_ |= client.waits_for_budget();
   if (served) {
-    // `now_us` is as old as the longest request of this turn, and a transfer must not lose that
-    // much of its patience.
+    // `now_us` is older than any long request of this turn. While a transfer is under way, read the
+    // clock again, so that this time does not count toward the transfer's timeout.
     client.last_served_us =
         shared_.transfer_bytes == 0 ? now_us : shared_.commands.engine().clock().monotonic_us();
   }

@@ -39,8 +39,8 @@ class Front {
 
   // Gives each busy channel a turn, and says whether any had a request.
   bool serve(int64_t now_us);
-  // Before the loop sleeps. Says when it must serve again, signalled or not: at once if a request
-  // has just come.
+  // Called before the loop sleeps. Returns when serve() must next be called even without a signal,
+  // which is at once if a request has just come.
   int64_t park_all(int64_t now_us);
 
   TouchCollector& touches() { return touches_; }

@@ -27,7 +27,7 @@ class Outbox {
   bool empty() const { return entries_.empty(); }
   bool holds_replies() const { return held_ != 0; }
   bool has_packet() const { return !empty() && entries_.front().ticket == 0; }
-  // Then no more of the client's requests are run.
+  // While it is full, no more of the client's requests are run.
   bool is_full() const { return bytes_ >= kMaxBytes; }
 
   void build_packet(std::string& packet) const;

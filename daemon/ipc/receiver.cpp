@@ -26,7 +26,7 @@ bool may_reply_at_length(const Record& record) {
          (reply == shm::OpTraits::kValue && record.amount > static_cast<int64_t>(kMailboxRoom));
 }
 
-// Reading the clock would be a fair part of such a request's cost.
+// Whether the request is so cheap that reading the clock would be a large part of its cost.
 bool is_quick(const Record& record) {
   constexpr uint64_t kShortPayload = 512;
   const shm::OpTraits traits = shm::traits_of(record.op);
@@ -75,7 +75,7 @@ bool Receiver::serve_requests() {
   }
   const bool served = run_requests();
   if (progress().under_way()) return true;
-  // It may be waiting for room in the queue, or for its posts to be applied.
+  // The client may be waiting for room in the queue, or for its posts to be applied.
   if (served && !awaited_ && !holds_replies()) wake_client();
   return served;
 }
@@ -144,8 +144,8 @@ void Receiver::bind_payload(Parsed& parsed, std::string_view payload) const {
   parsed.request.extra = {parsed.request.value.end(), record.extra_size};
 }
 
-// False if the record has to come again: it waits for earlier ones or for the transfer budget, or
-// is unfinished.
+// False if the record has to come again: it waits for earlier ones or for the transfer
+// budget, or is unfinished.
 bool Receiver::dispatch(Parsed& parsed) {
   if (progress().under_way()) return execute(parsed);
   const Record& record = parsed.record;
@@ -283,15 +283,15 @@ void Receiver::take_piece(const Parsed& parsed) {
 
 bool Receiver::park(bool looks_soon) {
   if (has_replies_to_send()) return false;
-  // The daemon itself will wake it.
+  // There is no need for a signal: the daemon itself resumes a client that waits for these.
   if (awaited_ || waits_for_budget_ || waits_for_replies_ || throttled_ ||
       (outbox_ && outbox_->is_full())) {
     return true;
   }
   channel_.daemon_looks_soon.store(looks_soon ? 1 : 0, kRelaxed);
   channel_.daemon_awake.store(0, kRelaxed);
-  // Pairs with the fence in Sender::signal(): either the client sees the flags, or we see its
-  // record.
+  // Pairs with the fence in Sender::signal(): either the client sees the flags, or this
+  // sees the client's record.
   std::atomic_thread_fence(std::memory_order_seq_cst);
   if (has_unread() || channel_.requests.read_available() != 0) {
     unpark();
@@ -311,7 +311,8 @@ void Receiver::hang_up() {
 }
 
 void Receiver::release_leases() {
-  // Or answering those that wait for its own leases would wake it again.
+  // Drop its detached requests first. Otherwise releasing its leases would answer any of them that
+  // wait for those leases, and so wake the client again.
   detached_.clear();
   shared_.commands.leases().release_all(*this);
 }

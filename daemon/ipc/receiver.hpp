@@ -52,8 +52,8 @@ class Receiver : public commands::Client {
   bool serve() { return outbox_ ? serve_session() : serve_requests(); }
   void complete(const commands::Reply& reply) override;
 
-  // Has the client signal its next request, or with `looks_soon` its next that is not a post. False
-  // if a request has just come.
+  // Asks the client to signal its next request, or with `looks_soon` its next request that is not a
+  // post. Returns false, and stays awake, if a request has just come.
   bool park(bool looks_soon);
   void unpark() { channel_.daemon_awake.store(1, std::memory_order_relaxed); }
   // Whether its last request was a post, and it would leave the next one unsignalled.
@@ -70,7 +70,7 @@ class Receiver : public commands::Client {
   }
   // Before it is closed.
   void release_leases();
-  // After send_packet() has failed.
+  // Called when the socket has room again after send_packet() has failed.
   void on_socket_room() { socket_is_full_ = false; }
   const char* garbled() const { return garbled_; }
 
@@ -92,7 +92,7 @@ class Receiver : public commands::Client {
   }
 
  protected:
-  // Outside serve(), a reply has come or the channel has proved to be garbled.
+  // Called outside serve(), when a reply has come or the channel has proved to be garbled.
   virtual void resume() = 0;
   // It has begun to wait for the journal, and needs release_replies() until it no longer does.
   virtual void on_holding() = 0;
@@ -111,7 +111,7 @@ class Receiver : public commands::Client {
   // Requests that are done, and wait for the journal.
   struct Held {
     uint64_t ticket;
-    uint64_t last;          // request
+    uint64_t last;          // the last request's number
     uint64_t answered = 0;  // the last that was not a post
     bool has_posts = false;
   };

@@ -57,7 +57,8 @@ std::string Receiver::objection(const Command& command) const {
   if (command.name == "select") {
     return "ERR 'select' is for Redis clients alone; open a client on that database";
   }
-  // The daemon never learns that a call has timed out, so a pop would take an element for nobody.
+  // The daemon never learns that a call has timed out, so a blocking pop could take an
+  // element that nobody receives.
   const bool blocks = command.has(Command::kBlocks) && !command.has(Command::kUnlisted);
   if (!command.has(Command::kNeedsSession) && !blocks) return {};
   return fmt::format("ERR '{}' is for Redis clients alone; send it to the daemon's port",

@@ -79,7 +79,7 @@ void Receiver::release_replies() {
     if (fate == Fate::kPending) break;
     if (fate == Fate::kLost && held->has_posts) note_post_failure(Status::kOutcomeUnknown);
     finish(held->last);
-    // Otherwise the client has given up on it, and may be reading a later reply.
+    // If the mailbox holds a later reply, the client has given up on this one.
     if (held->answered != 0 && held->answered == in_mailbox_) {
       if (fate == Fate::kLost) {
         fill_mailbox(commands::failure(Status::kOutcomeUnknown, commands::Durability::kLostMessage),
@@ -107,14 +107,15 @@ Status Receiver::known_to_client(Status status) const {
 }
 
 void Receiver::note_post_failure(Status status) {
-  // The client may take the earlier failure at any moment, so that one is never written back.
+  // Store only a worse failure. The client may take the earlier failure at any moment, and writing
+  // that back would report it twice.
   const Status earlier = channel_.post_failure.load(std::memory_order_relaxed);
   if (shm::more_severe(earlier, status) != earlier)
     channel_.post_failure.store(known_to_client(status), std::memory_order_relaxed);
 }
 
-// Comes before deliver(). A daemon that died between the two would otherwise leave a request that
-// the client knows to be done as one under way, and posts around it in doubt.
+// Must come before deliver(). Otherwise a daemon that died between the two would leave an answered
+// request marked as under way, which would put the posts around it in doubt.
 void Receiver::finish(uint64_t number) {
   // Release: pairs with Sender::settled(), which then reads post_failure, and the write's effects.
   channel_.finished.store(number, std::memory_order_release);

@@ -4,9 +4,10 @@
 namespace larder::ipc {
 namespace {
 
-// Each may bring a value of kShortValueRoom, which no budget counts.
+// Each detached read may bring a value of kShortValueRoom bytes, which no budget counts.
 constexpr size_t kMaxDetachedReads = 256;
-// A session also counts on requests that it has given up, and on those that end a lease.
+// Twice a session's own limit, which leaves out the requests that have timed out and those
+// that end a lease.
 constexpr size_t kMaxDetached = 2 * shm::kMaxSessionRequests;
 // A request keeps a copy of its key while it waits for an upstream.
 constexpr size_t kMaxDetachedKeyBytes = 16 << 20;
@@ -63,7 +64,7 @@ bool Receiver::session_must_wait(const Parsed& parsed) {
     return shm::only_reads(record.op) && detached_reads_ >= kMaxDetachedReads;
   }
   commands::Request request = parsed.request;
-  request.reply_to = this;  // for now it only matters that there is one
+  request.reply_to = this;  // may_follow() only checks whether this is set
   return awaits_reply() &&
          ((record.flags & shm::kStreamed) != 0 || !shared_.commands.may_follow(*this, request));
 }
@@ -75,7 +76,8 @@ bool Receiver::execute_detached(Parsed& parsed) {
   detached_key_bytes_ += detached->key_bytes;
   parsed.request.reply_to = detached.get();
   const bool finished = shared_.commands.execute(*this, parsed.request);
-  // What needed no upstream and no lease has been answered in the usual way, or will be run again.
+  // A request that needed no upstream and no lease has been answered in the usual way, or will be
+  // run again, so it is not detached after all.
   if (!finished || !awaited_) forget_detached(detached->number);
   awaited_.reset();
   return finished;
@@ -95,11 +97,12 @@ uint64_t Receiver::take_ticket() {
 }
 
 bool Receiver::serve_session() {
-  // First, since a full outbox stops the requests.
+  // Send first, since a full outbox stops the requests.
   const bool sent = send_replies();
   const bool served = !outbox_->is_full() && serve_requests();
-  // The client may be waiting for room, and needs a packet to wake it. The pieces of a long value
-  // have no reply, and a request that waits for a lease or an upstream has none yet.
+  // The client may be waiting for room in the queue, and needs a packet to wake it. There may be no
+  // reply to send: the pieces of a long value have none, and a request that waits for a lease or an
+  // upstream has none yet. So send an empty one.
   if (cells_since_reply_ >= kCellsOfFullQueue && outbox_->empty()) outbox_->add(0, {}, nullptr, 0);
   return send_replies() || sent || served;
 }
@@ -108,7 +111,7 @@ bool Receiver::send_replies() {
   int packets = 0;
   for (; packets < kPacketsPerTurn && has_replies_to_send(); ++packets) {
     outbox_->build_packet(shared_.packet);
-    // One that has hung up is not waited for, so what its socket does not take is dropped.
+    // A client that has hung up is not waited for, so what its socket does not take is dropped.
     if (!send_packet(shared_.packet) && !hung_up_) {
       socket_is_full_ = true;
       break;

@@ -10,8 +10,8 @@ namespace larder::ipc {
 // All payloads and replies too long for a channel share this much of the daemon's private memory.
 // None starts while it is used up, so it is exceeded by one at most.
 inline constexpr uint64_t kTransferBudget = uint64_t{256} << 20;
-// A transfer is given up if its client has done nothing for the first of these, or for the second
-// while others wait for the budget.
+// A transfer is given up if its client has done nothing for the first of these times, or for the
+// second while other clients wait for the budget.
 inline constexpr int64_t kTransferTimeoutUs = 10'000'000;
 inline constexpr int64_t kContendedTransferTimeoutUs = 200'000;
 

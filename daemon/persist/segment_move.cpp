@@ -21,8 +21,8 @@ bool copy_keys(const store::Keyspace& from, const store::Keyspace& to, Filler& f
   std::string value;
   const auto put = [&](const store::Change& change) {
     while (const auto refusal = filler.put(change)) {
-      // A database that is over its own limit keeps its keys, and is no reason not to move the
-      // rest.
+      // A database that is over its own limit keeps its keys, and is no reason not
+      // to move the rest.
       if (!to.has_own_limit(change.key.database) || !filler.raise_limit(*refusal)) return false;
     }
     return true;

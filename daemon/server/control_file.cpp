@@ -52,7 +52,7 @@ Error ControlFile::unusable(int number) const {
                       quote(dir_), describe_errno(number))};
 }
 
-// A file of its own: any client could lock the ones that it is handed.
+// The lock is a file of its own, since any client could lock the files that it is handed.
 Result<> ControlFile::lock() {
   std::error_code failure;
   std::filesystem::create_directories(dir_, failure);
@@ -76,7 +76,8 @@ Result<> ControlFile::hold() {
     if (Result<> locked = lock(); !locked) return locked;
     log::warning("the lock in {} had been removed, and is back", quote(dir_));
   }
-  // Clients have the first file, and a successor will read the one that has the name.
+  // Write both: clients hold the original file, and a successor reads whichever file
+  // has the name now.
   write_page(file_);
   if (!is_at(file_, path_)) write_page(open_or_create(path_));
   return {};
@@ -110,7 +111,7 @@ bool ControlFile::adopt(shm::Header& segment, const persist::Files& files) {
   shm::ControlPage& twin = shm::control_page_in(segment);
   const bool is_named =
       segment.id != 0 && (segment.id == page_.segment_id || segment.id == page_.next_segment_id);
-  // Then the file has been removed, or an older one has been copied over it.
+  // True if the control file has been removed, or an older one has been copied over it.
   const bool is_later = twin.dir_hash == dir_hash_ && twin.epoch > page_.epoch;
   if (!is_named) {
     if (!is_later || !(files.empty() || persist::OwnFiles::in(segment).are(files))) return false;
@@ -119,7 +120,7 @@ bool ControlFile::adopt(shm::Header& segment, const persist::Files& files) {
         "afresh, remove the segment too",
         quote(dir_));
   }
-  // The first release has served it since, and keeps nothing in the segment up to date.
+  // In this case the first release has served the segment since, and left OwnFiles out of date.
   if (twin.epoch < page_.epoch) persist::OwnFiles::in(segment).set_unknown();
   if (is_later) {
     page_.epoch = twin.epoch.load();
@@ -155,7 +156,7 @@ uint64_t ControlFile::enter_service(shm::Header& segment) {
   twin.control_inode = inode_;
   twin.segment_id = segment.id;
   // The epoch comes before presence, so that a client that sees a daemon present sees that it is a
-  // new one. It also pairs with the acquire in Session::is_ready_to_read().
+  // new one. It also pairs with the acquire in ThreadState::is_ready_to_read().
   twin.epoch = ++page_.epoch;
   const bool is_new_segment = page_.segment_id.exchange(segment.id) != segment.id;
   page_.next_segment_id = 0;

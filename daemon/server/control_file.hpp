@@ -35,8 +35,7 @@ class ControlFile {
 
   // Sends readers to this segment, and returns the new epoch.
   uint64_t enter_service(shm::Header& segment);
-  // Tells clients to stop posting. They go on reading. It must be called while the segment is
-  // mapped.
+  // Tells clients to stop posting; they go on reading. The segment must still be mapped.
   void leave_service();
 
   int read_only_fd() const { return read_only_.get(); }

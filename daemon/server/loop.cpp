@@ -21,7 +21,8 @@ void Server::run() {
   int64_t next_poll_us = 0;
   while (!stopping_ && !restoring_) {
     const int64_t now = clock_.monotonic_us();
-    // Before the channels, so that one that was signalled during a long turn waits for no other.
+    // Poll before serving the channels, so that a channel that was signalled during a long turn
+    // does not wait through another.
     if (now >= next_poll_us) {
       loop_->poll(0);
       next_poll_us = now + kSocketPollIntervalUs;

@@ -9,9 +9,9 @@
 
 namespace larder::server {
 
-// What maxmemory comes to for a segment at `path`, given the room on its file system. What a
-// predecessor was `granted` still stands: a tmpfs that others have filled since must not keep a
-// successor from its keys.
+// What maxmemory comes to for a segment at `path`, given the room on its file system. `granted` is
+// a predecessor's maxmemory, which is still allowed even if others have filled the tmpfs since: a
+// successor must be able to take over all the keys.
 //
 // The default and 0 are also fitted to `limit`. A size that was asked for is kept even if it does
 // not fit that limit, with a warning in the log, because the cache may never fill.

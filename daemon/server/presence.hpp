@@ -18,7 +18,8 @@ class Presence {
  public:
   Presence(shm::ControlPage& in_file, shm::ControlPage& in_segment)
       : thread_([this, &in_file, &in_segment](const std::stop_token& stop) {
-          // The kernel begins with the last one, and gives up at the first that is damaged.
+          // The segment's mutex is locked last because the kernel releases them in reverse order,
+          // and gives up at the first that is damaged.
           hold(in_file.presence);
           hold(in_segment.presence);
           holding_.count_down();

@@ -161,10 +161,11 @@ void SegmentFile::try_huge_page(uint64_t offset) {
   constexpr int kRestFactor = 20;
   const auto start = std::chrono::steady_clock::now();
   const uint64_t end = offset + shm::kHugePageSize;
-  // The kernel wants one small page to be there, and would only have to copy any others.
+  // MADV_COLLAPSE needs one small page to exist. Allocate no more, since it would copy them.
   if (start < next_huge_page_ || !allocate(end - 1, end)) return;
   madvise(mapping_.as<char>() + offset, shm::kHugePageSize, kCollapse);
-  // Where memory is fragmented the kernel has to make room first, while writes wait.
+  // If memory is fragmented the kernel has to compact it first, while writes wait. After a slow
+  // attempt, do without huge pages for a while.
   const auto taken = std::chrono::steady_clock::now() - start;
   if (taken > kPatience) next_huge_page_ = start + taken * kRestFactor;
 }

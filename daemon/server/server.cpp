@@ -45,7 +45,7 @@ Result<> Server::start() {
   loop_ = std::move(*loop);
   if (Result<> watching = watch_signals(); !watching) return watching;
 
-  // Before anything has been changed.
+  // Load the certificates first, so that a bad one stops the start before anything has changed.
   std::vector<upstream::Certificates> certificates;
   for (const config::Upstream& each : settings_.upstreams) {
     const Result<upstream::Certificates> loaded = upstream::load_certificates(each);
@@ -237,7 +237,7 @@ Result<> Server::stop() {
   // If the snapshot failed, the segment has the only copy.
   const bool keeps = settings_.keep_segment || !saved;
   if (!keeps) segment().discard();
-  // A reload that came too late for this server is for the one that restores.
+  // Pass a reload that came too late for this Server on to the next, which does the restoring.
   if (reload_due_) raise(SIGHUP);
   log::notice("stopped, {} the segment", keeps ? "keeping" : "removing");
   return saved;

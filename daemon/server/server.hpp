@@ -36,7 +36,7 @@ class Server final : public commands::Administration {
   // Until SIGTERM or SIGINT, or until there is a snapshot to restore.
   void run();
   Result<> stop();
-  // Then another server, with this configuration, must start in its place and do the restoring.
+  // If so, the caller must start another Server with this configuration, which does the restoring.
   bool stops_to_restore() const { return restoring_ && !stopping_; }
   const config::Config& config() const { return config_; }
 

@@ -16,8 +16,8 @@ void notify_reloading();
 void notify_stopping();
 // The line that systemctl status shows.
 void notify_status(std::string_view status);
-// Before a step of starting or stopping whose length depends on the size of the cache. It holds off
-// the watchdog too.
+// Before a step of starting or stopping whose length depends on the size of the cache. It holds
+// off the watchdog too.
 void extend_start_timeout();
 
 class Watchdog {

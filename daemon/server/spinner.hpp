@@ -15,8 +15,8 @@ class Spinner {
   static constexpr int64_t kSpinUs = 6;
 
   void on_served(int64_t now_us) {
-    // A request that is found late was sent while the loop had lost its core, perhaps to the very
-    // client that it was waiting for.
+    // A request that is found late counts as a failure: it was sent while the loop had lost its
+    // core, perhaps to the very client that it was waiting for.
     if (end_us_ != 0) now_us <= end_us_ + kSpinUs ? backoff_.on_success() : backoff_.on_failure();
     end_us_ = 0;
     has_just_served_ = true;

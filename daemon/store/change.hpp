@@ -42,8 +42,8 @@ enum class Cause : uint8_t {
   kEdit,         // of a collection; the change has an Event
   kTransaction,  // the sum of what a transaction's commands did to the key
   kLoad,
-  kFetched,  // these two: a copy from an upstream comes, or goes
-  kInvalidated,
+  kFetched,      // a copy from an upstream was stored
+  kInvalidated,  // a copy from an upstream was dropped
 };
 
 // What Redis's keyspace events call an edit.
@@ -58,7 +58,7 @@ struct Change {
     kPut,
     kRemove,
     kDeadline,
-    kClear,  // of key.database; it and the next are only reported
+    kClear,  // of key.database; kClear and kSwap are only reported, never requested
     kSwap,   // of key.database and other_database
   };
 
@@ -68,8 +68,8 @@ struct Change {
   std::string_view value{};  // never in the segment either
   int64_t deadline = shm::kNoDeadline;
   std::optional<shm::Access> access{};  // for a put; unset lets the policy decide
-  const SharedString* value_owner =
-      nullptr;  // if set, a listener may keep the value by sharing this
+  // If set, a listener may keep the value by sharing this string.
+  const SharedString* value_owner = nullptr;
   // If set, a put gives the key this collection in place of a value. It has members and no fault,
   // and no other change in the batch has its key. Listeners may ask it only what was edited, and
   // from which origin; they find the members in the keyspace.
@@ -82,7 +82,8 @@ struct Change {
   bool had_effect() const { return kind == kPut || existed || cause == Cause::kTransaction; }
 };
 
-// Hears each batch once it is committed. Moving an item is no change. It must not write.
+// Hears each batch once it is committed, and must not write to the keyspace. It is not told when
+// an item only moves within the segment.
 class Listener {
  public:
   virtual ~Listener() = default;

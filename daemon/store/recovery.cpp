@@ -1,5 +1,5 @@
 // Taking over a segment, and auditing one. The dicts are the truth; the rest is rebuilt from them.
-// Every start takes this path, so it is as well worn as any other.
+// Every start takes this path, not only a start after a kill, so it is well exercised.
 #include <algorithm>
 #include <bit>
 
@@ -35,7 +35,8 @@ Result<bool> Keyspace::recover() {
       !shm::is_valid_order(peek(segment_.order))) {
     return Error{"its header is damaged"};
   }
-  // Stands in for a bump that the kill cut off, before second references are dropped.
+  // The kill may have come before a version was bumped. This bump takes its place, and must come
+  // before duplicate references to items are dropped.
   bump_generation(segment_);
   clear_tables(peek(segment_.pending_clears));
 

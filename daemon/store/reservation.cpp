@@ -22,10 +22,11 @@ bool Reservation::join_queue() {
   if (!std::exchange(queued_, true)) queue.push_back(this);
   Reservation& first = *queue.front();
   first.times_awaited_ = &first == this ? 0 : first.times_awaited_ + 1;
-  // Nobody waits for a write that gets no more turns, as that of a client that is being slowed.
+  // If the first write stops getting turns, as when its client is being slowed, it goes to the back
+  // of the queue so that it does not hold up the others.
   if (first.times_awaited_ > kMostMissedTurns * queue.size()) {
-    // It gets the whole wait again, or writes that resume together could pass each other over for
-    // ever.
+    // Its count starts afresh. Otherwise writes that resume together could keep sending each other
+    // to the back for ever.
     first.times_awaited_ = 0;
     std::rotate(queue.begin(), queue.begin() + 1, queue.end());
   }

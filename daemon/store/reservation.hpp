@@ -1,8 +1,8 @@
 // The memory that one write has gathered so far, when finding all of it would take too long for one
 // turn of the loop. Other writes go on between its slices, and make room of their own.
 //
-// All of it is derived, and nothing that it holds can be reached from the dicts, so a successor
-// simply finds it free.
+// Nothing that a reservation holds can be reached from the dicts, so after a kill the next daemon
+// simply finds that memory free.
 #pragma once
 
 #include <algorithm>
@@ -31,9 +31,9 @@ class Reservation {
   Reservation& operator=(const Reservation&) = delete;
   ~Reservation() { reset(); }
 
-  // The write's key and the others that it reads, which are not evicted for its sake while other
-  // keys can be. Otherwise a long APPEND could evict its own value, and then find nothing to append
-  // to.
+  // Names the write's key and the keys that it reads. They are not evicted to make room for this
+  // write while other keys can be. Otherwise a long APPEND could evict its own value, and then find
+  // nothing to append to.
   void spare(const Key& key, std::span<const Key> sources) {
     spared_in_a_row_ = 0;
     spared_.clear();
@@ -59,7 +59,7 @@ class Reservation {
 
   using Name = std::pair<int, uint64_t>;  // a key's database and hash
 
-  // The memory for this many stays for the next write.
+  // `spared_` keeps its memory for the next write if it has room for no more names than this.
   static constexpr size_t kMostKeptNames = 64;
 
   // Long writes gather memory one at a time, in order. Together they would evict for all their

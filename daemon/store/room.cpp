@@ -63,7 +63,7 @@ std::optional<Refusal> Keyspace::make_room(std::span<const Change> batch, Demand
     outcome = search_for_room(needs, ceilings, slice);
     if (outcome == Search::kFound || outcome == Search::kOutOfTime) break;
     if (outcome == Search::kFreedSome) continue;
-    // No write is refused for the sake of one that has not been applied.
+    // Before refusing, take back the memory that waiting writes have gathered but not yet used.
     if (outcome == Search::kOverPartitionLimit) {
       if (take_back_reservation(NumberSet::only(needs.refusing_partition), needs)) continue;
       return Refusal(Refusal::kOverMaxmemory, needs.refusing_partition);

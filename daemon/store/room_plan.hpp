@@ -20,8 +20,8 @@ constexpr int64_t as_signed(uint64_t bytes) { return static_cast<int64_t>(bytes)
 struct Need {
   int64_t growth = 0;            // of used_memory()
   int64_t evictable_credit = 0;  // how much more it would grow if its old items were evicted first
-  // What the policy may take now, but must not for this batch, which takes those keys' TTLs away
-  // or edits them.
+  // Bytes that the policy could evict now, but must not evict for this batch, because the batch
+  // edits those keys or takes their TTLs away.
   int64_t pinned = 0;
   bool may_evict = true;  // not for a batch that puts nothing
   uint64_t pages = 0;     // free, while the old items still stand
@@ -43,7 +43,7 @@ struct Needs {
   int refusing_partition = 0;  // set by a search that fails
 };
 
-// The most that may be in use after a write. As a rule that is the limit. But if a limit has been
+// The most that may be in use after a write. Normally that is the limit. But if a limit has been
 // lowered below what is in use, a write only makes room for itself, and step() evicts the rest.
 struct Ceilings {
   int64_t whole = 0;
@@ -76,8 +76,8 @@ struct RoomPlan {
 
   int64_t most_used = 0;       // before the write, for it to stay within the limit
   int64_t most_heap_used = 0;  // for compaction to be sure of freeing enough pages
-  // When there are no such keys. It is kEvict only if eviction is sure to be enough, so that a
-  // refused write evicts nothing.
+  // What to do once no expired or flushed keys are left. It is kEvict only if eviction is sure to
+  // be enough, so that a refused write evicts nothing.
   Remedy remedy = Remedy::kCompact;
 };
 

@@ -8,7 +8,7 @@ namespace {
 
 // How long one write may look for room before others get their turn.
 constexpr int64_t kSliceUs = 1000;
-// A small write is done before it has read the clock once.
+// The clock is read only this often, so that a small write never has to read it.
 constexpr int kUnitsBetweenClockReadings = 8;
 // If the policy offers spared keys this often in a row, there is little else left to evict.
 constexpr size_t kMostSparedInARow = 32;

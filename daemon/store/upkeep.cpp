@@ -46,7 +46,8 @@ bool Keyspace::shrink_some() {
   return false;
 }
 
-// While there is garbage, it frees some of that instead.
+// Empties a page by moving its chunks. While removed collections remain to be freed, it frees
+// some of those instead.
 bool Keyspace::free_a_page() {
   if (trees_.dismantle_some()) return true;
   const std::vector<Ref> chunks = heap_.begin_evacuation();
@@ -75,8 +76,8 @@ void Keyspace::move_chunk(Ref chunk) {
   const Ref copy = heap_.copy(chunk);
   publish(heap_.at<shm::Piece>(piece->previous)->next, copy);
   if (const Ref next = peek(piece->next)) heap_.at<shm::Piece>(next)->previous = copy;
-  // A later piece knows its key's hash but not its database. A needless bump costs a reader a
-  // retry.
+  // A piece after the first knows its key's hash but not its database, so that bucket is bumped in
+  // every database. A needless bump only makes a reader try again.
   trees_.for_each_owner(peek(piece->item.deadline), [&](uint64_t hash) {
     for (const Dict& each : dicts_) each.bump_home_of(hash);
     return false;

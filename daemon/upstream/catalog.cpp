@@ -27,8 +27,8 @@ int small(const Value& number) {
   return static_cast<int>(std::clamp<int64_t>(number.integer, INT16_MIN, INT16_MAX));
 }
 
-// COMMAND's three numbers cannot describe keys that follow a count. Nothing if Larder cannot
-// either.
+// The keys of a command that has the flag "movablekeys", which COMMAND's three numbers cannot
+// describe. Nothing if Larder does not know them either.
 std::optional<Keys> movable_keys(std::string_view name, const commands::Command* own) {
   if (own != nullptr && own->has_keys()) return own->keys;
   if (is_among(name, {"fcall", "fcall_ro", "blmpop", "bzmpop"})) {
@@ -46,7 +46,8 @@ void Catalog::load(const Value& list) {
     if (description.elements.size() <= kSubcommands) continue;
     for (const Value& subcommand : description.elements[kSubcommands].elements) add(subcommand);
   }
-  // It could do anything. The name is what CLIENT LIST shows for an unknown command.
+  // An unlisted command could do anything. Its name is what CLIENT LIST shows
+  // for an unknown command.
   unlisted_ = {.name = "NULL",
                .arity = -1,
                .run = nullptr,

@@ -1,5 +1,5 @@
-// The upstream's commands, as its COMMAND describes them. It is the judge of their arity and keys,
-// since it may be newer than Larder, or have modules.
+// The upstream's commands, as its reply to COMMAND describes them. The upstream decides their arity
+// and keys, since it may be newer than Larder, or have modules.
 #pragma once
 
 #include "base/string_map.hpp"

@@ -1,5 +1,5 @@
-// Copies of hashes and sets. Nobody waits for one: the read that missed is forwarded, so it costs
-// no more than without Larder, however large the key turns out to be.
+// Copies of hashes and sets. No client waits for such a copy: the read that missed is forwarded, so
+// it costs no more than it would without Larder, however large the key turns out to be.
 #include "base/log.hpp"
 #include "daemon/upstream/copies.hpp"
 #include "daemon/upstream/writes.hpp"
@@ -13,7 +13,8 @@ constexpr size_t kMaxBytes = 1 << 20;  // of names and values
 constexpr int64_t kMaxUpstreamBytes = 4 << 20;
 constexpr size_t kMaxFetches = 64;
 
-// Before a key is tried again. One that is written all the time is fetched at 1 MB/s at most.
+// Pauses before a key is fetched again: a long one if it could not be copied, and otherwise one
+// that grows with its size. So a key that is written all the time is fetched at 1 MB/s at most.
 constexpr int64_t kUnfitPauseUs = 10'000'000;
 constexpr int64_t kPauseUsPerByte = 1;
 constexpr size_t kBytesWithoutPause = 4096;
@@ -75,7 +76,8 @@ void Copies::on_members(const CollectionFetch& fetch, Outcome outcome) {
   if (members.empty()) return end_collection(fetch, 0);
   if (!fetch.is_hash() || !shared_.has_field_ttls) return store_collection(fetch, members);
 
-  // The upstream tells of a field that has expired only once it has noticed.
+  // A hash with TTLs on its fields is not copied, since the upstream sends an invalidation for an
+  // expired field only once it notices the expiry.
   Command ask{"HPTTL", fetch.key(), "FIELDS", std::to_string(members.size() / 2)};
   for (size_t i = 0; i < members.size(); i += 2) ask.push_back(members[i].text);
   send_long(fetch.fetch, {std::move(ask)}, [this, fetch, all = std::move(members)](Outcome ttls) {

@@ -31,7 +31,8 @@ void encode(const Command& command, Connection::Expect expect, std::string& byte
     if (word.size() > kRoomForOptions) bytes.reserve(bytes.size() + word.size() + kRoomForOptions);
     bytes.append(word).append("\r\n");
   }
-  // Its reply shows that the command's last push has come. Unlike PING, it is never refused.
+  // Add a HELLO, whose reply shows that the command's last push has come. Unlike PING,
+  // HELLO is never refused.
   if (expect == Connection::Expect::kPushes) bytes += "*1\r\n$5\r\nHELLO\r\n";
 }
 
@@ -211,7 +212,7 @@ void Connection::step() {
 // ---- Receiving ----
 
 void Connection::on_bytes(std::string_view bytes) {
-  // Its owner may let go of it in a handler, and the socket has yet to return.
+  // This keeps the connection alive: a handler may drop it while the socket is still on the stack.
   schedule();
   context_.engine.begin_batch();
   for (Value reply; failure_.empty() && !must_dial_;) {

@@ -37,22 +37,22 @@ class LinkContext {
       : loop(event_loop), engine(cache), settings(upstream), certificates(std::move(loaded)) {}
   ~LinkContext();
 
-  // Sends what has been queued, and tells of failures and of silence. All that happens here,
-  // between events, so that no handler is called from within the code that it may destroy.
+  // Sends what has been queued, and reports failures and silence. These happen here, between
+  // events, so that no handler is called from within an object that it may destroy.
   void step();
   int64_t due_us() const;
   bool is_resolving() const { return !resolving_.empty(); }
 
   int64_t now_us() const { return engine.clock().monotonic_us(); }
   int64_t max_stale_us() const { return std::chrono::microseconds(settings.max_stale).count(); }
-  // From one proof to the next.
+  // The time from one probe to the next.
   int64_t probe_interval_us() const;
   // How long a server that owes a reply may be silent.
   int64_t patience_us() const;
   // Before connecting again, after so many failures in a row.
   static int64_t retry_pause_us(size_t failures);
 
-  // Of those that had to reach one server, closes all that have reached another than this.
+  // Closes each connection that was tied to a server with a run_id other than this one.
   void close_connections_to_other_servers(const std::string& run_id);
   void close_connections_to(const Endpoint& endpoint, std::string_view cause);
 
@@ -81,7 +81,8 @@ class Connection final : public std::enable_shared_from_this<Connection>, privat
     bool is_sentinel = false;
     bool only_reads = false;
     bool asks_run_id = false;
-    // The one that it must find. A balancer may give it another server, and then it dials again.
+    // The run_id of the server that it must reach. If a load balancer gives it another
+    // server, it dials again.
     std::optional<std::string> run_id{};
   };
 
@@ -100,9 +101,10 @@ class Connection final : public std::enable_shared_from_this<Connection>, privat
   void send(const Command& command, OnReply on_reply, Expect expect = Expect::kReply);
   // The same, but ahead of those that wait for room in the window.
   void send_first(const Command& command, OnReply on_reply);
-  // Fails the connection unless the command succeeds, and then no later one has an effect.
+  // Sends a command that must succeed. If it does not, the connection fails, and no later
+  // command has an effect.
   void require(const Command& command);
-  // These two are for the commands that follow.
+  // These two apply to the commands that are sent afterwards.
   void select(int database);
   void speak(int protocol);
   // After a SELECT that select() did not send.
@@ -124,7 +126,7 @@ class Connection final : public std::enable_shared_from_this<Connection>, privat
   const std::optional<std::string>& run_id() const { return run_id_; }
 
   OnReply on_push;
-  // Before the commands that it leaves unanswered hear of it.
+  // Called before the commands that the failure leaves unanswered get their errors.
   std::function<void(const std::string& failure)> on_failure;
 
  private:
@@ -158,12 +160,12 @@ class Connection final : public std::enable_shared_from_this<Connection>, privat
 
   LinkContext& context_;
   Terms terms_;
-  std::shared_ptr<Connection> self_;  // while it owes replies, so that its owner may let go of it
+  std::shared_ptr<Connection> self_;  // set while it owes replies, so that its owner may drop it
   std::optional<Socket> socket_;
   std::optional<ReplyParser> parser_;
   std::deque<Request> waiting_;
   std::deque<Request> sent_;
-  std::optional<Value> refusal_;  // of the first in `sent_`, which expects pushes
+  std::optional<Value> refusal_;  // an error for the first of `sent_`, if that expects pushes
   size_t blocking_ = 0;
   int database_ = 0;
   int protocol_;
@@ -178,9 +180,9 @@ class Connection final : public std::enable_shared_from_this<Connection>, privat
   bool scheduled_ = false;
 };
 
-// In a map, or in the flat array that RESP2 makes of one. Null if it has no such name.
+// Finds a field in a map, or in the flat array that RESP2 makes of a map. Null if it is not there.
 const Value* find_field(const Value& map, std::string_view name);
-// In the text of INFO. Empty if it has none.
+// Finds a field's value in the text of INFO. Empty if it is not there.
 std::string_view info_field(std::string_view info, std::string_view name);
 
 }  // namespace larder::upstream

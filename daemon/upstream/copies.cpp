@@ -9,16 +9,17 @@ namespace {
 
 using commands::Status;
 
-// A cluster does not tell of a key that appears in a slot that has moved, so an absence is believed
-// for no longer than max-stale either.
+// A cluster sends no invalidation for a key that appears in a slot that has moved. So a key is
+// remembered as absent for no longer than this, and no longer than max-stale.
 constexpr std::chrono::microseconds kAbsenceLife = std::chrono::seconds(1);
 
-// The tracking connection is asked only for the start of a value, which for most is all of it. The
-// first few fetches under way may bring more than the others.
+// The tracking connection is asked only for the start of a value, which for most values is all of
+// it. While few fetches are under way, each may ask for a longer start.
 constexpr size_t kFewFetches = 16;
 constexpr size_t kLongStart = 128 << 10;
 constexpr size_t kShortStart = 8 << 10;
-// For a user who may only GET, the number of commands in flight is the one thing to limit.
+// If the upstream's user may not run GETRANGE, values come whole, and only the number of commands
+// in flight can be limited.
 constexpr size_t kWholeValuesWindow = 128;
 
 bool refuses_ranges(std::string_view error) {
@@ -78,7 +79,8 @@ void Copies::drop_all() {
   if (is_used_) keyspace_.clear(database_);
 }
 
-// The dicts are not ordered by slot, so finding these copies would take a walk of all.
+// The dicts are not ordered by slot, so finding these slots' copies would take a walk of every key.
+// Instead, if any of the slots has a copy, all copies are dropped.
 void Copies::drop_slots(const SlotSet& slots) {
   if (!is_used_) return;
   for (Fetches* fetches : {&fetches_, &collection_fetches_}) {
@@ -159,11 +161,11 @@ void Copies::send_tracked(const std::shared_ptr<Fetch>& fetch, std::vector<Comma
   send(fetch, std::move(commands), connection, std::move(done));
 }
 
-// Only after send_tracked(), whose invalidation then covers what this reads too.
+// Use this only after send_tracked(), whose tracking of the key then covers this read too.
 void Copies::send_long(const std::shared_ptr<Fetch>& fetch, std::vector<Command> commands,
                        OnOutcome done) {
   const auto connection = [&self = *fetch](Node& node) {
-    // Without one, a balancer may lead this connection elsewhere.
+    // Without a run_id, a load balancer may have led this connection to another server.
     self.is_tracked &= node.run_id().has_value();
     return &node.for_long_values();
   };
@@ -226,7 +228,8 @@ void Copies::on_start(const std::shared_ptr<Fetch>& fetch, Outcome outcome, size
   if (outcome.kind == Outcome::kAnswered) {
     Value& start = outcome.replies[0];
     if (start.text.empty() && outcome.replies[1].integer == kAbsentPttl) start = {};
-    // GETRANGE gives nothing for an absent key too, and one may have been set before the PTTL.
+    // GETRANGE also gives an empty string for an absent key, which may have been set just before
+    // the PTTL. If the key has changed meanwhile, only a GET can tell the two cases apart.
     const bool may_be_absent =
         start.kind != Value::kNil && start.text.empty() && !may_keep(fetches_, *fetch);
     if (may_be_absent || start.text.size() > most) {
@@ -245,7 +248,7 @@ void Copies::on_fetched(const Fetch& fetch, Outcome outcome) {
   if (outcome.kind != Outcome::kAnswered) {
     failure = shared_.failure_of(outcome, /*writes=*/false);
     reply = failure.reply();
-    // Enough for those who only ask whether the key is there.
+    // The deadline is enough for the waiters that only ask whether the key exists.
     if (failure.status == Status::kWrongType) {
       reply.deadline = deadline_from(outcome.replies[1], fetch.began_ms);
     }

@@ -44,9 +44,11 @@ class Copies {
   // collection_copies.cpp. Makes a copy in the background, if the key is small enough.
   void fetch_collection(std::string_view key, shm::Type type);
 
-  // After a write through this daemon. A fetch under way may have been run before it.
+  // Called after a write through this daemon. It also voids any fetch under way, which the upstream
+  // may have run before the write.
   void drop(std::string_view key);
-  // The upstream answers in order, so a fetch whose reply is still to come is unharmed.
+  // Called for an invalidation from the upstream. The upstream answers in order, so a fetch whose
+  // reply is still to come has the newer value, and stays valid.
   void invalidate(std::string_view key);
   void drop_all();
   void drop_slots(const SlotSet& slots);
@@ -68,15 +70,15 @@ class Copies {
     bool has_reply = false;
     bool is_tracked = true;  // so far
   };
-  // Those under way whose keys have not changed since. Any other still answers its waiters, but
-  // gains no more, and leaves no copy.
+  // The fetches under way whose keys have not changed since they began. A fetch that has been
+  // removed from here still answers its waiters, but takes no new waiters and leaves no copy.
   using Fetches = StringMap<std::shared_ptr<Fetch>>;
   using OnOutcome = std::function<void(Outcome)>;
 
   // copies.cpp
   std::shared_ptr<Fetch> begin(Fetches& fetches, std::string_view key);
   static bool may_keep(const Fetches& fetches, const Fetch& fetch);
-  // Whether it may leave a copy.
+  // Takes the fetch off the list, and returns whether it may leave a copy.
   static bool end(Fetches& fetches, const Fetch& fetch);
   void send(const std::shared_ptr<Fetch>& fetch, std::vector<Command> commands,
             std::function<Connection*(Node&)> connection, OnOutcome done);
@@ -103,7 +105,7 @@ class Copies {
   Shared& shared_;
   store::Keyspace& keyspace_;
   const int database_;
-  bool is_used_;  // spares the others of sixteen databases the work of each invalidation
+  bool is_used_;  // false until it may hold copies, so that an unused database skips invalidations
   Fetches fetches_;
   Fetches collection_fetches_;
   ExpiringKeys absences_;

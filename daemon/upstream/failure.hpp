@@ -5,7 +5,7 @@
 
 namespace larder::upstream {
 
-// It owns its message, since whoever is told of it may cause another failure.
+// It owns its message, since the code that handles it may cause another failure meanwhile.
 struct Failure {
   commands::Status status;
   std::string message;

@@ -88,7 +88,8 @@ Exchange Forwarder::exchange_for(int database, int slot, const commands::Command
   return exchange;
 }
 
-// Or a pop would wait on, and take an element that nobody gets.
+// Unblocks the client's commands. Otherwise a blocking pop would go on waiting, and take an
+// element that nobody receives.
 void Forwarder::end_input() {
   input_ended_ = true;
   pause(false);
@@ -127,14 +128,15 @@ bool Forwarder::can_follow(const Request& request) const {
 
 void Forwarder::send(std::vector<Exchange> parts, Effects effects, OnOutcome done) {
   ++cache_.copies_in(parts[0].database).statistics.forwarded;
-  // Before the write goes out, or a value computed earlier could follow it there.
+  // Void leases before the write goes out, or a value computed earlier could overwrite it.
   if (effects.voids_leases) {
     for (const std::string& key : effects.keys) cache_.void_leases(key);
     if (effects.writes_all_keys) cache_.void_all_leases();
   }
   for (Exchange& part : parts) part.awaits_invalidations = effects.writes_any_key;
   const bool writes = effects.writes;
-  // The upstream's own invalidations may come after its reply, or never if the link is lost.
+  // Drop the copies here: the upstream's own invalidations may come after its reply, or never if
+  // the link is lost.
   OnOutcome conclude = [&cache = cache_, effects = std::move(effects),
                         done = std::move(done)](Outcome outcome) {
     if (outcome.kind != Outcome::kNotSent) {

@@ -1,5 +1,5 @@
-// Sends one client's requests to an upstream, and answers each once no stale copy is left of what
-// it has written.
+// Sends one client's requests to an upstream, and answers each once no stale copy is left of
+// what it has written.
 //
 // In transparent mode a Redis client has connections of its own, as it would without Larder, so it
 // may block, watch and subscribe, and its long replies delay nobody else. Other clients share one.
@@ -47,7 +47,7 @@ class Forwarder final : public commands::Forwarder, public std::enable_shared_fr
  private:
   using OnOutcome = std::function<void(Outcome)>;
 
-  // Where the last request went. One that goes the same way cannot overtake it.
+  // Where a request was sent. A request that goes the same way as the last cannot overtake it.
   struct Way {
     bool is_own;
     const Node* owner;
@@ -89,9 +89,9 @@ class Forwarder final : public commands::Forwarder, public std::enable_shared_fr
   commands::Client& client_;
   std::optional<Way> last_way_;
   std::map<Endpoint, std::shared_ptr<Connection>> own_;
-  bool may_have_left_state_ = false;  // on those
+  bool may_have_left_state_ = false;  // on the connections in `own_`
   bool input_ended_ = false;
-  bool is_cut_off_ = false;  // a command was blocked then, so none behind it may run
+  bool is_cut_off_ = false;  // a command was blocked when input ended, so no later one may run
   std::optional<Watch> watch_;
   std::shared_ptr<Connection> subscriber_;
   int64_t subscriptions_ = 0;

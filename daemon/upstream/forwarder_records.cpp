@@ -70,9 +70,9 @@ void Forwarder::write(const Request& request, commands::Upstream::Done done) {
        });
 }
 
-// As the Redis command that does the same, so that it visits every master of a cluster.
+// Runs the record as the equivalent Redis command, so that it visits every master of a cluster.
 void Forwarder::run_on_database(const Request& request, commands::Upstream::Done done) {
-  // ASYNC, since an upstream that is busy freeing its keys gives no proof.
+  // ASYNC, since an upstream that is busy freeing its keys would answer no probes.
   Command command{request.op == Op::kClear ? "FLUSHDB" : "FLUSHALL", "ASYNC"};
   if (request.op == Op::kSize) command = {"DBSIZE"};
   if (request.op == Op::kScan) {

@@ -1,5 +1,5 @@
-// Watches, transactions and subscriptions. They are state on one connection, and must not go on as
-// if nothing had happened once that is lost.
+// Watches, transactions and subscriptions. Each is state on one connection to the upstream, so the
+// client must be told if that connection is lost.
 #include "daemon/upstream/forwarder.hpp"
 #include "daemon/upstream/splitting.hpp"
 
@@ -28,7 +28,7 @@ void end_watch_on(Connection& connection) {
 
 }  // namespace
 
-// That is how a client learns of it without Larder too.
+// Closing the client's connection is how it would learn of the loss without Larder too.
 void Forwarder::close_client_on_failure(Connection& connection,
                                         std::function<bool(Forwarder&)> has_state) {
   connection.on_failure = [weak = weak_from_this(), has_state = std::move(has_state)](auto&) {
@@ -63,7 +63,7 @@ void Forwarder::watch(int database, Words words, OnValue done) {
   }
   send(std::move(parts), {}, [weak = weak_from_this(), done = std::move(done)](Outcome outcome) {
     if (const auto self = weak.lock(); self && self->watch_) {
-      // A client that has pipelined its EXEC counts on the watch all the same.
+      // Remember a failure: a client that has pipelined its EXEC relies on the watch all the same.
       self->watch_->has_failed |= outcome.kind != Outcome::kAnswered;
       if (outcome.kind == Outcome::kAnswered) {
         self->close_client_on_failure(*self->watch_->connection,

@@ -1,5 +1,5 @@
-// How a connection begins: it logs in, chooses the protocol, and learns which server it has
-// reached.
+// How a connection begins: it logs in, chooses the protocol, and learns which
+// server it has reached.
 #include <fmt/format.h>
 
 #include "daemon/upstream/connection.hpp"
@@ -50,7 +50,7 @@ void Connection::log_in() {
   const std::string& password = terms_.is_sentinel ? settings.sentinel_password : settings.password;
   if (password.empty()) return;
   transmit({"AUTH", user.empty() ? "default" : user, password}, {[this](const Value& reply) {
-             // Not in the server's words, which may repeat the command.
+             // The server's error is not quoted, since it may repeat the command with the password.
              if (reply.kind != Value::kError) return;
              fail(terms_.is_sentinel
                       ? "it refused to log the user in; check sentinel-user and sentinel-password"
@@ -77,7 +77,7 @@ void Connection::on_hello(const Value& reply) {
 }
 
 void Connection::on_info(const Value& reply) {
-  // The released rights do not have INFO.
+  // The rights that the first release asked for did not include INFO, so a refusal is tolerated.
   const bool is_denied = reply.text.starts_with("NOPERM") || reply.text.starts_with("ERR");
   if (reply.kind != Value::kError) {
     run_id_ = info_field(reply.text, "run_id");

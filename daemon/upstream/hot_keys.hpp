@@ -35,10 +35,12 @@ class HotKeys {
 
   store::Keyspace& keyspace_;
   Link& link_;
-  // A key is in the queue once, so if there are too many for one turn, each gets its turn.
+  // A key is in the queue at most once, so even if there are too many for one round, each
+  // key gets its turn.
   std::deque<Hit> queue_;
   std::unordered_set<uint64_t> queued_;  // hash plus database
-  std::array<uint64_t, 4096> recent_{};  // of those, to spare most hits the search
+  // Recently queued names, which spare most hits a search of `queued_`.
+  std::array<uint64_t, 4096> recent_{};
   size_t under_way_ = 0;
   int64_t next_us_ = 0;
   uint64_t denied_ = 0;  // Link::connects(), when TOUCH was last refused

@@ -9,7 +9,8 @@ namespace larder::upstream {
 namespace {
 
 constexpr size_t kMaxNodes = 1000;
-// Asking costs the upstream as much as a hundred pings, too much for every proof of a large fleet.
+// INFO costs the upstream as much as a hundred pings, which is too much for a large fleet to
+// send with every probe.
 constexpr int64_t kSwapCheckUs = 5'000'000;
 
 std::string name_of_databases(const config::Upstream& settings) {
@@ -127,7 +128,7 @@ void Link::on_failure(const std::string& failure, bool is_news) {
 }
 
 void Link::start_afresh(const std::string& failure) {
-  // A cluster's seeds each fail in their own words, so after one lap there is no news.
+  // Each of a cluster's seeds fails with a different message, so log them only for the first round.
   if (up_ || (failure != last_failure_ && (seeds_.size() == 1 || attempts_ < seeds_.size()))) {
     note_failure(failure, "has no link to its upstream");
   }
@@ -151,9 +152,9 @@ void Link::retire_unused_nodes() {
     if (slots_.refers_to(*node)) return false;
     // Clients that are blocked or subscribed on a master that hangs would never learn of it.
     if (!node->failure().empty()) context_.close_connections_to(endpoint, "it has been replaced");
-    // An exchange holds its node.
+    // Keep a node that an exchange still refers to.
     if (node.use_count() > 1) return false;
-    // One that a slot is on its way to will be asked again soon.
+    // Keep a node that was used just now: a slot may be migrating to it, so it will be asked again.
     if (context_.now_us() < node->last_use_us + context_.probe_interval_us()) return false;
     node->close("it has no slots");
     return true;
@@ -170,13 +171,14 @@ Command Link::probe() const {
 std::string Link::on_probed(Node& node, const Value& reply) {
   due_us_ = 0;
   if (auto map = parse_slot_map(reply, node.endpoint())) {
-    // So answers a node that has been taken out of its cluster. Another seed may know better.
+    // A node that has been taken out of its cluster gives an empty map. Another seed may know more.
     if (map->empty()) return "it knows of no slots; assign them, or name a node of the cluster";
     is_cluster_ = true;
     adopt_map(node, std::move(*map));
   } else {
-    // That is how a standalone server, or one whose user is kept from it, answers CLUSTER SLOTS.
-    // Only the url may lead to one: any other seed's address has passed to a stranger.
+    // A standalone server answers CLUSTER SLOTS with an error, as does one whose user may not run
+    // it. That is accepted only from the url's own address: any other seed was a cluster's node, so
+    // its address must now belong to an unrelated server.
     const bool no_cluster = !sentinels_ && !node.is_linked() && node.endpoint() == seeds_[0] &&
                             (reply.text.starts_with("ERR") || reply.text.starts_with("NOPERM"));
     // A server that cannot save refuses PING, but goes on serving reads.
@@ -194,9 +196,9 @@ std::string Link::on_probed(Node& node, const Value& reply) {
   return {};
 }
 
-// Nodes disagree while news spreads, so only what a node has changed its mind about counts, unless
-// the owner is down. A master that is cut off, and has been replaced, cannot then take its slots
-// back.
+// Nodes disagree while news spreads through a cluster. So a slot moves only if this node's map has
+// changed for that slot, or if the slot's owner is down. A master that is cut off and has been
+// replaced then cannot take its slots back.
 void Link::adopt_map(Node& sender, SlotMap map) {
   if (map == sender.last_map && nodes_down() == 0) return;
   const int64_t now_us = context_.now_us();
@@ -215,7 +217,7 @@ void Link::adopt_map(Node& sender, SlotMap map) {
   sender.last_map = std::move(map);
 }
 
-// Replicas too: they are all that is left when a cluster's only master dies.
+// Replicas are seeds too, since they are all that is left when a cluster's only master dies.
 void Link::remember_seeds(const SlotMap& map) {
   std::set<Endpoint> others;
   for (const SlotRange& range : map) {
@@ -229,11 +231,11 @@ void Link::remember_seeds(const SlotMap& map) {
 
 // ---- Proofs ----
 
-// Early enough that readers of the other nodes' copies never see the time run out.
+// When to give up a silent node: early enough that the other nodes' copies never become stale.
 int64_t Link::give_up_time_us(const Node& node) const {
   const std::chrono::microseconds grace = context_.settings.stale_if_error;
   const int64_t time_us = node.proof_us() + context_.max_stale_us() / 4 * 3 + grace.count();
-  // If it was the daemon that was held up, the node has yet to have its chance.
+  // If it was the daemon that was held up, give the node time to answer its latest probe.
   return node.is_linked() ? std::max(time_us, node.asked_us() + context_.probe_interval_us())
                           : time_us;
 }
@@ -251,7 +253,7 @@ void Link::confirm(int64_t now_us) {
 
   for (const auto& [endpoint, node] : nodes_) {
     if (!node->is_source || !slots_.refers_to(*node)) continue;
-    // Giving it up gains nothing unless the others have answered since it was last asked.
+    // Giving a node up gains nothing unless the other nodes have given later proofs.
     if (node->proof_us() + context_.probe_interval_us() < agreed_us_) {
       if (now_us >= give_up_time_us(*node)) {
         node->is_source = false;

@@ -1,5 +1,6 @@
-// The link to one upstream: a server, a Sentinel's master or a cluster. It takes commands to the
-// right node, and sums its nodes' proofs up in one time before which no change has been missed.
+// The link to one upstream: a server, a Sentinel's master or a cluster. It takes commands to
+// the right node, and combines its nodes' proofs (see node.hpp) into one time before which no
+// change has been missed.
 //
 // A master of a cluster that falls silent is given up, with the copies that rely on it, so that the
 // others can go on. If no node is left, the link starts afresh.
@@ -24,29 +25,29 @@ struct Outcome {
   Kind kind = kAnswered;
   std::string error{};
   std::vector<Value> replies{};  // one for each command; if atomic and answered, only EXEC's
-  // The link will hear if what was read changes. With Exchange::awaits_invalidations, it has also
-  // heard of all that was written.
+  // Whether the link will get an invalidation if what was read changes. With
+  // Exchange::awaits_invalidations, it also means that the invalidations for the writes have come.
   bool tracked = false;
 
-  // The error is then the parser's, and the commands have run.
+  // If so, the commands have run, and the error comes from the parser that skipped their reply.
   bool is_too_large() const { return kind == kRefused && error == kSkippedReply; }
 };
 
-// Commands that go to one node together. They may be sent again, so several must either be atomic
-// or only read.
+// Commands that go to one node together. They may be sent again, so several must either be
+// atomic or only read.
 struct Exchange {
   static constexpr int kAnySlot = -1;
 
   int database = 0;  // the local one
   int slot = kAnySlot;
   std::vector<Command> commands{};
-  // Gives null if there is no longer anyone to send them for.
+  // Chooses the connection to use. It gives null if the client has gone.
   std::function<Connection*(Node&)> connection{};
   Connection::Expect expect = Connection::Expect::kReply;
   bool atomic = false;
   bool follows_redirections = true;
-  // For a client's script, which can give any error. Its redirection is followed only if a read of
-  // this key is redirected too.
+  // Set for a client's script, which can return any error, even a false redirection. Its
+  // redirection is followed only if a read of this key is redirected too.
   std::optional<std::string> script_key{};
   bool awaits_invalidations = false;
   std::function<void()> on_first_reply{};
@@ -94,7 +95,7 @@ class Link final : private Node::Listener {
   std::string silence() const;
   // How long the slowest node's last probe took.
   int64_t lag_us() const;
-  // What the listener last heard. Zero until then.
+  // The time last passed to Listener::on_confirmed(), or zero.
   int64_t confirmed_us() const { return confirmed_us_; }
   uint64_t connects() const { return connects_; }
 
@@ -143,7 +144,7 @@ class Link final : private Node::Listener {
   Listener& listener_;
   std::optional<Sentinels> sentinels_;
   std::map<Endpoint, std::shared_ptr<Node>> nodes_;
-  std::vector<Endpoint> seeds_;  // where to begin, in turn: the url, and the cluster as last seen
+  std::vector<Endpoint> seeds_;  // addresses to try in turn: the url, then the cluster's nodes
   SlotTable slots_;
   bool is_cluster_ = false;
 
@@ -156,7 +157,7 @@ class Link final : private Node::Listener {
   int64_t agreed_us_ = 0;  // when half of the masters, or of the Sentinels, were last heard
   int64_t confirmed_us_ = 0;
   int64_t next_swap_check_us_ = 0;
-  std::optional<std::string> swaps_;  // how many, in the upstream's words
+  std::optional<std::string> swaps_;  // the upstream's count of SWAPDB calls, as INFO gave it
   std::string last_failure_;
   uint64_t connects_ = 0;
 };

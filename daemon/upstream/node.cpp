@@ -53,7 +53,8 @@ void Node::dial() {
   listener_.on_dialled(*tracking_);
 }
 
-// A failed SELECT ends its connection, so no client must be able to cause one.
+// Finds out which databases the server has. A failed SELECT ends its connection, so no client must
+// be able to cause one.
 void Node::find_databases() {
   const config::Upstream& settings = context_.settings;
   if (settings.database != config::Upstream::kAll) {
@@ -129,7 +130,8 @@ void Node::close_connections(std::string_view cause) {
 
 // ---- The other connections ----
 
-// What they read and write is only covered by the tracking connection if they reach its server.
+// The tracking connection covers what another connection reads and writes only if both reach the
+// same server, so each is tied to that server's address and run_id.
 std::shared_ptr<Connection> Node::open(Connection::Terms terms) {
   terms.target = {endpoint_, tracking_->address()};
   terms.patience_us = std::max(terms.patience_us, context_.patience_us());

@@ -40,7 +40,7 @@ class Node : public std::enable_shared_from_this<Node> {
   const Endpoint& endpoint() const { return endpoint_; }
   // Whether the present tracking connection has answered a probe.
   bool is_linked() const { return linked_; }
-  // Why it is not, unless its first attempt is still under way.
+  // Why it is not linked. Empty while it is linked, and during its first attempt.
   const std::string& failure() const { return failure_; }
   // Every change made before this time has been told. Zero until the first proof.
   int64_t proof_us() const { return proof_us_; }
@@ -60,7 +60,8 @@ class Node : public std::enable_shared_from_this<Node> {
   Connection& tracking() const { return *tracking_; }
   Connection& for_commands(int database);
   Connection& for_long_values();
-  // For one client alone. It may give it back if it has left no state on it.
+  // lend() gives a connection for one client alone. The client may give it back if it has left
+  // no state on it.
   std::shared_ptr<Connection> lend(int protocol);
   void take_back(std::shared_ptr<Connection> connection);
 
@@ -90,7 +91,8 @@ class Node : public std::enable_shared_from_this<Node> {
   std::shared_ptr<Connection> for_long_values_;
   std::vector<std::shared_ptr<Connection>> spare_;
   std::vector<std::function<void()>> settling_;
-  std::vector<std::function<void(bool)>> awaiting_ping_;  // that has yet to be sent
+  // Callbacks that wait for a PING that has not been sent yet.
+  std::vector<std::function<void(bool)>> awaiting_ping_;
   std::bitset<shm::kDatabases> lacks_database_;
   std::string no_database_;
   std::string failure_;

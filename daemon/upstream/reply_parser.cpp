@@ -25,7 +25,7 @@ ReplyParser::Outcome ReplyParser::next(std::string_view& input, Value& reply) {
   Outcome outcome = Outcome::kIncomplete;
   while (outcome == Outcome::kIncomplete && !input.empty()) {
     outcome = string_lacks_ != 0 ? take_string(input, reply) : take_line(input, reply);
-    // No error can stand in for an invalidation or a message.
+    // An invalidation or a message cannot be skipped, since no error can take its place.
     if (is_push_ && to_skip_) return Outcome::kMalformed;
   }
   return outcome;
@@ -152,7 +152,8 @@ bool ReplyParser::charge(size_t bytes) {
 
 void ReplyParser::begin_skipping() {
   if (to_skip_) return;
-  // An aggregate's elements take its own place among those that its parent lacks.
+  // Count the values still to come. An open aggregate is itself one of its parent's missing
+  // elements, so it must not be counted twice.
   uint64_t values = 1;
   for (const Open& each : open_) values += each.lacking - (each.is_attribute ? 0 : 1);
   to_skip_ = values;

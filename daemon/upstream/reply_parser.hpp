@@ -64,9 +64,9 @@ class ReplyParser {
   char marker_ = 0;  // of the line under way
   std::string line_;
   Value string_;
-  uint64_t string_lacks_ = 0;  // its line end included
+  uint64_t string_lacks_ = 0;  // bytes still to come, with the line end
   std::vector<Open> open_;
-  std::optional<uint64_t> to_skip_;  // values, the one under way included
+  std::optional<uint64_t> to_skip_;  // values left to skip, with the current one
   bool is_push_ = false;
 };
 

@@ -48,7 +48,7 @@ void Link::dispatch(Ticket ticket, Node* node) {
   if (!node->failure().empty()) return finish(ticket, {Outcome::kNotSent, node->failure()});
   if (!node->is_linked()) return node->when_settled([=, this] { dispatch(ticket, node); });
   node->last_use_us = context_.now_us();
-  // Sent to a silent upstream, a write's outcome would be unknown.
+  // Send nothing to a silent upstream, since a write's outcome would then be unknown.
   const int64_t oldest_us = node->last_use_us - context_.max_stale_us();
   if (agreed_us_ <= oldest_us) return finish(ticket, {Outcome::kNotSent, silence()});
   if (node->proof_us() <= oldest_us) {
@@ -104,13 +104,14 @@ void Link::on_replies(Ticket ticket) {
 
 void Link::on_error(Ticket ticket, Outcome refusal) {
   Node& node = *ticket->node;
-  // A name that led to the master may lead to its successor by now.
+  // The server may have been demoted, and its host name may lead to the new master by now.
   if (refusal.error.starts_with("READONLY") && node.is_linked()) check_role(node.tracking());
   const auto redirection = parse_redirection(refusal.error, node.endpoint());
   if (!redirection || !ticket->follows_redirections) return conclude(ticket, std::move(refusal));
   if (!ticket->script_key) return redirect(ticket, *redirection);
 
-  // A script must not be able to send the password to a server of its choice, nor to run again.
+  // Verify a script's redirection. A script must not be able to have the password sent to a server
+  // of its choice, nor to have itself run again.
   if (ticket->asking || !node.is_linked()) return conclude(ticket, std::move(refusal));
   node.tracking().send_first({"PTTL", *ticket->script_key}, [=, this](const Value& reply) {
     const auto real = parse_redirection(reply.text, ticket->node->endpoint());
@@ -161,7 +162,7 @@ void Link::conclude(Ticket ticket, Outcome outcome) {
 
 void Link::finish(Ticket ticket, Outcome outcome) {
   const auto done = std::move(ticket->done);
-  const std::shared_ptr<Node> node = std::move(ticket->node);  // which may be the caller
+  const std::shared_ptr<Node> node = std::move(ticket->node);  // keeps alive what may be the caller
   pending_bytes_ -= ticket->bytes;
   pending_.erase(ticket);
   done(std::move(outcome));

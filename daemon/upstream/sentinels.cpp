@@ -76,7 +76,7 @@ void Sentinels::on_answer(Sentinel& sentinel, const Value& reply, int64_t asked_
   on_news_({});
 }
 
-// In a tie, the one who has changed its mind last knows best.
+// In a tie, the Sentinel whose answer changed most recently wins.
 void Sentinels::choose_master() {
   const auto rank = [&](const Sentinel& each) {
     const auto votes =

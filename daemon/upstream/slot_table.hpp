@@ -2,8 +2,8 @@
 // standalone server has every slot.
 //
 // The two differ for a moment after a slot has moved, until the node that had it has given a later
-// proof. By then a migration has invalidated all its keys, and any that are left were never going
-// to be.
+// proof. By then a migration's invalidations have all arrived, and any copies that are left would
+// never get one, so they are dropped.
 #pragma once
 
 #include <unordered_set>
@@ -24,7 +24,8 @@ class SlotTable {
   SlotSet relying_on(const Node& node) const;
 
   void move(int slot, Node* owner, int64_t now_us);
-  // Gives the moved slots that now rely on their owners. Their copies must go.
+  // Returns the moved slots that from now on rely on their new owners. The caller
+  // must drop their copies.
   std::optional<SlotSet> settle();
   void clear() { *this = SlotTable(version_ + 1); }
 

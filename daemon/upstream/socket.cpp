@@ -138,7 +138,8 @@ void Socket::write() {
   }
   const size_t sent = std::max<ssize_t>(size, 0);
   tls_ ? void(encrypted_.erase(0, sent)) : void(taken_ += sent);
-  // Moving the rest down only once it is the smaller half keeps a long value's cost linear.
+  // Discard the sent bytes only once they are half of the buffer. That keeps the copying for
+  // a long value linear.
   if (taken_ >= output_.size() / 2) output_.erase(0, std::exchange(taken_, 0));
   release_spare(output_, kReadSize);
   release_spare(encrypted_);

@@ -38,7 +38,7 @@ class Socket {
   void end_output() { ends_output_ = true; }
   void close();
 
-  // Then it needs steps, since no event tells of the result.
+  // While this is true, step() must be called often, since no event announces the result.
   bool is_resolving() const { return resolved_.valid(); }
   const std::string& address() const { return target_.address; }
 

@@ -55,14 +55,15 @@ Value unite(Replies replies) {
   return all;
 }
 
-// The keys are random, so their hashes choose among the masters.
+// Each master's key is random, so taking the one with the highest hash picks a master at random.
 Value any_key(Replies replies) {
   return std::move(*std::ranges::max_element(replies, {}, [](const Value& each) {
     return std::pair(each.kind == Value::kBulk, std::hash<std::string>()(each.text));
   }));
 }
 
-// Or a client would go on to talk to the nodes themselves.
+// Makes INFO describe a standalone server. Otherwise a client would go on to talk to
+// the cluster's nodes directly.
 Value as_standalone(Replies replies) {
   std::string& info = replies[0].text;
   for (const auto& [from, to] :
@@ -112,7 +113,8 @@ const Visit* find_visit(Words words) {
   return found != std::end(kVisits) ? found : nullptr;
 }
 
-// A cursor is a master's own, then a mark of the slot map, and then the master's place in it.
+// From the high bits down, a cursor holds one master's own cursor, a fingerprint of the slot map,
+// and the master's index in that map.
 constexpr int kPlaceBits = 10;
 constexpr int kMarkBits = 8;
 

@@ -48,7 +48,7 @@ Result<Certificates> load_certificates(const config::Upstream& settings) {
   SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
   SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION);
   SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
-  // Or OpenSSL would ask the terminal for a key's passphrase.
+  // Without this, OpenSSL would ask the terminal for a key's passphrase.
   SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return -1; });
 
   if (settings.tls_ca_file.empty()) {

@@ -24,7 +24,8 @@ class TlsSession {
   // addresses, whereas certificates have the name that the operator knows.
   TlsSession(const Certificates& certificates, std::string host, std::string configured_name);
 
-  // Takes bytes from the server, and adds what they say to `plain`. With none, it begins.
+  // Takes bytes from the server, and appends their plain text to `plain`. A first call with no
+  // bytes starts the handshake.
   Result<> decrypt(std::string_view bytes, std::string& plain);
   // Not before the server has proved who it is.
   bool can_encrypt() const { return verified_; }

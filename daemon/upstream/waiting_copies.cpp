@@ -44,7 +44,7 @@ void WaitingCopies::forget_all() {
 void WaitingCopies::step() {
   if (waiting_.empty()) return;
   engine_.begin_batch();
-  // Every one, since any of them may be first among the long writes.
+  // Try each copy, since any of them may be first in the queue of long writes.
   for (auto next = waiting_.begin(); next != waiting_.end();) {
     const auto& [key, waiting] = *next++;
     if (waiting.reservation->advance() && commit(key, waiting.copy, *waiting.reservation))

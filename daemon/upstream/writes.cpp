@@ -12,8 +12,8 @@ using commands::Request;
 using commands::Status;
 using Replies = std::vector<Value>;
 
-// What no command does in one step, on every version. They look at a key only with GET and PTTL,
-// which a fetch needs anyway, so that the upstream's user needs no further rights.
+// Scripts for what no single command does on every version. They look at a key only with GET and
+// PTTL, which a fetch needs anyway, so that the upstream's user needs no further rights.
 constexpr const char* kSetIfEqual =
     "if redis.call('get', KEYS[1]) ~= ARGV[1] then return false end "
     "return redis.call('set', KEYS[1], unpack(ARGV, 2))";
@@ -25,7 +25,7 @@ constexpr const char* kTakeIfItFits =
     "local size = #(redis.call('get', KEYS[1]) or '') "
     "if size > tonumber(ARGV[1]) then return size end "
     "return redis.call(ARGV[2], KEYS[1], unpack(ARGV, 3))";
-// Lua's numbers are too short for the sum, so it comes back as text.
+// Lua's numbers cannot hold every 64-bit sum, so the sum comes back as text.
 constexpr const char* kIncrementIfPresent =
     "if redis.call('pttl', KEYS[1]) == -2 then return false end "
     "redis.call('incrby', KEYS[1], ARGV[1]) "
@@ -130,7 +130,8 @@ Translation increment(const Request& request, const std::string& key, int64_t no
     commands.push_back({"EVAL", kIncrementIfPresent, "1", key, amount});
   } else {
     if (request.time != shm::kNoDeadline) {
-      // As a TTL: if the deadline passed on the way, INCRBY would make a key that has none.
+      // Send a TTL and not a deadline. If a deadline passed on the way, SET would store nothing,
+      // and INCRBY would create a key that never expires.
       const int64_t ttl = is_deadline ? request.time - now : request.time;
       commands.push_back(Command{"SET", key, "0", "NX"} + lifetime(ttl, 0));
     }

@@ -230,8 +230,8 @@ TEST(SocketGroup, ANumberOutOfRangeIsRefused) {
   }
 }
 
-// Runs `body` as process 1 of new PID, mount, IPC and network namespaces, with an empty tmpfs over
-// the folder `hidden`.
+// Runs `body` as process 1 of new PID, mount, IPC and network namespaces, with an empty tmpfs
+// over the folder `hidden`.
 class Container {
  public:
   Container(const std::string& hidden, const std::function<void()>& body)

@@ -1,5 +1,5 @@
-// The expiry cron. Time passes only when it reads the clock: once a step, and once after each
-// round.
+// The expiry cron. Time passes only when it reads the clock: once a step, and
+// once after each round.
 #include "tests/store/rig.hpp"
 
 namespace larder::unit {

@@ -1,6 +1,6 @@
-// What a local reader may see while the daemon reuses memory. The input is a row of Scribbles over
-// a segment with keys of every type and form. Each read must end, and stay within the segment and
-// its own buffer.
+// What a local reader may see while the daemon reuses memory. The input is a row of Scribbles
+// over a segment with keys of every type and form. Each read must end, and stay within the
+// segment and its own buffer.
 #include <sys/mman.h>
 
 #include "client/src/string_table.hpp"

@@ -1,6 +1,6 @@
 // For LD_PRELOAD. While the file $SLOW_DISK_FLAG exists, every read, write or sync of a file in
-// $SLOW_DISK_DIR waits: for as many milliseconds as that file has bytes, or if it is empty, until
-// it is gone.
+// $SLOW_DISK_DIR waits: for as many milliseconds as that file has bytes, or if it is empty,
+// until it is gone.
 #define _GNU_SOURCE
 #include <limits.h>
 #include <stdio.h>

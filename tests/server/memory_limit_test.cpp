@@ -1,5 +1,5 @@
-// The cgroup's memory limit, read from a folder that stands in for the root, and maxmemory under
-// it.
+// The cgroup's memory limit, read from a folder that stands in for the root,
+// and maxmemory under it.
 #include <gtest/gtest.h>
 
 #include <fstream>

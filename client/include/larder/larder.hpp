@@ -288,8 +288,8 @@ class Client : public Writer {
     return {std::move(status), std::move(state.value).value_or("")};
   }
 
-  // Runs a Redis command: command({"zadd", key, "1", member}). If its reply is an error, message()
-  // is that.
+  // Runs a Redis command: command({"zadd", key, "1", member}). If the reply is an error, message()
+  // gives that error's text.
   Answer<Reply> command(const Strings& words) const {
     larder_reply* reply = nullptr;
     Status status = larder_command(handle_, words.data(), words.size(), &reply);

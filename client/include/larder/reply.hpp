@@ -10,8 +10,8 @@
 
 namespace larder {
 
-// One value of a Reply, which it must not outlive. Asked for what its type does not have, it gives
-// zero or nothing.
+// One value of a Reply, which it must not outlive. Asked for what its type does not have, it
+// gives zero or nothing.
 class ReplyView {
  public:
   ReplyView() = default;

@@ -1,5 +1,5 @@
-// Around `npm pack`: "copy" puts the client library's sources into the package, and "remove" takes
-// them out again.
+// Around `npm pack`: "copy" puts the client library's sources into the package, and "remove"
+// takes them out again.
 "use strict";
 
 const fs = require("node:fs");

@@ -12,8 +12,8 @@ namespace larder_node {
 // whichever comes first: the program, the garbage collector, or the end of the thread.
 class Connection {
  public:
-  // `on_readable` is held weakly except while the connection is busy, so that an idle one can be
-  // collected.
+  // `on_readable` is held weakly except while the connection is busy, so that an idle
+  // one can be collected.
   static napi_value open(napi_env env, const char* socket, const larder_options* options,
                          napi_value on_readable) {
     auto owner = std::make_unique<Owner>(std::make_shared<Connection>(env));

@@ -40,7 +40,8 @@ class BufferRead {
   napi_value own_ = nullptr;
 };
 
-// For a read that may not wait, UNAVAILABLE is an answer: it would have to.
+// For a read that may not wait, UNAVAILABLE is no failure: it means that the read
+// would have to wait.
 inline napi_value give_no_value(const Call& call, larder_status status) {
   return status == LARDER_UNAVAILABLE ? call.give(-status) : call.give_status(status);
 }

@@ -30,8 +30,8 @@ ZEND_FUNCTION(apcu_key_info);
 ZEND_FUNCTION(apcu_sma_info);
 // Adds those from kHitsField to kSizeField that `format` has.
 void add_statistics(zval* array, uint32_t format, const cache::Facts& facts);
-// The seconds left, or 0 for never. Larder keeps no time of creation and gives the present, so that
-// the sum of the two is still the deadline.
+// The seconds left, or 0 for never. Larder keeps no creation time and reports the present time
+// instead, so that creation time plus TTL is still the deadline.
 zend_long ttl_of(const cache::Facts& facts);
 
 // apcu_iterator.cpp

@@ -20,7 +20,7 @@ void report_failed_replacement(Connection& connection, std::string_view key, lar
   const bool can_be_deleted =
       status != LARDER_PERMISSION_DENIED && key.size() <= LARDER_MAX_KEY_SIZE;
   const bool is_forgotten = can_be_deleted && !connection.outdated().add(connection.client(), key);
-  // The cache may only be full.
+  // The write may have failed only because the cache is full, and then a delete works at once.
   if (!connection.outdated().empty()) connection.outdated().try_to_delete(connection.client());
   worker().warnings.on_failure(status, message->val);
   if (is_forgotten) {
@@ -86,7 +86,8 @@ larder_status swap(const Entry& entry, zend_long expected, zend_long wanted) {
                LARDER_IF_EQUAL | LARDER_KEEP_TTL, view_of(before));
 }
 
-// For a sum that the daemon refuses, as Redis does. CONDITION_FAILED if another write came first.
+// Adds with wrap-around, as APCu does, when the daemon has refused a sum that overflows. Returns
+// CONDITION_FAILED if another write came first.
 larder_status wrap_around(const Entry& entry, zend_long step, int64_t& sum) {
   const Read read(entry.client(), entry.key().bytes());
   if (read.status() == LARDER_MISS) return LARDER_CONDITION_FAILED;
@@ -175,7 +176,7 @@ Removal remove(zend_string* name) {
 }
 
 std::optional<zend_long> increment(zend_string* name, zend_long step, zend_long ttl) {
-  // Each try that is lost means that another write was won, right at the limit of 64 bits.
+  // A try is repeated only if another write changed the counter during a wrap-around.
   constexpr int kMaxTries = 100;
   const Entry entry(name);
   if (!entry.is_usable()) return std::nullopt;
@@ -210,7 +211,7 @@ void fetch_or_compute(zend_string* name, zend_fcall_info& function, zend_fcall_i
   } else if (!report(status)) {
     call();
   } else if (!decode(view_of(computation.value()), value) && call()) {
-    // What cannot be loaded is a miss, but to the daemon it would stay a hit.
+    // A value that cannot be decoded is a miss here but stays a hit to the daemon, so replace it.
     store(name, value, ttl);
   }
 }

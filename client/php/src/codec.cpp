@@ -6,7 +6,8 @@
 namespace larder_php {
 namespace {
 
-// No UTF-8 text has its first byte. One of the types below follows it.
+// Marks a value that is not a plain string or integer. No UTF-8 text contains its first byte. One
+// of the types below follows it.
 constexpr std::string_view kMarker = "\xffPHP";
 
 enum Type : char {

@@ -33,7 +33,8 @@ class Computation {
   static int on_miss(void* context, const void** bytes, size_t* size) {
     auto& self = *static_cast<Computation*>(context);
     self.has_computed_ = true;
-    // A jump over the library would leave its lease held, by a worker that lives on.
+    // A fatal error must not longjmp over the library, which would leave the lease held by a
+    // worker that lives on.
     self.was_fatal_ = !survives([&] { self.value_ = self.compute_(); });
     if (!self.value_) return 1;
     *bytes = self.value_->val;

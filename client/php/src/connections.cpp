@@ -37,7 +37,7 @@ void Connection::reopen() {
 }
 
 larder_session* Connection::lease_holder() {
-  // A forked child cannot use its parent's.
+  // A forked child cannot use its parent's session.
   if (const pid_t process = getpid(); std::exchange(lease_holder_process_, process) != process) {
     close_lease_holder();
   }

@@ -22,7 +22,8 @@ std::optional<bool> matches(zend_string* regex, zend_string* name);
 // The key of a name that it gives need not exist any more.
 class KeySearch {
  public:
-  // Null at the end. The first may repeat a name, and the second remembers those it has given.
+  // Both give null at the end. next() may repeat a name, whereas next_new() remembers the names
+  // that it has given.
   String next(const Search& search);
   String next_new(const Search& search);
   bool has_failed() const { return walk_.has_failed(); }

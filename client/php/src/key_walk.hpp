@@ -12,8 +12,8 @@ namespace larder_php {
 // It holds memory that is not PHP's, so a fatal error can leak one step's names.
 class KeyWalk {
  public:
-  // A key's name, without the prefix, or null at the end. A key that is there throughout comes at
-  // least once.
+  // A key's name, without the prefix, or null at the end. A key that is there throughout
+  // comes at least once.
   String next();
   // Whether the walk ended early, after a warning.
   bool has_failed() const { return state_ == State::kFailed; }

@@ -5,8 +5,7 @@
 
 namespace larder_php {
 
-// PHP-FPM clears its workers' environment, so the variable that the library suggests would not
-// help.
+// PHP-FPM clears its workers' environment, so the variable that the library suggests is of no use.
 inline String in_php_terms(std::string_view message) {
   return String(php_str_to_str(message.data(), message.size(), ZEND_STRL("LARDER_SOCKET"),
                                ZEND_STRL("larder.socket")));

@@ -80,7 +80,8 @@ PHP_MINIT_FUNCTION(larder) {
   return SUCCESS;
 }
 
-// The worker may now be idle for long, while others read what its failed writes have left.
+// Delete outdated keys now: the worker may be idle for long, while other workers read the old
+// values that its failed writes have left.
 PHP_RSHUTDOWN_FUNCTION(larder) {
   worker().connections->delete_outdated_keys();
   return SUCCESS;

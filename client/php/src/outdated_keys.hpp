@@ -1,5 +1,5 @@
-// Keys whose store or delete has failed, and which therefore hold a value that the program believes
-// to be gone, since few callers look at the result. They read as misses until that is deleted.
+// Keys whose store or delete has failed. Few callers look at the result, so such a key holds a
+// value that the program believes to be gone. It reads as a miss until that value is deleted.
 #pragma once
 
 #include <chrono>
@@ -37,7 +37,7 @@ class OutdatedKeys {
 
   // The delete may come hours later, and must not free a lock that another worker has taken since.
   struct OldValue {
-    enum Kind { kAbsent, kKnown, kUnknown };  // with the last, whatever the key holds is deleted
+    enum Kind { kAbsent, kKnown, kUnknown };  // with kUnknown, any value is deleted
 
     static OldValue of(const Read& read);
     larder_status post_delete(larder_client* client, std::string_view key, bool has_upstream) const;

@@ -23,7 +23,7 @@ bool is_regenerating_id() {
 
 PS_OPEN_FUNC(larder) {
   if (open_store == nullptr) {
-    // A session is no cache entry that can be done without, so its calls wait out a restart.
+    // Unlike a cache entry, a session cannot be done without, so its calls wait out a restart.
     const Opened opened = connect({.fail_fast = false});
     if (opened.connection == nullptr) {
       warn(opened.problem);

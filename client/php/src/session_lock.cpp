@@ -10,7 +10,7 @@ namespace {
 
 constexpr int64_t kLongestLeaseMs = int64_t{24} * 60 * 60 * 1000;
 
-// Of the one request under way, which is sure to have one by its deadline.
+// Waits for the completion of the one request under way, which is sure to come by its deadline.
 const larder_completion& await_completion(larder_session* session) {
   for (;;) {
     if (larder_session_spin(session) == 0) {
@@ -26,7 +26,8 @@ const larder_completion& await_completion(larder_session* session) {
 String SessionLock::acquire(std::string_view key, int64_t wait_ms) {
   larder_session* holder = connection_.lease_holder();
   if (holder == nullptr) return string_of(larder_last_error());
-  // The library expects to be asked until it gives null, and the last acquire() stopped short.
+  // The library expects larder_session_next() to be called until it gives null, which the last
+  // acquire() did not do.
   larder_session_next(holder);
 
   const auto began = std::chrono::steady_clock::now();

@@ -13,7 +13,7 @@ class SessionLock {
   SessionLock& operator=(const SessionLock&) = delete;
   ~SessionLock() { release(); }
 
-  // Needs no lock to be held. Null with the lock in hand, and otherwise what went wrong.
+  // No lock may be held already. Returns null once the lock is held, and otherwise what went wrong.
   String acquire(std::string_view key, int64_t wait_ms);
   void release();
 

@@ -34,12 +34,14 @@ int64_t lifetime_ms(zend_long lifetime) {
 
 SessionStore::SessionStore(Connection& connection, std::string_view prefix)
     : client_(connection.client()), prefix_(prefix), lock_(connection) {
-  // No id has a colon, so then none can spell out the rest of another pool's prefix.
+  // End the prefix with a colon. No session id has one, so no id can then spell out the rest
+  // of another pool's prefix.
   if (!prefix_.empty() && !prefix_.ends_with(':')) prefix_ += ':';
 }
 
-// PHP replaces an id that does not exist, and cannot be told of a failure. That must neither log
-// the user out nor let an unknown id in, so it fails the read that follows.
+// PHP replaces an id that does not exist, and this check has no way to report a failure. A
+// failure must neither log the user out nor let an unknown id in, so it is kept, and fails
+// the read that follows.
 bool SessionStore::may_exist(zend_string* id) {
   const String key = key_of(id);
   const larder_status status = larder_exists(client_, key->val, key->len);
@@ -56,8 +58,9 @@ zend_result SessionStore::read(zend_string* id, zend_long lifetime, zend_string*
   const String key = key_of(id);
   // Renewed first, so that it cannot expire under the request.
   larder_status status = larder_expire(client_, key->val, key->len, lifetime_ms(lifetime), 0);
-  // A new one exists from now on, or strict mode would turn its id away from the browser's next
-  // request. One that was found before the wait for its lock has been destroyed meanwhile.
+  // Create a new session at once, or strict mode would reject its id at the browser's next
+  // request. But a session that existed before the wait for its lock has been destroyed
+  // meanwhile, and stays so.
   if (status == LARDER_MISS && !(found_id && zend_string_equals(found_id.get(), id))) {
     status = larder_php::write(client_, view_of(key), "", lifetime_ms(lifetime), LARDER_IF_ABSENT);
   }

@@ -10,7 +10,7 @@ namespace larder_php {
 class Warnings {
  public:
   void on_failure(larder_status status, const char* message);
-  // A full cache takes some writes, so a write ends only an outage of the daemon.
+  // A successful write ends only an outage of the daemon, since a full cache takes some writes too.
   void on_write() { warned_ &= ~bit_of(LARDER_UNAVAILABLE); }
 
   // Raises the warnings of a batch of writes after it. An error handler may throw, and the rest of

@@ -1,7 +1,7 @@
-// The object behind a client, its connection and its sessions, and how their methods call the C
-// API.
+// The object behind a client, its connection and its sessions, and how their methods
+// call the C API.
 //
-// A method that gives null with no exception set has been kept from waiting. module.cpp then turns
+// A method that would have had to wait returns null with no exception set. dispatch() then turns
 // that into a Pending for a session, and otherwise into a call that lets other greenlets run.
 //
 // At exit, Python ends a daemon thread where it next asks for the GIL, by unwinding its stack. So
@@ -31,7 +31,8 @@ struct Handle {
   bool open;
   bool heeds_gevent;
 
-  // A Front has only these: its methods are the connection's, or with fails_open its call().
+  // A Front has only these two fields. Its methods run on `connection`, or with `fails_open` go
+  // through that connection's call().
   Handle* connection;
   bool fails_open;
 
@@ -43,7 +44,7 @@ struct Handle {
 inline PyTypeObject* handle_type = nullptr;
 inline PyObject* gevent_name = nullptr;
 
-// No status of the C API. larder.errors knows the number.
+// This is not a status of the C API. larder.errors knows the number.
 inline constexpr auto kClosed = static_cast<larder_status>(15);
 
 inline bool is_failure(larder_status status) {
@@ -89,8 +90,8 @@ inline void free_object(PyObject* object) {
   Py_DECREF(type);
 }
 
-// Asked at each call, since a server may bring gevent in after the client was made. Also true if
-// asking has raised.
+// Asked at each call, since a server may import gevent after the client was made. It is also true
+// if the check itself has raised an exception.
 inline bool must_let_greenlets_run(Handle* self) {
   if (!self->heeds_gevent) return false;
   PyObject* gevent = PyDict_GetItem(PyImport_GetModuleDict(), gevent_name);
@@ -112,7 +113,8 @@ larder_status without_gil(Handle* self, Function function, Arguments... argument
   return status;
 }
 
-// For a function that may wait. A session's does not; any other runs without the GIL.
+// Calls a C function that may wait. For a session the function never waits; otherwise it
+// runs without the GIL.
 template <class Function, class... Arguments>
 larder_status call(Handle* self, Function function, Arguments... arguments) {
   if (must_let_greenlets_run(self)) return LARDER_PENDING;

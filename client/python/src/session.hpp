@@ -58,7 +58,7 @@ inline PyObject* next_completion(Handle* self, PyObject* /*unused*/) {
   return result;
 }
 
-// Unlike the other one, it starts either no request or one for all the keys.
+// A session's get_many(). Unlike a Handle's, it starts either no request or one for all the keys.
 inline PyObject* get_all(Handle* self, PyObject* args) {
   PyObject* keys = nullptr;
   if (!PyArg_ParseTuple(args, "O!", &PyTuple_Type, &keys)) return nullptr;

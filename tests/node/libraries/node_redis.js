@@ -1,5 +1,4 @@
-// Uses node-redis as an application would, and prints what it saw as JSON. The argument is the
-// port.
+// Uses node-redis as an application would, and prints what it saw as JSON. Its argument is a port.
 import { createClient } from "redis";
 
 const socket = { host: "127.0.0.1", port: Number(process.argv[2]), reconnectStrategy: false };

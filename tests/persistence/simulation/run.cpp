@@ -152,8 +152,8 @@ void Run::run_request(Daemon::Client& client) {
   if (!keeps_journal() || daemon_->has_met_a_fault) must_not_be_stale_ = false;
 }
 
-// It hears each change before persistence does, so a kill here leaves a change that only the
-// segment has.
+// It hears each change before persistence does, so a kill here leaves a change that
+// only the segment has.
 void Run::on_commit(std::span<const store::Change> batch) {
   const store::Cause cause = batch.front().cause;
   if (transaction_.empty() || cause == store::Cause::kExpired || cause == store::Cause::kEvicted) {
