@@ -25,9 +25,10 @@ void ping(Call& call) {
   }
   // A subscriber pings to learn that its messages still come.
   Forwarder* forwarder = call.client.subscribes_through;
-  forwarder != nullptr&& call.operations.transaction() == nullptr
-      ? forwarder->ping_subscriptions(std::move(pong), call.client.defer_reply())
-      : std::move(pong).write_to(call.out);
+  if (forwarder != nullptr && call.operations.transaction() == nullptr) {
+    return forwarder->ping_subscriptions(std::move(pong), call.client.defer_reply());
+  }
+  std::move(pong).write_to(call.out);
 }
 
 void select(Call& call) {

@@ -45,7 +45,7 @@ void AccessTracker::count_write() {
 }
 
 void AccessTracker::publish_clock() {
-  // Every reader has this cache line, so an idle store would cost each of them a miss.
+  // Every reader has this cache line, so storing an unchanged value would cost each a cache miss.
   if (std::exchange(published_, now_) != now_) rule_.clock.store(now_, kRelaxed);
   writes_until_publishing_ = keyspace_.size() / kUnrankedShare;
 }
@@ -72,8 +72,9 @@ Access AccessTracker::hit(Access access, uint32_t hits) const {
   return shm::queued_word(now_, place);
 }
 
-// A reader rolled against the counter that it saw. If that has risen since, a second roll makes up
-// the difference; otherwise many readers at once would inflate the counter.
+// A reader has already won the chance to raise the counter as it saw it. If the counter has risen
+// since, the chance is now smaller, and a second draw makes up the difference. Without that, many
+// readers at once would inflate the counter.
 Access AccessTracker::counted(Access access, uint64_t odds_already_beaten) {
   uint32_t count = counter(access);
   if (count < shm::kMaxCounter &&

@@ -25,7 +25,7 @@ class AccessTracker {
   shm::AccessKind kind() const { return kind_; }
 
   void set_time(int64_t monotonic_us);
-  // In ticks. It never wraps, and is always past the span of a stamp.
+  // In ticks. It never wraps, and it is larger than any idle time, so the two can be subtracted.
   uint64_t now() const { return now_; }
 
   Access fresh() const;

@@ -7,7 +7,8 @@ using shm::Place;
 
 constexpr size_t kSmallShare = 10;
 constexpr uint32_t kHitsToPromote = 2;
-// If every key has been read, the first victim is a whole lap away. A write does not wait for that.
+// If every key has hits, the first victim is found only after going through the whole queue. That
+// takes too long for one write, so after this many keys the next one is evicted regardless.
 constexpr int kMostSpared = 512;
 // After a flush the queues can start with millions of dead entries.
 constexpr int kMostEntriesAtOnce = 2 * kMostSpared;
@@ -17,7 +18,7 @@ constexpr uint64_t kFewestEntries = 32;
 constexpr uint8_t kNoTicket = 0;
 constexpr uint8_t kLastTicket = 31;
 
-// Hashes do not depend on the database, but ghosts must.
+// A key has the same hash in every database, but its ghost must count in only one.
 uint64_t ghost_of(uint64_t hash, uint64_t table) { return hash ^ table << 32; }
 
 bool has_ticket(shm::Access access) { return shm::place_of(access).ticket != kNoTicket; }
@@ -57,7 +58,7 @@ void QueuedVictims::enqueue(int table, uint64_t hash, Place place) {
 
 // Puts a key at the back of its queue, and gives the access word that it is to have.
 shm::Access QueuedVictims::join(int database, uint64_t hash, shm::Access access) {
-  // Faster than entries come, so that a daemon with no idle time keeps up too.
+  // Each new entry pays for sweeping four, so dead entries go even if the daemon is never idle.
   if (needs_sweeping()) sweeps_owed_ += 4;
   const int table = keyspace_.table_of(database);
   Place place = shm::place_of(access);
@@ -92,7 +93,7 @@ void QueuedVictims::on_commit(std::span<const store::Change> batch) {
 
 void QueuedVictims::put_back(Victim victim) {
   const shm::ItemView item = keyspace_.view(victim.slot);
-  // The main queue may hold nothing but such keys, and would then be offered for ever.
+  // The main queue may hold nothing but spared keys, which would then be chosen again for ever.
   small_is_next_ = true;
   keyspace_.set_access(victim.slot, join(victim.database, keyspace_.hash_of(item), item.access()));
 }
@@ -154,7 +155,7 @@ bool QueuedVictims::spare(Entry entry, store::Slot slot) {
 
 // ---- In the background ----
 
-// Not in admit(): within a commit, the entry of a key that is still on its way would look dead.
+// This cannot be done in admit(): there a new key is not in its dict yet, so its entry looks dead.
 void QueuedVictims::between_batches() {
   if (sweeps_owed_ != 0) sweep(std::exchange(sweeps_owed_, 0));
 }
@@ -164,7 +165,8 @@ void QueuedVictims::work_a_little() {
   for (int buckets = 0; buckets < 8 && enrolling(); ++buckets) enrol_bucket();
 }
 
-// Keys that were there before the queues were. One that is enrolled twice only has its turn early.
+// Queues a key that was stored before the queues were made. If a key is queued twice, the only harm
+// is that it reaches the front early.
 void QueuedVictims::enrol(int table, store::Slot slot) {
   const shm::ItemView item = keyspace_.view(slot);
   const bool in_scope = sampler_.in_scope(item);

@@ -28,8 +28,8 @@ class QueuedVictims final : public Victims, private store::Listener {
 
   std::optional<Victim> choose() override;
 
-  // One entry and a half, a ghost, and what their containers add. A key without a TTL pays too, so
-  // that giving it one needs no memory.
+  // That covers a key's entry, half as much again for dead entries, a ghost, and the containers'
+  // overhead. A key without a TTL pays too, so that giving it one needs no memory.
   uint64_t bytes_per_key() const override { return 16; }
   shm::Access admit(const store::Key& key, shm::Access access) override;
   void put_back(Victim victim) override;

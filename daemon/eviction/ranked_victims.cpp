@@ -23,7 +23,8 @@ bool RankedVictims::fill_pool() {
       const uint64_t item_score = score_of(item);
       if (!pool_.admits(item_score)) continue;
       const Candidate candidate{item_score, keyspace_.hash_of(item), database};
-      // In a small database it is in every sample, and might otherwise be chosen every time.
+      // A spared key stays out of the pool. In a small database it is in every sample, and might
+      // otherwise be chosen every time.
       if (keyspace_.is_spared(database, candidate.hash)) {
         spared = candidate;
       } else {

@@ -24,7 +24,7 @@ class Victims {
   virtual uint64_t bytes_per_key() const { return 0; }
   // Gives the access word that a new key is to have.
   virtual shm::Access admit(const store::Key& /*key*/, shm::Access access) { return access; }
-  // The last victim stays after all.
+  // Called when the key that choose() last gave is not evicted after all.
   virtual void put_back(Victim /*victim*/) {}
   virtual void between_batches() {}
   virtual bool has_work() const { return false; }

@@ -31,7 +31,8 @@ Result<SavedFile> verify_snapshot(disk::FileSystem& file_system, const std::stri
   return read ? file : read.error();
 }
 
-// The journal that once followed a backup is not wanted, so it must not be missed.
+// A backup's header may say that a journal follows it. A restore does not want that journal, so the
+// mark is cleared, or the start would warn that it is missing.
 Result<> detach_from_journal(disk::FileSystem& file_system, SavedFile& snapshot) {
   snapshot.header.has_journal = 0;
   snapshot.header.checksum = disk::checksum_of(snapshot.header, 0);

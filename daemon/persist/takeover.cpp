@@ -44,7 +44,8 @@ class Takeover {
     Result<Cache> cache = warm ? go_on_from(std::move(*warm)) : start_afresh();
     if (!cache || !saves()) return cache;
 
-    // Only now, so that a start that fails or is killed has not renamed them.
+    // Files that are not this cache's are set aside last, so a start that fails
+    // has not renamed them.
     OwnFiles& own_files = OwnFiles::in(cache->segment->header());
     if (!own_files.are(files_)) {
       if (Result<> kept = set_aside_all(cache->origin); !kept) return kept.error();
@@ -62,7 +63,8 @@ class Takeover {
  private:
   bool saves() const { return settings_.persistence != config::Persistence::kNone; }
 
-  // Even if the segment makes the files needless: one that cannot be read must not be overwritten.
+  // The files are checked even if the segment has all the keys, so that a file which cannot be read
+  // is reported instead of being overwritten.
   Result<> inspect() {
     if (Result<> restored = restore_if_asked(environment_, settings_); !restored) {
       return restored;
@@ -74,7 +76,8 @@ class Takeover {
     const auto coverage = Coverage::read(environment_.file_system, settings_, files_);
     if (!coverage) return coverage.error();
     coverage_ = *coverage;
-    // Then they may be some other snapshot's, and will be set aside.
+    // Journals older than the snapshot are known to be its leftovers only if a daemon was killed
+    // while committing it. Otherwise they may be another snapshot's, and will be set aside.
     if (!coverage_.was_committing) files_.superseded.clear();
     if (files_.lacks_journal()) {
       log::warning("{} is missing, so the snapshot lacks any later writes",
@@ -100,7 +103,7 @@ class Takeover {
     OwnFiles& own_files = OwnFiles::in(warm.segment->header());
     if (coverage_.files_were_replaced) own_files.set_none();
     if (own_files.are(files_)) {
-      // After a kill, the segment may hold a write that nothing else has heard of.
+      // After a kill, the segment may hold a write that is in no file.
       if (coverage_.level == Coverage::kWhole && coverage_.stopped_cleanly) {
         warm.match = own_files.may_be_whole() ? Match::kSame : Match::kClose;
       } else if (coverage_.level == Coverage::kJournalled) {
@@ -176,7 +179,7 @@ class Takeover {
   }
 
   static Result<Cache> install(Cache cache) {
-    // Those keys are still in the files. Without a new snapshot, they would come back.
+    // The evicted keys are still in the files. Without a new snapshot, they would come back.
     if (cache.evicted_at_start != 0 && cache.match == Match::kSame) cache.match = Match::kClose;
     if (Result<> installed = cache.segment->install(); !installed) return installed.error();
     return cache;

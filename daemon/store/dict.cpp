@@ -26,7 +26,8 @@ void Dict::prefetch_bucket(uint64_t hash) const {
 
 void Dict::prefetch_matches(uint64_t hash) const {
   find_if(hash, [&](Ref item) {
-    // Further than the key: an overwrite frees the item, and the next write builds in it.
+    // This fetches more than the key, because an overwrite frees the item and the
+    // next write reuses it.
     for (const int offset : {0, 48, 95}) __builtin_prefetch(heap_->at<char>(item) + offset);
     return true;
   });

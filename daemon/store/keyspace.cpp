@@ -40,7 +40,7 @@ Slot Keyspace::find(const Key& key) {
   return {};
 }
 
-// Flattened, but for the rare paths: calls were a fifth of a small write's time.
+// All but the rare paths are inlined here, since calls would be a fifth of a small write's time.
 [[gnu::flatten]] std::optional<Refusal> Keyspace::commit(std::span<Change> batch,
                                                          Reservation* reservation) {
   const std::optional<Refusal> refusal = reserve(batch, reservation);
@@ -64,7 +64,7 @@ Slot Keyspace::find(const Key& key) {
     apply_together(batch, reservation, /*has_room_for_record=*/!refusal);
   }
 
-  // Only now, since a redo reads the keys of the items that the batch names.
+  // The old items are freed only now, because a successor that finishes the batch reads their keys.
   if (inherited_.empty()) [[likely]] {
     for (const Ref item : retired_) trees_.release(item);
   } else {
@@ -81,14 +81,16 @@ void Keyspace::count_refusal(std::span<const Change> batch, Refusal refusal) {
   Databases refused;
   for (const Change& change : batch) {
     const int database = change.key.database;
-    // A load tries again with a higher limit.
+    // A key that is refused during a load is not counted, since the load raises the
+    // limit and tries again.
     if (change.kind != Change::kPut || change.cause == Cause::kLoad) continue;
     if (!refusal.partition || refusal.partition == partitions_.of(database)) refused.add(database);
   }
   for (const int database : refused) ++statistics_.refused_in[database];
 }
 
-// One step is one store. Several are written down first, and from then on cannot fail.
+// A single change takes one atomic store. Several changes are first recorded in the segment, so
+// that a successor can finish them if this daemon is killed part way.
 void Keyspace::apply_together(std::span<Change> batch, Reservation* reservation,
                               bool has_room_for_record) {
   staged_.clear();

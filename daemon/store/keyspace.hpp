@@ -93,7 +93,7 @@ class Keyspace {
   shm::Header& segment() const { return segment_; }
 
   int64_t fresh_until(int database) const { return peek(segment_.fresh_until[database]); }
-  // Of an upstream's keys. They are never saved.
+  // Whether the database holds copies of an upstream's keys. Copies are never saved.
   bool holds_copies(int database) const { return fresh_until(database) != shm::kNoUpstream; }
 
   // ---- Writing ----
@@ -112,7 +112,7 @@ class Keyspace {
   std::optional<Refusal> commit(std::span<Change> batch, Reservation* reservation = nullptr);
   // For the policy: whether the write in hand reads or renews this key, which should then go last.
   bool is_spared(int database, uint64_t hash) const;
-  // Whether to pass over the victim that the policy has chosen, for that reason.
+  // The same for a victim that the policy has chosen. It also counts how many were spared in a row.
   bool spares(int database, Slot victim);
 
   // None of these needs memory.
@@ -159,11 +159,11 @@ class Keyspace {
   // What a database's keys and tables take. The keys of a flushed database count toward the whole
   // until they are freed, but toward no database or partition.
   uint64_t used_memory(int database) const;
-  // With the memory that is reserved for writes to it.
+  // The same for a partition, with the memory that is reserved for writes to it.
   uint64_t used_in_partition(int partition) const;
   bool has_own_limit(int database) const { return partitions_.of(database) != kSharedPartition; }
-  // For the shared partition, that is less what other partitions hold above their limits and may
-  // not evict. For any other it is just the limit.
+  // A partition's limit. The shared one's is reduced by whatever the others hold above their own
+  // limits and may not evict.
   uint64_t limit_in_force(int partition) const;
   uint64_t shared_maxmemory() const { return limit_in_force(kSharedPartition); }
   uint64_t shared_used_memory() const { return used_in_partition(kSharedPartition); }
@@ -184,8 +184,8 @@ class Keyspace {
 
   // One step of a batch, as a successor would redo it.
   struct Step {
-    // In `table`: the item only gets a new deadline, which takes the place of the next step. The
-    // first release refuses such a table, and so never finishes half of the batch.
+    // A flag in `table`: the item only gets a new deadline, which is stored where the next step
+    // would be. To the first release that is a bad table number, so it refuses the whole batch.
     static constexpr uint8_t kSetsDeadline = 0x80;
 
     Ref item;  // the new one, or the one that is there
@@ -229,7 +229,8 @@ class Keyspace {
     // The keys that the batch gives new deadlines, by database and hash. The policy still sees
     // their old ones, and would otherwise take the very lock or session that is being renewed.
     std::vector<Name> renewed_;
-    // Those that the policy may not take afterwards, and the origins of revisions.
+    // The keys that must not be evicted for this batch: those that lose their TTL under a volatile
+    // policy, and the collections that it edits.
     std::vector<Name> pinned_;
     std::optional<Budget> budget_;
     int units_ = 0;
@@ -272,11 +273,11 @@ class Keyspace {
 
   // demand.cpp
   int64_t insert_charge(int database) const;
-  // Of the batch's changes in these databases.
+  // Counts only the batch's changes in these databases.
   Demand measure(std::span<const Change> batch, Databases databases = kAllDatabases) const;
   [[gnu::noinline]] void add_table_growth(std::span<const Change> batch, int table,
                                           Demand& demand) const;
-  // A quick test, which may say no of a batch that fits.
+  // A quick test. It is never true of a batch that does not fit, but may be false of one that does.
   [[gnu::noinline]] bool fits_its_partition(std::span<const Change> batch,
                                             const Demand& demand) const;
   Needs needs_of(std::span<const Change> batch, const Demand& demand);

@@ -57,7 +57,8 @@ std::optional<Refusal> Keyspace::make_room(std::span<const Change> batch, Demand
 
   Slice slice(*this, may_wait ? reservation : nullptr, batch);
   Search outcome = Search::kFreedSome;
-  // Eviction may take a key that the batch overwrites, and its credit with it. Hence the loop.
+  // The batch is measured again after each round of eviction. That may have taken a key which the
+  // batch overwrites, and whose memory it was counting on.
   for (;; demand = measure(batch), needs = needs_of(batch, demand)) {
     needs.whole.pages -= draft_pages;
     outcome = search_for_room(needs, ceilings, slice);
