@@ -114,7 +114,8 @@ inline std::optional<UnpackedReport> take_report(std::string_view& bytes) {
 }
 
 // As the time of a kGet or a kGetMany, which have no other use for it: the call has read this key
-// before, and is looking whether its value has been computed. Only its first read is reported.
+// before, and is looking whether its value has been computed. Such a read is not reported to a
+// recording, and is not counted as another miss.
 inline constexpr int64_t kReread = -1;
 
 // About 10,000 reports of short keys. A report is pushed whole or not at all.

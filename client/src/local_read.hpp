@@ -115,7 +115,7 @@ Status attempt_read(ThreadState& thread, WantedKey key, Query& query, int64_t& b
     }
     if (has_upstream) return kAskTheDaemon;
     if constexpr (kReports) report_read(thread, key, {.kind = shm::AccessReport::kMiss});
-    add_one(*reports.misses);
+    if (!thread.is_rereading()) add_one(*reports.misses);
     return Status::kMiss;
   }
   if (may_have_passed(found.deadline)) [[unlikely]] {

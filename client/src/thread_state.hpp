@@ -61,7 +61,7 @@ class ThreadState {
   const shm::ReadReports& reports() const { return reports_; }
   shm::RecordingSlot& recording_slot() const;
   Toucher& toucher() { return toucher_; }
-  // Meanwhile its reads are left out of a recording; see shm::kReread.
+  // Meanwhile its reads are left out of a recording, and count as no miss; see shm::kReread.
   void set_rereading(bool is_rereading) { is_rereading_ = is_rereading; }
   bool is_rereading() const { return is_rereading_; }
 

@@ -49,8 +49,8 @@ bool Commands::execute(Client& client, const Request& request) {
   operations_.set_touching(client.counts_accesses);
   return operations_.run_slice(client.progress(), [&] {
     if (request.op != Op::kCommand) {
-      if (!operations_.recording().skips(request)) return run(client, request, client.out());
-      return operations_.recording().without_reads([&] { run(client, request, client.out()); });
+      if (!Recording::is_reread(request)) return run(client, request, client.out());
+      return operations_.recording().while_rereading([&] { run(client, request, client.out()); });
     }
     const Command* command =
         operations_.is_run_again() ? client.last_command : admit(client, request.words);

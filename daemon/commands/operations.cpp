@@ -100,7 +100,9 @@ std::optional<bool> Operations::meets_if_equal(const Request& request, const Ent
 
 Entry Operations::find_for_read(const store::Key& key) {
   const Entry entry = find(key);
-  if (!is_run_again()) statistics_.count_read(static_cast<bool>(entry));
+  if (!is_run_again() && (entry || !recording_.is_rereading())) {
+    statistics_.count_read(static_cast<bool>(entry));
+  }
   return entry;
 }
 

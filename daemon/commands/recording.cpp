@@ -143,7 +143,7 @@ void Recording::report(const store::Key& key, AccessReport report) {
 }
 
 void Recording::report_read(const store::Key& key, const Entry& entry) {
-  if (skips_reads_) return;
+  if (is_rereading_) return;
   if (!entry) return report(key, {.kind = AccessReport::kMiss});
   // A collection that a transaction is editing has no size yet. Its commit will report one.
   const size_t size = entry.item()            ? shm::reported_size(*entry.item())
@@ -153,7 +153,7 @@ void Recording::report_read(const store::Key& key, const Entry& entry) {
 }
 
 Recording::Done Recording::reporting_fetch(const store::Key& key, Done done) {
-  if (!is_on() || skips_reads_) return done;
+  if (!is_on() || is_rereading_) return done;
   return [this, key, bytes = std::string(key.bytes), done = std::move(done)](const Reply& reply) {
     const store::Key kept{key.database, bytes, key.hash};
     if (reply.status != Status::kBufferTooSmall) report(kept, {.kind = AccessReport::kMiss});

@@ -79,15 +79,16 @@ class Recording final : private store::Listener {
   // ---- For the reads that the daemon serves ----
 
   bool is_on() const { return phase_ == Phase::kOn; }
-  bool skips(const Request& request) const {
-    return is_on() && request.time == shm::kReread &&
-           (request.op == Op::kGet || request.op == Op::kGetMany);
+  // See shm::kReread.
+  static bool is_reread(const Request& request) {
+    return request.time == shm::kReread && (request.op == Op::kGet || request.op == Op::kGetMany);
   }
+  bool is_rereading() const { return is_rereading_; }
   template <class Run>
-  void without_reads(Run run) {
-    skips_reads_ = true;
+  void while_rereading(Run run) {
+    is_rereading_ = true;
     run();
-    skips_reads_ = false;
+    is_rereading_ = false;
   }
   void report_read(const store::Key& key, const Entry& entry);
   // For a read that an upstream must answer. Wraps `done` so that it reports the miss and the copy
@@ -113,7 +114,7 @@ class Recording final : private store::Listener {
   Phase phase_ = Phase::kOff;
   std::weak_ptr<Completion> recorder_;
   shm::KeySample sample_;
-  bool skips_reads_ = false;
+  bool is_rereading_ = false;
   Totals totals_;
   std::vector<uint64_t> reports_;
   int64_t polled_us_ = 0;

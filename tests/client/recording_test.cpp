@@ -126,6 +126,7 @@ TEST(Recordings, HaveOneMissForEachCallThatWaitsForAValue) {
   for (larder_session* session : sessions) larder_session_close(session);
   recorder.finish();
   EXPECT_EQ(recorder.reports, (decltype(recorder.reports){{"miss key", 3}}));
+  EXPECT_EQ(daemon.info_number("keyspace_misses"), 3);
 }
 
 TEST(Recordings, CountWhatAFullQueueLosesAndMakeNoSystemCall) {
