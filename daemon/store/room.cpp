@@ -1,6 +1,5 @@
 // Finding memory for a write, before it starts, as room_plan.hpp decides.
 #include <algorithm>
-#include <ranges>
 
 #include "daemon/store/keyspace.hpp"
 
@@ -97,16 +96,17 @@ std::optional<Refusal> Keyspace::refuse_if_too_large(const Demand& demand,
 
 // Frees memory that the latest waiting write to one of these partitions has gathered.
 bool Keyspace::take_back_reservation(NumberSet partitions, const Needs& needs) {
-  for (Reservation* each : reservations_ | std::views::reverse) {
-    if (!partitions.has(each->partition_)) continue;
-    // A write that restarts too often holds the loop, so one partition's traffic must not restart
-    // another's writes for the sake of a few pages.
-    if (each->partition_ == needs.payer || !each->release_pages_until(needs.whole.pages)) {
-      each->restart();
-    }
-    return true;
+  const auto latest =
+      std::find_if(reservations_.rbegin(), reservations_.rend(),
+                   [&](Reservation* each) { return partitions.has(each->partition_); });
+  if (latest == reservations_.rend()) return false;
+  Reservation& waiting = **latest;
+  // A write that restarts too often holds the loop, so one partition's traffic must not restart
+  // another's writes for the sake of a few pages.
+  if (waiting.partition_ == needs.payer || !waiting.release_pages_until(needs.whole.pages)) {
+    waiting.restart();
   }
-  return false;
+  return true;
 }
 
 Keyspace::Search Keyspace::search_for_room(Needs& needs, const Ceilings& ceilings, Slice& slice) {

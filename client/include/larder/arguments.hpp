@@ -95,7 +95,7 @@ class Strings {
  public:
   Strings() = default;
   Strings(std::initializer_list<std::string_view> strings) { add(strings); }
-  // A template, so that a list which suits both takes the constructor above.
+  // This is a template so that a braced list, which would suit both constructors, takes the other.
   template <class = void>
   Strings(std::initializer_list<BytesArg> strings) {
     add(strings);

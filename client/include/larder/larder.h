@@ -34,8 +34,8 @@ typedef enum {
   LARDER_BUFFER_TOO_SMALL = 2, /* len is set to the size needed, and nothing has changed */
   LARDER_OUT_OF_MEMORY = 3,
   LARDER_UNAVAILABLE = 4, /* not applied, and never will be */
-  LARDER_OUTCOME_UNKNOWN =
-      5, /* queued, then a timeout or a crash: may have applied, or still may */
+  /* It was queued, and then came a timeout or a crash. It may have been applied, or yet be. */
+  LARDER_OUTCOME_UNKNOWN = 5,
   LARDER_CONDITION_FAILED = 6,
   LARDER_INVALID_ARGUMENT = 7,
   LARDER_NOT_INTEGER = 8, /* the value is not an integer, or the sum is past 64 bits */
@@ -106,8 +106,8 @@ typedef void* (*larder_grow_fn)(void* context, size_t size);
 
 /* ---- Handles ---- */
 
-/* Database 0, a timeout of one second, the program's name, and no lazy connect. larder_open()
- * checks the values and copies them. */
+/* New options have the defaults: database 0, a timeout of one second, the program's name, and no
+ * lazy connect. larder_open() checks the values and copies them. */
 LARDER_API larder_options* larder_options_new(void);
 LARDER_API void larder_options_free(larder_options* options);
 LARDER_API void larder_options_set_database(larder_options* options, int database);
@@ -156,10 +156,10 @@ LARDER_API larder_status larder_get_range(larder_client* client, const void* key
 /* OK even if some keys miss or some buffers are too small: see each read's status. A key that holds
  * no string is a MISS here, as it is nil to Redis's MGET. */
 LARDER_API larder_status larder_get_many(larder_client* client, larder_read* reads, size_t count);
-/* For a caller that must not block. Where the calls around it would wait for the daemon, this gives
- * UNAVAILABLE at once, with no last error: use one of them then, or a session. A NULL buf reads
- * only len and the deadline, and is no access for eviction; a collection's len is 0. read->status
- * is not set. */
+/* A read for a caller that must not block. Where larder_get() would wait for the daemon, this gives
+ * UNAVAILABLE at once, with no last error; fall back on larder_get() or a session then. With a NULL
+ * buf it reads only len and the deadline, which is no access for eviction, and a collection's len
+ * is 0. read->status is not set. */
 LARDER_API larder_status larder_try_read(larder_client* client, larder_read* read);
 /* Reads a value of any size. If read->buf is too small, `grow` is asked for another, and buf and
  * cap are set to that. It is asked first for the value's exact size, and again only if a writer has
@@ -290,8 +290,8 @@ LARDER_API larder_status larder_srem(larder_client* client, const void* key, siz
 
 #define LARDER_DEFAULT_LEASE_MS 30000
 
-/* Returns 0, having pointed *value at bytes that last until larder_get_or_compute() returns; or
- * else it has failed. It may call Larder. */
+/* On success it points *value at bytes that last until larder_get_or_compute() returns, and returns
+ * 0. Any other result is a failure. It may call Larder. */
 typedef int (*larder_compute_fn)(void* context, const void** value, size_t* len);
 
 typedef struct {
@@ -356,8 +356,9 @@ LARDER_API larder_status larder_eval(larder_client* client, const void* script, 
                                      const larder_bytes* keys, size_t key_count,
                                      const larder_bytes* args, size_t arg_count,
                                      larder_reply** reply);
-/* Takes what those two gave, or NULL, and never an element. Until then the reply, its elements and
- * their bytes are valid in any thread, even once the handle is closed. */
+/* Frees a reply from larder_command() or larder_eval(). It accepts NULL, but not an element.
+ * Until it is freed, a reply, its elements and their bytes are valid in any thread, even once the
+ * handle is closed. */
 LARDER_API void larder_reply_free(larder_reply* reply);
 
 /* These take a reply or an element, and NULL counts as LARDER_REPLY_NULL. Asked for what its type
@@ -402,7 +403,7 @@ LARDER_API larder_status larder_info(larder_client* client, const char* section,
 /* Calls on_text twice for each setting that matches the glob: its name, then its value. */
 LARDER_API larder_status larder_config_get(larder_client* client, const char* pattern,
                                            larder_bytes_fn on_text, void* context);
-/* Lasts until the daemon restarts, or until that setting changes in its file. */
+/* The new value lasts until the daemon restarts, or until that setting changes in its file. */
 LARDER_API larder_status larder_config_set(larder_client* client, const char* name,
                                            const char* value);
 

@@ -28,9 +28,9 @@
 namespace larder {
 
 struct Counter {
-  // Unless an incr() is ok, its value is this, or minus this if `by` is negative. A caller that
-  // only compares the value with a limit then refuses. INT64_MAX would overflow in a sum, and be -1
-  // once stored in an int, whereas this becomes INT_MAX.
+  // The value of an incr() that did not count, negated if `by` is negative. It is so large that a
+  // rate limiter which only compares the value with its limit refuses the request. INT64_MAX would
+  // not do: it overflows in a sum, and becomes -1 in an int, where this becomes INT_MAX.
   static constexpr int64_t kNotCounted = 0x3fff'ffff'7fff'ffff;
 
   int64_t value = 0;
@@ -150,7 +150,7 @@ class Client : public Writer {
   Answer<Values> get_many(std::initializer_list<std::string_view> keys) const {
     return get_many(SpanArg<const std::string_view>(keys));
   }
-  // A template, so that a list which suits both takes the function above.
+  // This is a template so that a braced list, which would suit both overloads, takes the other.
   template <class = void>
   Answer<Values> get_many(std::initializer_list<BytesArg> keys) const {
     std::vector<std::string_view> views(keys.size());
@@ -307,7 +307,8 @@ class Client : public Writer {
   // ---- Questions for the daemon ----
 
   Status ping() const { return larder_ping(handle_); }
-  // With an upstream, this and a scan mean its keys if it is transparent, and otherwise the copies.
+  // With a transparent upstream, this and a scan cover the upstream's keys. With any other upstream
+  // they cover this host's copies.
   Answer<uint64_t> size() const {
     uint64_t keys = 0;
     Status status = larder_size(handle_, &keys);

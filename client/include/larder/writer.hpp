@@ -67,7 +67,8 @@ class Writer {
   Status persist(BytesArg key) const {
     return larder_persist(handle_, key.data(), key.size(), flags_);
   }
-  // In a transparent database, these act on the upstream. Elsewhere they drop only its copies.
+  // With a transparent upstream, these empty the upstream. With any other upstream, they drop only
+  // this host's copies of its keys.
   Status clear() const { return larder_clear(handle_, flags_); }
   Status clear_all() const { return larder_clear_all(handle_, flags_); }
 

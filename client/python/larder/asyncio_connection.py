@@ -85,7 +85,7 @@ class AsyncioConnection(Connection):
     async def _compute_with_thread(
         self, lease: Lease, key: str | bytes, terms: Terms, produce: Produce
     ) -> Computed:
-        """A daemon without sessions gives leases to threads, so one holds this task's for it."""
+        """A daemon without sessions gives leases only to threads, so a thread holds this one."""
         turn: Future[None] = Future()
         value: Future[bytes] = Future()
 

@@ -54,7 +54,7 @@ class Connection(Handle):
         self._is_closed = False
 
     def like(self, kind: type[C], fail_open: bool) -> C:
-        """This one, or one that has its options and closes with it."""
+        """This connection, or another that has the same options and closes with it."""
         fail_open |= self.outage is not None
         if isinstance(self, kind) and fail_open == (self.outage is not None):
             return self
@@ -68,7 +68,7 @@ class Connection(Handle):
         return sibling
 
     def opener(self) -> Callable[[], Connection]:
-        """What opens another with these options, which always blocks."""
+        """A function that opens a blocking connection with these options."""
         return functools.partial(Connection, self.options)
 
     def close(self) -> None:

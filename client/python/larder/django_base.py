@@ -12,7 +12,7 @@ from .django_settings import ClientSettings, client_settings, default_timeout
 
 
 class Clients:
-    """Those of one process for one set of settings. Each connects at its first use."""
+    """A process's clients for one set of settings. Each connects at its first use."""
 
     def __init__(self, settings: ClientSettings) -> None:
         socket, fail_open = settings.socket, settings.fail_open

@@ -193,7 +193,7 @@ class Outage:
             )
 
     async def delete_dropped(self, handle: Handle, call: Call) -> None:
-        """If it can. One caller does this, and the others go on."""
+        """Makes up for the dropped writes, if it can. One caller does this; the others go on."""
         self._forget_what_others_deleted()
         began, turn, process = time.monotonic(), object(), os.getpid()
         if not self.dropped or began < self._next_try or handle._is_down():
@@ -216,7 +216,7 @@ class Outage:
             del self._deleters[process]
 
     async def make_way(self, call: Call, rule: Rule, args: Args) -> None:
-        """For a write, which would be dropped in turn if it waited for delete_dropped()."""
+        """Deletes what a new write must come after, without waiting for delete_dropped()."""
         if not self._patterns:
             return await self._delete_in_the_way(call, self._in_the_way(rule, args))
         # Only one caller may delete by a dropped pattern. A second walk would outlast the first,
@@ -285,7 +285,7 @@ class _LeftOver(Unavailable):
 
 
 def _warn(message: str) -> None:
-    """As from the nearest caller outside this package."""
+    """Warns, naming the nearest caller outside this package as the source."""
     frame: Any = sys._getframe()
     level = 1
     while frame.f_back is not None and frame.f_globals.get("__package__") == __package__:

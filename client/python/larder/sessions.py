@@ -31,7 +31,7 @@ _TURN_SECONDS = 0.001
 
 
 def run_to_end(coroutine: Coroutine[Any, Any, T]) -> T:
-    """For one that never suspends."""
+    """Runs a coroutine that never suspends, and gives its result."""
     try:
         coroutine.send(None)
     except StopIteration as stop:
@@ -143,7 +143,7 @@ class Session(_core.Session):
                     self._offer_room()
 
     def _offer_room(self) -> None:
-        """To one at a time, who passes the offer on."""
+        """Wakes one caller that waits for room, which wakes the next in turn."""
         while self._waiting_for_room:
             waiter = self._waiting_for_room.popleft()
             if not waiter.done():
