@@ -214,7 +214,7 @@ class Operations:
         await self._client.clear()
 
     async def refuse_copies(self, method: str) -> None:
-        """Before a delete, which a client that fails open must get to drop during an outage."""
+        """As require_all_keys(), but with fail_open an outage is left to the delete after it."""
         try:
             await self.require_all_keys(method)
         except OUTAGE:
