@@ -47,37 +47,17 @@ Result<> check_sum(const Settings& settings, uint64_t maxmemory) {
       exact_size(maxmemory), origin, exact_size(sum + for_others))};
 }
 
-// What a policy needs each key's access word to record. Empty if it does not use the word.
-std::string_view access_kind_of(Policy policy) {
-  using enum Policy;
-  switch (policy) {
-    case kAllKeysLru:
-    case kVolatileLru: return "lru";
-    case kAllKeysLfu:
-    case kVolatileLfu: return "lfu";
-    case kAllKeysLrm:
-    case kVolatileLrm: return "lrm";
-    case kAllKeysS3Fifo:
-    case kVolatileS3Fifo: return "s3fifo";
-    case kNoEviction:
-    case kAllKeysRandom:
-    case kVolatileRandom:
-    case kVolatileTtl: break;
-  }
-  return {};
-}
-
 // Clients follow one kind of access word for the whole segment.
 Result<> check_policies(const Settings& settings) {
   Policy first = settings.maxmemory_policy;
   std::string first_owner = "the top-level maxmemory-policy";
   for (const DatabaseLimit& each : settings.databases) {
-    const std::string_view kind = access_kind_of(each.maxmemory_policy);
+    const std::optional<shm::AccessKind> kind = access_kind_of(each.maxmemory_policy);
     const std::string owner = fmt::format("database {}'s", each.number);
-    if (access_kind_of(first).empty()) {
+    if (!access_kind_of(first)) {
       first = each.maxmemory_policy;
       first_owner = owner;
-    } else if (!kind.empty() && kind != access_kind_of(first)) {
+    } else if (kind && kind != access_kind_of(first)) {
       return Error{fmt::format(
           "{} {} and {} {} cannot run together, because clients track the use of keys in one way "
           "for all databases; choose both from one of lru, lfu, lrm and s3fifo, or make either "

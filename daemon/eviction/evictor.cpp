@@ -1,5 +1,6 @@
 #include "daemon/eviction/evictor.hpp"
 
+#include "config/database.hpp"
 #include "daemon/eviction/queued_victims.hpp"
 #include "daemon/eviction/random_victims.hpp"
 #include "daemon/eviction/ranked_victims.hpp"
@@ -12,24 +13,22 @@ using Scope = store::Policy::Scope;
 struct Traits {
   Scope scope;
   std::optional<Ranking> ranking;
-  std::optional<shm::AccessKind> kind{};  // unset if the policy does not look at access words
 };
 
 Traits traits_of(config::Policy policy) {
   using enum config::Policy;
-  using enum shm::AccessKind;
   switch (policy) {
     case kVolatileTtl: return {Scope::kVolatileKeys, Ranking::kNearestDeadline};
-    case kVolatileRandom: return {Scope::kVolatileKeys, std::nullopt};
-    case kVolatileLru: return {Scope::kVolatileKeys, Ranking::kOldestStamp, kRecency};
-    case kVolatileLrm: return {Scope::kVolatileKeys, Ranking::kOldestStamp, kModification};
-    case kVolatileLfu: return {Scope::kVolatileKeys, Ranking::kLowestCounter, kFrequency};
-    case kVolatileS3Fifo: return {Scope::kVolatileKeys, std::nullopt, kQueued};
-    case kAllKeysRandom: return {Scope::kAllKeys, std::nullopt};
-    case kAllKeysLru: return {Scope::kAllKeys, Ranking::kOldestStamp, kRecency};
-    case kAllKeysLrm: return {Scope::kAllKeys, Ranking::kOldestStamp, kModification};
-    case kAllKeysLfu: return {Scope::kAllKeys, Ranking::kLowestCounter, kFrequency};
-    case kAllKeysS3Fifo: return {Scope::kAllKeys, std::nullopt, kQueued};
+    case kVolatileRandom:
+    case kVolatileS3Fifo: return {Scope::kVolatileKeys, std::nullopt};
+    case kVolatileLru:
+    case kVolatileLrm: return {Scope::kVolatileKeys, Ranking::kOldestStamp};
+    case kVolatileLfu: return {Scope::kVolatileKeys, Ranking::kLowestCounter};
+    case kAllKeysRandom:
+    case kAllKeysS3Fifo: return {Scope::kAllKeys, std::nullopt};
+    case kAllKeysLru:
+    case kAllKeysLrm: return {Scope::kAllKeys, Ranking::kOldestStamp};
+    case kAllKeysLfu: return {Scope::kAllKeys, Ranking::kLowestCounter};
     case kNoEviction: break;
   }
   return {Scope::kNothing, std::nullopt};
@@ -50,11 +49,11 @@ void Evictor::configure(const config::Settings& settings) {
     with_queues_.remove(number);
   }
   // All partitions share one kind of access word. Settings that would need two have been refused.
-  std::optional<shm::AccessKind> kind = traits_of(settings.maxmemory_policy).kind;
+  std::optional<shm::AccessKind> kind = config::access_kind_of(settings.maxmemory_policy);
   configure_partition(store::kSharedPartition, settings.maxmemory_policy,
                       settings.maxmemory_samples);
   for (const config::DatabaseLimit& each : settings.databases) {
-    if (!kind) kind = traits_of(each.maxmemory_policy).kind;
+    if (!kind) kind = config::access_kind_of(each.maxmemory_policy);
     configure_partition(each.number, each.maxmemory_policy, settings.maxmemory_samples);
   }
   tracker_.configure(kind.value_or(shm::AccessKind::kRecency), settings.lfu_log_factor,
@@ -63,10 +62,10 @@ void Evictor::configure(const config::Settings& settings) {
 }
 
 void Evictor::configure_partition(int number, config::Policy policy, int samples) {
-  const auto [scope, ranking, kind] = traits_of(policy);
+  const auto [scope, ranking] = traits_of(policy);
   const store::Databases databases = keyspace_.partitions().databases(number);
   Partition& partition = partitions_[number];
-  const bool needs_queues = kind == shm::AccessKind::kQueued;
+  const bool needs_queues = config::access_kind_of(policy) == shm::AccessKind::kQueued;
   // New queues would lose the order of the keys, and the ghosts.
   if (needs_queues && with_queues_.has(number) && partition.scope == scope &&
       partition.databases == databases) {
