@@ -4,6 +4,7 @@
 //                                    and a bit for each database that has a limit of its own
 //   RECORD POLL                      gives a Recording::Batch, field by field
 //   RECORD STOP                      polls then go on until one says that it is the last
+#include "config/database.hpp"
 #include "daemon/commands/call.hpp"
 
 namespace larder::commands {
@@ -13,16 +14,14 @@ void describe_limit(Call& call, std::optional<int> database) {
   const store::Keyspace& keyspace = call.keyspace();
   const store::Partitions& partitions = keyspace.partitions();
   const config::Settings& settings = call.commands.settings();
-  config::Policy policy = settings.maxmemory_policy;
-  uint32_t limited = 0;
-  for (const config::DatabaseLimit& each : settings.databases) {
-    limited |= 1U << each.number;
-    if (each.number == database) policy = each.maxmemory_policy;
-  }
+  const config::Policy policy =
+      database ? config::policy_of(settings, *database) : settings.maxmemory_policy;
+  store::Databases limited;
+  for (const config::DatabaseLimit& each : settings.databases) limited.add(each.number);
   call.out.array(3);
   call.out.count(database ? partitions.limit(partitions.of(*database)) : keyspace.maxmemory());
   call.out.bulk(config::name_of(policy));
-  call.out.count(limited);
+  call.out.count(limited.bits);
 }
 
 void start_recording(Call& call) {
