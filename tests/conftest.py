@@ -12,6 +12,7 @@ import pytest
 
 from tests.support.installing import SOURCE
 from tests.support.programs import Daemon, Finished, Word
+from tests.support.redis_front import Client, Front, start_front
 from tests.support.upstreams import Server
 
 # scripts/unpack-tools puts redis-server and the like there.
@@ -49,6 +50,18 @@ def start_daemon(scratch: Path, shm_scratch: Path) -> Iterator[Callable[..., Dae
 @pytest.fixture
 def daemon(start_daemon: Callable[..., Daemon]) -> Daemon:
     return start_daemon()
+
+
+@pytest.fixture
+def front(start_daemon: Callable[..., Daemon], scratch: Path) -> Front:
+    """A larderd that listens for Redis clients. A file that needs other flags overrides this."""
+    return start_front(start_daemon, scratch)
+
+
+@pytest.fixture
+def redis(front: Front) -> Iterator[Client]:
+    with front.connect() as client:
+        yield client
 
 
 @pytest.fixture

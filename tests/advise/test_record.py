@@ -16,17 +16,6 @@ ODD_KEY = b'a "b"\\\n\x1b[2J\xff'
 
 
 @pytest.fixture
-def front(start_daemon, scratch):
-    return start_front(start_daemon, scratch)
-
-
-@pytest.fixture
-def redis(front):
-    with front.connect() as client:
-        yield client
-
-
-@pytest.fixture
 def path(scratch):
     return scratch / "traffic.log"
 

@@ -2,25 +2,12 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
 from tests.persistence.steps import ALWAYS, fill, now_ms, sleep_past
 from tests.support.programs import run, wait_until
 from tests.support.redis_front import NULL_ARRAY, OK, QUEUED, encode, is_error, start_front
 
 USAGE, UNAVAILABLE, REFUSED, OUTCOME_UNKNOWN = 2, 3, 4, 5  # larder-cli's exit statuses
 MANY = 60_000
-
-
-@pytest.fixture
-def front(start_daemon, scratch):
-    return start_front(start_daemon, scratch)
-
-
-@pytest.fixture
-def redis(front):
-    with front.connect() as client:
-        yield client
 
 
 def test_it_deletes_what_redis_would_list(redis, server):

@@ -2,15 +2,8 @@
 
 import time
 
-import pytest
-
 from tests.support.redis_front import OK, Client, encode, error, is_error, start_front
 from tests.support.upstreams import Server
-
-
-@pytest.fixture
-def front(start_daemon, scratch):
-    return start_front(start_daemon, scratch)
 
 
 def fields(line):
